@@ -1,0 +1,77 @@
+// A scripted model on loopback, for pi, Claude Code and Codex at once.
+//
+// A reply is { text?, thinking?, calls?: [{ name, input }], usage?, cutOff?, afterText?: () => Promise }
+// or { status, message? }. A step is a reply, or a function from the request to a reply or a promise of one.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { FORMATS, PAUSE } from "./wire-formats.mjs";
+
+/** What each reply is charged unless it says otherwise. */
+export const USAGE = { input: 100, cacheRead: 1000, cacheWrite: 10, output: 20 };
+
+/** A step that never answers. */
+export const never = () => new Promise(() => {});
+
+/** Every string in a JSON value, so that a test can search a request without knowing its format. */
+export function textOf(value) {
+  if (typeof value === "string") return value;
+  return value && typeof value === "object" ? Object.values(value).map(textOf).join("\n") : "";
+}
+
+export class ModelServer {
+  requests = [];
+  /** Answers a request for which no step is queued. */
+  otherwise = () => ({ text: "ok" });
+  /** Names the client whose script a request follows. */
+  clientOf = (request) => request.client;
+  #steps = {};
+  #server = createServer((request, response) => this.#serve(request, response).catch(() => response.destroy()));
+
+  static async start() {
+    const model = new ModelServer();
+    await once(model.#server.listen(0, "127.0.0.1"), "listening");
+    model.url = `http://127.0.0.1:${model.#server.address().port}`;
+    return model;
+  }
+
+  /** Queues the answers to the next requests of `client`. */
+  script(client, ...steps) {
+    this.#steps[client] = [...(this.#steps[client] ?? []), ...steps];
+  }
+
+  from(client) {
+    return this.requests.filter((request) => request.client === client);
+  }
+
+  close() {
+    this.#server.closeAllConnections();
+    this.#server.close();
+  }
+
+  async #serve(incoming, response) {
+    const format = FORMATS[new URL(incoming.url, this.url).pathname.split("/").at(-1)];
+    if (incoming.method !== "POST" || !format) return response.writeHead(404).end("{}");
+    const body = await json(incoming);
+    const conversation = body.messages ?? body.input;
+    const request = { client: format.client, body, conversation, text: textOf(body), headers: incoming.headers };
+    request.client = this.clientOf(request);
+    const id = this.requests.push(request);
+    request.at = performance.now();
+
+    const step = this.#steps[request.client]?.shift() ?? this.otherwise;
+    const reply = typeof step === "function" ? await step(request) : step;
+    if (reply.status) {
+      const error = { type: "scripted_error", message: reply.message ?? `scripted status ${reply.status}` };
+      response.writeHead(reply.status, { "content-type": "application/json" });
+      return response.end(JSON.stringify({ type: "error", error }));
+    }
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    for (const event of format.stream({ ...reply, usage: { ...USAGE, ...reply.usage } }, id, body.model)) {
+      if (event === PAUSE) await reply.afterText?.();
+      else response.write(event);
+    }
+    response.end();
+    request.answeredAt = performance.now();
+  }
+}

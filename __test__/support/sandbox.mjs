@@ -1,0 +1,163 @@
+// A world for one test: its own HOME, project and scripted model, and an environment built from nothing.
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { NODE, PI, pinned, ROOT } from "../../scripts/toolchain.mjs";
+import { ModelServer } from "./model-server.mjs";
+
+if (process.execPath !== fs.realpathSync(NODE)) throw new Error("Use `npm test`, which runs on the pinned Node.");
+
+/** Not /tmp: Codex's sandbox may write there, so nothing in it is outside the workspace. */
+const BASE = "/var/tmp";
+/** PATH holds only these and the pinned programs, so that no agent installed on the machine is ever found. */
+const SYSTEM_TOOLS = "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep tail touch tr uname yes";
+const SANDBOX_TOOLS = ["bwrap", "socat"];
+
+/** Dollars per million tokens of pi's scripted models. */
+export const PRICE = { input: 10, output: 100, cacheRead: 1, cacheWrite: 0 };
+
+export function systemTool(name) {
+  const found = process.env.PATH.split(":").map((folder) => join(folder, name)).find(fs.existsSync);
+  if (!found) throw new Error(`The tests need ${name}. On Debian or Ubuntu, .ci/run installs what they need.`);
+  return found;
+}
+
+/** Resolves to the first truthy value of `probe`. */
+export async function until(what, probe, ms = 60_000) {
+  for (const end = Date.now() + ms; Date.now() < end; await sleep(20)) {
+    const value = await probe();
+    if (value) return value;
+  }
+  throw new Error(`Timed out waiting for ${typeof what === "function" ? what() : what}`);
+}
+
+/** A promise with an `open` method, for holding a scripted reply back. */
+export function gate() {
+  const { promise, resolve } = Promise.withResolvers();
+  return Object.assign(promise, { open: resolve });
+}
+
+export class Sandbox {
+  /**
+   * @param t A test, at whose end everything is removed.
+   * @param options.settings Goes under `delegate`; `options.pi` holds pi's other settings.
+   * @param options.claudeSandbox Whether Claude Code finds what its sandbox needs.
+   */
+  static async create(t, { settings, pi, env, harnesses = ["claude", "codex"], claudeSandbox = false } = {}) {
+    const box = new Sandbox();
+    box.dir = fs.realpathSync(fs.mkdtempSync(join(BASE, "pi-deputy-")));
+    box.model = await ModelServer.start();
+    t?.after(() => box.close());
+    [box.home, box.cwd, box.bin] = ["home", "project", "bin"].map((name) => join(box.dir, name));
+    box.agentDir = join(box.home, ".pi/agent");
+    for (const folder of [box.cwd, box.bin, join(box.dir, "tmp")]) fs.mkdirSync(folder);
+
+    const link = (name, target) => fs.symlinkSync(target, join(box.bin, name));
+    for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])]) link(name, systemTool(name));
+    for (const name of harnesses) link(name, pinned("harnesses", ".bin", name));
+    link("node", NODE);
+    link("pi", PI);
+    for (const cache of ["jiti", "node-compile-cache"]) {
+      fs.mkdirSync(join(ROOT, "target/caches", cache), { recursive: true });
+      fs.symlinkSync(join(ROOT, "target/caches", cache), join(box.dir, "tmp", cache));
+    }
+
+    box.env = {
+      HOME: box.home,
+      PATH: box.bin,
+      TMPDIR: join(box.dir, "tmp"),
+      SHELL: join(box.bin, "bash"),
+      TERM: "xterm-256color",
+      LANG: "C.UTF-8",
+      GIT_CONFIG_NOSYSTEM: "1",
+      PI_OFFLINE: "1",
+      PI_SKIP_VERSION_CHECK: "1",
+      ANTHROPIC_BASE_URL: box.model.url,
+      ANTHROPIC_API_KEY: "made-up",
+      CLAUDE_CODE_MAX_RETRIES: "1",
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+      DISABLE_AUTOUPDATER: "1",
+      SCRIPTED_KEY: "made-up",
+      ...env,
+    };
+    const models = ["parent", "small", "small-fast"].map((id) => ({ id, reasoning: true, contextWindow: 1_000_000, cost: PRICE }));
+    const scripted = { baseUrl: `${box.model.url}/v1`, api: "openai-completions", apiKey: "made-up" };
+    box.write("~/.pi/agent/models.json", { providers: { scripted: { ...scripted, models: [...models, { id: "unpriced" }] } } });
+    box.write("~/.pi/agent/settings.json", {
+      defaultProvider: "scripted",
+      defaultModel: "parent",
+      retry: { enabled: false },
+      packages: [ROOT],
+      delegate: settings,
+      ...pi,
+    });
+    box.write("~/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n");
+    box.configureCodex();
+    return box;
+  }
+
+  configureCodex(top = "", tables = "") {
+    const provider = `name = "scripted"\nbase_url = "${this.model.url}/v1"\nenv_key = "SCRIPTED_KEY"\nwire_api = "responses"`;
+    const retries = "request_max_retries = 0\nstream_max_retries = 1";
+    this.write("~/.codex/config.toml", `${top}\nmodel_provider = "scripted"\n[model_providers.scripted]\n${provider}\n${retries}\n${tables}`);
+  }
+
+  /** `~/` is the sandbox's HOME, and a relative path is in its project. */
+  path(path) {
+    if (path.startsWith("/")) return path;
+    return path.startsWith("~/") ? join(this.home, path.slice(2)) : join(this.cwd, path);
+  }
+
+  write(path, content, mode) {
+    fs.mkdirSync(dirname(this.path(path)), { recursive: true });
+    fs.writeFileSync(this.path(path), typeof content === "string" ? content : JSON.stringify(content), { mode });
+    return this.path(path);
+  }
+
+  read(path) {
+    return fs.readFileSync(this.path(path), "utf8");
+  }
+
+  exists(path) {
+    return fs.existsSync(this.path(path));
+  }
+
+  sh(script) {
+    return execFileSync("/bin/sh", ["-ec", script], { cwd: this.cwd, env: this.env, encoding: "utf8", stdio: "pipe" });
+  }
+
+  /** Puts a script in the place of a real CLI, for a fault that the real one will not produce on demand. */
+  fake(name, script) {
+    fs.rmSync(join(this.bin, name), { force: true });
+    this.write(join(this.bin, name), script, 0o755);
+  }
+
+  /** Every process whose working directory is in the sandbox, which also finds orphans. */
+  processes() {
+    return fs.readdirSync("/proc").flatMap((pid) => {
+      try {
+        if (!/^\d+$/.test(pid) || !fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(`${this.dir}/`)) return [];
+        return [{ pid: Number(pid), command: fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim() }];
+      } catch {
+        return []; // It has exited, or is not ours.
+      }
+    });
+  }
+
+  async close() {
+    this.model.close();
+    await until("the sandbox to empty", () => {
+      const left = this.processes();
+      for (const { pid } of left) {
+        try {
+          process.kill(pid, "SIGKILL");
+        } catch {
+          // It has exited.
+        }
+      }
+      return left.length === 0;
+    });
+    fs.rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
+  }
+}

@@ -1,0 +1,70 @@
+// The real pi in a real terminal: a tmux server of the test's own.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { systemTool, until } from "./sandbox.mjs";
+
+export class Terminal {
+  static async start(box, { args = [], columns = 100, rows = 36 } = {}) {
+    const terminal = new Terminal();
+    terminal.box = box;
+    const config = box.write("~/.tmux.conf", "set -s escape-time 0\nset -s extended-keys on\nset -g status off\nset -g remain-on-exit on\n");
+    terminal.#tmux("-f", config, "new-session", "-d", "-x", columns, "-y", rows, "env", "pi", ...args);
+    await terminal.sees("parent");
+    // The footer is drawn before the editor takes input.
+    await until("the editor", async () => {
+      terminal.press("C-u");
+      terminal.write("/subag");
+      return terminal.sees("List this session", 1000).catch(() => false);
+    });
+    terminal.press("C-u");
+    await terminal.loses("List this session");
+    return terminal;
+  }
+
+  #tmux(...args) {
+    const { dir, cwd, env } = this.box;
+    return execFileSync(systemTool("tmux"), ["-u", "-S", join(dir, "tmux"), ...args.map(String)], { cwd, env, encoding: "utf8" });
+  }
+
+  get screen() {
+    return this.#tmux("capture-pane", "-p");
+  }
+
+  get isAlive() {
+    return this.#tmux("display-message", "-p", "#{pane_dead}").trim() === "0";
+  }
+
+  get title() {
+    return this.#tmux("display-message", "-p", "#{pane_title}");
+  }
+
+  #shows(wanted) {
+    return typeof wanted === "string" ? this.screen.includes(wanted) : wanted.test(this.screen);
+  }
+
+  sees(wanted, ms) {
+    return until(() => `${wanted} on this screen:\n${this.screen}`, () => this.#shows(wanted), ms ?? 30_000);
+  }
+
+  loses(unwanted) {
+    return until(() => `${unwanted} to leave this screen:\n${this.screen}`, () => !this.#shows(unwanted), 30_000);
+  }
+
+  press(...keys) {
+    this.#tmux("send-keys", ...keys);
+  }
+
+  write(text) {
+    this.#tmux("send-keys", "-l", "--", text);
+  }
+
+  async enter(text) {
+    this.write(text);
+    await this.sees(text.slice(-20));
+    this.press("Enter");
+  }
+
+  resize(columns, rows) {
+    this.#tmux("resize-window", "-x", columns, "-y", rows);
+  }
+}

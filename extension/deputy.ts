@@ -1,0 +1,76 @@
+// What lives as long as the process: the addon, its engine, and what the engine's signals are routed to.
+import { createRequire } from "node:module";
+import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
+import type * as Addon from "../index.js";
+import type { Attachment } from "./attachment.ts";
+import type { Sidekicks } from "./sidekick/sidekicks.ts";
+
+export interface Deputy {
+  readonly engine: Addon.Engine;
+  readonly catalog: Addon.Catalog;
+  readonly cleanText: (text: string) => string;
+  /** By folder: whether it had files that pi protects when it was first opened. One that appears later was never approved. */
+  readonly protectedAtStart: Map<string, boolean>;
+  /** Absent between two sessions. */
+  attachment?: Attachment;
+  models?: ModelRegistry;
+  sidekicks?: Sidekicks;
+}
+
+/** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
+const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
+
+export function loadDeputy(): Deputy {
+  const holder = globalThis as { [KEY]?: Deputy };
+  holder[KEY] ??= start(createRequire(import.meta.url)("../index.cjs"));
+  return holder[KEY];
+}
+
+function start(addon: typeof Addon): Deputy {
+  const listener = (signal: Addon.Signal): void => guarded(deputy, () => route(deputy, signal));
+  const deputy: Deputy = {
+    engine: new addon.Engine(getAgentDir(), listener, process.env.PI_DEPUTY_LOG || undefined),
+    catalog: addon.catalog(),
+    cleanText: addon.cleanText,
+    protectedAtStart: new Map(),
+  };
+  return deputy;
+}
+
+function route(deputy: Deputy, signal: Addon.Signal): unknown {
+  switch (signal.type) {
+    case "price": {
+      const listed = deputy.models?.getAll().filter((model) => model.id === signal.model) ?? [];
+      return deputy.engine.reply(signal.id, listed.map(({ provider, cost }) => ({ provider, price: cost })));
+    }
+    case "startSidekick":
+    case "steerSidekick":
+    case "abortSidekick":
+    case "releaseSidekick":
+      return deputy.sidekicks?.obey(signal);
+    default:
+      return deputy.attachment?.hear(signal);
+  }
+}
+
+/** For callbacks and timers, where an exception or a rejection would end pi. */
+export function guarded(deputy: Deputy, action: () => unknown): void {
+  const report = (error: unknown): void => {
+    try {
+      if (deputy.attachment) tellUser(deputy.attachment.ctx, `pi-deputy: ${error}`, "error");
+    } catch {
+      // The session is gone, so there is nobody to tell.
+    }
+  };
+  try {
+    const result = action();
+    if (result instanceof Promise) result.catch(report);
+  } catch (error) {
+    report(error);
+  }
+}
+
+export function tellUser(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error"): void {
+  if (ctx.hasUI) ctx.ui.notify(message, level);
+  else process.stderr.write(`${message}\n`);
+}

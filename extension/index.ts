@@ -1,0 +1,26 @@
+// pi-deputy's entry. It decides nothing: it registers, drives pi's SDK and draws, and the addon does the rest.
+import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
+import { Attachment } from "./attachment.ts";
+import { loadDeputy, tellUser } from "./deputy.ts";
+import { registerDangerFlag, registerDoors, registerRenderers } from "./register.ts";
+
+const OLDEST_PI = "1.8.0";
+
+// An extension that throws here stops pi from starting, so a fault only becomes a message.
+export default function piDeputy(pi: ExtensionAPI): void {
+  try {
+    if (VERSION.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {
+      throw new Error(`pi-deputy needs pi ${OLDEST_PI} or newer, and this is ${VERSION}. Update pi to use it.`);
+    }
+    registerDangerFlag(pi);
+    const deputy = loadDeputy();
+    if (process.env[deputy.catalog.childMarker]) return;
+    registerRenderers(pi, deputy);
+    pi.on("session_start", (_event, ctx: ExtensionContext) => {
+      const attachment = new Attachment(pi, ctx, deputy);
+      if (registerDoors(attachment)) attachment.open();
+    });
+  } catch (error) {
+    pi.on("session_start", (_event, ctx: ExtensionContext) => tellUser(ctx, (error as Error).message, "error"));
+  }
+}

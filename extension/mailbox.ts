@@ -1,0 +1,126 @@
+// Tells the engine what the parent is doing, and posts what the engine then hands over.
+//
+// pi drops queued messages on Esc and spends a turn on each, so nothing is ever queued: results wait in the engine
+// and are appended between turns.
+import type { SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { Charge, Mail, Mark, Moment, Report } from "../index.js";
+import type { Attachment } from "./attachment.ts";
+import { guarded } from "./deputy.ts";
+
+export const STRAY_TYPE = "deputy-stray";
+const USAGE_KIND = "pi-deputy";
+/** Compaction and tree navigation end without an event at which pi is idle. */
+const BUSY_POLL_MS = 100;
+/** A timer has to keep `pi -p` alive while it waits. */
+const HOLD_MS = 60_000;
+
+export class Mailbox {
+  private readonly at: Attachment;
+  private entriesRead = 0;
+  /** A run is under way or has been asked for, so its events will collect. */
+  private isRunning = false;
+  private timer?: NodeJS.Timeout;
+  private stopHolding?: () => void;
+
+  constructor(attachment: Attachment) {
+    this.at = attachment;
+  }
+
+  open(): void {
+    const { pi } = this.at;
+    pi.on("before_agent_start", (event) => {
+      // A wake-up has just taken all that there was.
+      if (event.messageType === "user") this.collect("beforeRequest");
+    });
+    pi.on("agent_start", () => {
+      this.isRunning = true;
+    });
+    pi.on("turn_start", () => void this.collect("requesting"));
+    pi.on("turn_end", ({ toolResults }, ctx) => {
+      if (toolResults.length && !ctx.signal?.aborted) this.collect("beforeRequest");
+    });
+    pi.on("agent_before_settle", async () => ((await this.settle()) ? { continue: true } : undefined));
+    pi.on("agent_settled", ({ aborted }) => {
+      this.isRunning = false;
+      if (aborted) this.collect("aborted");
+      else this.checkIn(0);
+    });
+    this.collect("opening");
+  }
+
+  close(): void {
+    clearTimeout(this.timer);
+    this.stopHolding?.();
+  }
+
+  check(): void {
+    if (this.stopHolding) this.stopHolding();
+    else this.collect(this.at.ctx.isIdle() && !this.isRunning ? "idle" : "busy");
+  }
+
+  /** Whether the parent should go on. Without a UI pi exits once it settles, so it is held while results are to come. */
+  private async settle(): Promise<boolean> {
+    for (;;) {
+      const mail = this.collect("settling");
+      if (!mail || mail.wake || !mail.expectsMore || this.at.ctx.hasUI) return mail?.wake === true;
+      await new Promise<void>((resolve) => {
+        this.stopHolding = resolve;
+        clearTimeout(this.timer);
+        this.timer = setTimeout(resolve, mail.askAgainInMs ?? HOLD_MS);
+      });
+      this.stopHolding = undefined;
+    }
+  }
+
+  private checkIn(ms: number): void {
+    clearTimeout(this.timer);
+    if (this.at.isOpen) this.timer = setTimeout(() => guarded(this.at.deputy, () => this.check()), ms).unref();
+  }
+
+  private collect(moment: Moment): Mail | undefined {
+    if (!this.at.isOpen) return undefined;
+    const { pi, ctx, deputy, sessionId } = this.at;
+    const mail = deputy.engine.collect(sessionId, moment, this.newMarks());
+    for (const charge of mail.charges) this.post(charge);
+    for (const report of mail.strays) this.showStray(report);
+    mail.letters.forEach(({ customType, report }, index) => {
+      const triggerTurn = mail.wake && moment === "idle" && index === mail.letters.length - 1;
+      pi.sendMessage({ customType, content: report.text, details: report.details, display: true }, { triggerTurn });
+      // Still idle: pi is telling extensions that the last run settled, and will start this one after that.
+      if (triggerTurn && ctx.isIdle()) this.isRunning = true;
+    });
+    clearTimeout(this.timer);
+    // The entries are there already, and a session that is never saved has only the journal to remember that.
+    if (mail.letters.length && moment !== "opening") this.collect("busy");
+    else if (mail.askAgainInMs !== null && !this.isRunning) {
+      this.checkIn(Math.max(mail.askAgainInMs, moment === "busy" ? BUSY_POLL_MS : 0));
+    }
+    return mail;
+  }
+
+  private post({ key, provider, model, tokens, usd }: Charge): void {
+    const totalTokens = tokens.input + tokens.output + tokens.cacheRead + tokens.cacheWrite;
+    const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: usd };
+    this.at.pi.appendUsage({ kind: USAGE_KIND, provider, model, usage: { ...tokens, totalTokens, cost }, note: key });
+  }
+
+  private showStray(report: Report): void {
+    const notice = "A result from an earlier session that was never saved:";
+    this.at.pi.appendEntry(STRAY_TYPE, { ...report, notice });
+    if (this.at.ctx.mode !== "tui") this.at.ctx.ui.notify(`${notice}\n${report.text}`, "info");
+  }
+
+  private newMarks(): Mark[] {
+    const entries = this.at.ctx.sessionManager.getEntries().slice(this.entriesRead);
+    this.entriesRead += entries.length;
+    return entries.flatMap((entry) => markOf(entry) ?? []);
+  }
+}
+
+function markOf(entry: SessionEntry): Mark | undefined {
+  if (entry.type === "usage" && entry.kind === USAGE_KIND) {
+    return { mark: "spend", key: entry.note ?? "", tokens: entry.usage, usd: entry.usage.cost.total };
+  }
+  const holder = entry.type === "message" ? entry.message : entry;
+  return (holder as { details?: Report["details"] }).details?.deputy;
+}

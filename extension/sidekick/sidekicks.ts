@@ -1,0 +1,145 @@
+// Carries out the engine's orders for sidekicks. One instance lives for the whole process, through every reload.
+import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
+import type { RunKey, SidekickReport, SidekickStart, Signal } from "../../index.js";
+import type { Attachment } from "../attachment.ts";
+import type { Deputy } from "../deputy.ts";
+import { createSession, type Parent, readParent } from "./session.ts";
+
+type Order = Extract<Signal, { type: `${string}Sidekick` }>;
+
+export class Sidekicks {
+  private readonly deputy: Deputy;
+  private readonly parents = new Map<string, Parent>();
+  private readonly byKey = new Map<RunKey, Sidekick>();
+
+  constructor(deputy: Deputy) {
+    this.deputy = deputy;
+  }
+
+  /** Copies what a child needs now, because the child may start after its parent's `ctx` has gone stale. */
+  learnParent(at: Attachment): void {
+    this.parents.set(at.sessionId, readParent(at));
+  }
+
+  obey(order: Order): unknown {
+    if (order.type === "startSidekick") {
+      const sidekick = this.take(order.reuse) ?? new Sidekick(this.deputy);
+      this.byKey.set(order.key, sidekick);
+      return sidekick.work(order, this.parents.get(order.parent));
+    }
+    if (order.type === "releaseSidekick") return this.take(order.key)?.release();
+    const sidekick = this.byKey.get(order.key);
+    return order.type === "steerSidekick" ? sidekick?.steer(order.message) : sidekick?.abort();
+  }
+
+  async releaseAll(): Promise<void> {
+    await Promise.allSettled([...this.byKey.keys()].map((key) => this.take(key)?.release()));
+  }
+
+  private take(key: RunKey | null): Sidekick | undefined {
+    const sidekick = this.byKey.get(key ?? "");
+    this.byKey.delete(key ?? "");
+    return sidekick;
+  }
+}
+
+/** One pi session, through all the attempts of its run. */
+export class Sidekick {
+  readonly deputy: Deputy;
+  /** The attempt that is under way. */
+  key?: RunKey;
+  private session?: AgentSession;
+  private earlySteers: string[] = [];
+  private isAborted = false;
+  private isReleased = false;
+
+  constructor(deputy: Deputy) {
+    this.deputy = deputy;
+  }
+
+  async work(start: SidekickStart, parent?: Parent): Promise<void> {
+    this.key = start.key;
+    this.isAborted = false;
+    let error: string | null = null;
+    try {
+      const session = this.session ?? (await this.open(start, parent));
+      if (this.isReleased) await this.release();
+      if (this.isAborted) return;
+      this.report({ type: "opened", file: session.sessionFile ?? null });
+      for (const message of this.earlySteers) this.steer(message);
+      await session.prompt(start.prompt, { expandPromptTemplates: false, source: "extension" });
+      await session.waitForIdle();
+    } catch (thrown) {
+      error = thrown instanceof Error ? thrown.message : String(thrown);
+    } finally {
+      // The engine knows which messages were not read, and sends them again or reports them.
+      this.earlySteers = [];
+      this.session?.agent.clearAllQueues();
+      this.report({ type: "finished", error });
+      this.key = undefined;
+    }
+  }
+
+  /** Straight to the agent: the session's own `steer` would expand templates, and the text must come back unchanged. */
+  steer(text: string): void {
+    if (!this.key) return;
+    if (this.session) this.session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+    else this.earlySteers.push(text);
+  }
+
+  async abort(): Promise<void> {
+    this.isAborted = true;
+    await this.session?.abort();
+  }
+
+  async release(): Promise<void> {
+    const { session } = this;
+    this.isReleased = this.isAborted = true;
+    this.session = undefined;
+    if (!session) return;
+    try {
+      void session.abort().catch(() => {});
+      // `dispose` does not tell the extensions, and their servers would be left running.
+      await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
+    } finally {
+      session.dispose();
+    }
+  }
+
+  report(report: SidekickReport): void {
+    if (this.key) this.deputy.engine.report(this.key, report);
+  }
+
+  private async open(start: SidekickStart, parent?: Parent): Promise<AgentSession> {
+    if (!parent) throw new Error("The parent session is not known.");
+    const session = await createSession(this, start, parent);
+    session.subscribe((event) => this.relay(session, event));
+    this.session = session;
+    return session;
+  }
+
+  private relay(session: AgentSession, event: AgentSessionEvent): void {
+    // pi loses an abort that comes with the prompt, and an extension could start a turn in an idle session.
+    if (event.type === "agent_start" && (this.isAborted || !this.key)) session.agent.abort();
+    const slim = withoutBulk(event);
+    if (slim) this.report({ type: "event", json: JSON.stringify(slim) });
+  }
+}
+
+/** Many events repeat the whole message so far, which would make relaying quadratic. */
+function withoutBulk(event: AgentSessionEvent): object | undefined {
+  switch (event.type) {
+    case "message_update": {
+      const update = event.assistantMessageEvent;
+      if (update.type !== "text_delta" && update.type !== "thinking_delta") return undefined;
+      return { type: event.type, assistantMessageEvent: { type: update.type, delta: update.delta } };
+    }
+    case "message_start":
+    case "tool_execution_update":
+    case "turn_end":
+    case "agent_end":
+      return undefined;
+    default:
+      return event;
+  }
+}

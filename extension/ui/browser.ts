@@ -1,0 +1,178 @@
+// `/subagents`: the session's runs, a live transcript of one, and the keys to message or stop it.
+import type { Theme } from "@earendil-works/pi-coding-agent";
+import { type Component, Input, type KeyId, matchesKey, type TUI, visibleWidth } from "@earendil-works/pi-tui";
+import type { Report, RunView } from "../../index.js";
+import type { Attachment } from "../attachment.ts";
+import { guarded, tellUser } from "../deputy.ts";
+import { callSubagentTool } from "../sidekick/tools.ts";
+import { feedRows, fill, fit, runRows } from "./rows.ts";
+import { TranscriptView } from "./transcript.ts";
+
+const CLOCK_MS = 1000;
+const LIST_ROWS = 12;
+const FEED_LINES = 4;
+/** The frame, the run's row, two rules and the key line. */
+const TRANSCRIPT_CHROME_ROWS = 6;
+
+const isLive = (run: RunView): boolean => run.call !== null;
+const send = async (at: Attachment, id: string, message: string): Promise<Report> =>
+  callSubagentTool(at, "subagent_message", { id, message, task: "" });
+
+export async function browse(at: Attachment): Promise<void> {
+  const { ctx, deputy, sessionId } = at;
+  if (!deputy.engine.runs(sessionId).length) return tellUser(ctx, "No runs in this session yet.", "info");
+  if (ctx.mode !== "tui") return tellUser(ctx, deputy.engine.subagent(at.caller(), { action: "list" }).text, "info");
+  if (at.closeBrowser) return;
+  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), {
+    overlay: true,
+    overlayOptions: { anchor: "bottom-center", width: "100%" },
+  });
+}
+
+class Browser implements Component {
+  focused = false;
+  private readonly at: Attachment;
+  private readonly tui: TUI;
+  private readonly theme: Theme;
+  private readonly clock: NodeJS.Timeout;
+  /** Newest first. */
+  private runs: RunView[] = [];
+  private selectedId = "";
+  private transcript?: TranscriptView;
+  private input?: Input;
+  private isAskingToStop = false;
+  private notice = "";
+
+  constructor(at: Attachment, tui: TUI, theme: Theme, done: () => void) {
+    this.at = at;
+    this.tui = tui;
+    this.theme = theme;
+    this.clock = setInterval(() => guarded(at.deputy, this.refresh), CLOCK_MS).unref();
+    at.watchers.add(this.refresh);
+    at.closeBrowser = () => {
+      this.dispose();
+      done();
+    };
+    this.refresh();
+    this.selectedId = (this.runs.find(({ status }) => status === "running") ?? this.runs[0])?.id ?? "";
+  }
+
+  dispose(): void {
+    clearInterval(this.clock);
+    if (this.at.watchers.delete(this.refresh)) this.at.closeBrowser = undefined;
+  }
+
+  invalidate(): void {}
+
+  render(width: number): string[] {
+    const { theme, selected } = this;
+    if (!selected) return [];
+    const inner = Math.max(1, width - 4);
+    const edge = (text: string): string => theme.fg("border", text);
+    const rule = (left: string, right: string, title = ""): string =>
+      edge(`${left}─`) + theme.bold(title) + edge("─".repeat(Math.max(0, width - 3 - visibleWidth(title))) + right);
+    const boxed = (lines: readonly string[], height = lines.length): string[] =>
+      Array.from({ length: height }, (_, row) => `${edge("│")} ${fill(lines[row] ?? "", inner)} ${edge("│")}`);
+
+    const live = this.runs.filter(isLive).length;
+    const [title, upper, lower] = this.transcript
+      ? [
+          ` ${selected.id} · ${selected.label} `,
+          boxed(runRows([selected], inner, theme)),
+          boxed(this.transcript.render(inner, this.pageRows, theme), this.pageRows),
+        ]
+      : [
+          ` Runs · ${live} live · ${this.runs.length - live} ended `,
+          boxed(this.listRows(inner)),
+          boxed([selected.task, ...feedRows(selected, FEED_LINES, inner, theme)], FEED_LINES + 1),
+        ];
+    const keys = boxed([this.bottomLine(selected, inner)]);
+    const lines = [rule("╭", "╮", title), ...upper, rule("├", "┤"), ...lower, rule("├", "┤"), ...keys, rule("╰", "╯")];
+    return lines.map((line) => fit(line, width));
+  }
+
+  handleInput(data: string): void {
+    guarded(this.at.deputy, () => (this.input ? this.input.handleInput(data) : this.takeKey(data)));
+    this.tui.requestRender();
+  }
+
+  private readonly refresh = (): void => {
+    this.runs = this.at.deputy.engine.runs(this.at.sessionId).reverse();
+    this.tui.requestRender();
+  };
+
+  private get selected(): RunView | undefined {
+    return this.runs.find(({ id }) => id === this.selectedId);
+  }
+
+  private get pageRows(): number {
+    const rows = this.tui.terminal.rows - TRANSCRIPT_CHROME_ROWS;
+    return Math.max(1, this.transcript ? rows : Math.min(LIST_ROWS, rows - FEED_LINES));
+  }
+
+  private listRows(width: number): string[] {
+    const place = this.runs.findIndex(({ id }) => id === this.selectedId);
+    const first = Math.max(0, Math.min(place - (this.pageRows >> 1), this.runs.length - this.pageRows));
+    const rows = runRows(this.runs.slice(first, first + this.pageRows), width - 2, this.theme);
+    return rows.map((row, index) => `${first + index === place ? this.theme.fg("accent", "❯") : " "} ${row}`);
+  }
+
+  private bottomLine(run: RunView, width: number): string {
+    if (this.input) {
+      const label = `To ${run.id} `;
+      this.input.focused = this.focused;
+      return this.theme.fg("accent", label) + this.input.render(Math.max(4, width - label.length))[0];
+    }
+    if (this.isAskingToStop) return this.theme.fg("warning", `Press x again to stop ${run.id}`);
+    if (this.notice) return this.theme.fg("accent", this.notice);
+    const keys = [
+      this.transcript ? "↑↓ scroll" : "↑↓ select · enter transcript",
+      this.transcript && (this.transcript.isFollowing ? "g top" : "G follow"),
+      run.takesMessages && (isLive(run) ? "m message" : "m continue"),
+      isLive(run) && "x stop",
+      this.transcript ? "esc back" : "esc close",
+    ];
+    return this.theme.fg("dim", keys.filter(Boolean).join(" · "));
+  }
+
+  private takeKey(data: string): unknown {
+    const { at, selected: run, isAskingToStop } = this;
+    const is = (...keys: KeyId[]): boolean => keys.some((key) => matchesKey(data, key));
+    [this.isAskingToStop, this.notice] = [false, ""];
+    if (!run || is("ctrl+c") || (!this.transcript && is("escape", "q"))) at.closeBrowser?.();
+    else if (is("escape", "q", "left")) this.transcript = undefined;
+    else if (is("up", "k")) this.move(-1);
+    else if (is("down", "j")) this.move(1);
+    else if (is("pageUp", "b")) this.move(-this.pageRows);
+    else if (is("pageDown", "space")) this.move(this.pageRows);
+    else if (is("shift+g", "end")) this.move(Number.MAX_SAFE_INTEGER);
+    else if (is("g", "home")) this.move(Number.MIN_SAFE_INTEGER);
+    else if (is("enter", "right")) this.transcript ??= new TranscriptView(run.transcript, at.deputy.cleanText);
+    else if (is("m") && run.takesMessages) this.compose(run.id);
+    else if (is("x") && isAskingToStop) return this.announce(at.deputy.engine.stop(at.sessionId, run.id, true));
+    else if (is("x")) this.isAskingToStop = isLive(run);
+    return undefined;
+  }
+
+  private move(rows: number): void {
+    const place = this.runs.findIndex(({ id }) => id === this.selectedId) + rows;
+    if (this.transcript) this.transcript.scroll(rows);
+    else this.selectedId = this.runs[Math.max(0, Math.min(place, this.runs.length - 1))]?.id ?? "";
+  }
+
+  private compose(id: string): void {
+    this.input = new Input();
+    this.input.onEscape = () => {
+      this.input = undefined;
+    };
+    this.input.onSubmit = (message) => {
+      this.input = undefined;
+      if (message.trim()) guarded(this.at.deputy, () => this.announce(send(this.at, id, message)));
+    };
+  }
+
+  private async announce(reply: Promise<Report>): Promise<void> {
+    this.notice = (await reply).text.replaceAll("\n", " · ");
+    this.refresh();
+  }
+}

@@ -1,0 +1,90 @@
+// Draws our tool calls and results, collapsed and expanded.
+import { getMarkdownTheme, type Theme, type ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import type { Report, RunView } from "../../index.js";
+import type { Deputy } from "../deputy.ts";
+import { feedRows, fit, LOOKS, runRows } from "./rows.ts";
+
+const COLLAPSED_LINES = 3;
+const FEED_LINES = 6;
+/** Facts that the model needs and that a glance does not. */
+const FINE_PRINT = /^(Session|Cost|Denials): /;
+
+interface Shown {
+  text: string;
+  details?: Report["details"];
+  notice?: string;
+}
+
+interface Options {
+  expanded: boolean;
+  isWhole?: boolean;
+  outputPad?: number;
+  keyText(keybinding: "app.tools.expand"): string;
+}
+
+/** pi draws the whole conversation on each frame, so the lines are kept until the width changes. */
+function drawn(draw: (width: number) => readonly string[], pad = 0): Component {
+  let cache: { width: number; lines: string[] } | undefined;
+  return {
+    render(width) {
+      if (cache?.width !== width) {
+        cache = { width, lines: draw(Math.max(1, width - 2 * pad)).map((line) => fit(" ".repeat(pad) + line, width)) };
+      }
+      return cache.lines;
+    },
+    invalidate() {
+      cache = undefined;
+    },
+  };
+}
+
+export function renderReport(deputy: Deputy, { text, details, notice }: Shown, options: Options, theme: Theme): Component {
+  const clean = deputy.cleanText(text).replaceAll("\t", "    ");
+  const look = details?.status && LOOKS[details.status];
+  const [, header, facts = "", body = "", foot = ""] = clean.match(/^\[(.*)\]((?:\n.+)*)\n\n([\s\S]*)\n\n([\s\S]*)$/) ?? [];
+  const isOpen = options.expanded || options.isWhole;
+  return drawn((width) => {
+    const wrapped = (line: string): string[] => wrapTextWithAnsi(line, width);
+    const collapsed = (lines: readonly string[]): readonly string[] => {
+      const filled = lines.filter((line) => line.trim());
+      if (isOpen || filled.length <= COLLAPSED_LINES + 1) return isOpen ? lines : filled;
+      const rest = `… ${filled.length - COLLAPSED_LINES} more lines (${options.keyText("app.tools.expand")} to expand)`;
+      return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
+    };
+    if (!look || !header) return collapsed(wrapped(clean).map((line) => theme.fg(details?.refused ? "error" : "muted", line)));
+
+    const { icon, color } = details?.caution && details.status === "done" ? { icon: "⚠", color: "warning" as const } : look;
+    const [title = "", ...figures] = header.split(" · ");
+    const factColor = (fact: string) => (FINE_PRINT.test(fact) ? "dim" : fact.startsWith("Error: ") ? "error" : "warning");
+    return [
+      ...(notice ? wrapped(theme.fg("muted", notice)) : []),
+      ...wrapped(`${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`),
+      ...facts
+        .split("\n")
+        .filter((fact) => fact && (isOpen || !FINE_PRINT.test(fact)))
+        .flatMap((fact) => wrapped(theme.fg(factColor(fact), fact))),
+      ...(isOpen ? [""] : []),
+      ...collapsed(new Markdown(body, 0, 0, getMarkdownTheme()).render(width)),
+      ...(isOpen ? ["", ...wrapped(theme.fg("dim", foot))] : []),
+    ];
+  }, options.outputPad);
+}
+
+export function toolRenderers(deputy: Deputy, name: string): Pick<ToolDefinition, "renderCall" | "renderResult"> {
+  return {
+    renderCall(args, theme, { expanded }) {
+      const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
+      const words = (...parts: unknown[]): string => deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
+      const title = [theme.fg("toolTitle", theme.bold(name)), theme.fg("accent", words(harness, mode, scope, model, id))];
+      const line = [...title, theme.fg("muted", words(task, message))].join(" ");
+      return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
+    },
+    renderResult({ content, details }, { expanded }, theme, context) {
+      const { run } = (details ?? {}) as { run?: RunView };
+      if (run) return drawn((width) => [...runRows([{ ...run, task: run.label, label: "" }], width, theme), ...feedRows(run, FEED_LINES, width, theme)]);
+      const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
+      return renderReport(deputy, { text, details: details as Report["details"] }, { expanded, keyText: context.keyText }, theme);
+    },
+  };
+}

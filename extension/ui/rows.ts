@@ -1,0 +1,74 @@
+// How a run looks in one row, and its feed below it. A line wider than the terminal crashes pi, so each one is fitted.
+import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
+import { truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import type { FeedKind, RunView, Status } from "../../index.js";
+
+export const LOOKS: Record<Status, { icon: string; color: ThemeColor }> = {
+  queued: { icon: "○", color: "dim" },
+  running: { icon: "●", color: "accent" },
+  done: { icon: "✓", color: "success" },
+  failed: { icon: "✗", color: "error" },
+  stopped: { icon: "■", color: "warning" },
+  interrupted: { icon: "■", color: "warning" },
+};
+
+const FEED_COLORS: Record<FeedKind, ThemeColor> = {
+  toolRunning: "accent",
+  toolDone: "success",
+  toolFailed: "error",
+  thinking: "thinkingText",
+  text: "text",
+  retry: "warning",
+  denied: "warning",
+  message: "accent",
+};
+
+/** The columns on the right, each with the width of the terminal from which it is shown. */
+const FIGURES = [
+  ["label", 110],
+  ["tokens", 70],
+  ["cost", 46],
+  ["clock", 24],
+] as const;
+const LABEL_WIDTH = 24;
+const NARROWEST_SPLIT = 24;
+
+export const fit = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…");
+export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
+
+/** With the columns aligned across the rows. */
+export function runRows(runs: RunView[], width: number, theme: Theme): string[] {
+  const widest = (cell: (run: RunView) => string): number => Math.max(0, ...runs.map((run) => visibleWidth(cell(run))));
+  const figures = FIGURES.filter(([, from]) => width >= from).map(([name]) => ({
+    name,
+    size: Math.min(LABEL_WIDTH, widest((run) => run[name])),
+  }));
+  const idWidth = widest((run) => run.id);
+  const free = width - (idWidth + 3) - figures.reduce((sum, { size }) => sum + size + 2, 0);
+  const taskShare = Math.max(Math.floor(free / 2), free - 2 - widest((run) => run.activity));
+  const taskWidth = free < NARROWEST_SPLIT ? 0 : Math.min(widest((run) => run.task), taskShare);
+  return runs.map((run) => {
+    const { icon, color } = LOOKS[run.status];
+    const task = taskWidth ? `${fill(run.task, taskWidth)}  ` : "";
+    const activity = theme.fg(run.status === "running" ? "muted" : color, fill(run.activity, free - visibleWidth(task)));
+    const cells = figures.map(({ name, size }) => {
+      const cell = fit(run[name], size);
+      return " ".repeat(2 + size - visibleWidth(cell)) + cell;
+    });
+    return fit(`${theme.fg(color, icon)} ${theme.bold(run.id.padEnd(idWidth))} ${task}${activity}${theme.fg("dim", cells.join(""))}`, width);
+  });
+}
+
+export function feedRows({ feed }: RunView, count: number, width: number, theme: Theme): string[] {
+  return feed.slice(-count).map(({ kind, mark, text }) => {
+    const shown = kind === "text" || kind === "thinking" ? tailThatFits(text, width - 4) : text;
+    return fit(`  ${theme.fg(FEED_COLORS[kind], mark)} ${theme.fg(kind === "thinking" ? "thinkingText" : "muted", shown)}`, width);
+  });
+}
+
+function tailThatFits(text: string, width: number): string {
+  if (visibleWidth(text) <= width) return text;
+  const tail = [...text].slice(-Math.max(1, width));
+  while (tail.length && visibleWidth(tail.join("")) >= width) tail.shift();
+  return `…${tail.join("")}`;
+}

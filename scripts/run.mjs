@@ -1,0 +1,94 @@
+// The project's commands (`npm run …`). Each does all its own set-up.
+import { spawnSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { build, install, NODE, PI, pinned, ROOT, run, withPinnedNode } from "./toolchain.mjs";
+import { typings } from "./typings.mjs";
+
+const [command, ...args] = process.argv.slice(2);
+
+const tool = (name, ...flags) => run(pinned("lint", ".bin", name), flags, { env: withPinnedNode() });
+
+/** Runs the pinned Node in a network of its own that has only loopback, where the machine allows one. */
+function offline(...nodeArgs) {
+  const isRoot = process.getuid() === 0;
+  // Others become root in a user namespace to bring loopback up, and then themselves again.
+  const enter = isRoot ? ["--net"] : ["--net", "--map-root-user"];
+  const leave = isRoot ? [] : ["unshare", `--map-user=${process.getuid()}`, `--map-group=${process.getgid()}`];
+  const isolate = [...enter, "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh", ...leave];
+  const env = withPinnedNode();
+  if (spawnSync("unshare", [...isolate, "true"]).status === 0) return run("unshare", [...isolate, NODE, ...nodeArgs], { env });
+  console.error("This machine allows no private network, so only the configuration keeps programs on loopback.");
+  return run(NODE, nodeArgs, { env });
+}
+
+/** Arguments that start with `-` go to Node's test runner; others choose files by a part of their name. */
+function endToEnd(defaultNames) {
+  const flags = args.filter((arg) => arg.startsWith("-"));
+  const given = args.filter((arg) => !arg.startsWith("-"));
+  const names = given.length ? given : defaultNames;
+  const files = readdirSync(join(ROOT, "__test__"))
+    .filter((file) => file.endsWith(".test.mjs") && names.some((name) => file.includes(name)))
+    .map((file) => join("__test__", file));
+  if (!files.length) throw new Error(`No test file's name has ${names.join(" or ")} in it.`);
+  offline("--test", "--test-concurrency=2", "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files);
+}
+
+const commands = {
+  build: () => build(),
+  start() {
+    install("host");
+    build();
+    // Where npm was called, with the user's own PATH, so that pi finds the user's project and harnesses.
+    const PATH = process.env.PATH.split(":").filter((folder) => !/node_modules\/\.bin$|node-gyp-bin$/.test(folder));
+    const env = { ...process.env, PATH: PATH.join(":") };
+    run(NODE, [PI, "--extension", ROOT, ...args], { cwd: process.env.INIT_CWD ?? process.cwd(), env });
+  },
+  demo() {
+    install("host", "harnesses");
+    build();
+    offline("scripts/demo.mjs");
+  },
+  test() {
+    install("host", "harnesses", "old-pi");
+    run("cargo", ["test", "--locked"]);
+    build();
+    endToEnd([""]);
+  },
+  quick() {
+    install("host", "harnesses", "old-pi");
+    if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
+    build("dev");
+    endToEnd(["api"]);
+  },
+  bench() {
+    const names = args.length ? args : ["streams", "subagents"];
+    install("host", ...(names.includes("subagents") ? ["peers"] : []));
+    build();
+    for (const name of names) offline(`bench/${name}.mjs`);
+  },
+  lint() {
+    install("host", "lint");
+    run("cargo", ["fmt", "--check"]);
+    run("cargo", ["clippy", "--locked", "--all-targets", "--", "--deny", "warnings"]);
+    tool("biome", "ci", "--error-on-warnings");
+    tool("tsc");
+    typings({ check: true });
+  },
+  format() {
+    install("host", "lint");
+    run("cargo", ["fmt"]);
+    tool("biome", "check", "--write");
+  },
+  typings() {
+    install("host", "lint");
+    typings({ check: false });
+  },
+  record() {
+    install("host", "harnesses");
+    build();
+    offline("scripts/record.mjs");
+  },
+};
+
+commands[command]();

@@ -1,0 +1,177 @@
+//! The addon's exports. This is the only Rust that knows of napi; it converts and decides nothing.
+
+mod convert;
+#[cfg(test)]
+mod typings;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{Buffer, Object, Unknown};
+use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
+use napi::{Env, Result, Status};
+use napi_derive::napi;
+use serde_json::Value;
+
+use self::convert::{Plain, promise, runtime};
+use crate::delegate::{self, DelegateRequest, TypedCommand};
+use crate::doors::{self, Catalog, Mail};
+use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
+use crate::run::{RunKey, text};
+use crate::sidekick::{self, SubagentRequest};
+use crate::store::debug_log;
+
+/// Weak, so that it does not keep `pi -p` from exiting.
+type Callback<T> = ThreadsafeFunction<T, Unknown<'static>, T, Status, false, true>;
+
+/// The tools and commands to register.
+#[napi(catch_unwind)]
+pub fn catalog() -> Plain<Catalog> {
+    Plain(doors::catalog())
+}
+
+/// Text without the control characters that could act on a terminal.
+#[napi(catch_unwind)]
+pub fn clean_text(text: String) -> String {
+    text::clean(&text).into_owned()
+}
+
+/// Runs, supervises and accounts for agents. Make one per process.
+#[napi]
+pub struct Engine(Arc<engine::Engine>);
+
+#[napi]
+impl Engine {
+    /// Files go under `<agentDir>/delegate`, and settings come from `<agentDir>/settings.json`.
+    /// The listener must not throw.
+    #[napi(
+        constructor,
+        catch_unwind,
+        ts_args_type = "agentDir: string, listener?: (signal: Signal) => void, logFile?: string"
+    )]
+    pub fn new(agent_dir: String, listener: Option<Callback<Plain<Signal>>>, log_file: Option<String>) -> Self {
+        debug_log::start(log_file.map(PathBuf::from).as_deref());
+        Self(engine::Engine::new(agent_dir.into(), move |signal| {
+            if let Some(listener) = &listener {
+                listener.call(Plain(signal), ThreadsafeFunctionCallMode::NonBlocking);
+            }
+        }))
+    }
+
+    /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn delegate<'a>(
+        &self,
+        env: &'a Env,
+        caller: Plain<Caller>,
+        request: Plain<DelegateRequest>,
+    ) -> Result<Object<'a>> {
+        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&caller.0.id), caller.0, request.0))
+    }
+
+    /// As `delegate`, for a typed command. In a session, the result also comes through `collect`.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn command<'a>(&self, env: &'a Env, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Result<Object<'a>> {
+        promise(env, delegate::run_command(self.0.clone(), self.0.open_call(&caller.0.id), caller.0, typed.0))
+    }
+
+    /// Stops what the call with this id started. Its promise still resolves.
+    #[napi(catch_unwind)]
+    pub fn cancel(&self, call_id: String) {
+        self.0.cancel(&call_id);
+    }
+
+    /// Ends every run as interrupted.
+    #[napi(catch_unwind, ts_return_type = "Promise<null>")]
+    pub fn quit<'a>(&self, env: &'a Env) -> Result<Object<'a>> {
+        let engine = self.0.clone();
+        promise(env, async move { engine.quit().await })
+    }
+
+    /// Answers a `dialog` or `price` signal.
+    #[napi(catch_unwind, ts_args_type = "id: number, answer: string | boolean | Array<ListedPrice> | null")]
+    pub fn reply(&self, id: u32, answer: Plain<Value>) {
+        self.0.host.reply(id, answer.0);
+    }
+
+    /// Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries.
+    #[napi(catch_unwind)]
+    pub fn attach(&self, session: Plain<SessionInfo>) {
+        self.0.attach(session.0);
+    }
+
+    /// The session's runs go on, and their results wait for it.
+    #[napi(catch_unwind)]
+    pub fn detach(&self, session_id: String) {
+        self.0.detach(&session_id);
+    }
+
+    /// Lets waiting `delegate` calls return while their runs go on.
+    #[napi(catch_unwind)]
+    pub fn send_to_background(&self, session_id: String) {
+        self.0.send_to_background(&session_id);
+    }
+
+    /// What is due to the session. `marks` are those in the entries added since the last call.
+    #[napi(catch_unwind, ts_args_type = "sessionId: string, moment: Moment, marks: Array<Mark>")]
+    pub fn collect(&self, session_id: String, moment: Plain<Moment>, marks: Vec<Plain<Value>>) -> Plain<Mail> {
+        // A session may hold marks of a newer version.
+        let known = marks.into_iter().filter_map(|mark| serde_json::from_value(mark.0).ok());
+        Plain(doors::collect(&self.0, &session_id, moment.0, known.collect()))
+    }
+
+    /// All the session's runs, oldest first.
+    #[napi(catch_unwind)]
+    pub fn runs(&self, session_id: String) -> Plain<Vec<RunView>> {
+        Plain(self.0.runs(&session_id))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn board(&self, session_id: String) -> Plain<Board> {
+        Plain(self.0.board(&session_id))
+    }
+
+    /// Starts, messages or lists subagents.
+    #[napi(catch_unwind)]
+    pub fn subagent(&self, caller: Plain<Caller>, request: Plain<SubagentRequest>) -> Result<Plain<Report>> {
+        let _inside = runtime()?.enter();
+        Ok(Plain(sidekick::handle(&self.0, &caller.0, request.0)))
+    }
+
+    /// Stops any run of the session, and resolves when all its processes are gone.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn stop<'a>(&self, env: &'a Env, session_id: String, run_id: String, by_user: bool) -> Result<Object<'a>> {
+        promise(env, sidekick::stop(self.0.clone(), session_id, run_id, by_user))
+    }
+
+    /// Tells the engine about a sidekick that a `startSidekick` signal asked for.
+    #[napi(catch_unwind)]
+    pub fn report(&self, key: Plain<RunKey>, report: Plain<SidekickReport>) {
+        self.0.report(&key.0, report.0);
+    }
+
+    /// Runs a shell command for a sidekick. What it leaves running ends with the run.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void",
+        ts_return_type = "Promise<ShellExit>"
+    )]
+    pub fn shell<'a>(
+        &self,
+        env: &'a Env,
+        key: Plain<RunKey>,
+        command: Plain<ShellCommand>,
+        on_output: Callback<Buffer>,
+    ) -> Result<Object<'a>> {
+        let (engine, call) = (self.0.clone(), self.0.open_call(&command.0.id));
+        let output = move |bytes: Vec<u8>| {
+            let (taken, wait) = tokio::sync::oneshot::channel::<()>();
+            on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, _| {
+                drop(taken);
+                Ok(())
+            });
+            wait
+        };
+        promise(env, async move { engine.run_shell(&call, &key.0, command.0, output).await })
+    }
+}

@@ -1,0 +1,344 @@
+//! Claude Code's `stream-json`, in both directions.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::json::{self, Str};
+use super::{Dialect, Effects, Verdict, blocked_by_sandbox};
+use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens, ToolCall, Usage};
+
+#[derive(Default)]
+pub struct ClaudeStream {
+    resumed: bool,
+    has_started: bool,
+    /// The message that is streaming. Its `assistant` events only repeat what the deltas gave.
+    message_id: String,
+    streams: bool,
+    request: Usage,
+    open_calls: HashMap<String, ToolCall>,
+    denied_calls: HashSet<String>,
+    /// By request id: the call's id, and its input, which an approval must send back.
+    open_requests: HashMap<String, (String, Value)>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    event: Option<StreamEvent<'a>>,
+    #[serde(borrow)]
+    message: Option<Message<'a>>,
+    /// Set on the output of Claude's own subagents.
+    #[serde(borrow)]
+    parent_tool_use_id: Option<Str<'a>>,
+}
+
+#[derive(Deserialize)]
+struct StreamEvent<'a> {
+    #[serde(borrow)]
+    r#type: Str<'a>,
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    #[serde(borrow)]
+    message: Option<Box<Message<'a>>>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    text: Option<String>,
+    thinking: Option<String>,
+    #[serde(borrow)]
+    stop_reason: Option<Str<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message<'a> {
+    #[serde(borrow)]
+    id: Str<'a>,
+    #[serde(borrow)]
+    model: Str<'a>,
+    /// A list of blocks, or in a user message possibly a string.
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Block<'a> {
+    #[serde(borrow)]
+    r#type: Str<'a>,
+    #[serde(borrow, alias = "thinking")]
+    text: Option<&'a RawValue>,
+    #[serde(alias = "tool_use_id")]
+    id: String,
+    name: String,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    is_error: Option<bool>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Counts {
+    #[serde(alias = "inputTokens")]
+    input_tokens: Option<u64>,
+    #[serde(alias = "outputTokens")]
+    output_tokens: Option<u64>,
+    #[serde(alias = "cacheReadInputTokens")]
+    cache_read_input_tokens: Option<u64>,
+    #[serde(alias = "cacheCreationInputTokens")]
+    cache_creation_input_tokens: Option<u64>,
+}
+
+impl Counts {
+    fn over(self, earlier: Tokens) -> Tokens {
+        Tokens {
+            input: self.input_tokens.unwrap_or(earlier.input),
+            output: self.output_tokens.unwrap_or(earlier.output),
+            cache_read: self.cache_read_input_tokens.unwrap_or(earlier.cache_read),
+            cache_write: self.cache_creation_input_tokens.unwrap_or(earlier.cache_write),
+        }
+    }
+}
+
+impl<'a> Message<'a> {
+    fn blocks(&self) -> serde_json::Result<Vec<Block<'a>>> {
+        self.content
+            .map(RawValue::get)
+            .filter(|json| json.starts_with('['))
+            .map_or(Ok(Vec::new()), serde_json::from_str)
+    }
+}
+
+impl Dialect for ClaudeStream {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        // Without `client_composed`, Claude runs a leading `/command` and inlines each `@path`.
+        out.send(&json!({"type": "user", "message": {"role": "user", "content": prompt}, "client_composed": true}));
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        match &*json::type_of(line)? {
+            "stream_event" => self.stream_event(serde_json::from_str(line)?, out),
+            "assistant" => self.assistant(serde_json::from_str(line)?, out)?,
+            "user" => self.tool_results(serde_json::from_str(line)?, out)?,
+            "system" => self.system(&serde_json::from_str(line)?, out),
+            "control_request" => self.control_request(&serde_json::from_str(line)?, out),
+            "result" => self.result(&serde_json::from_str(line)?, out),
+            unknown => tracing::debug!(unknown, "ignored an event"),
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
+        let Some((call_id, input)) = self.open_requests.remove(request_id) else { return };
+        let response = match verdict {
+            Ok(()) => json!({"behavior": "allow", "updatedInput": input}),
+            Err(reason) => {
+                // Whoever denied it has recorded that already.
+                self.denied_calls.insert(call_id);
+                json!({"behavior": "deny", "message": reason})
+            }
+        };
+        let response = json!({"subtype": "success", "request_id": request_id, "response": response});
+        out.send(&json!({"type": "control_response", "response": response}));
+    }
+
+    fn interrupt(&mut self, out: &mut Effects) {
+        // Unlike a signal, this is answered with a result that has the cost.
+        if self.has_started {
+            out.send(&json!({"type": "control_request", "request_id": "stop", "request": {"subtype": "interrupt"}}));
+        }
+    }
+}
+
+impl ClaudeStream {
+    pub fn new(resumed: bool) -> Self {
+        Self { resumed, ..Self::default() }
+    }
+
+    fn begin_message(&mut self, message: &Message, streams: bool) {
+        (self.message_id, self.streams) = (message.id.to_string(), streams);
+        let tokens = message.usage.map(|counts| counts.over(Tokens::default())).unwrap_or_default();
+        self.request = Usage { model: Some(message.model.to_string()), tokens, ..Usage::default() };
+    }
+
+    fn stream_event(&mut self, line: Line, out: &mut Effects) {
+        let (Some(event), None) = (line.event, line.parent_tool_use_id) else { return };
+        match (&*event.r#type, event.delta) {
+            ("content_block_delta", Some(Delta { text: Some(text), .. })) => out.events.push(Event::Text(text)),
+            ("content_block_delta", Some(Delta { thinking: Some(text), .. })) => out.events.push(Event::Thinking(text)),
+            ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), true),
+            ("message_delta", Some(Delta { stop_reason: Some(_), .. })) => {
+                if let Some(counts) = event.usage {
+                    self.request.tokens = counts.over(self.request.tokens);
+                }
+                out.events.extend([Event::TextEnded, Event::Usage(self.request.clone())]);
+            }
+            _ => {}
+        }
+    }
+
+    fn assistant(&mut self, line: Line, out: &mut Effects) -> serde_json::Result<()> {
+        // An API error also comes as a message from this model; the result repeats it.
+        let Some(message) = line.message.filter(|message| &*message.model != "<synthetic>") else { return Ok(()) };
+        let is_main = line.parent_tool_use_id.is_none();
+        if is_main && *message.id != *self.message_id {
+            // Claude falls back to a request without streaming when a stream fails.
+            self.begin_message(&message, false);
+            out.events.push(Event::Usage(self.request.clone()));
+        }
+        let is_new = is_main && !self.streams;
+        for block in message.blocks()? {
+            let text = || block.text.map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()));
+            match &*block.r#type {
+                "text" if is_new => out.events.extend([Event::Text(text()?), Event::TextEnded]),
+                "thinking" if is_new => out.events.push(Event::Thinking(text()?)),
+                "tool_use" => {
+                    let call = json::tool_call(block.name, block.input);
+                    self.open_calls.insert(block.id.clone(), call.clone());
+                    out.events.push(Event::ToolStarted { id: block.id, call });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn tool_results(&mut self, line: Line, out: &mut Effects) -> serde_json::Result<()> {
+        let blocks = line.message.unwrap_or_default().blocks()?;
+        for block in blocks.into_iter().filter(|block| &*block.r#type == "tool_result") {
+            let (ok, output) = (block.is_error != Some(true), json::preview(block.content));
+            // Neither a tool that the tier removed nor a blocked write is in Claude's own list of denials.
+            if !ok && (output.contains("No such tool available") || blocked_by_sandbox(&output)) {
+                self.deny_open_call(&block.id, out);
+            }
+            self.open_calls.remove(&block.id);
+            out.events.push(Event::ToolEnded { id: block.id, ok, output });
+        }
+        Ok(())
+    }
+
+    fn deny_open_call(&mut self, id: &str, out: &mut Effects) {
+        if let Some(call) = self.open_calls.get(id).cloned() {
+            self.deny(id, &call, out);
+        }
+    }
+
+    fn deny(&mut self, id: &str, call: &ToolCall, out: &mut Effects) {
+        if self.denied_calls.insert(id.to_owned()) {
+            out.events.push(Event::Denied(call.to_string()));
+        }
+    }
+
+    fn system(&mut self, event: &Value, out: &mut Effects) {
+        match text(&event["subtype"]) {
+            "init" if !std::mem::replace(&mut self.has_started, true) => out.events.push(Event::SessionStarted {
+                id: text(&event["session_id"]).to_owned(),
+                model: event["model"].as_str().map(String::from),
+            }),
+            "api_retry" => {
+                let status = event["error_status"].as_u64().map(|status| format!(" ({status})")).unwrap_or_default();
+                let cause = text(&event["error"]).replace('_', " ");
+                out.events
+                    .push(Event::Retry(format!("{}/{}: {cause}{status}", event["attempt"], event["max_retries"])));
+            }
+            "permission_denied" => self.deny_open_call(text(&event["tool_use_id"]), out),
+            "model_fallback" => out.events.push(Event::Note("Claude Code fell back to another model.".into())),
+            _ => {}
+        }
+    }
+
+    fn control_request(&mut self, event: &Value, out: &mut Effects) {
+        let (id, request) = (text(&event["request_id"]), &event["request"]);
+        if request["subtype"] != "can_use_tool" {
+            // Left unanswered, it would hold the run until its timeout.
+            let response = json!({"subtype": "error", "request_id": id, "error": "not supported"});
+            return out.send(&json!({"type": "control_response", "response": response}));
+        }
+        let (name, input) = (text(&request["tool_name"]), &request["input"]);
+        // A person approves this, so it is never shortened.
+        let (action, target) = match name {
+            "Bash" | "PowerShell" | "Monitor" if input["command"].is_string() => {
+                (Action::Shell, text(&input["command"]).into())
+            }
+            "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => (Action::ProtectedWrite, call_in(name, input).target),
+            _ => (Action::Other, input.to_string()),
+        };
+        self.open_requests.insert(id.to_owned(), (text(&request["tool_use_id"]).to_owned(), input.clone()));
+        let call = ToolCall { name: name.to_owned(), target };
+        out.events.push(Event::PermissionRequested(PermissionRequest { id: id.to_owned(), action, call }));
+    }
+
+    fn result(&mut self, result: &Value, out: &mut Effects) {
+        let ending = ending(result);
+        // After an interrupt, the list also holds calls that were merely cancelled.
+        if ending != Ending::aborted() {
+            for denial in result["permission_denials"].as_array().into_iter().flatten() {
+                self.deny(
+                    text(&denial["tool_use_id"]),
+                    &call_in(text(&denial["tool_name"]), &denial["tool_input"]),
+                    out,
+                );
+            }
+        }
+        let window = result["modelUsage"][self.request.model.as_deref().unwrap_or_default()]["contextWindow"].as_u64();
+        out.events.extend(window.map(Event::ContextWindow));
+        out.events.extend(self.total(result).map(Event::Total));
+        if self.request.model.is_none() && ending == Ending::Completed {
+            out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
+        }
+        out.events.push(Event::Ended(ending));
+        out.close_input = true;
+    }
+
+    /// `modelUsage` and `total_cost_usd` run on across resumes, so they serve only for a new session.
+    fn total(&self, result: &Value) -> Option<Spend> {
+        let of_session = result["modelUsage"].as_object().filter(|_| !self.resumed);
+        let by_model = result["model_usage_since_last_result"].as_object().or(of_session)?;
+        let incomplete = result["terminal_reason"] == "aborted_streaming";
+        let mut total = Spend { usd: Some(0.0), incomplete, ..Spend::default() };
+        for usage in by_model.values() {
+            total += Spend {
+                tokens: Counts::deserialize(usage).ok()?.over(Tokens::default()),
+                usd: Some(usage["costUSD"].as_f64()?),
+                estimated: usage["costBasis"] == "unknown",
+                incomplete: false,
+            };
+        }
+        Some(total)
+    }
+}
+
+/// `subtype` is `success` even after an API error, and the exit code is 0 even after an interrupt.
+fn ending(result: &Value) -> Ending {
+    if result["is_error"] != true {
+        return match text(&result["stop_reason"]) {
+            "max_tokens" => Ending::cut_off(),
+            "refusal" => Ending::error("The model refused the task."),
+            _ => Ending::Completed,
+        };
+    }
+    let errors = result["errors"].as_array().into_iter().flatten().chain([&result["result"]]).map(text);
+    let message = errors.filter(|error| !error.is_empty()).collect::<Vec<_>>().join(" ");
+    match text(&result["terminal_reason"]) {
+        "budget_exhausted" => Ending::Failed(Reason::BudgetExceeded, format!("The budget ran out. {message}")),
+        reason if reason.starts_with("aborted") => Ending::aborted(),
+        _ if message.contains("output token maximum") => Ending::cut_off(),
+        _ if message.is_empty() => Ending::error(format!("Claude Code failed: {}.", text(&result["subtype"]))),
+        _ => Ending::error(message),
+    }
+}
+
+fn call_in(name: &str, input: &Value) -> ToolCall {
+    json::tool_call(name.to_owned(), serde_json::value::to_raw_value(input).ok().as_deref())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

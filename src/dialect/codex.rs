@@ -1,0 +1,211 @@
+//! `codex exec --json`, joined with the session log ("rollout") that Codex writes as it goes.
+//!
+//! Stdout names no model and gives usage once, summed over all resumes, and not at all after a failure. The log has
+//! each request's model and tokens, so usage comes from there, and from stdout only when the log gave none.
+
+use std::collections::HashSet;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{self, Str};
+use super::{Dialect, Effects, blocked_by_sandbox};
+use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
+
+#[derive(Default)]
+pub struct CodexExec {
+    resume: Option<String>,
+    open_items: HashSet<String>,
+    model: Option<String>,
+    log_gave_usage: bool,
+    turn_total: Option<Tokens>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line<'a> {
+    thread_id: String,
+    message: String,
+    error: Option<Failure>,
+    usage: Option<Counts>,
+    #[serde(borrow)]
+    item: Item<'a>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Item<'a> {
+    id: String,
+    #[serde(borrow)]
+    r#type: Str<'a>,
+    #[serde(alias = "message")]
+    text: String,
+    #[serde(alias = "query", alias = "tool")]
+    command: String,
+    #[serde(borrow)]
+    aggregated_output: Option<&'a RawValue>,
+    changes: Vec<Change>,
+    #[serde(borrow)]
+    status: Str<'a>,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: String,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    cache_write_input_tokens: u64,
+    output_tokens: u64,
+}
+
+impl From<Counts> for Tokens {
+    fn from(counts: Counts) -> Self {
+        let (cache_read, cache_write) = (counts.cached_input_tokens, counts.cache_write_input_tokens);
+        // Codex's input includes both kinds of cached tokens, as its output includes reasoning.
+        let input = counts.input_tokens.saturating_sub(cache_read).saturating_sub(cache_write);
+        Self { input, output: counts.output_tokens, cache_read, cache_write }
+    }
+}
+
+#[derive(Deserialize)]
+struct LogLine<'a> {
+    #[serde(borrow)]
+    r#type: Str<'a>,
+    payload: LogPayload,
+}
+
+#[derive(Deserialize)]
+struct LogPayload {
+    thread_id: Option<String>,
+    session_id: Option<String>,
+    model: Option<String>,
+    usage: Option<Counts>,
+    model_context_window: Option<u64>,
+}
+
+impl CodexExec {
+    pub fn new(resume: Option<String>) -> Self {
+        Self { resume, ..Self::default() }
+    }
+
+    fn thread_started(&self, id: String, out: &mut Effects) {
+        match &self.resume {
+            Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => {
+                out.events.push(Event::Ended(Ending::error(format!("Codex did not resume {wanted} but began {id}."))));
+            }
+            _ => out.events.push(Event::SessionStarted { id, model: None }),
+        }
+    }
+
+    fn item(&mut self, item: Item, completed: bool, out: &mut Effects) {
+        let (name, target) = match &*item.r#type {
+            "agent_message" if completed => return out.events.extend([Event::Text(item.text), Event::TextEnded]),
+            "reasoning" if completed => return out.events.push(Event::Thinking(item.text + "\n")),
+            "error" if completed => return out.events.push(Event::Note(format!("Codex warned: {}", item.text))),
+            "command_execution" => ("Shell", typed_command(&item.command).to_owned()),
+            "file_change" => {
+                ("Edit", item.changes.into_iter().map(|change| change.path).collect::<Vec<_>>().join(", "))
+            }
+            "web_search" => ("Search", item.command),
+            "mcp_tool_call" => ("MCP", item.command),
+            "collab_tool_call" => ("Agent", item.command),
+            _ => return,
+        };
+        let call = ToolCall { name: name.into(), target };
+        if self.open_items.insert(item.id.clone()) {
+            out.events.push(Event::ToolStarted { id: item.id.clone(), call: call.clone() });
+        }
+        if completed {
+            self.open_items.remove(&item.id);
+            let (ok, output) = (!matches!(&*item.status, "failed" | "declined"), json::preview(item.aggregated_output));
+            if &*item.status == "declined" || (!ok && blocked_by_sandbox(&output)) {
+                out.events.push(Event::Denied(call.to_string()));
+            }
+            out.events.push(Event::ToolEnded { id: item.id, ok, output });
+        }
+    }
+}
+
+impl Dialect for CodexExec {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        out.bytes.extend(prompt.as_bytes());
+        out.close_input = true;
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        let parsed = || serde_json::from_str::<Line>(line);
+        match &*json::type_of(line)? {
+            "thread.started" => self.thread_started(parsed()?.thread_id, out),
+            "item.started" => self.item(parsed()?.item, false, out),
+            "item.completed" => self.item(parsed()?.item, true, out),
+            // Any other error is repeated by `turn.failed`.
+            "error" => {
+                out.events.extend(parsed()?.message.strip_prefix("Reconnecting... ").map(|s| Event::Retry(s.into())))
+            }
+            "turn.completed" => {
+                self.turn_total = parsed()?.usage.map(Tokens::from);
+                out.events.push(Event::Ended(Ending::Completed));
+            }
+            "turn.failed" => {
+                let message = parsed()?.error.map_or("Codex failed and gave no reason.".into(), |error| error.message);
+                let is_cut_off = message.contains("max_output_tokens");
+                out.events.push(Event::Ended(if is_cut_off { Ending::cut_off() } else { Ending::error(message) }));
+            }
+            unknown => tracing::debug!(unknown, "ignored an event"),
+        }
+        Ok(())
+    }
+
+    fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        if let Some((_, reason)) = line.split_once("patch rejected: ") {
+            out.events.push(Event::Denied(format!("Edit: {reason}")));
+        }
+    }
+
+    fn log_line(&mut self, line: &str, out: &mut Effects) {
+        let Ok(LogLine { r#type, payload }) = serde_json::from_str(line) else { return };
+        match (&*r#type, payload.usage) {
+            ("turn_context", _) => self.model = payload.model,
+            ("token_usage_record", Some(counts)) => {
+                self.log_gave_usage = true;
+                out.events.push(Event::Usage(Usage {
+                    model: payload.model.or_else(|| self.model.clone()),
+                    tokens: counts.into(),
+                    usd: None,
+                    aside: payload.thread_id != payload.session_id,
+                }));
+            }
+            _ => out.events.extend(payload.model_context_window.map(Event::ContextWindow)),
+        }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        match self.turn_total.filter(|_| !self.log_gave_usage) {
+            Some(tokens) if self.resume.is_none() => {
+                out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, aside: true }));
+            }
+            Some(_) => {
+                out.events.push(Event::Note("Codex's session log was not found, so the spend is unknown.".into()))
+            }
+            None => {}
+        }
+    }
+}
+
+/// `git diff` for `/bin/bash -lc 'git diff'`.
+fn typed_command(command: &str) -> &str {
+    let wrapped = command.split_once(" -lc ").filter(|(shell, _)| !shell.contains(' '));
+    let Some((_, script)) = wrapped else { return command };
+    let inside = |quote| script.strip_prefix(quote)?.strip_suffix(quote);
+    inside('\'').or_else(|| inside('"')).unwrap_or(script)
+}

@@ -1,0 +1,56 @@
+//! Wire formats. A dialect turns a line into events and bytes to send back; it does no I/O and reads no clock.
+
+mod claude;
+mod codex;
+pub mod json;
+pub mod pi;
+#[cfg(test)]
+mod tests;
+
+pub use claude::ClaudeStream;
+pub use codex::CodexExec;
+
+use crate::run::Event;
+
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub events: Vec<Event>,
+    /// For the worker's stdin.
+    pub bytes: Vec<u8>,
+    pub close_input: bool,
+}
+
+impl Effects {
+    fn send(&mut self, message: &serde_json::Value) {
+        self.bytes.extend(format!("{message}\n").as_bytes());
+    }
+}
+
+/// The answer to a permission request; a denial says why.
+pub type Verdict = Result<(), String>;
+
+/// Calls come in this order: `open`, any number of the others, `close`.
+pub trait Dialect: Send {
+    fn open(&mut self, prompt: &str, out: &mut Effects);
+
+    /// One line of stdout. An event of unknown type is ignored; an error means that the line could not be read.
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()>;
+
+    fn stderr_line(&mut self, _line: &str, _out: &mut Effects) {}
+
+    /// One line that the CLI added to its own session log.
+    fn log_line(&mut self, _line: &str, _out: &mut Effects) {}
+
+    fn answer(&mut self, _request_id: &str, _verdict: Verdict, _out: &mut Effects) {}
+
+    /// Asks the CLI to wind up. Sends nothing if the format has no way to.
+    fn interrupt(&mut self, _out: &mut Effects) {}
+
+    /// All output has been read.
+    fn close(&mut self, _out: &mut Effects) {}
+}
+
+/// Both CLIs' sandboxes mount what a command may not change read-only, and say no more than the command does.
+fn blocked_by_sandbox(failed_output: &str) -> bool {
+    failed_output.contains("Read-only file system") || failed_output.contains("EROFS")
+}

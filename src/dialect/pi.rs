@@ -1,0 +1,161 @@
+//! The events of a pi session, in the shape that pi's SDK and its JSON mode share.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{self, Str};
+use crate::run::{Ending, Event, Tokens, Usage};
+
+#[derive(Default)]
+pub struct PiEvents {
+    has_prompt: bool,
+    streamed_text: bool,
+    last_answer: Option<Ending>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Line<'a> {
+    #[serde(borrow)]
+    assistant_message_event: Option<Delta<'a>>,
+    #[serde(borrow)]
+    message: Message<'a>,
+    #[serde(borrow, alias = "entry")]
+    result: Message<'a>,
+    tool_call_id: String,
+    tool_name: String,
+    #[serde(borrow)]
+    args: Option<&'a RawValue>,
+    is_error: bool,
+    attempt: u32,
+    max_attempts: u32,
+    error_message: String,
+    aborted: bool,
+}
+
+#[derive(Deserialize)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    r#type: Str<'a>,
+    #[serde(default)]
+    delta: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Message<'a> {
+    #[serde(borrow)]
+    role: Str<'a>,
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    provider: Option<String>,
+    model: Option<String>,
+    usage: Option<Charge>,
+    #[serde(borrow)]
+    stop_reason: Str<'a>,
+    error_message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Charge {
+    #[serde(flatten)]
+    tokens: Tokens,
+    cost: Option<Cost>,
+}
+
+#[derive(Deserialize)]
+struct Cost {
+    total: f64,
+}
+
+impl Message<'_> {
+    fn text(&self) -> String {
+        #[derive(Deserialize)]
+        struct Block {
+            #[serde(default)]
+            text: String,
+        }
+        let json = self.content.map_or("", RawValue::get);
+        match serde_json::from_str::<Vec<Block>>(json) {
+            Ok(blocks) => blocks.into_iter().map(|block| block.text).collect(),
+            Err(_) => serde_json::from_str(json).unwrap_or_default(),
+        }
+    }
+
+    fn usage(&self) -> Option<Event> {
+        let charge = self.usage.as_ref()?;
+        // pi gives a model without a price the cost 0.
+        let usd = charge.cost.as_ref().map(|cost| cost.total).filter(|usd| *usd > 0.0);
+        let model = self.provider.as_ref().zip(self.model.as_ref()).map(|(provider, id)| format!("{provider}/{id}"));
+        let usage = Usage { model, tokens: charge.tokens, usd, aside: &*self.role != "assistant" };
+        (charge.tokens.total() > 0 || usd.is_some()).then_some(Event::Usage(usage))
+    }
+}
+
+impl PiEvents {
+    pub fn line(&mut self, line: &str, events: &mut Vec<Event>) -> serde_json::Result<()> {
+        let parsed = || serde_json::from_str::<Line>(line);
+        match &*json::type_of(line)? {
+            "message_update" => match parsed()?.assistant_message_event {
+                Some(Delta { r#type, delta }) if &*r#type == "text_delta" => {
+                    self.streamed_text = true;
+                    events.push(Event::Text(delta));
+                }
+                Some(Delta { r#type, delta }) if &*r#type == "thinking_delta" => events.push(Event::Thinking(delta)),
+                _ => {}
+            },
+            "message_end" => self.message(&parsed()?.message, events),
+            "tool_execution_start" => {
+                let line = parsed()?;
+                events.push(Event::ToolStarted {
+                    id: line.tool_call_id,
+                    call: json::tool_call(line.tool_name, line.args),
+                });
+            }
+            "tool_execution_end" => {
+                let line = parsed()?;
+                let output = json::preview(line.result.content);
+                events.push(Event::ToolEnded { id: line.tool_call_id, ok: !line.is_error, output });
+            }
+            "auto_retry_start" => {
+                let line = parsed()?;
+                events.push(Event::Retry(format!("{}/{}: {}", line.attempt, line.max_attempts, line.error_message)));
+            }
+            "compaction_end" | "entry_appended" => events.extend(parsed()?.result.usage()),
+            "agent_settled" => {
+                let unanswered = || Ending::error("The session ended without asking its model.");
+                let ending = if parsed()?.aborted { Some(Ending::aborted()) } else { self.last_answer.take() };
+                events.push(Event::Ended(ending.unwrap_or_else(unanswered)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, message: &Message, events: &mut Vec<Event>) {
+        match &*message.role {
+            "user" if std::mem::replace(&mut self.has_prompt, true) => {
+                events.push(Event::SteeringDelivered(message.text()))
+            }
+            "assistant" => {
+                // A provider may deliver its answer whole, without deltas.
+                if !std::mem::take(&mut self.streamed_text) {
+                    events.push(Event::Text(message.text()));
+                }
+                let ending = match &*message.stop_reason {
+                    "error" => {
+                        Ending::error(message.error_message.as_deref().unwrap_or("The provider gave no reason."))
+                    }
+                    "aborted" => Ending::aborted(),
+                    reason => {
+                        events.push(Event::TextEnded);
+                        if reason == "length" { Ending::cut_off() } else { Ending::Completed }
+                    }
+                };
+                self.last_answer = Some(ending);
+            }
+            _ => {}
+        }
+        events.extend(message.usage());
+    }
+}

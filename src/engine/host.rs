@@ -1,0 +1,201 @@
+//! The engine's one way out: signals to whoever hosts it, some of which ask for a reply.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::oneshot;
+use ts_rs::TS;
+
+use super::RunView;
+use super::sidekick_worker::SidekickStart;
+use crate::run::{Price, RunKey, limits, text};
+
+const PRICE_TIMEOUT: Duration = Duration::from_secs(5);
+/// More would push a dialog's options off the screen.
+const DIALOG_CHARS: usize = 1_200;
+const DIALOG_LINES: usize = 14;
+
+#[derive(Clone, Debug, Serialize, TS)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Signal {
+    /// The runs that changed, at most 20 times a second.
+    Changed {
+        runs: Vec<RunView>,
+    },
+    /// `collect` may have something.
+    Mail,
+    /// Reply with the chosen option. Without options it is a confirmation: reply with a boolean.
+    Dialog {
+        id: u32,
+        title: String,
+        body: String,
+        options: Vec<String>,
+    },
+    /// A dialog that is no longer wanted.
+    Withdrawn {
+        id: u32,
+    },
+    /// Reply with every listed price for a model of this id.
+    Price {
+        id: u32,
+        model: String,
+    },
+    /// The user chose to trust this project from now on.
+    SaveTrust {
+        cwd: PathBuf,
+    },
+    StartSidekick(SidekickStart),
+    SteerSidekick {
+        key: RunKey,
+        message: String,
+    },
+    AbortSidekick {
+        key: RunKey,
+    },
+    /// The sidekick's session is no longer kept in memory.
+    ReleaseSidekick {
+        key: RunKey,
+    },
+}
+
+#[derive(Debug, Deserialize, TS)]
+pub struct ListedPrice {
+    provider: String,
+    price: Price,
+}
+
+pub struct Host {
+    listener: Box<dyn Fn(Signal) + Send + Sync>,
+    is_pi: AtomicBool,
+    has_ui: AtomicBool,
+    last_id: AtomicU32,
+    questions: DashMap<u32, (Signal, oneshot::Sender<Value>)>,
+    one_dialog_at_a_time: tokio::sync::Mutex<()>,
+}
+
+/// Withdraws a question whose asker gave up.
+struct Asked<'a>(&'a Host, u32);
+
+impl Drop for Asked<'_> {
+    fn drop(&mut self) {
+        if self.0.questions.remove(&self.1).is_some() {
+            self.0.signal(Signal::Withdrawn { id: self.1 });
+        }
+    }
+}
+
+impl Host {
+    pub(super) fn new(listener: impl Fn(Signal) + Send + Sync + 'static) -> Self {
+        Self {
+            listener: Box::new(listener),
+            is_pi: AtomicBool::new(false),
+            has_ui: AtomicBool::new(false),
+            last_id: AtomicU32::new(0),
+            questions: DashMap::new(),
+            one_dialog_at_a_time: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        (self.listener)(signal);
+    }
+
+    /// Asks open questions again, since a reload or a session switch closes pi's dialogs.
+    pub(super) fn session_attached(&self, has_ui: bool) {
+        self.is_pi.store(true, Ordering::Relaxed);
+        self.has_ui.store(has_ui, Ordering::Relaxed);
+        let open: Vec<_> = self.questions.iter().map(|question| question.0.clone()).collect();
+        open.into_iter().for_each(|question| self.signal(question));
+    }
+
+    pub fn has_ui(&self) -> bool {
+        self.has_ui.load(Ordering::Relaxed)
+    }
+
+    pub fn reply(&self, id: u32, answer: Value) {
+        if let Some((_, (_, asker))) = self.questions.remove(&id) {
+            let _ = asker.send(answer);
+        }
+    }
+
+    async fn ask(&self, question: impl FnOnce(u32) -> Signal, timeout: Duration) -> Option<Value> {
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        let (question, (asker, answer)) = (question(id), oneshot::channel());
+        self.questions.insert(id, (question.clone(), asker));
+        let _asked = Asked(self, id);
+        self.signal(question);
+        tokio::time::timeout(timeout, answer).await.ok()?.ok()
+    }
+
+    /// `None` if nobody answers in time.
+    async fn dialog(&self, title: &str, body: &str, options: &[&str]) -> Option<Value> {
+        let _turn = self.one_dialog_at_a_time.lock().await;
+        let (title, body) = (text::spelled_out(title), fitted(&text::spelled_out(body)));
+        let options = options.iter().map(|option| option.to_string()).collect();
+        self.ask(|id| Signal::Dialog { id, title, body, options }, limits::DIALOG_TIMEOUT).await
+    }
+
+    /// The chosen option. Dismissing the dialog chooses the first, so that one must be the safe one.
+    pub(super) async fn choose<'a>(&self, title: &str, body: &str, options: &[&'a str]) -> Option<&'a str> {
+        let answer = self.dialog(title, body, options).await?;
+        options.iter().find(|option| answer == **option).or(options.first()).copied()
+    }
+
+    pub async fn confirm(&self, title: &str, body: &str) -> bool {
+        self.dialog(title, body, &[]).await == Some(Value::Bool(true))
+    }
+
+    pub(super) async fn price(&self, model: &str, preferred_provider: &str) -> Option<Price> {
+        if !self.is_pi.load(Ordering::Relaxed) {
+            return None;
+        }
+        let answer = self.ask(|id| Signal::Price { id, model: model.to_owned() }, PRICE_TIMEOUT).await?;
+        let listed: Vec<ListedPrice> = serde_json::from_value(answer).ok()?;
+        let priced = listed.into_iter().filter(|listed| listed.price.is_listed());
+        priced.min_by_key(|listed| listed.provider != preferred_provider).map(|listed| listed.price)
+    }
+}
+
+/// Keeps the start and the end of a long text, and says how much is hidden.
+fn fitted(body: &str) -> String {
+    if body.chars().count() <= DIALOG_CHARS && body.lines().count() <= DIALOG_LINES {
+        return body.to_owned();
+    }
+    let start = text::head(body, DIALOG_CHARS * 2 / 3);
+    let start = start.match_indices('\n').nth(DIALOG_LINES * 2 / 3).map_or(start, |(at, _)| &start[..at]);
+    let end = text::tail(&body[start.len()..], DIALOG_CHARS / 4);
+    let end = end.rmatch_indices('\n').nth(DIALOG_LINES / 4).map_or(end, |(at, _)| &end[at + 1..]);
+    let hidden = body[start.len()..body.len() - end.len()].chars().count();
+    format!("{start}\n⚠ {hidden} characters are not shown here\n{end}")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unanswered_dialog_is_withdrawn_after_five_minutes() {
+        let signals = Arc::new(Mutex::new(Vec::new()));
+        let heard = signals.clone();
+        let host = Host::new(move |signal| heard.lock().push(signal));
+        let asked_at = tokio::time::Instant::now();
+        assert_eq!(host.choose("Run it?", "ls", &["No", "Yes"]).await, None);
+        assert_eq!(asked_at.elapsed(), Duration::from_secs(300));
+        assert!(matches!(signals.lock()[..], [Signal::Dialog { id: 0, .. }, Signal::Withdrawn { id: 0 }]));
+    }
+
+    #[test]
+    fn a_long_dialog_shows_both_ends_and_admits_the_gap() {
+        let shown = fitted(&format!("echo hi{}rm -rf ~", "\n".repeat(100)));
+        assert!(shown.starts_with("echo hi") && shown.ends_with("rm -rf ~") && shown.contains("not shown"));
+        assert!(shown.lines().count() <= DIALOG_LINES + 1);
+    }
+}

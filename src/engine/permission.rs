@@ -1,0 +1,54 @@
+//! Answers a worker's permission requests: by its tier, by the `editShell` setting, or by asking the user.
+
+use std::collections::HashSet;
+
+use super::host::Host;
+use crate::run::{Action, Permission, PermissionRequest, ShellPolicy};
+
+const NO: &str = "No";
+const ONCE: &str = "Allow once";
+const FOR_THE_RUN: &str = "Allow for the rest of this run";
+
+/// Why a call was denied, for the worker's model and for the result.
+pub type Denial = &'static str;
+
+pub struct Gate {
+    pub permission: Permission,
+    pub shell: ShellPolicy,
+    /// Tools that the user allowed for the rest of the run.
+    pub allowed_tools: HashSet<String>,
+}
+
+impl Gate {
+    /// `None` if a person has to decide.
+    pub fn decide(&self, request: &PermissionRequest, can_ask: bool) -> Option<Result<(), Denial>> {
+        Some(match (self.permission, request.action, self.shell) {
+            (Permission::Danger, ..) => Ok(()),
+            (Permission::Readonly, ..) => Err("This run is read-only."),
+            (_, Action::ProtectedWrite, _) => Err("An edit run may change only ordinary files inside the workspace."),
+            (_, Action::Shell, ShellPolicy::Allow) => Ok(()),
+            (_, Action::Shell, ShellPolicy::Deny) => Err("The setting delegate.editShell is \"deny\"."),
+            _ if self.allowed_tools.contains(&request.call.name) => Ok(()),
+            _ if can_ask => return None,
+            (_, Action::Shell, ShellPolicy::Ask) => Err(
+                "The shell command needed approval and nobody could be asked. To allow such commands, set delegate.editShell to \"allow\".",
+            ),
+            (_, Action::Other, _) => Err(
+                "The tool needed approval and nobody could be asked. To allow it, add an allow rule to the harness's own settings.",
+            ),
+        })
+    }
+}
+
+/// On approval, tells whether it holds for the rest of the run.
+pub async fn ask(host: &Host, run: &str, request: &PermissionRequest) -> Result<bool, Denial> {
+    let title = match request.action {
+        Action::Shell => format!("{run} wants to run a command"),
+        Action::ProtectedWrite | Action::Other => format!("{run} wants to use {}", request.call.name),
+    };
+    match host.choose(&title, &request.call.target, &[NO, ONCE, FOR_THE_RUN]).await {
+        Some(NO) => Err("The user said no."),
+        Some(choice) => Ok(choice == FOR_THE_RUN),
+        None => Err("Nobody answered the permission dialog in five minutes."),
+    }
+}

@@ -1,0 +1,149 @@
+//! Claude Code. Its `plan` mode runs commands, so read-only is built from `dontAsk` and `--restricted`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::{Harness, Launch, Setup, config_folder, is_uuid};
+use crate::dialect::ClaudeStream;
+use crate::run::Permission;
+use crate::store::files;
+use crate::supervisor::{self, Command};
+use crate::workspace::instructions::Instructions;
+use crate::workspace::{self, Litter};
+
+pub const HARNESS: Harness = Harness {
+    name: "claude",
+    title: "Claude Code",
+    install_command: "npm install -g @anthropic-ai/claude-code",
+    price_provider: "anthropic",
+    enforces_budget: true,
+    hides_denials: false,
+    executable_config: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
+    is_session_id: is_uuid,
+    plan: |setup, command| Box::pin(plan(setup, command)),
+};
+
+/// What a read-only run keeps of the user's settings: how to sign in, which model to use, and (added apart) the deny
+/// rules. The user's hooks and allow rules would break read-only.
+const SIGN_IN_SETTINGS: [&str; 8] = [
+    "env",
+    "model",
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+    "gcpAuthRefresh",
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+];
+
+/// Tools that wait for a person, leave the workspace, or schedule work for after the run.
+const INTERACTIVE_TOOLS: &str =
+    "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup";
+
+const SETTINGS_FILE_BYTES: usize = 4_000_000;
+const SANDBOX_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
+    let spec = setup.spec;
+    // A background task would keep the process alive for further turns, each with a result of its own.
+    command.env.insert("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into());
+    command.args(["-p", "--verbose", "--include-partial-messages"]);
+    command.option("--input-format", "stream-json").option("--output-format", "stream-json");
+
+    let user_folder = config_folder(setup.env, "CLAUDE_CONFIG_DIR", ".claude").unwrap_or_default();
+    let mut litter = None;
+    let settings = match setup.permission {
+        Permission::Readonly => {
+            command.option("--permission-mode", "dontAsk").args(["--restricted", "--strict-mcp-config"]);
+            command.option("--tools", "Read,Grep,Glob,Bash");
+            Some(sign_in_settings(&user_folder.join("settings.json"))?)
+        }
+        Permission::Edit => {
+            command.option("--permission-mode", "acceptEdits").option("--permission-prompt-tool", "stdio");
+            sandbox_works(setup).await.then(|| {
+                litter = Some(Litter::watch(&spec.cwd, &[".claude/.cc-writes", ".claude"]));
+                json!({"sandbox": {
+                    "enabled": true,
+                    "failIfUnavailable": true,
+                    "allowUnsandboxedCommands": false,
+                    "autoAllowBashIfSandboxed": true,
+                }})
+            })
+        }
+        Permission::Danger => {
+            command.option("--permission-mode", "bypassPermissions");
+            None
+        }
+    };
+    if setup.permission != Permission::Readonly {
+        command.option("--disallowedTools", INTERACTIVE_TOOLS);
+        if !setup.loads_project_config {
+            command.option("--setting-sources", "user");
+        }
+    }
+
+    // Files, because the settings can hold a key and other users can read a command line.
+    let instructions = instructions(setup, &user_folder).text();
+    for (flag, name, content) in [
+        ("--settings", "settings.json", settings.map(|settings| settings.to_string())),
+        ("--append-system-prompt-file", "instructions.md", instructions),
+    ] {
+        if let Some(content) = content {
+            let path = setup.scratch.join(name);
+            files::write_atomically(&path, content.as_bytes())
+                .map_err(|error| format!("Cannot write {}: {error}.", path.display()))?;
+            command.option(flag, path);
+        }
+    }
+    for folder in setup.readable {
+        command.option("--add-dir", folder);
+    }
+    let budget = spec.budget_usd.map(|usd| usd.to_string());
+    for (flag, value) in [("--model", &spec.model), ("--resume", &spec.resume), ("--max-budget-usd", &budget)] {
+        if let Some(value) = value {
+            command.option(flag, value);
+        }
+    }
+    let dialect = Box::new(ClaudeStream::new(spec.resume.is_some()));
+    Ok(Launch { command, dialect, preamble: None, log: None, litter })
+}
+
+fn sign_in_settings(path: &Path) -> Result<Value, String> {
+    let text = files::read_text(path, SETTINGS_FILE_BYTES).ok().filter(|text| !text.trim().is_empty());
+    let mut settings: Map<String, Value> = serde_json::from_str(text.as_deref().unwrap_or("{}"))
+        .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))?;
+    let denied = settings.get("permissions").and_then(|permissions| permissions.get("deny")).cloned();
+    settings.retain(|key, _| SIGN_IN_SETTINGS.contains(&key.as_str()));
+    settings.extend(denied.map(|rules| ("permissions".to_owned(), json!({"deny": rules}))));
+    Ok(settings.into())
+}
+
+/// The files that the tier's flags keep Claude from reading by itself.
+fn instructions(setup: &Setup, user_folder: &Path) -> Instructions {
+    let mut instructions = Instructions::default();
+    if setup.permission == Permission::Readonly {
+        instructions.add(&user_folder.join("CLAUDE.md"), Path::new("/"));
+    }
+    if !setup.loads_project_config {
+        let root = workspace::root(&setup.spec.cwd);
+        for folder in workspace::folders_down_to(&setup.spec.cwd) {
+            let found = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
+                .map(|name| instructions.add(&folder.join(name), root));
+            if !found.contains(&true) {
+                instructions.add(&folder.join("AGENTS.md"), root);
+            }
+        }
+    }
+    instructions
+}
+
+/// Having bubblewrap is not enough: containers and some distributions forbid the namespaces that it needs.
+async fn sandbox_works(setup: &Setup<'_>) -> bool {
+    let find = |name| supervisor::find_program(name, setup.env);
+    let (Some(bubblewrap), Some(_)) = (find("bwrap"), find("socat")) else { return false };
+    let mut probe = Command::new(bubblewrap, Path::new("/"), setup.env.clone());
+    probe.args(["--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "/bin/sh", "-c", ":"]);
+    supervisor::capture(&probe, 10_000, SANDBOX_PROBE_TIMEOUT).await.is_ok_and(|probed| probed.code == Some(0))
+}

@@ -1,0 +1,99 @@
+//! What a worker reports. No vendor's words pass this line.
+
+use super::{Reason, Spend, Tokens};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    SessionStarted {
+        id: String,
+        model: Option<String>,
+    },
+    /// A piece of what the worker says.
+    Text(String),
+    /// The pieces so far make a whole message, which a retry no longer replaces.
+    TextEnded,
+    Thinking(String),
+    ToolStarted {
+        id: String,
+        call: ToolCall,
+    },
+    /// `output` is only its start.
+    ToolEnded {
+        id: String,
+        ok: bool,
+        output: String,
+    },
+    /// One model request.
+    Usage(Usage),
+    /// The worker's own account of the whole attempt. It replaces the sum of the requests.
+    Total(Spend),
+    ContextWindow(u64),
+    Retry(String),
+    PermissionRequested(PermissionRequest),
+    Denied(String),
+    SteeringDelivered(String),
+    /// Something that the result must mention.
+    Note(String),
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub name: String,
+    /// The command, file or query that the call is about; may be empty.
+    pub target: String,
+}
+
+impl std::fmt::Display for ToolCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.target.as_str() {
+            "" => f.write_str(&self.name),
+            target => write!(f, "{}: {target}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub model: Option<String>,
+    pub tokens: Tokens,
+    /// Absent when the worker names no cost; the engine then estimates one.
+    pub usd: Option<f64>,
+    /// Spent beside the conversation (a summary, a helper), so it is no turn and says nothing of the context.
+    pub aside: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PermissionRequest {
+    pub id: String,
+    pub action: Action,
+    pub call: ToolCall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Shell,
+    /// A file change that the harness does not count as an ordinary edit in the workspace.
+    ProtectedWrite,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Completed,
+    Failed(Reason, String),
+}
+
+impl Ending {
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::Failed(Reason::Error, message.into())
+    }
+
+    pub fn cut_off() -> Self {
+        Self::Failed(Reason::CutOff, "The answer was cut off by the model's output token limit.".into())
+    }
+
+    pub fn aborted() -> Self {
+        Self::Failed(Reason::Stopped, "The worker was aborted before it finished.".into())
+    }
+}

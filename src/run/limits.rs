@@ -1,0 +1,21 @@
+//! The limits that users can meet. `docs/limits.md` lists each one.
+
+use std::time::Duration;
+
+pub const TASK_BYTES: usize = 1_000_000;
+pub const PROMPT_DIFF_BYTES: usize = 400_000;
+pub const DIFF_BYTES: usize = 64_000_000;
+pub const INSTRUCTION_FILE_BYTES: usize = 256_000;
+pub const OUTPUT_LINE_BYTES: usize = 32_000_000;
+pub const RESULT_CHARS: usize = 30_000;
+pub const WAKE_UP_CHARS: usize = 200_000;
+pub const TRANSCRIPT_TOOL_OUTPUT_CHARS: usize = 2_000;
+pub const LISTED_DENIALS: usize = 20;
+pub const QUEUED_RUNS: usize = 1_000;
+pub const SIDEKICKS_AT_ONCE: usize = 10;
+pub const HARNESS_RUNS_AT_ONCE: usize = 4;
+pub const RETAINED_SESSIONS: usize = 8;
+pub const READ_ONLY_TIMEOUT: Duration = Duration::from_secs(20 * 60);
+pub const WRITING_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+pub const DIALOG_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+pub const SHARED_WAKE_UP_WAIT: Duration = Duration::from_secs(10);

@@ -1,0 +1,121 @@
+//! Where a run stands, and how it ended.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use super::{RunKey, RunSpec, Spend};
+
+/// `interrupted` means that pi ended first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Stopped,
+    Interrupted,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Completed,
+    Error,
+    /// The worker ended without a result.
+    Crashed,
+    CutOff,
+    BudgetExceeded,
+    Timeout,
+    Stopped,
+    Interrupted,
+}
+
+impl Reason {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Completed => Status::Done,
+            Self::Error | Self::Crashed | Self::CutOff | Self::BudgetExceeded | Self::Timeout => Status::Failed,
+            Self::Stopped => Status::Stopped,
+            Self::Interrupted => Status::Interrupted,
+        }
+    }
+}
+
+/// What is known of an attempt so far. It is journaled as the run goes, so that it outlasts `kill -9`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Standing {
+    pub session_id: Option<String>,
+    pub model: Option<String>,
+    pub spend: Spend,
+    pub turns: u32,
+    /// Without queueing and dialogs.
+    pub elapsed_ms: u64,
+    pub first_output_ms: Option<u64>,
+    pub context_tokens: Option<u64>,
+    pub context_window: Option<u64>,
+    /// The start of the answer. The transcript has all of it, from `output_line` on.
+    pub output: String,
+    pub output_is_cut: bool,
+    pub output_line: usize,
+    /// The first few of `denial_count`.
+    pub denials: Vec<String>,
+    pub denial_count: usize,
+    /// The worker does not report every denial, so an empty list proves nothing.
+    pub hides_denials: bool,
+    /// Steering messages that the worker's model never got.
+    pub undelivered: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Standing {
+    pub fn context_percent(&self) -> Option<f64> {
+        let window = self.context_window.filter(|window| *window > 0)?;
+        Some(100.0 * self.context_tokens? as f64 / window as f64)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub reason: Reason,
+    /// The cause in a sentence, for every reason but `Completed`.
+    pub cause: Option<String>,
+    pub standing: Standing,
+}
+
+impl Outcome {
+    pub fn status(&self) -> Status {
+        self.reason.status()
+    }
+
+    /// The status, qualified so that a run with denied calls never reads as plain success.
+    pub fn verdict(&self) -> String {
+        match self.standing.denial_count {
+            0 => self.status().to_string(),
+            count => format!("{}, {count} denied", self.status()),
+        }
+    }
+}
+
+/// An ended attempt, with all that a report needs.
+#[derive(Clone, Debug)]
+pub struct Finished {
+    pub key: RunKey,
+    pub spec: Arc<RunSpec>,
+    pub transcript: PathBuf,
+    /// By the run's attempts before this one.
+    pub spent_earlier: Spend,
+    pub outcome: Outcome,
+}

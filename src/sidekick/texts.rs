@@ -1,0 +1,107 @@
+//! What the parent's model reads about subagents. It pays for every word, the definitions in each request.
+
+use serde_json::json;
+
+use super::model::THINKING_LEVELS;
+use crate::engine::{Mark, Report, RunView, ToolDefinition};
+use crate::run::{Finished, RunId, RunKey, Status, text};
+
+pub const MESSAGE_TYPE: &str = "subagent-result";
+const LISTED_RUNS: usize = 50;
+const LISTED_TASK_CHARS: usize = 100;
+
+pub fn tools() -> [ToolDefinition; 4] {
+    let string = json!({"type": "string"});
+    let tool = |name, description, properties, required: &[&str]| ToolDefinition {
+        name,
+        description,
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    };
+    let thinking = json!({"type": "string", "description": THINKING_LEVELS.join("|")});
+    [
+        tool(
+            "subagent",
+            "Start a background agent that sees only the task; its result arrives later as a message, so don't poll.",
+            json!({"task": string, "model": string, "thinking": thinking}),
+            &["task"],
+        ),
+        tool(
+            "subagent_message",
+            "Steer a running agent or continue an ended one.",
+            json!({"id": string, "message": string}),
+            &["id", "message"],
+        ),
+        tool("subagent_stop", "Stop an agent.", json!({"id": string}), &["id"]),
+        tool("subagent_list", "List agents.", json!({}), &[]),
+    ]
+}
+
+pub fn started(id: RunId, model: &str, is_queued: bool, warnings: &[String]) -> String {
+    let queued = if is_queued { ", queued" } else { "" };
+    let warnings: String =
+        warnings.iter().map(|warning| format!("\nWarning: {}", text::one_line(warning, 500))).collect();
+    format!("Started {id}. Model {model}{queued}. Its result will arrive as a message; don't poll or wait.{warnings}")
+}
+
+pub fn stopped(finished: &Finished) -> String {
+    let (id, standing) = (finished.key.id, &finished.outcome.standing);
+    let lost: String =
+        standing.undelivered.iter().map(|message| format!("\nMessage not delivered: {message}")).collect();
+    match finished.outcome.status() {
+        Status::Stopped => format!("{id} stopped.{lost}"),
+        status => format!("{id} already {status}. Transcript: {}{lost}", finished.transcript.display()),
+    }
+}
+
+/// Oldest first. When there are too many, ended runs give way to live ones.
+pub fn list(runs: &[RunView]) -> String {
+    if runs.is_empty() {
+        return "No subagents.".into();
+    }
+    let mut shown: Vec<_> = runs.iter().collect();
+    shown.sort_by_key(|run| (run.status != Status::Running, run.status != Status::Queued, std::cmp::Reverse(run.id)));
+    shown.truncate(LISTED_RUNS);
+    shown.sort_by_key(|run| run.id);
+    let unlisted = runs.len() - shown.len();
+    let lines = shown.into_iter().map(|run| {
+        let RunView { id, status, label, tokens, cost, clock, activity, .. } = run;
+        let task = text::one_line(&run.task, LISTED_TASK_CHARS);
+        let rest = format!("{label} · {tokens} · {cost} · {clock} · {task}");
+        match status {
+            Status::Queued => format!("{id} queued · {rest}"),
+            Status::Running => format!("{id} running [{}] · {rest}", text::one_line(activity, LISTED_TASK_CHARS)),
+            _ => format!("{id} {activity} · {rest} · {}", run.transcript.display()),
+        }
+    });
+    lines.chain((unlisted > 0).then(|| format!("({unlisted} more are not listed)"))).collect::<Vec<_>>().join("\n")
+}
+
+pub fn report(finished: &Finished, room: usize) -> Report {
+    let (id, outcome, standing) = (finished.key.id, &finished.outcome, &finished.outcome.standing);
+    let mut spend = finished.spent_earlier;
+    spend += standing.spend;
+    let stats = format!(
+        "{} tok · {} · {}",
+        text::token_count(spend.tokens.total()),
+        spend.cost_text(),
+        text::duration(standing.elapsed_ms)
+    );
+    let can_continue =
+        (outcome.status() == Status::Interrupted).then(|| format!("To continue it, send {id} a subagent_message."));
+    let details = json!({
+        "stats": format!("{} · {stats}", finished.spec.label()),
+        "body": text::head(&standing.output, room),
+        "file": finished.transcript.to_string_lossy(),
+    });
+    let header = format!("subagent {id} {} · {stats}", outcome.status());
+    Report::of_result(finished, &header, can_continue.into_iter().collect(), room, details)
+}
+
+/// For a fork whose history says that these runs were started.
+pub fn elsewhere(keys: Vec<RunKey>) -> Report {
+    let ids = keys.iter().map(|key| key.id.to_string()).collect::<Vec<_>>().join(", ");
+    let text = format!(
+        "This session is a fork. The results of {ids} go to the session it was forked from, and will not arrive here."
+    );
+    Report::saying(text, Some(Mark::Elsewhere { keys }))
+}

@@ -1,0 +1,81 @@
+//! Where each of our files lives. `docs/storage.md` describes them.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+use crate::run::{RunSpec, WorkerKind};
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    agent_dir: PathBuf,
+}
+
+fn digest(bytes: &[u8]) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, bytes).simple().to_string()
+}
+
+fn file_safe(name: &str) -> String {
+    name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+impl Home {
+    pub fn new(agent_dir: PathBuf) -> Self {
+        Self { agent_dir }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.agent_dir.join("delegate").join(name)
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.agent_dir.join("settings.json")
+    }
+
+    /// Holds a parent session's journal and its sidekicks' sessions.
+    pub fn session(&self, id: &str, cwd: &Path) -> PathBuf {
+        // An id chosen with `--session-id` is unique only within its project.
+        let name = match Uuid::try_parse(id) {
+            Ok(uuid) => uuid.to_string(),
+            Err(_) => digest(cwd.join(id).as_os_str().as_bytes()),
+        };
+        self.path("sessions").join(name)
+    }
+
+    /// Holds a marker for each session in `cwd` that has runs but no file of its own.
+    pub fn unsaved(&self, cwd: &Path) -> PathBuf {
+        self.path("unsaved").join(digest(cwd.as_os_str().as_bytes()))
+    }
+
+    pub fn unsaved_marker(&self, id: &str, cwd: &Path) -> PathBuf {
+        self.unsaved(cwd).join(digest(id.as_bytes()))
+    }
+
+    pub fn owners(&self) -> PathBuf {
+        self.path("owners")
+    }
+
+    pub fn slots(&self) -> PathBuf {
+        self.path("slots")
+    }
+
+    pub fn resumable(&self, harness_session: &str) -> PathBuf {
+        self.path("resumable").join(format!("{}.json", file_safe(harness_session)))
+    }
+
+    /// In a folder of its own, because the worker is given the folder.
+    pub fn new_diff(&self) -> PathBuf {
+        self.path("diffs").join(Uuid::new_v4().to_string()).join("changes.diff")
+    }
+
+    pub fn new_transcript(&self, spec: &RunSpec) -> PathBuf {
+        let (folder, mode) = match &spec.worker {
+            WorkerKind::Harness { name, mode, .. } => (name.as_str(), mode.as_str()),
+            WorkerKind::Sidekick { .. } => ("subagent", "task"),
+        };
+        let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S-%3fZ");
+        let unique = Uuid::new_v4().as_fields().0;
+        self.path("outputs").join(file_safe(folder)).join(format!("{time}-{}-{unique:08x}.md", file_safe(mode)))
+    }
+}

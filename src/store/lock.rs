@@ -1,0 +1,129 @@
+//! File locks between pi processes. The kernel frees them when a process dies, so none goes stale.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use uuid::Uuid;
+
+use super::files;
+
+/// Held until dropped.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    /// `None` if someone else holds it.
+    pub fn try_exclusive(path: &Path) -> io::Result<Option<Self>> {
+        Self::try_exclusive_on(files::open_appending(path)?)
+    }
+
+    fn try_exclusive_on(file: File) -> io::Result<Option<Self>> {
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Joins those who use `file`, which may be a folder.
+    pub fn shared(file: File) -> io::Result<Self> {
+        file.lock_shared()?;
+        Ok(Self(file))
+    }
+
+    /// As [`Self::shared`], for a file that is not ours and that another program may lock for long.
+    pub fn try_shared(file: File) -> io::Result<Self> {
+        file.try_lock_shared()?;
+        Ok(Self(file))
+    }
+
+    /// For a shared lock: runs `action` if nobody else holds it, and keeps others out meanwhile.
+    pub fn if_alone<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+        let result = self.0.try_lock().is_ok().then(action);
+        // Even a failed upgrade gives up the shared lock.
+        if let Err(error) = self.0.lock_shared() {
+            tracing::warn!(%error, "lost a shared lock");
+        }
+        result
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is between fork and exec has a copy of the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+/// This process as the owner of live runs: a locked folder, which also holds the runs' scratch files.
+#[derive(Debug)]
+pub struct Owner {
+    folder: PathBuf,
+    _lock: Lock,
+}
+
+impl Owner {
+    pub fn new_name() -> String {
+        Uuid::new_v4().to_string()
+    }
+
+    /// Also removes what dead owners left, since scratch files can hold a key.
+    pub fn claim(owners: &Path, name: &str) -> io::Result<Self> {
+        // Keeps another process from sweeping our folder between its creation and its lock.
+        files::create_folder(owners)?;
+        let gate = Lock(File::open(owners)?);
+        gate.0.lock()?;
+        for abandoned in files::list(owners).iter().filter(|folder| !Self::is_held(folder)) {
+            let _ = std::fs::remove_dir_all(abandoned);
+        }
+        let folder = owners.join(name);
+        files::create_folder(&folder)?;
+        Ok(Self { _lock: Lock::shared(File::open(&folder)?)?, folder })
+    }
+
+    pub fn is_alive(owners: &Path, name: &str) -> bool {
+        Self::is_held(&owners.join(name))
+    }
+
+    fn is_held(folder: &Path) -> bool {
+        matches!(File::open(folder).and_then(Lock::try_exclusive_on), Ok(None))
+    }
+
+    pub fn scratch(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_owner_sweeps_the_dead_and_spares_the_living() {
+        let owners = tempfile::tempdir().unwrap();
+        let _living = Owner::claim(owners.path(), "living").unwrap();
+        files::write_atomically(&owners.path().join("dead/key.json"), b"secret").unwrap();
+        assert!(!Owner::is_alive(owners.path(), "dead"));
+        let _new = Owner::claim(owners.path(), "new").unwrap();
+        assert!(Owner::is_alive(owners.path(), "living"));
+        assert!(!owners.path().join("dead").exists());
+    }
+
+    #[test]
+    fn a_shared_lock_knows_when_it_is_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let join = || Lock::shared(File::open(folder.path()).unwrap()).unwrap();
+        let (first, second) = (join(), join());
+        assert_eq!(first.if_alone(|| ()), None);
+        assert_eq!(second.if_alone(|| ()), None);
+        drop(second);
+        assert_eq!(first.if_alone(|| ()), Some(()));
+    }
+}

@@ -1,0 +1,13 @@
+//! Everything that is kept on disk or read from the user's configuration.
+
+pub mod debug_log;
+pub mod files;
+pub mod front_matter;
+mod home;
+pub mod journal;
+pub mod lock;
+pub mod resumable;
+pub mod settings;
+pub mod transcript;
+
+pub use home::Home;

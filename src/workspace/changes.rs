@@ -1,0 +1,140 @@
+//! The project's changes as a patch per file, untracked files included.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::Git;
+use crate::run::limits;
+
+const PATCH_START: &str = "diff --git ";
+/// A larger untracked file is named and not shown.
+const UNTRACKED_FILE_BYTES: u64 = 4_000_000;
+
+#[derive(Debug)]
+pub struct Patch(pub String);
+
+impl Patch {
+    fn header(&self) -> &str {
+        self.0.lines().next().unwrap_or_default()
+    }
+
+    /// The file's name after the change.
+    pub fn path(&self) -> &str {
+        let names = self.header().trim_start_matches(PATCH_START).trim_end_matches('"');
+        names.rsplit_once(" b/").or_else(|| names.rsplit_once(" \"b/")).map_or(names, |(_, path)| path)
+    }
+}
+
+/// Staged, unstaged and untracked changes, also before the first commit.
+pub async fn uncommitted(git: &Git) -> Result<Vec<Patch>, String> {
+    let base = match commit(git, "HEAD").await? {
+        Some(head) => head,
+        None => git.line(&["hash-object", "-t", "tree", "/dev/null"]).await?,
+    };
+    since(git, &base).await
+}
+
+/// All that differs from the merge base with `reference`, committed or not.
+pub async fn of_branch(git: &Git, reference: &str) -> Result<Vec<Patch>, String> {
+    let other = commit(git, reference).await?.ok_or_else(|| format!("git knows no branch or commit {reference:?}"))?;
+    let base = git.lookup(&["merge-base", &other, "HEAD"]).await?;
+    since(git, &base.ok_or_else(|| format!("{reference} and HEAD share no history"))?).await
+}
+
+pub async fn default_branch(git: &Git) -> Result<Option<String>, String> {
+    let of_remote = git.lookup(&["symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"]).await?;
+    let configured = git.lookup(&["config", "init.defaultBranch"]).await?;
+    let usual = ["origin/main", "origin/master", "main", "master"].map(String::from);
+    for name in of_remote.into_iter().chain(usual).chain(configured) {
+        if commit(git, &name).await?.is_some() {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
+}
+
+async fn commit(git: &Git, name: &str) -> Result<Option<String>, String> {
+    git.lookup(&["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]).await
+}
+
+async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
+    let (mut patches, staged, untracked) = tokio::try_join!(
+        diff(git, base, &[]),
+        diff(git, base, &["--cached"]),
+        git.output(&["ls-files", "--others", "--exclude-standard", "-z"])
+    )?;
+    // A change that was staged and then undone on disk would still be committed.
+    let on_disk: HashSet<_> = patches.iter().map(|patch| patch.path().to_owned()).collect();
+    let only_staged: Vec<_> = staged.into_iter().filter(|patch| !on_disk.contains(patch.path())).collect();
+    if !only_staged.is_empty() {
+        // Against an older base, a committed change that was undone on disk looks the same, and is no change.
+        let names = git.output(&["diff", "--cached", "--name-only", "-z"]).await?;
+        let names: HashSet<_> = names.split(|byte| *byte == 0).collect();
+        patches.extend(only_staged.into_iter().filter(|patch| names.contains(patch.path().as_bytes())));
+    }
+
+    let mut size: usize = patches.iter().map(|patch| patch.0.len()).sum();
+    for name in untracked.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
+        let patch = new_file(git.root(), Path::new(OsStr::from_bytes(name)));
+        size += patch.0.len();
+        if size > limits::DIFF_BYTES {
+            let limit = limits::DIFF_BYTES / 1_000_000;
+            return Err(format!("the changes are over the limit of {limit} MB; add generated files to .gitignore"));
+        }
+        patches.push(patch);
+    }
+    Ok(patches)
+}
+
+async fn diff(git: &Git, base: &str, extra: &[&str]) -> Result<Vec<Patch>, String> {
+    let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"];
+    let submodules = ["--ignore-submodules=dirty", "--submodule=short"];
+    let output = git.output(&[&plain[..], &submodules, extra, &[base, "--"]].concat()).await?;
+    let mut patches: Vec<Patch> = Vec::new();
+    for line in String::from_utf8_lossy(&output).split_inclusive('\n') {
+        match patches.last_mut() {
+            Some(patch) if !line.starts_with(PATCH_START) => patch.0.push_str(line),
+            _ => patches.push(Patch(line.to_owned())),
+        }
+    }
+    Ok(patches)
+}
+
+/// Written here, because git shows an untracked file only once it is in an index.
+fn new_file(root: &Path, name: &Path) -> Patch {
+    let shown = name.to_string_lossy().replace('\n', "\\n");
+    let body = match content(&root.join(name)) {
+        Ok((mode, text)) => {
+            let added: String = text.lines().map(|line| format!("+{line}\n")).collect();
+            let count = text.lines().count();
+            format!("new file mode {mode}\n--- /dev/null\n+++ b/{shown}\n@@ -0,0 +1,{count} @@\n{added}")
+        }
+        Err(reason) => format!("new untracked file, not shown: {reason}\n"),
+    };
+    Patch(format!("{PATCH_START}a/{shown} b/{shown}\n{body}"))
+}
+
+/// Git's mode and the text. A link is not followed, so it cannot pull in a file from elsewhere.
+fn content(path: &Path) -> Result<(&'static str, String), Box<dyn std::error::Error>> {
+    let metadata = path.symlink_metadata()?;
+    if metadata.is_symlink() {
+        return Ok(("120000", path.read_link()?.to_string_lossy().into_owned()));
+    }
+    if !metadata.is_file() {
+        return Err("a nested repository".into());
+    }
+    if metadata.len() > UNTRACKED_FILE_BYTES {
+        return Err(format!("{} bytes", metadata.len()).into());
+    }
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(UNTRACKED_FILE_BYTES).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) {
+        return Err("binary".into());
+    }
+    let mode = if metadata.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
+    Ok((mode, String::from_utf8_lossy(&bytes).into_owned()))
+}

@@ -1,0 +1,110 @@
+//! Git calls that write nothing and run nothing that a repository supplies.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use crate::run::{Env, limits, text};
+use crate::supervisor::{self, Captured, Command};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+const INERT_CONFIG: [(&str, &str); 6] = [
+    ("safe.bareRepository", "explicit"),
+    ("core.fsmonitor", "false"),
+    ("core.hooksPath", "/dev/null"),
+    ("diff.autoRefreshIndex", "false"),
+    ("diff.ignoreSubmodules", "dirty"),
+    ("log.showSignature", "false"),
+];
+
+/// For a key of the repository's own configuration that names a command: a value that runs none of it.
+fn inert_value(key: &str) -> Option<&'static str> {
+    match (key.split('.').next()?, key.rsplit('.').next()?) {
+        ("filter", "clean" | "smudge" | "process") => Some(""),
+        ("filter", "required") | ("gpg", "program") => Some("false"),
+        ("diff", "textconv") => Some("cat"),
+        ("diff", "command" | "external") => Some("diff -u \"$2\" \"$5\" || : "),
+        ("submodule", "ignore") => Some("dirty"),
+        _ => None,
+    }
+}
+
+fn add_config<'a>(env: &mut Env, settings: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+    let parameters = env.entry("GIT_CONFIG_PARAMETERS".into()).or_default();
+    for (key, value) in settings {
+        let separator = if parameters.is_empty() { "" } else { " " };
+        parameters.push_str(&format!("{separator}{}={}", quoted(key), quoted(value)));
+    }
+}
+
+/// `env`, changed so that any git started with it in `cwd` is inert. The user's own global configuration still applies.
+pub async fn inert_git_env(cwd: &Path, mut env: Env) -> Result<Env, String> {
+    env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
+    add_config(&mut env, INERT_CONFIG);
+    let Some(program) = supervisor::find_program("git", &env) else { return Ok(env) };
+    let git = Git(Command::new(program, cwd, env));
+    let listing = git.run(&["config", "--list", "--show-scope", "--name-only", "-z"]).await?.stdout;
+    let listing = String::from_utf8_lossy(&listing);
+    let words: Vec<_> = listing.split('\0').collect();
+    let own = words.as_chunks().0.iter().filter(|[scope, _]| matches!(*scope, "local" | "worktree"));
+    let mut env = git.0.env;
+    add_config(&mut env, own.filter_map(|[_, key]| Some((*key, inert_value(key)?))));
+    Ok(env)
+}
+
+pub struct Git(Command);
+
+impl Git {
+    /// For the repository that holds `cwd`; calls run at its root.
+    pub async fn open(cwd: &Path, env: &Env) -> Result<Self, String> {
+        let program = supervisor::find_program("git", env).ok_or("git is not on PATH")?;
+        let mut git = Self(Command::new(program, cwd, inert_git_env(cwd, env.clone()).await?));
+        git.0.cwd = git.line(&["rev-parse", "--show-toplevel"]).await?.into();
+        Ok(git)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0.cwd
+    }
+
+    /// The output of a call that must succeed.
+    pub async fn output(&self, args: &[&str]) -> Result<Vec<u8>, String> {
+        let captured = self.run(args).await?;
+        if captured.code == Some(0) { Ok(captured.stdout) } else { Err(failure(args, &captured)) }
+    }
+
+    pub async fn line(&self, args: &[&str]) -> Result<String, String> {
+        Ok(first_line(&self.output(args).await?))
+    }
+
+    /// For a question that git answers with exit code 1 when there is no such thing.
+    pub async fn lookup(&self, args: &[&str]) -> Result<Option<String>, String> {
+        let captured = self.run(args).await?;
+        match captured.code {
+            Some(0) => Ok(Some(first_line(&captured.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(failure(args, &captured)),
+        }
+    }
+
+    async fn run(&self, args: &[&str]) -> Result<Captured, String> {
+        let mut command = self.0.clone();
+        command.args(["-c", "core.quotePath=false"]).args(args);
+        supervisor::capture(&command, limits::DIFF_BYTES, TIMEOUT).await.map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => {
+                format!("git {} gave more than the limit of {} MB", args[0], limits::DIFF_BYTES / 1_000_000)
+            }
+            _ => format!("git {} failed: {error}", args[0]),
+        })
+    }
+}
+
+fn first_line(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).lines().next().unwrap_or_default().to_owned()
+}
+
+fn failure(args: &[&str], captured: &Captured) -> String {
+    format!("git {} failed: {}", args[0], text::one_line(&captured.stderr, 500))
+}
