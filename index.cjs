@@ -7,7 +7,9 @@ const addon = join(__dirname, "npm", platform, "pi-deputy.node");
 
 if (process.platform !== "linux") throw new Error(`pi-deputy runs only on Linux, not on ${process.platform}.`);
 if (!existsSync(addon)) {
-  throw new Error(`pi-deputy's addon is not built. Run \`npm run build\` in ${__dirname} (it needs Rust), then restart pi.`);
+  throw new Error(
+    `pi-deputy's addon is not built. Run \`npm run build\` in ${__dirname} (it needs Rust), then restart pi.`,
+  );
 }
 try {
   const { Engine, catalog, cleanText } = require(addon);

@@ -9,11 +9,13 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Caller, RunView, Signal, TrustFacts } from "../index.js";
-import { type Deputy, guarded } from "./deputy.ts";
+import { type Deputy, guarded, lazy } from "./deputy.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { Widget } from "./ui/widget.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
+const widgetModule = lazy(() => import("./ui/widget.ts"));
+const browserModule = lazy(() => import("./ui/browser.ts"));
 
 export class Attachment {
   readonly pi: ExtensionAPI;
@@ -71,6 +73,10 @@ export class Attachment {
     }
   }
 
+  async browse(): Promise<void> {
+    await (await browserModule()).browse(this);
+  }
+
   caller(): Caller {
     return {
       id: crypto.randomUUID(),
@@ -112,7 +118,7 @@ export class Attachment {
 
   private async showRuns(): Promise<void> {
     if (!this.ctx.hasUI) return;
-    this.widget ??= import("./ui/widget.ts").then(({ Widget }) => new Widget(this));
+    this.widget ??= widgetModule().then(({ Widget }) => new Widget(this));
     (await this.widget).refresh();
   }
 

@@ -41,7 +41,10 @@ function route(deputy: Deputy, signal: Addon.Signal): unknown {
   switch (signal.type) {
     case "price": {
       const listed = deputy.models?.getAll().filter((model) => model.id === signal.model) ?? [];
-      return deputy.engine.reply(signal.id, listed.map(({ provider, cost }) => ({ provider, price: cost })));
+      return deputy.engine.reply(
+        signal.id,
+        listed.map(({ provider, cost }) => ({ provider, price: cost })),
+      );
     }
     case "startSidekick":
     case "steerSidekick":
@@ -68,6 +71,17 @@ export function guarded(deputy: Deputy, action: () => unknown): void {
   } catch (error) {
     report(error);
   }
+}
+
+let lastLoad: Promise<unknown> = Promise.resolve();
+
+/** Loads a module on first use. One at a time, because pi's loader gives a second importer a half-evaluated module. */
+export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+  let module: Promise<T> | undefined;
+  return () => {
+    if (!module) lastLoad = module = lastLoad.then(load, load);
+    return module;
+  };
 }
 
 export function tellUser(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error"): void {

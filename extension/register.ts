@@ -8,15 +8,20 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { DelegateRequest, Report, RunView, ToolDefinition } from "../index.js";
 import { type Attachment, DANGER_FLAG } from "./attachment.ts";
-import { type Deputy, guarded, tellUser } from "./deputy.ts";
+import { type Deputy, guarded, lazy, tellUser } from "./deputy.ts";
 import { STRAY_TYPE } from "./mailbox.ts";
 import { renderReport, toolRenderers } from "./ui/results.ts";
 
 const FLAG_OWNER: unique symbol = Symbol.for("pi-deputy flag owner");
 const LIST_COMMAND = "subagents";
 const CLOCK_MS = 1000;
+const subagentModule = lazy(() => import("./sidekick/tools.ts"));
 
-type Execute = (params: never, signal?: AbortSignal, update?: (partial: AgentToolResult<unknown>) => void) => Promise<Report>;
+type Execute = (
+  params: never,
+  signal?: AbortSignal,
+  update?: (partial: AgentToolResult<unknown>) => void,
+) => Promise<Report>;
 
 /** A flag can be registered only in the factory, and two of one name stop pi. So it is, only when needed and only once. */
 export function registerDangerFlag(pi: ExtensionAPI): void {
@@ -24,7 +29,10 @@ export function registerDangerFlag(pi: ExtensionAPI): void {
   holder[FLAG_OWNER] ??= import.meta.url;
   const isNeeded = process.argv.some((arg) => [`--${DANGER_FLAG}`, "--help", "-h"].includes(arg));
   if (isNeeded && holder[FLAG_OWNER] === import.meta.url) {
-    pi.registerFlag(DANGER_FLAG, { type: "boolean", description: "Without a UI, consent to unrestricted delegated runs" });
+    pi.registerFlag(DANGER_FLAG, {
+      type: "boolean",
+      description: "Without a UI, consent to unrestricted delegated runs",
+    });
   }
 }
 
@@ -52,7 +60,8 @@ export function registerDoors(at: Attachment): boolean {
   const clashes = new Map<string, string[]>();
   const isFree = (taken: { name: string; sourceInfo: SourceInfo }[], prefix: string, names: string[]): boolean => {
     const rival = taken.find(({ name }) => names.includes(name))?.sourceInfo;
-    if (rival) clashes.set(nameOf(rival), [...(clashes.get(nameOf(rival)) ?? []), ...names.map((name) => prefix + name)]);
+    if (rival)
+      clashes.set(nameOf(rival), [...(clashes.get(nameOf(rival)) ?? []), ...names.map((name) => prefix + name)]);
     return !rival;
   };
   const ours: ToolDefinition[] = [];
@@ -63,9 +72,15 @@ export function registerDoors(at: Attachment): boolean {
 
   if (isFree(tools, "", [delegateTool.name])) register(delegateTool, (...args) => delegate(at, ...args));
   // Half a family would pair our ids with another extension's agents.
-  if (isFree(tools, "", subagentTools.map((tool) => tool.name))) {
+  if (
+    isFree(
+      tools,
+      "",
+      subagentTools.map((tool) => tool.name),
+    )
+  ) {
     for (const tool of subagentTools) {
-      register(tool, async (params) => (await import("./sidekick/tools.ts")).callSubagentTool(at, tool.name, params));
+      register(tool, async (params) => (await subagentModule()).callSubagentTool(at, tool.name, params));
     }
   }
   const typed = delegateCommands.filter(({ name }) => isFree(commands, "/", [name]));
@@ -75,14 +90,18 @@ export function registerDoors(at: Attachment): boolean {
   if (isFree(commands, "/", [LIST_COMMAND])) {
     pi.registerCommand(LIST_COMMAND, {
       description: "List this session's runs; watch, message or stop one",
-      handler: async () => (await import("./ui/browser.ts")).browse(at),
+      handler: () => at.browse(),
     });
   }
 
   const warn = (): void => {
     for (const [rival, names] of clashes) {
       const remedy = "To use pi-deputy's, remove that extension with `pi remove` or switch it off with `pi config`.";
-      tellUser(at.ctx, `pi-deputy left out ${names.join(", ")}, because ${rival} has the same name. ${remedy}`, "warning");
+      tellUser(
+        at.ctx,
+        `pi-deputy left out ${names.join(", ")}, because ${rival} has the same name. ${remedy}`,
+        "warning",
+      );
     }
     clashes.clear();
   };

@@ -17,7 +17,8 @@ function offline(...nodeArgs) {
   const leave = isRoot ? [] : ["unshare", `--map-user=${process.getuid()}`, `--map-group=${process.getgid()}`];
   const isolate = [...enter, "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh", ...leave];
   const env = withPinnedNode();
-  if (spawnSync("unshare", [...isolate, "true"]).status === 0) return run("unshare", [...isolate, NODE, ...nodeArgs], { env });
+  if (spawnSync("unshare", [...isolate, "true"]).status === 0)
+    return run("unshare", [...isolate, NODE, ...nodeArgs], { env });
   console.error("This machine allows no private network, so only the configuration keeps programs on loopback.");
   return run(NODE, nodeArgs, { env });
 }

@@ -33,7 +33,9 @@ export function install(...names) {
   for (const name of names) {
     const folder = dirname(pinned(name));
     const stamp = pinned(name, ".installed");
-    const wanted = createHash("sha256").update(readFileSync(join(folder, "package-lock.json"))).digest("hex");
+    const wanted = createHash("sha256")
+      .update(readFileSync(join(folder, "package-lock.json")))
+      .digest("hex");
     if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) continue;
     console.error(`Installing the pinned ${name} packages…`);
     const flags = ["--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund", "--loglevel=error"];
@@ -51,7 +53,10 @@ export function build(profile = "release") {
   }
   const args = ["build", "--locked", "--profile", profile, "--message-format=json-render-diagnostics"];
   const messages = run("cargo", args, { stdio: ["ignore", "pipe", "inherit"], maxBuffer: Infinity });
-  const artifacts = messages.trim().split("\n").map((line) => JSON.parse(line));
+  const artifacts = messages
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
   const library = artifacts.findLast((artifact) => artifact.target?.kind.includes("cdylib")).filenames[0];
   const addon = join(ROOT, "npm", PLATFORM, "pi-deputy.node");
   mkdirSync(dirname(addon), { recursive: true });

@@ -21,6 +21,7 @@ export const AS_ROOT = { IS_SANDBOX: "1" };
 /** Lines for a fake `claude` to print. */
 export const claudeSays = {
   init: '{"type":"system","subtype":"init","session_id":"11111111-1111-4111-8111-111111111111","model":"m"}',
-  text: (text) => `{"type":"stream_event","event":{"type":"content_block_delta","delta":{"type":"text_delta","text":"${text}"}}}`,
+  text: (text) =>
+    `{"type":"stream_event","event":{"type":"content_block_delta","delta":{"type":"text_delta","text":"${text}"}}}`,
   result: '{"type":"result","is_error":false,"modelUsage":{"m":{"inputTokens":5,"outputTokens":2,"costUSD":0.25}}}',
 };

@@ -47,7 +47,11 @@ export class Pi {
     if (event.type !== "extension_ui_request" || !["select", "confirm"].includes(event.method)) return;
     this.dialogs.push(event);
     const value = await this.answer(event);
-    this.#write({ type: "extension_ui_response", id: event.id, ...(event.method === "select" ? { value } : { confirmed: value }) });
+    this.#write({
+      type: "extension_ui_response",
+      id: event.id,
+      ...(event.method === "select" ? { value } : { confirmed: value }),
+    });
   }
 
   #write(message) {
@@ -125,7 +129,9 @@ export class Pi {
   /** The custom messages in the session, which is what results are. */
   async messages() {
     const { entries } = await this.send("get_entries");
-    return entries.filter(({ type }) => type === "custom_message").map((entry) => ({ ...entry, text: textOf(entry.content) }));
+    return entries
+      .filter(({ type }) => type === "custom_message")
+      .map((entry) => ({ ...entry, text: textOf(entry.content) }));
   }
 
   async quit() {

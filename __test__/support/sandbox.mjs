@@ -11,20 +11,23 @@ if (process.execPath !== fs.realpathSync(NODE)) throw new Error("Use `npm test`,
 /** Not /tmp: Codex's sandbox may write there, so nothing in it is outside the workspace. */
 const BASE = "/var/tmp";
 /** PATH holds only these and the pinned programs, so that no agent installed on the machine is ever found. */
-const SYSTEM_TOOLS = "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep tail touch tr uname yes";
+const SYSTEM_TOOLS =
+  "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep tail touch tr uname yes";
 const SANDBOX_TOOLS = ["bwrap", "socat"];
 
 /** Dollars per million tokens of pi's scripted models. */
 export const PRICE = { input: 10, output: 100, cacheRead: 1, cacheWrite: 0 };
 
 export function systemTool(name) {
-  const found = process.env.PATH.split(":").map((folder) => join(folder, name)).find(fs.existsSync);
+  const found = process.env.PATH.split(":")
+    .map((folder) => join(folder, name))
+    .find(fs.existsSync);
   if (!found) throw new Error(`The tests need ${name}. On Debian or Ubuntu, .ci/run installs what they need.`);
   return found;
 }
 
 /** Resolves to the first truthy value of `probe`. */
-export async function until(what, probe, ms = 60_000) {
+export async function until(what, probe, ms = 30_000) {
   for (const end = Date.now() + ms; Date.now() < end; await sleep(20)) {
     const value = await probe();
     if (value) return value;
@@ -54,7 +57,8 @@ export class Sandbox {
     for (const folder of [box.cwd, box.bin, join(box.dir, "tmp")]) fs.mkdirSync(folder);
 
     const link = (name, target) => fs.symlinkSync(target, join(box.bin, name));
-    for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])]) link(name, systemTool(name));
+    for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])])
+      link(name, systemTool(name));
     for (const name of harnesses) link(name, pinned("harnesses", ".bin", name));
     link("node", NODE);
     link("pi", PI);
@@ -81,9 +85,16 @@ export class Sandbox {
       SCRIPTED_KEY: "made-up",
       ...env,
     };
-    const models = ["parent", "small", "small-fast"].map((id) => ({ id, reasoning: true, contextWindow: 1_000_000, cost: PRICE }));
+    const models = ["parent", "small", "small-fast"].map((id) => ({
+      id,
+      reasoning: true,
+      contextWindow: 1_000_000,
+      cost: PRICE,
+    }));
     const scripted = { baseUrl: `${box.model.url}/v1`, api: "openai-completions", apiKey: "made-up" };
-    box.write("~/.pi/agent/models.json", { providers: { scripted: { ...scripted, models: [...models, { id: "unpriced" }] } } });
+    box.write("~/.pi/agent/models.json", {
+      providers: { scripted: { ...scripted, models: [...models, { id: "unpriced" }] } },
+    });
     box.write("~/.pi/agent/settings.json", {
       defaultProvider: "scripted",
       defaultModel: "parent",
@@ -100,7 +111,10 @@ export class Sandbox {
   configureCodex(top = "", tables = "") {
     const provider = `name = "scripted"\nbase_url = "${this.model.url}/v1"\nenv_key = "SCRIPTED_KEY"\nwire_api = "responses"`;
     const retries = "request_max_retries = 0\nstream_max_retries = 1";
-    this.write("~/.codex/config.toml", `${top}\nmodel_provider = "scripted"\n[model_providers.scripted]\n${provider}\n${retries}\n${tables}`);
+    this.write(
+      "~/.codex/config.toml",
+      `${top}\nmodel_provider = "scripted"\n[model_providers.scripted]\n${provider}\n${retries}\n${tables}`,
+    );
   }
 
   /** `~/` is the sandbox's HOME, and a relative path is in its project. */
@@ -138,7 +152,9 @@ export class Sandbox {
     return fs.readdirSync("/proc").flatMap((pid) => {
       try {
         if (!/^\d+$/.test(pid) || !fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(`${this.dir}/`)) return [];
-        return [{ pid: Number(pid), command: fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim() }];
+        return [
+          { pid: Number(pid), command: fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim() },
+        ];
       } catch {
         return []; // It has exited, or is not ours.
       }

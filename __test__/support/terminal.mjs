@@ -7,23 +7,30 @@ export class Terminal {
   static async start(box, { args = [], columns = 100, rows = 36 } = {}) {
     const terminal = new Terminal();
     terminal.box = box;
-    const config = box.write("~/.tmux.conf", "set -s escape-time 0\nset -s extended-keys on\nset -g status off\nset -g remain-on-exit on\n");
+    const config = box.write(
+      "~/.tmux.conf",
+      "set -s escape-time 0\nset -s extended-keys on\nset -g status off\nset -g remain-on-exit on\n",
+    );
     terminal.#tmux("-f", config, "new-session", "-d", "-x", columns, "-y", rows, "env", "pi", ...args);
     await terminal.sees("parent");
     // The footer is drawn before the editor takes input.
     await until("the editor", async () => {
       terminal.press("C-u");
-      terminal.write("/subag");
-      return terminal.sees("List this session", 1000).catch(() => false);
+      terminal.write("/hotk");
+      return terminal.sees("keyboard shortcuts", 1000).catch(() => false);
     });
     terminal.press("C-u");
-    await terminal.loses("List this session");
+    await terminal.loses("keyboard shortcuts");
     return terminal;
   }
 
   #tmux(...args) {
     const { dir, cwd, env } = this.box;
-    return execFileSync(systemTool("tmux"), ["-u", "-S", join(dir, "tmux"), ...args.map(String)], { cwd, env, encoding: "utf8" });
+    return execFileSync(systemTool("tmux"), ["-u", "-S", join(dir, "tmux"), ...args.map(String)], {
+      cwd,
+      env,
+      encoding: "utf8",
+    });
   }
 
   get screen() {
@@ -34,20 +41,24 @@ export class Terminal {
     return this.#tmux("display-message", "-p", "#{pane_dead}").trim() === "0";
   }
 
-  get title() {
-    return this.#tmux("display-message", "-p", "#{pane_title}");
-  }
-
   #shows(wanted) {
     return typeof wanted === "string" ? this.screen.includes(wanted) : wanted.test(this.screen);
   }
 
   sees(wanted, ms) {
-    return until(() => `${wanted} on this screen:\n${this.screen}`, () => this.#shows(wanted), ms ?? 30_000);
+    return until(
+      () => `${wanted} on this screen:\n${this.screen}`,
+      () => this.#shows(wanted),
+      ms ?? 30_000,
+    );
   }
 
   loses(unwanted) {
-    return until(() => `${unwanted} to leave this screen:\n${this.screen}`, () => !this.#shows(unwanted), 30_000);
+    return until(
+      () => `${unwanted} to leave this screen:\n${this.screen}`,
+      () => !this.#shows(unwanted),
+      30_000,
+    );
   }
 
   press(...keys) {

@@ -24,7 +24,11 @@ import type { Sidekick } from "./sidekicks.ts";
 
 const OUR_ENTRY = fileURLToPath(new URL("../index.ts", import.meta.url));
 const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];
-const BUILT_INS = { codemode: createCodemodeExtension, "tool-search": createToolSearchExtension, mcp: createMcpExtension };
+const BUILT_INS = {
+  codemode: createCodemodeExtension,
+  "tool-search": createToolSearchExtension,
+  mcp: createMcpExtension,
+};
 
 export interface Parent {
   models: ModelRegistry;
@@ -35,7 +39,10 @@ export interface Parent {
 export function readParent({ pi, ctx, deputy }: Attachment): Parent {
   const active = pi.getActiveTools();
   const ours = [deputy.catalog.delegateTool, ...deputy.catalog.subagentTools].map((tool) => tool.name);
-  return { models: ctx.modelRegistry, withheldTools: [...ours, ...CORE_TOOLS.filter((name) => !active.includes(name))] };
+  return {
+    models: ctx.modelRegistry,
+    withheldTools: [...ours, ...CORE_TOOLS.filter((name) => !active.includes(name))],
+  };
 }
 
 export async function createSession(sidekick: Sidekick, start: SidekickStart, parent: Parent): Promise<AgentSession> {
@@ -61,8 +68,10 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   });
   // Not `setSteeringMode`, which writes the user's settings.
   session.agent.steeringMode = "all";
-  const note = (path: string, error: string): void => sidekick.report({ type: "note", text: `The extension ${path} failed: ${error}` });
-  for (const { path, error } of resourceLoader.getExtensions().errors) if (!path.startsWith("builtin:")) note(path, error);
+  const note = (path: string, error: string): void =>
+    sidekick.report({ type: "note", text: `The extension ${path} failed: ${error}` });
+  for (const { path, error } of resourceLoader.getExtensions().errors)
+    if (!path.startsWith("builtin:")) note(path, error);
   await session.bindExtensions({ onError: ({ extensionPath, error }) => note(extensionPath, error) });
   return session;
 }
@@ -86,10 +95,17 @@ async function loadResources(
     const packages = new DefaultPackageManager({ ...shared, builtinExtensions: Object.keys(BUILT_INS) });
     const given = await packages.resolveExtensionSources(flags.extensions ?? [], { temporary: true });
     const found = [...given.extensions, ...(flags.noExtensions ? [] : (await packages.resolve()).extensions)];
-    const kept = found.filter(({ enabled, path }) => enabled && !excludedExtensions.some((name) => isNamed(path, name)));
+    const kept = found.filter(
+      ({ enabled, path }) => enabled && !excludedExtensions.some((name) => isNamed(path, name)),
+    );
     extensions = { additionalExtensionPaths: kept.map(({ path }) => path), noExtensions: true };
   }
-  const builtIns = Object.entries(BUILT_INS).map(([name, create]) => ({ name, factory: create(), builtin: true, replaceable: true }));
+  const builtIns = Object.entries(BUILT_INS).map(([name, create]) => ({
+    name,
+    factory: create(),
+    builtin: true,
+    replaceable: true,
+  }));
   const ours: InlineExtension = (pi) => {
     pi.on("cache_warming_decision", () => (sidekick.key ? undefined : { action: "stop" }));
     supervisedShell(pi, sidekick, settingsManager);
@@ -98,7 +114,10 @@ async function loadResources(
     ...shared,
     ...extensions,
     extensionFactories: [...builtIns, ours],
-    extensionsOverride: (all) => ({ ...all, extensions: all.extensions.filter((one) => one.resolvedPath !== OUR_ENTRY) }),
+    extensionsOverride: (all) => ({
+      ...all,
+      extensions: all.extensions.filter((one) => one.resolvedPath !== OUR_ENTRY),
+    }),
     disabledBuiltinExtensions: flags.noMcp ? ["mcp"] : undefined,
     additionalSkillPaths: flags.skills,
     noSkills: flags.noSkills,
@@ -108,13 +127,15 @@ async function loadResources(
   });
   await loader.reload();
   const { flagValues } = loader.getExtensions().runtime;
-  for (const [name, value] of flags.unknownFlags) flagValues.set(name, typeof flagValues.get(name) === "boolean" || value);
+  for (const [name, value] of flags.unknownFlags)
+    flagValues.set(name, typeof flagValues.get(name) === "boolean" || value);
   return loader;
 }
 
 /** By package name, folder name, file name with or without its ending, or whole path. */
 function isNamed(path: string, name: string): boolean {
-  const segments = (text: string): string => `/${text.replace(/^(npm|git|builtin):|\.[cm]?[jt]s$/g, "")}/`.replaceAll("//", "/");
+  const segments = (text: string): string =>
+    `/${text.replace(/^(npm|git|builtin):|\.[cm]?[jt]s$/g, "")}/`.replaceAll("//", "/");
   return segments(path).includes(segments(name));
 }
 

@@ -42,6 +42,8 @@ function execFor(sidekick: Sidekick, settings: SettingsManager): BashOperations[
     const exit = await deputy.engine.shell(sidekick.key, request, (output) => guarded(deputy, () => onData(output)));
     signal?.removeEventListener("abort", cancel);
     if (exit.type === "exited") return { exitCode: exit.code };
-    throw new Error(exit.type === "failed" ? exit.message : exit.type === "timedOut" ? `timeout:${timeout}` : "aborted");
+    throw new Error(
+      exit.type === "failed" ? exit.message : exit.type === "timedOut" ? `timeout:${timeout}` : "aborted",
+    );
   };
 }

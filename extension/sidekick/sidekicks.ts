@@ -52,6 +52,8 @@ export class Sidekick {
   private earlySteers: string[] = [];
   private isAborted = false;
   private isReleased = false;
+  /** An extension can take for ever to start, and a stop must not wait for it. */
+  private readonly aborted = Promise.withResolvers<undefined>();
 
   constructor(deputy: Deputy) {
     this.deputy = deputy;
@@ -62,9 +64,8 @@ export class Sidekick {
     this.isAborted = false;
     let error: string | null = null;
     try {
-      const session = this.session ?? (await this.open(start, parent));
-      if (this.isReleased) await this.release();
-      if (this.isAborted) return;
+      const session = this.session ?? (await Promise.race([this.open(start, parent), this.aborted.promise]));
+      if (!session || this.isAborted) return;
       this.report({ type: "opened", file: session.sessionFile ?? null });
       for (const message of this.earlySteers) this.steer(message);
       await session.prompt(start.prompt, { expandPromptTemplates: false, source: "extension" });
@@ -83,12 +84,14 @@ export class Sidekick {
   /** Straight to the agent: the session's own `steer` would expand templates, and the text must come back unchanged. */
   steer(text: string): void {
     if (!this.key) return;
-    if (this.session) this.session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
+    if (this.session)
+      this.session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
     else this.earlySteers.push(text);
   }
 
   async abort(): Promise<void> {
     this.isAborted = true;
+    this.aborted.resolve(undefined);
     await this.session?.abort();
   }
 
@@ -115,6 +118,7 @@ export class Sidekick {
     const session = await createSession(this, start, parent);
     session.subscribe((event) => this.relay(session, event));
     this.session = session;
+    if (this.isReleased) await this.release();
     return session;
   }
 

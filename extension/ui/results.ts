@@ -39,10 +39,16 @@ function drawn(draw: (width: number) => readonly string[], pad = 0): Component {
   };
 }
 
-export function renderReport(deputy: Deputy, { text, details, notice }: Shown, options: Options, theme: Theme): Component {
+export function renderReport(
+  deputy: Deputy,
+  { text, details, notice }: Shown,
+  options: Options,
+  theme: Theme,
+): Component {
   const clean = deputy.cleanText(text).replaceAll("\t", "    ");
   const look = details?.status && LOOKS[details.status];
-  const [, header, facts = "", body = "", foot = ""] = clean.match(/^\[(.*)\]((?:\n.+)*)\n\n([\s\S]*)\n\n([\s\S]*)$/) ?? [];
+  const [, header, facts = "", body = "", foot = ""] =
+    clean.match(/^\[(.*)\]((?:\n.+)*)\n\n([\s\S]*)\n\n([\s\S]*)$/) ?? [];
   const isOpen = options.expanded || options.isWhole;
   return drawn((width) => {
     const wrapped = (line: string): string[] => wrapTextWithAnsi(line, width);
@@ -52,11 +58,14 @@ export function renderReport(deputy: Deputy, { text, details, notice }: Shown, o
       const rest = `… ${filled.length - COLLAPSED_LINES} more lines (${options.keyText("app.tools.expand")} to expand)`;
       return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
     };
-    if (!look || !header) return collapsed(wrapped(clean).map((line) => theme.fg(details?.refused ? "error" : "muted", line)));
+    if (!look || !header)
+      return collapsed(wrapped(clean).map((line) => theme.fg(details?.refused ? "error" : "muted", line)));
 
-    const { icon, color } = details?.caution && details.status === "done" ? { icon: "⚠", color: "warning" as const } : look;
+    const { icon, color } =
+      details?.caution && details.status === "done" ? { icon: "⚠", color: "warning" as const } : look;
     const [title = "", ...figures] = header.split(" · ");
-    const factColor = (fact: string) => (FINE_PRINT.test(fact) ? "dim" : fact.startsWith("Error: ") ? "error" : "warning");
+    const factColor = (fact: string) =>
+      FINE_PRINT.test(fact) ? "dim" : fact.startsWith("Error: ") ? "error" : "warning";
     return [
       ...(notice ? wrapped(theme.fg("muted", notice)) : []),
       ...wrapped(`${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`),
@@ -75,16 +84,29 @@ export function toolRenderers(deputy: Deputy, name: string): Pick<ToolDefinition
   return {
     renderCall(args, theme, { expanded }) {
       const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
-      const words = (...parts: unknown[]): string => deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
-      const title = [theme.fg("toolTitle", theme.bold(name)), theme.fg("accent", words(harness, mode, scope, model, id))];
+      const words = (...parts: unknown[]): string =>
+        deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
+      const title = [
+        theme.fg("toolTitle", theme.bold(name)),
+        theme.fg("accent", words(harness, mode, scope, model, id)),
+      ];
       const line = [...title, theme.fg("muted", words(task, message))].join(" ");
       return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
     },
     renderResult({ content, details }, { expanded }, theme, context) {
       const { run } = (details ?? {}) as { run?: RunView };
-      if (run) return drawn((width) => [...runRows([{ ...run, task: run.label, label: "" }], width, theme), ...feedRows(run, FEED_LINES, width, theme)]);
+      if (run)
+        return drawn((width) => [
+          ...runRows([{ ...run, task: run.label, label: "" }], width, theme),
+          ...feedRows(run, FEED_LINES, width, theme),
+        ]);
       const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
-      return renderReport(deputy, { text, details: details as Report["details"] }, { expanded, keyText: context.keyText }, theme);
+      return renderReport(
+        deputy,
+        { text, details: details as Report["details"] },
+        { expanded, keyText: context.keyText },
+        theme,
+      );
     },
   };
 }

@@ -41,28 +41,46 @@ export function runRows(runs: RunView[], width: number, theme: Theme): string[] 
   const widest = (cell: (run: RunView) => string): number => Math.max(0, ...runs.map((run) => visibleWidth(cell(run))));
   const figures = FIGURES.filter(([, from]) => width >= from).map(([name]) => ({
     name,
-    size: Math.min(LABEL_WIDTH, widest((run) => run[name])),
+    size: Math.min(
+      LABEL_WIDTH,
+      widest((run) => run[name]),
+    ),
   }));
   const idWidth = widest((run) => run.id);
   const free = width - (idWidth + 3) - figures.reduce((sum, { size }) => sum + size + 2, 0);
   const taskShare = Math.max(Math.floor(free / 2), free - 2 - widest((run) => run.activity));
-  const taskWidth = free < NARROWEST_SPLIT ? 0 : Math.min(widest((run) => run.task), taskShare);
+  const taskWidth =
+    free < NARROWEST_SPLIT
+      ? 0
+      : Math.min(
+          widest((run) => run.task),
+          taskShare,
+        );
   return runs.map((run) => {
     const { icon, color } = LOOKS[run.status];
     const task = taskWidth ? `${fill(run.task, taskWidth)}  ` : "";
-    const activity = theme.fg(run.status === "running" ? "muted" : color, fill(run.activity, free - visibleWidth(task)));
+    const activity = theme.fg(
+      run.status === "running" ? "muted" : color,
+      fill(run.activity, free - visibleWidth(task)),
+    );
     const cells = figures.map(({ name, size }) => {
       const cell = fit(run[name], size);
       return " ".repeat(2 + size - visibleWidth(cell)) + cell;
     });
-    return fit(`${theme.fg(color, icon)} ${theme.bold(run.id.padEnd(idWidth))} ${task}${activity}${theme.fg("dim", cells.join(""))}`, width);
+    return fit(
+      `${theme.fg(color, icon)} ${theme.bold(run.id.padEnd(idWidth))} ${task}${activity}${theme.fg("dim", cells.join(""))}`,
+      width,
+    );
   });
 }
 
 export function feedRows({ feed }: RunView, count: number, width: number, theme: Theme): string[] {
   return feed.slice(-count).map(({ kind, mark, text }) => {
     const shown = kind === "text" || kind === "thinking" ? tailThatFits(text, width - 4) : text;
-    return fit(`  ${theme.fg(FEED_COLORS[kind], mark)} ${theme.fg(kind === "thinking" ? "thinkingText" : "muted", shown)}`, width);
+    return fit(
+      `  ${theme.fg(FEED_COLORS[kind], mark)} ${theme.fg(kind === "thinking" ? "thinkingText" : "muted", shown)}`,
+      width,
+    );
   });
 }
 

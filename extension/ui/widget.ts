@@ -27,7 +27,9 @@ export class Widget {
       this.tui = tui;
       return { render: (width) => this.render(width, theme), invalidate: () => this.forget() };
     });
-    attachment.ctx.ui.onTerminalInput((data) => (attachment.isOpen && this.takeKey(data) ? { consume: true } : undefined));
+    attachment.ctx.ui.onTerminalInput((data) =>
+      attachment.isOpen && this.takeKey(data) ? { consume: true } : undefined,
+    );
   }
 
   refresh(): void {
@@ -43,7 +45,9 @@ export class Widget {
     this.forget();
     if (this.tui) return this.tui.requestRender();
     // An RPC client draws for itself, and gets plain lines.
-    const lines = rows.map((run) => [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.task].join(" · "));
+    const lines = rows.map((run) =>
+      [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.task].join(" · "),
+    );
     ctx.ui.setWidget(WIDGET_KEY, rows.length ? [...lines, ...(more ? [more] : [])] : undefined);
   }
 
@@ -60,7 +64,8 @@ export class Widget {
   }
 
   private render(width: number, theme: Theme): string[] {
-    if (this.cache?.width !== width) this.cache = { width, lines: this.draw(width - 2, theme).map((line) => fit(` ${line}`, width)) };
+    if (this.cache?.width !== width)
+      this.cache = { width, lines: this.draw(width - 2, theme).map((line) => fit(` ${line}`, width)) };
     return this.cache.lines;
   }
 
@@ -72,7 +77,8 @@ export class Widget {
     const lines = runRows(rows, width, theme).flatMap((line, index) =>
       typed && typed === rows[index] ? [line, ...feedRows(typed, FEED_LINES, width, theme)] : [line],
     );
-    const stop = typed && (this.isArmed ? theme.fg("warning", `esc again to stop ${typed.id}`) : `esc esc stop ${typed.id}`);
+    const stop =
+      typed && (this.isArmed ? theme.fg("warning", `esc again to stop ${typed.id}`) : `esc esc stop ${typed.id}`);
     return [...lines, theme.fg("dim", `  ${[more, "↓ all runs", stop].filter(Boolean).join(" · ")}`)];
   }
 
@@ -81,7 +87,7 @@ export class Widget {
     const [isDown, isEscape] = [matchesKey(data, "down"), matchesKey(data, "escape")];
     if (!(isDown || isEscape) || isKeyRelease(data) || !this.isOnEmptyPrompt()) return false;
     if (isDown) {
-      guarded(deputy, async () => (await import("./browser.ts")).browse(this.at));
+      guarded(deputy, () => this.at.browse());
       return true;
     }
     const typed = this.typedRuns.at(-1);

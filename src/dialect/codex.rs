@@ -17,6 +17,7 @@ pub struct CodexExec {
     resume: Option<String>,
     open_items: HashSet<String>,
     model: Option<String>,
+    is_wrong_session: bool,
     log_gave_usage: bool,
     turn_total: Option<Tokens>,
 }
@@ -98,9 +99,10 @@ impl CodexExec {
         Self { resume, ..Self::default() }
     }
 
-    fn thread_started(&self, id: String, out: &mut Effects) {
+    fn thread_started(&mut self, id: String, out: &mut Effects) {
         match &self.resume {
             Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => {
+                self.is_wrong_session = true;
                 out.events.push(Event::Ended(Ending::error(format!("Codex did not resume {wanted} but began {id}."))));
             }
             _ => out.events.push(Event::SessionStarted { id, model: None }),
@@ -110,7 +112,7 @@ impl CodexExec {
     fn item(&mut self, item: Item, completed: bool, out: &mut Effects) {
         let (name, target) = match &*item.r#type {
             "agent_message" if completed => return out.events.extend([Event::Text(item.text), Event::TextEnded]),
-            "reasoning" if completed => return out.events.push(Event::Thinking(item.text + "\n")),
+            "reasoning" if completed => return out.events.extend([Event::Thinking(item.text), Event::TextEnded]),
             "error" if completed => return out.events.push(Event::Note(format!("Codex warned: {}", item.text))),
             "command_execution" => ("Shell", typed_command(&item.command).to_owned()),
             "file_change" => {
@@ -145,6 +147,7 @@ impl Dialect for CodexExec {
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
+            _ if self.is_wrong_session => {}
             "thread.started" => self.thread_started(parsed()?.thread_id, out),
             "item.started" => self.item(parsed()?.item, false, out),
             "item.completed" => self.item(parsed()?.item, true, out),

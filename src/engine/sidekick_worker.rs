@@ -123,7 +123,8 @@ impl Engine {
                 match report {
                     SidekickReport::Opened { file } => {
                         has_opened = true;
-                        events.extend(file.map(|id| Event::SessionStarted { id, model: submission.spec.model.clone() }));
+                        events
+                            .extend(file.map(|id| Event::SessionStarted { id, model: submission.spec.model.clone() }));
                     }
                     SidekickReport::Event { json } => {
                         if let Err(error) = dialect.line(&json::repaired(json.as_bytes()), &mut events) {

@@ -89,7 +89,8 @@ impl Harness {
         let (program, cwd) = (self.program(setup.env)?, &setup.spec.cwd);
         let env = match setup.permission {
             Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
-            Permission::Edit | Permission::Danger => setup.env.clone(),
+            _ if setup.loads_project_config => setup.env.clone(),
+            _ => workspace::wary_git_env(setup.env.clone()),
         };
         (self.plan)(setup, Command::new(program, cwd, env)).await
     }

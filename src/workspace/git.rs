@@ -9,9 +9,10 @@ use crate::supervisor::{self, Captured, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-const INERT_CONFIG: [(&str, &str); 6] = [
-    ("safe.bareRepository", "explicit"),
-    ("core.fsmonitor", "false"),
+/// A clone can track a folder that is laid out as a git directory, and a plain `git status` runs its monitor.
+const WARY_CONFIG: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
+
+const INERT_CONFIG: [(&str, &str); 4] = [
     ("core.hooksPath", "/dev/null"),
     ("diff.autoRefreshIndex", "false"),
     ("diff.ignoreSubmodules", "dirty"),
@@ -39,8 +40,15 @@ fn add_config<'a>(env: &mut Env, settings: impl IntoIterator<Item = (&'a str, &'
     }
 }
 
+/// For a run that may commit, and so needs its hooks and filters: without those, git-crypt would store plain text.
+pub fn wary_git_env(mut env: Env) -> Env {
+    add_config(&mut env, WARY_CONFIG);
+    env
+}
+
 /// `env`, changed so that any git started with it in `cwd` is inert. The user's own global configuration still applies.
-pub async fn inert_git_env(cwd: &Path, mut env: Env) -> Result<Env, String> {
+pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
+    let mut env = wary_git_env(env);
     env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
     add_config(&mut env, INERT_CONFIG);
     let Some(program) = supervisor::find_program("git", &env) else { return Ok(env) };

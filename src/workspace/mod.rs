@@ -9,7 +9,7 @@ mod tests;
 
 use std::path::Path;
 
-pub use git::{Git, inert_git_env};
+pub use git::{Git, inert_git_env, wary_git_env};
 pub use litter::Litter;
 
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.
