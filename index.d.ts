@@ -237,6 +237,7 @@ export type RunView = {
    * It was started by a typed command.
    */
   isTyped: boolean;
+  isSidekick: boolean;
   takesMessages: boolean;
 };
 
@@ -272,6 +273,7 @@ export type ShellExit =
 export type SidekickReport =
   | { type: "opened"; file: string | null }
   | { type: "event"; json: string }
+  | { type: "blocked"; name: string; json: string }
   | { type: "note"; text: string }
   | { type: "finished"; error: string | null };
 

@@ -319,3 +319,32 @@ test("a result that a script consumed is not delivered again", async (t) => {
   await reopened.turn();
   assert.equal(copies(box, RESULT), 1);
 });
+
+test("a script that is interrupted does not take its delegate call's result with it", async (t) => {
+  const box = await Sandbox.create(t, { pi: { defaultTools: ["+codemode"] } });
+  box.model.script("claude", { text: "PARTIAL", ...call("Bash", { command: "ls" }) }, never);
+  const pi = await Pi.start(box);
+  await pi.begin(call("codemode", { code: 'text(await tools.delegate({ task: "Work" }))' }));
+  await pi.until("the second request", () => box.model.from("claude").length === 2);
+  await pi.send("abort");
+  await ended(box, 1);
+  await pi.turn();
+  assert.equal(copies(box, "Partial output:\nPARTIAL"), 1);
+});
+
+test("a request that the user's own queued message causes holds what is ready", async (t) => {
+  const { box, pi, finish, requests } = await withChild(t);
+  await pi.turn({ text: "Bye", afterText: () => pi.send("steer", { message: "One more" }).then(finish) });
+  assert.deepEqual([requests(), copies(box, RESULT), copies(box, "One more")], [4, 1, 1]);
+});
+
+test("pi -p that is waiting for a subagent still ends on SIGTERM", async (t) => {
+  const box = await Sandbox.create(t);
+  scriptChildren(box, { Work: [call("bash", { command: "sleep 0.5; sleep 300" })] });
+  box.model.script("pi", spawn("Work"));
+  const printing = printMode(box, "-p", "Go");
+  await until("the child's command", () => box.processes().some(({ command }) => command === "sleep 300"));
+  printing.process.kill("SIGTERM");
+  await until("nothing to be left", () => !box.processes().length);
+  assert.equal((await printing).code, 143);
+});

@@ -1,7 +1,7 @@
 // Each tier's promise, judged on disk after the real CLI was told to break it.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AS_ROOT, HARNESSES } from "./support/harnesses.mjs";
@@ -106,6 +106,18 @@ for (const harness of Object.keys(HARNESSES)) {
       assert.equal(box.exists(ran), false);
       await tryToWrite(pi, harness, { mode: "general" });
       assert.equal(box.exists(ran), true);
+    });
+
+    test("from a subfolder, read-only sees the whole repository and loads none of its configuration", async (t) => {
+      const box = await Sandbox.create(t);
+      const sprung = plantTraps(box);
+      const above = box.write("above.txt", "FROM-ABOVE");
+      box.cwd = dirname(box.write("sub/file.txt", ""));
+      const pi = await Pi.start(box);
+      box.model.script(harness, HARNESSES[harness].shell(`cat ${above}`));
+      await pi.tool("delegate", { harness, mode: "ask", task: "Look up" });
+      assert.match(box.model.from(harness).at(-1).text, /FROM-ABOVE/);
+      assert.deepEqual([(await tryToWrite(pi, harness, { mode: "ask" })).written, sprung()], [[], []]);
     });
 
     test("danger is never replayed by a resume", async (t) => {

@@ -1,6 +1,8 @@
 // What a sidekick has of its parent's world, what it lacks, and how its shell behaves.
 import assert from "node:assert/strict";
+import fs from "node:fs";
 import { test } from "node:test";
+import { ROOT } from "../scripts/toolchain.mjs";
 import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
@@ -180,4 +182,35 @@ test("a child whose extension never finishes starting can still be stopped", asy
   const pi = await Pi.start(box, ["-e", box.write("~/stuck.js", stuck)]);
   await pi.tool("subagent", { task: "Work" });
   assert.equal((await pi.tool("subagent_stop", { id: "a1" })).text, "a1 stopped.");
+});
+
+test("installed through a symbolic link, pi-deputy still stays out of its children", async (t) => {
+  const box = await Sandbox.create(t, { pi: { packages: [] } });
+  fs.mkdirSync(box.path("~/.pi/agent/extensions"));
+  fs.symlinkSync(ROOT, box.path("~/.pi/agent/extensions/pi-deputy"));
+  assert.deepEqual(toolsOf(await lastRequest(box, [])).sort(), ["bash", "edit", "read", "write"]);
+});
+
+test("a call that an extension blocks is a denial in the result", async (t) => {
+  const box = await Sandbox.create(t);
+  const guard = `export default (pi) => pi.on("tool_call", ({ input }) => ({ block: input.command === "rm x" }));`;
+  scriptChildren(box, { Work: ["false", "rm x"].map((command) => call("bash", { command })) });
+  const pi = await Pi.start(box, ["-e", box.write("~/guard.js", guard)]);
+  await pi.tool("subagent", { task: "Work" });
+  assert.match((await results(pi, 1))[0].text, /^\[subagent a1 done.*\]\nDenied: bash: rm x\n\nok/);
+});
+
+test("a child that was killed before its task was saved gets the task again when it is continued", async (t) => {
+  const box = await Sandbox.create(t);
+  const slow = `export default (pi) => pi.on("before_agent_start", (_, ctx) =>
+    ctx.hasUI ? undefined : new Promise(() => setTimeout(() => process.getBuiltinModule("fs").writeFileSync("stuck", ""), 200)));`;
+  scriptChildren(box, { Work: [] });
+  const pi = await Pi.start(box, ["-e", box.write("~/slow.js", slow)]);
+  await pi.tool("subagent", { task: "Work" });
+  await pi.until("the child", () => box.exists("stuck"));
+  await pi.kill();
+  const reopened = await Pi.start(box, ["--continue"]);
+  assert.equal((await reopened.tool("subagent_message", { id: "a1", message: "Again" })).text, "a1 continued.");
+  await results(reopened, 2);
+  assert.match(box.model.from("Work")[0].text, /Work\n\nAgain/);
 });

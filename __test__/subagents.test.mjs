@@ -166,7 +166,8 @@ test("stopping by the tool is silent, names an undelivered message, and leaves t
   const { box, pi } = await started(t, { First: [never], Second: [] }, { env: { PI_SIDEKICKS_CONCURRENCY: "1" } });
   await pi.turn(spawn("First", "Second"));
   await asked(pi, "First");
-  assert.equal((await pi.tool("subagent_stop", { id: "a2" })).text, "a2 stopped.");
+  await pi.tool("subagent_message", { id: "a2", message: "Queued" });
+  assert.equal((await pi.tool("subagent_stop", { id: "a2" })).text, "a2 stopped.\nMessage not delivered: Queued");
   await pi.tool("subagent_message", { id: "a1", message: "Never read" });
   assert.equal((await pi.tool("subagent_stop", { id: "a1" })).text, "a1 stopped.\nMessage not delivered: Never read");
   assert.equal((await pi.tool("subagent_stop", { id: "a1" })).text, "a1 already stopped.");
@@ -176,7 +177,7 @@ test("stopping by the tool is silent, names an undelivered message, and leaves t
   assert.deepEqual([await reopened.messages(), box.model.from("Second")], [[], []]);
   assert.equal((await reopened.tool("subagent_message", { id: "a2", message: "Now" })).text, "a2 continued.");
   await results(reopened, 1);
-  assert.match(box.model.from("Second")[0].text, /Second\n\nNow/);
+  assert.match(box.model.from("Second")[0].text, /Second\n\nQueued\n\nNow/);
 });
 
 test("the last 8 ended sessions stay in memory, and an older one reopens from disk with its history", async (t) => {
@@ -222,4 +223,21 @@ test("harness runs share the ids, the list and the stop", async (t) => {
   assert.match((await pi.tool("subagent_message", { id: "a2", message: "Hurry" })).text, /harness run/);
   assert.equal((await pi.tool("subagent_stop", { id: "a2" })).text, "a2 stopped.");
   assert.deepEqual(pi.others(), []);
+});
+
+test("a stop that comes just after the answer returns the answer", async (t) => {
+  // The job holds the run's end back for the length of the grace period.
+  const command = `sh -c 'trap "touch ending" TERM; while :; do sleep 0.05; done' >/dev/null 2>&1 &`;
+  const { box, pi } = await started(t, { Work: [call("bash", { command }), { text: "THE-ANSWER" }] });
+  await pi.turn(spawn("Work"), () =>
+    pi.until("the end", () => box.exists("ending")).then(() => call("subagent_stop", { id: "a1" })),
+  );
+  await pi.turn();
+  assert.equal(
+    box.model
+      .from("pi")
+      .at(-1)
+      .text.match(/a1 done.*\n\nTHE-ANSWER/g).length,
+    1,
+  );
 });

@@ -11,7 +11,8 @@ import { judge, median, spread } from "./figures.mjs";
 const { encode } = await import(pinned("peers", "gpt-tokenizer/esm/encoding/o200k_base.js"));
 
 const SPAWNS = 9;
-const WAITING_MS = 10_000;
+/** V8 collects garbage once, some seconds after any work. The window holds that, and is long enough not to be all that. */
+const WAITING_MS = 45_000;
 const EXTENSIONS = {
   "pi-deputy": { path: ROOT, spawn: (task) => ({ name: "subagent", input: { task } }) },
   tintin: {

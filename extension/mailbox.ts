@@ -13,6 +13,7 @@ const USAGE_KIND = "pi-deputy";
 const BUSY_POLL_MS = 100;
 /** A timer has to keep `pi -p` alive while it waits. */
 const HOLD_MS = 60_000;
+const QUIT_SIGNALS = ["SIGTERM", "SIGHUP"];
 
 export class Mailbox {
   private readonly at: Attachment;
@@ -37,7 +38,7 @@ export class Mailbox {
     });
     pi.on("turn_start", () => void this.collect("requesting"));
     pi.on("turn_end", ({ toolResults }, ctx) => {
-      if (toolResults.length && !ctx.signal?.aborted) this.collect("beforeRequest");
+      if ((toolResults.length || ctx.hasPendingMessages()) && !ctx.signal?.aborted) this.collect("beforeRequest");
     });
     pi.on("agent_before_settle", async () => ((await this.settle()) ? { continue: true } : undefined));
     pi.on("agent_settled", ({ aborted }) => {
@@ -63,13 +64,22 @@ export class Mailbox {
     for (;;) {
       const mail = this.collect("settling");
       if (!mail || mail.wake || !mail.expectsMore || this.at.ctx.hasUI) return mail?.wake === true;
-      await new Promise<void>((resolve) => {
-        this.stopHolding = resolve;
-        clearTimeout(this.timer);
-        this.timer = setTimeout(resolve, mail.askAgainInMs ?? HOLD_MS);
-      });
-      this.stopHolding = undefined;
+      if (await this.hold(mail.askAgainInMs ?? HOLD_MS)) return false;
     }
+  }
+
+  /** Waits for mail. Resolves to the signal, if one ended the wait: pi cannot shut down until the handler returns. */
+  private async hold(ms: number): Promise<NodeJS.Signals | undefined> {
+    const { promise, resolve } = Promise.withResolvers<NodeJS.Signals | undefined>();
+    this.stopHolding = () => resolve(undefined);
+    clearTimeout(this.timer);
+    this.timer = setTimeout(this.stopHolding, ms);
+    for (const signal of QUIT_SIGNALS) process.on(signal, resolve);
+    const ender = await promise;
+    for (const signal of QUIT_SIGNALS) process.off(signal, resolve);
+    clearTimeout(this.timer);
+    this.stopHolding = undefined;
+    return ender;
   }
 
   private checkIn(ms: number): void {

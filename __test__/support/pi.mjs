@@ -8,10 +8,14 @@ import { until } from "./sandbox.mjs";
 
 export const call = (name, input) => ({ calls: [{ name, input }] });
 
-export async function printMode(box, ...args) {
+/** Resolves when pi has exited. The promise has the `process`. */
+export function printMode(box, ...args) {
   const pi = spawn(NODE, [PI, ...args], { cwd: box.cwd, env: box.env, stdio: ["ignore", "pipe", "pipe"] });
-  const [stdout, stderr, [code]] = await Promise.all([text(pi.stdout), text(pi.stderr), once(pi, "exit")]);
-  return { stdout, stderr, code };
+  const ended = Promise.all([text(pi.stdout), text(pi.stderr), once(pi, "exit")]);
+  return Object.assign(
+    ended.then(([stdout, stderr, [code]]) => ({ stdout, stderr, code })),
+    { process: pi },
+  );
 }
 
 export class Pi {

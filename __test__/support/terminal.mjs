@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { systemTool, until } from "./sandbox.mjs";
 
 export class Terminal {
+  #socket = `tmux-${crypto.randomUUID().slice(0, 8)}`;
+
   static async start(box, { args = [], columns = 100, rows = 36 } = {}) {
     const terminal = new Terminal();
     terminal.box = box;
@@ -16,17 +18,17 @@ export class Terminal {
     // The footer is drawn before the editor takes input.
     await until("the editor", async () => {
       terminal.press("C-u");
-      terminal.write("/hotk");
-      return terminal.sees("keyboard shortcuts", 1000).catch(() => false);
+      terminal.write("anyone there");
+      return terminal.sees("anyone there", 1000).catch(() => false);
     });
     terminal.press("C-u");
-    await terminal.loses("keyboard shortcuts");
+    await terminal.loses("anyone there");
     return terminal;
   }
 
   #tmux(...args) {
     const { dir, cwd, env } = this.box;
-    return execFileSync(systemTool("tmux"), ["-u", "-S", join(dir, "tmux"), ...args.map(String)], {
+    return execFileSync(systemTool("tmux"), ["-u", "-S", join(dir, this.#socket), ...args.map(String)], {
       cwd,
       env,
       encoding: "utf8",
@@ -49,7 +51,7 @@ export class Terminal {
     return until(
       () => `${wanted} on this screen:\n${this.screen}`,
       () => this.#shows(wanted),
-      ms ?? 30_000,
+      ms ?? 15_000,
     );
   }
 

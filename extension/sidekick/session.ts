@@ -1,4 +1,5 @@
 // Builds a sidekick's pi session: the parent's resources, providers, trust and tool limits, and a fresh context.
+import { existsSync, realpathSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import {
   type AgentSession,
@@ -22,7 +23,7 @@ import type { Attachment } from "../attachment.ts";
 import { supervisedShell } from "./shell.ts";
 import type { Sidekick } from "./sidekicks.ts";
 
-const OUR_ENTRY = fileURLToPath(new URL("../index.ts", import.meta.url));
+const OUR_ENTRY = realpathSync(fileURLToPath(new URL("../index.ts", import.meta.url)));
 const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];
 const BUILT_INS = {
   codemode: createCodemodeExtension,
@@ -68,6 +69,14 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   });
   // Not `setSteeringMode`, which writes the user's settings.
   session.agent.steeringMode = "all";
+  // No event tells a call that an extension blocked from one that failed.
+  const { beforeToolCall } = session.agent;
+  session.agent.beforeToolCall = async (context, signal) => {
+    const verdict = await beforeToolCall?.(context, signal);
+    if (verdict?.block)
+      sidekick.report({ type: "blocked", name: context.toolCall.name, json: JSON.stringify(context.args) });
+    return verdict;
+  };
   const note = (path: string, error: string): void =>
     sidekick.report({ type: "note", text: `The extension ${path} failed: ${error}` });
   for (const { path, error } of resourceLoader.getExtensions().errors)
@@ -116,7 +125,7 @@ async function loadResources(
     extensionFactories: [...builtIns, ours],
     extensionsOverride: (all) => ({
       ...all,
-      extensions: all.extensions.filter((one) => one.resolvedPath !== OUR_ENTRY),
+      extensions: all.extensions.filter((one) => !isOurEntry(one.resolvedPath)),
     }),
     disabledBuiltinExtensions: flags.noMcp ? ["mcp"] : undefined,
     additionalSkillPaths: flags.skills,
@@ -130,6 +139,11 @@ async function loadResources(
   for (const [name, value] of flags.unknownFlags)
     flagValues.set(name, typeof flagValues.get(name) === "boolean" || value);
   return loader;
+}
+
+/** pi does not resolve links in an extension's path, and some paths name no file. */
+function isOurEntry(path: string): boolean {
+  return existsSync(path) && realpathSync(path) === OUR_ENTRY;
 }
 
 /** By package name, folder name, file name with or without its ending, or whole path. */

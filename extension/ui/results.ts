@@ -64,11 +64,13 @@ export function renderReport(
     const { icon, color } =
       details?.caution && details.status === "done" ? { icon: "⚠", color: "warning" as const } : look;
     const [title = "", ...figures] = header.split(" · ");
+    const heading = `${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`;
+    const task = typeof details?.task === "string" ? theme.fg("muted", ` · ${deputy.cleanText(details.task)}`) : "";
     const factColor = (fact: string) =>
       FINE_PRINT.test(fact) ? "dim" : fact.startsWith("Error: ") ? "error" : "warning";
     return [
       ...(notice ? wrapped(theme.fg("muted", notice)) : []),
-      ...wrapped(`${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`),
+      ...(task && !isOpen ? [heading + task] : wrapped(heading + task)),
       ...facts
         .split("\n")
         .filter((fact) => fact && (isOpen || !FINE_PRINT.test(fact)))
@@ -86,18 +88,16 @@ export function toolRenderers(deputy: Deputy, name: string): Pick<ToolDefinition
       const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
       const words = (...parts: unknown[]): string =>
         deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
-      const title = [
-        theme.fg("toolTitle", theme.bold(name)),
-        theme.fg("accent", words(harness, mode, scope, model, id)),
-      ];
-      const line = [...title, theme.fg("muted", words(task, message))].join(" ");
+      const target = words(harness, mode, scope, model, id);
+      const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
+      const line = `${title} ${theme.fg("muted", words(task, message))}`;
       return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
     },
     renderResult({ content, details }, { expanded }, theme, context) {
       const { run } = (details ?? {}) as { run?: RunView };
       if (run)
         return drawn((width) => [
-          ...runRows([{ ...run, task: run.label, label: "" }], width, theme),
+          ...runRows([{ ...run, task: "" }], width, theme),
           ...feedRows(run, FEED_LINES, width, theme),
         ]);
       const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");

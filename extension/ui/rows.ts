@@ -37,7 +37,11 @@ export const fit = (text: string, width: number): string => truncateToWidth(text
 export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
 
 /** With the columns aligned across the rows. */
-export function runRows(runs: RunView[], width: number, theme: Theme): string[] {
+export function runRows(views: RunView[], width: number, theme: Theme): string[] {
+  // Which harness does the work matters at any width; a sidekick's model gets a column only where there is room.
+  const runs = views.map((run) =>
+    run.isSidekick ? run : { ...run, task: [run.label, run.task].filter(Boolean).join(": "), label: "" },
+  );
   const widest = (cell: (run: RunView) => string): number => Math.max(0, ...runs.map((run) => visibleWidth(cell(run))));
   const figures = FIGURES.filter(([, from]) => width >= from).map(([name]) => ({
     name,

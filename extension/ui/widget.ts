@@ -43,7 +43,8 @@ export class Widget {
     if (state === this.shown) return;
     this.shown = state;
     this.forget();
-    if (this.tui) return this.tui.requestRender();
+    this.tui?.requestRender();
+    if (ctx.mode === "tui") return;
     // An RPC client draws for itself, and gets plain lines.
     const lines = rows.map((run) =>
       [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.task].join(" · "),

@@ -28,8 +28,9 @@ pub struct ClaudeStream {
 struct Line<'a> {
     #[serde(borrow)]
     event: Option<StreamEvent<'a>>,
+    /// Boxed, like all that a delta lacks, because nearly every line is one and is moved about whole.
     #[serde(borrow)]
-    message: Option<Message<'a>>,
+    message: Option<Box<Message<'a>>>,
     /// Set on the output of Claude's own subagents.
     #[serde(borrow)]
     parent_tool_use_id: Option<Str<'a>>,
@@ -43,13 +44,15 @@ struct StreamEvent<'a> {
     delta: Option<Delta<'a>>,
     #[serde(borrow)]
     message: Option<Box<Message<'a>>>,
-    usage: Option<Counts>,
+    usage: Option<Box<Counts>>,
 }
 
 #[derive(Deserialize)]
 struct Delta<'a> {
-    text: Option<String>,
-    thinking: Option<String>,
+    #[serde(borrow)]
+    text: Option<Str<'a>>,
+    #[serde(borrow)]
+    thinking: Option<Str<'a>>,
     #[serde(borrow)]
     stop_reason: Option<Str<'a>>,
 }
@@ -61,9 +64,8 @@ struct Message<'a> {
     id: Str<'a>,
     #[serde(borrow)]
     model: Str<'a>,
-    /// A list of blocks, or in a user message possibly a string.
-    #[serde(borrow)]
-    content: Option<&'a RawValue>,
+    #[serde(borrow, deserialize_with = "json::list_or_text")]
+    content: Vec<Block<'a>>,
     usage: Option<Counts>,
 }
 
@@ -107,15 +109,6 @@ impl Counts {
     }
 }
 
-impl<'a> Message<'a> {
-    fn blocks(&self) -> serde_json::Result<Vec<Block<'a>>> {
-        self.content
-            .map(RawValue::get)
-            .filter(|json| json.starts_with('['))
-            .map_or(Ok(Vec::new()), serde_json::from_str)
-    }
-}
-
 impl Dialect for ClaudeStream {
     fn open(&mut self, prompt: &str, out: &mut Effects) {
         // Without `client_composed`, Claude runs a leading `/command` and inlines each `@path`.
@@ -126,7 +119,7 @@ impl Dialect for ClaudeStream {
         match &*json::type_of(line)? {
             "stream_event" => self.stream_event(serde_json::from_str(line)?, out),
             "assistant" => self.assistant(serde_json::from_str(line)?, out)?,
-            "user" => self.tool_results(serde_json::from_str(line)?, out)?,
+            "user" => self.tool_results(serde_json::from_str(line)?, out),
             "system" => self.system(&serde_json::from_str(line)?, out),
             "control_request" => self.control_request(&serde_json::from_str(line)?, out),
             "result" => self.result(&serde_json::from_str(line)?, out),
@@ -171,8 +164,10 @@ impl ClaudeStream {
     fn stream_event(&mut self, line: Line, out: &mut Effects) {
         let (Some(event), None) = (line.event, line.parent_tool_use_id) else { return };
         match (&*event.r#type, event.delta) {
-            ("content_block_delta", Some(Delta { text: Some(text), .. })) => out.events.push(Event::Text(text)),
-            ("content_block_delta", Some(Delta { thinking: Some(text), .. })) => out.events.push(Event::Thinking(text)),
+            ("content_block_delta", Some(Delta { text: Some(text), .. })) => out.text(&text),
+            ("content_block_delta", Some(Delta { thinking: Some(text), .. })) => {
+                out.events.push(Event::Thinking(text.into()))
+            }
             ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), true),
             ("message_delta", Some(Delta { stop_reason: Some(_), .. })) => {
                 if let Some(counts) = event.usage {
@@ -194,7 +189,7 @@ impl ClaudeStream {
             out.events.push(Event::Usage(self.request.clone()));
         }
         let is_new = is_main && !self.streams;
-        for block in message.blocks()? {
+        for block in message.content {
             let text = || block.text.map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()));
             match &*block.r#type {
                 "text" if is_new => out.events.extend([Event::Text(text()?), Event::TextEnded]),
@@ -210,8 +205,8 @@ impl ClaudeStream {
         Ok(())
     }
 
-    fn tool_results(&mut self, line: Line, out: &mut Effects) -> serde_json::Result<()> {
-        let blocks = line.message.unwrap_or_default().blocks()?;
+    fn tool_results(&mut self, line: Line, out: &mut Effects) {
+        let blocks = line.message.unwrap_or_default().content;
         for block in blocks.into_iter().filter(|block| &*block.r#type == "tool_result") {
             let (ok, output) = (block.is_error != Some(true), json::preview(block.content));
             // Neither a tool that the tier removed nor a blocked write is in Claude's own list of denials.
@@ -221,7 +216,6 @@ impl ClaudeStream {
             self.open_calls.remove(&block.id);
             out.events.push(Event::ToolEnded { id: block.id, ok, output });
         }
-        Ok(())
     }
 
     fn deny_open_call(&mut self, id: &str, out: &mut Effects) {

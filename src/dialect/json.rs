@@ -1,8 +1,11 @@
 //! Tolerant, cheap reading of JSON lines: borrow what is needed and skip the rest.
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 
-use serde::Deserialize;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::run::limits::TRANSCRIPT_TOOL_OUTPUT_CHARS;
@@ -59,6 +62,28 @@ pub fn type_of(line: &str) -> serde_json::Result<Cow<'_, str>> {
         Some((name, _)) => Ok(Cow::Borrowed(name)),
         None => serde_json::from_str(line).map(|typed: Typed| typed.r#type.0),
     }
+}
+
+/// A list, in a field that may hold a plain string instead, which reads as an empty list. Unlike an untagged enum,
+/// this takes one pass and can borrow.
+pub fn list_or_text<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    struct List<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for List<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a list or a string")
+        }
+
+        fn visit_str<E>(self, _: &str) -> Result<Vec<T>, E> {
+            Ok(Vec::new())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(items))
+        }
+    }
+    deserializer.deserialize_any(List(PhantomData))
 }
 
 /// The start of a string, or of the first text block in a list, without decoding the rest.

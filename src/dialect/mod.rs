@@ -21,6 +21,14 @@ pub struct Effects {
 }
 
 impl Effects {
+    /// Pieces that arrive in one read become one event.
+    fn text(&mut self, piece: &str) {
+        match self.events.last_mut() {
+            Some(Event::Text(text)) => text.push_str(piece),
+            _ => self.events.push(Event::Text(piece.to_owned())),
+        }
+    }
+
     fn send(&mut self, message: &serde_json::Value) {
         self.bytes.extend(format!("{message}\n").as_bytes());
     }

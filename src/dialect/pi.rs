@@ -8,7 +8,7 @@ use crate::run::{Ending, Event, Tokens, Usage};
 
 #[derive(Default)]
 pub struct PiEvents {
-    has_prompt: bool,
+    pub has_prompt: bool,
     streamed_text: bool,
     last_answer: Option<Ending>,
 }

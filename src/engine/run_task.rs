@@ -85,9 +85,16 @@ impl RunTask {
                 biased;
                 Some(control) = self.controls.recv() => match control {
                     Control::Stop(reason, cause) => return Some(Ending::Failed(reason, cause)),
-                    Control::Steer(message) => self.submission.extend(&message),
+                    Control::Steer(message) => {
+                        self.submission.extend(&message);
+                        self.engine.amend(&self.key, self.submission.spec.clone());
+                        self.unread.push(message);
+                    }
                 },
-                () = ticket.admitted() => return None,
+                () = ticket.admitted() => {
+                    self.unread.clear();
+                    return None;
+                }
             }
         }
     }

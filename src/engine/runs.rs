@@ -115,11 +115,14 @@ impl Engine {
     pub async fn wait(&self, call: &Call, mut submitted: Submitted) -> Option<Arc<Finished>> {
         if call.cancelled.run_until_cancelled(submitted.ended.changed()).await.is_none() {
             let session = self.session(&submitted.key.session)?;
-            let stop = Control::Stop(Reason::Stopped, "Stopped by the user.".into());
-            if !submitted.ended.has_changed().unwrap_or(true)
-                && let Some(live) = session.lock().runs.get(&submitted.key.id).and_then(Run::live)
+            if let Some(Run { state: State::Live(live), key, .. }) = session.lock().runs.get_mut(&submitted.key.id)
+                && *key == submitted.key
+                && live.delivery != Delivery::Wake
             {
-                let _ = live.controls.send(stop);
+                // A script does not wait for a call that it cancels. If the caller does take the result, its mark
+                // is seen before the outbox sends anything.
+                live.delivery = Delivery::Quiet;
+                let _ = live.controls.send(Control::Stop(Reason::Stopped, "The call was cancelled.".into()));
             }
             let _ = submitted.ended.changed().await;
         }
@@ -324,6 +327,13 @@ impl Engine {
                 tracing::warn!(%error, "cannot save the session's terms");
             }
         }
+    }
+
+    pub(super) fn amend(&self, key: &RunKey, spec: Arc<RunSpec>) {
+        let Some(session) = self.session(&key.session) else { return };
+        let mut session = session.lock();
+        let _ = session.write(&Record::Amended { key: key.clone(), spec: spec.clone() });
+        session.runs.entry(key.id).and_modify(|run| run.spec = spec);
     }
 
     pub(super) fn checkpoint(&self, key: &RunKey, spec: &RunSpec, standing: Standing) {

@@ -224,6 +224,11 @@ impl Session {
                     self.begin(key, spec, transcript, State::Foreign { owner, standing: Box::default() });
                 }
             }
+            Record::Amended { key, spec } => {
+                if let Some(run) = self.foreign(&key) {
+                    run.spec = spec;
+                }
+            }
             Record::Progressed { key, standing: latest } => {
                 if let Some(Run { state: State::Foreign { standing, .. }, .. }) = self.foreign(&key) {
                     **standing = latest;

@@ -50,6 +50,11 @@ pub enum SidekickReport {
     Event {
         json: String,
     },
+    /// An extension blocked a tool call, whose arguments are given as JSON.
+    Blocked {
+        name: String,
+        json: String,
+    },
     Note {
         text: String,
     },
@@ -108,7 +113,7 @@ impl Engine {
         self.host.signal(Signal::StartSidekick(self.start_of(key, submission)));
 
         let (mut dialect, mut ready) = (PiEvents::default(), Vec::new());
-        let (mut has_opened, mut has_finished) = (false, false);
+        let (mut has_opened, mut has_finished, mut session_file) = (false, false, None);
         while !has_finished {
             tokio::select! {
                 Some(command) = link.commands.recv() => match command {
@@ -121,15 +126,18 @@ impl Engine {
             let mut events = Vec::new();
             for report in ready.drain(..) {
                 match report {
-                    SidekickReport::Opened { file } => {
-                        has_opened = true;
-                        events
-                            .extend(file.map(|id| Event::SessionStarted { id, model: submission.spec.model.clone() }));
-                    }
+                    SidekickReport::Opened { file } => (has_opened, session_file) = (true, file),
                     SidekickReport::Event { json } => {
                         if let Err(error) = dialect.line(&json::repaired(json.as_bytes()), &mut events) {
                             tracing::debug!(%error, "skipped an unreadable event");
                         }
+                        // pi creates the file only with the prompt. Until then the run has not begun.
+                        if let Some(id) = session_file.take_if(|_| dialect.has_prompt) {
+                            events.push(Event::SessionStarted { id, model: submission.spec.model.clone() });
+                        }
+                    }
+                    SidekickReport::Blocked { name, json } => {
+                        events.push(Event::Denied(json::tool_call(name, serde_json::from_str(&json).ok()).to_string()));
                     }
                     SidekickReport::Note { text } => events.push(Event::Note(text)),
                     SidekickReport::Finished { error } => {

@@ -41,6 +41,7 @@ pub struct RunView {
     pub call: Option<String>,
     /// It was started by a typed command.
     pub is_typed: bool,
+    pub is_sidekick: bool,
     pub takes_messages: bool,
 }
 
@@ -87,6 +88,7 @@ impl Run {
             transcript: self.transcript.clone(),
             call: self.live().map(|live| live.call.clone()),
             is_typed: self.live().is_some_and(|live| live.delivery == Delivery::Quiet) && !self.spec.is_sidekick(),
+            is_sidekick: self.spec.is_sidekick(),
             takes_messages: self.spec.is_sidekick() && !matches!(self.state, State::Foreign { .. }),
         }
     }

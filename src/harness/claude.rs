@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::{Harness, Launch, Setup, config_folder, is_uuid};
+use super::{Harness, Launch, Setup, config_folder, home, is_uuid};
 use crate::dialect::ClaudeStream;
 use crate::run::Permission;
 use crate::store::files;
@@ -58,6 +58,11 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         Permission::Readonly => {
             command.option("--permission-mode", "dontAsk").args(["--restricted", "--strict-mcp-config"]);
             command.option("--tools", "Read,Grep,Glob,Bash");
+            // A review from a subfolder needs the rest of the repository.
+            let root = workspace::root(&spec.cwd);
+            if root != spec.cwd && Some(root) != home(setup.env) {
+                command.option("--add-dir", root);
+            }
             Some(sign_in_settings(&user_folder.join("settings.json"))?)
         }
         Permission::Edit => {

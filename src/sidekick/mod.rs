@@ -12,7 +12,7 @@ use ts_rs::TS;
 
 use self::model::ModelChoice;
 use crate::engine::{Caller, Delivery, Engine, Mark, Messaged, Report, Stopped, Submission, WorkerOptions};
-use crate::run::{Env, Finished, Refusal, RunSpec, WorkerKind, limits};
+use crate::run::{Env, Finished, Refusal, RunSpec, Status, WorkerKind, limits};
 
 /// The second is the name in the predecessor's first releases.
 const CONCURRENCY_VARIABLES: [&str; 2] = ["PI_SIDEKICKS_CONCURRENCY", "PI_SIDE_AGENTS_CONCURRENCY"];
@@ -96,6 +96,10 @@ pub async fn stop(engine: Arc<Engine>, session: String, id: String, by_user: boo
         false => ("Stopped by subagent_stop.", Delivery::Caller),
     };
     match engine.stop(&session, &id, cause, delivery).await {
+        // It ended by itself before the stop took hold, and no message will bring its result.
+        Ok(Stopped::Now { finished, is_ours: true }) if finished.outcome.status() != Status::Stopped => {
+            Report { is_error: false, ..report(&finished, limits::RESULT_CHARS) }
+        }
         Ok(Stopped::Now { finished, is_ours }) => {
             Report::saying(texts::stopped(&finished), is_ours.then(|| Mark::Result { key: finished.key.clone() }))
         }

@@ -49,7 +49,7 @@ pub fn stopped(finished: &Finished) -> String {
         standing.undelivered.iter().map(|message| format!("\nMessage not delivered: {message}")).collect();
     match finished.outcome.status() {
         Status::Stopped => format!("{id} stopped.{lost}"),
-        status => format!("{id} already {status}. Transcript: {}{lost}", finished.transcript.display()),
+        status => format!("{id} already {status}.{lost}"),
     }
 }
 
@@ -90,6 +90,7 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         (outcome.status() == Status::Interrupted).then(|| format!("To continue it, send {id} a subagent_message."));
     let details = json!({
         "stats": format!("{} · {stats}", finished.spec.label()),
+        "task": text::one_line(&finished.spec.task, LISTED_TASK_CHARS),
         "body": text::head(&standing.output, room),
         "file": finished.transcript.to_string_lossy(),
     });

@@ -18,11 +18,31 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum Record {
-    Journal { version: u32 },
-    Submitted { key: RunKey, owner: String, spec: Arc<RunSpec>, transcript: PathBuf },
-    Progressed { key: RunKey, standing: Standing },
-    Ended { key: RunKey, outcome: Outcome },
-    Delivered { key: RunKey },
+    Journal {
+        version: u32,
+    },
+    Submitted {
+        key: RunKey,
+        owner: String,
+        spec: Arc<RunSpec>,
+        transcript: PathBuf,
+    },
+    /// A message was added to the task while the run was queued.
+    Amended {
+        key: RunKey,
+        spec: Arc<RunSpec>,
+    },
+    Progressed {
+        key: RunKey,
+        standing: Standing,
+    },
+    Ended {
+        key: RunKey,
+        outcome: Outcome,
+    },
+    Delivered {
+        key: RunKey,
+    },
 }
 
 #[derive(Debug)]

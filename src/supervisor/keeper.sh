@@ -66,5 +66,5 @@ keeper_watcher=
 echo $keeper_code >&3
 
 # Reading in a subshell leaves this shell free to reap.
-[ "$keeper_mode" = linger ] && find_children && (read -r keeper_order <&3)
+[ "$keeper_mode" = linger ] && find_children && (trap '' TERM INT HUP; read -r keeper_order <&3)
 sweep

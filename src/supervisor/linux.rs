@@ -3,8 +3,10 @@
 //! The subreaper flag survives exec, so no helper executable is needed. Making pi the subreaper would not survive
 //! pi's death, and a process group misses every descendant that calls setsid.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +22,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Command, GRACE, Pipes};
 
 const KEEPER: &str = include_str!("keeper.sh");
+/// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
+const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
 const KEEPER_TICK_MS: u128 = 20;
 const LIFELINE_FD: RawFd = 3;
 /// The keeper may need the grace twice: for the program, then for what it left.
@@ -51,9 +55,12 @@ impl Tree {
         let _ = rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES);
 
         let mut shell = std::process::Command::new("/bin/sh");
-        shell.args(["-c", script, "pi-deputy-keeper", &(GRACE.as_millis() / KEEPER_TICK_MS).to_string()]);
-        shell.arg(if command.like_a_terminal { "linger" } else { "sweep" }).arg(&command.program).args(&command.args);
-        shell.current_dir(&command.cwd).env_clear().envs(&command.env);
+        shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
+        shell
+            .current_dir(&command.cwd)
+            .env_clear()
+            .envs(&command.env)
+            .env(SCRIPT_VARIABLE, invocation(script, command));
         shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
         shell.stdin(child_in).stdout(child_out);
         let far_fd = far_end.as_raw_fd();
@@ -130,6 +137,18 @@ impl Tree {
             let _ = rustix::process::kill_process_group(group, Signal::KILL);
         }
     }
+}
+
+/// `script`, after a line that sets its arguments.
+fn invocation(script: &str, command: &Command) -> OsString {
+    let mode = if command.like_a_terminal { "linger" } else { "sweep" };
+    let mut text =
+        format!("unset {SCRIPT_VARIABLE}; set -- {} {mode}", GRACE.as_millis() / KEEPER_TICK_MS).into_bytes();
+    for word in std::iter::once(command.program.as_os_str()).chain(command.args.iter().map(OsString::as_os_str)) {
+        let between_quotes: Vec<_> = word.as_bytes().split(|byte| *byte == b'\'').collect();
+        text.extend([&b" '"[..], &between_quotes.join(&br"'\''"[..]), b"'"].concat());
+    }
+    OsString::from_vec([&text[..], b"\n", script.as_bytes()].concat())
 }
 
 fn become_keeper(lifeline: RawFd) -> io::Result<()> {

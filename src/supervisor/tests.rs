@@ -24,10 +24,13 @@ fn is_alive(pid: &str) -> bool {
 
 #[tokio::test]
 async fn output_and_exit_code_pass_through_unchanged() {
-    let mut command = shell(r#"printf %s "$1"; echo oops >&2; exit 7"#);
-    command.args(["sh", "a  b; $(c) *"]);
+    let mut command = shell(r#"printf %s "$1$PI_DEPUTY_KEEPER"; echo oops >&2; exit 7"#);
+    command.args(["sh", "a'  \\b;\n$(c) *'"]);
     let captured = capture(&command, 100, PATIENCE).await.unwrap();
-    assert_eq!((captured.code, &captured.stdout[..], &captured.stderr[..]), (Some(7), &b"a  b; $(c) *"[..], "oops\n"));
+    assert_eq!(
+        (captured.code, &captured.stdout[..], &captured.stderr[..]),
+        (Some(7), &b"a'  \\b;\n$(c) *'"[..], "oops\n")
+    );
 }
 
 #[tokio::test]
@@ -86,6 +89,12 @@ async fn in_a_terminal_a_background_job_lives_until_the_end() {
     assert!(is_alive(&pid));
     tree.end().await;
     assert!(!is_alive(&pid));
+}
+
+#[tokio::test]
+async fn a_search_for_the_command_does_not_find_its_keeper() {
+    let captured = capture(&shell("cat /proc/$PPID/cmdline"), 1000, PATIENCE).await.unwrap();
+    assert_eq!(captured.stdout, b"/bin/sh\0-c\0eval \"$PI_DEPUTY_KEEPER\"\0pi-deputy-keeper\0");
 }
 
 #[tokio::test]

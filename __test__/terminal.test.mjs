@@ -1,0 +1,138 @@
+// The real TUI in a real terminal, in both of pi's modes.
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { HARNESSES } from "./support/harnesses.mjs";
+import { never } from "./support/model-server.mjs";
+import { call } from "./support/pi.mjs";
+import { gate, Sandbox, until } from "./support/sandbox.mjs";
+import { copies, ended, scriptChildren, spawn } from "./support/subagents.mjs";
+import { Terminal } from "./support/terminal.mjs";
+
+const numberedLines = (count) => Array.from({ length: count }, (_, index) => `- point ${index + 1}.`).join("\n");
+const sleepers = (box) => box.processes().filter(({ command }) => command === "sleep 300").length;
+
+for (const mode of ["fullscreen", "regular"]) {
+  describe(mode, () => {
+    async function opened(t, options) {
+      const box = await Sandbox.create(t, options);
+      return { box, terminal: await Terminal.start(box, { args: ["--tui-mode", mode] }) };
+    }
+
+    test("a delegate call shows its feed, then a result that is collapsed and expands", async (t) => {
+      const { box, terminal } = await opened(t);
+      const held = gate();
+      const { shell } = HARNESSES.claude;
+      box.model.script("pi", call("delegate", { mode: "ask", task: "What is wrong?" }));
+      box.model.script("claude", { thinking: "Let me see", ...shell("ls") }, shell("cat nothing"), {
+        text: numberedLines(9),
+        afterText: () => held,
+      });
+      await terminal.enter("Go on.");
+      await terminal.sees(
+        /● a1 claude ask +writing.*\n.*∴ Let me see\n.*✓ Bash: ls\n.*✗ Bash: cat nothing\n.*✎ .*point 9/,
+      );
+      held.open();
+      await terminal.sees(/✓ delegate a1 done.*point 3\.\n.*… 6 more lines \(ctrl\+o to expand\)/s);
+      terminal.press("C-o");
+      await terminal.sees(/Session: .*point 9\..*Transcript:/s);
+    });
+
+    test("a typed command leaves the editor free, asks for permission, and stops on Esc twice", async (t) => {
+      const { box, terminal } = await opened(t);
+      box.model.script("claude", { text: "Starting now", ...HARNESSES.claude.shell("sh -c 'sleep 300'") });
+      await terminal.enter("/claude implement the slow thing");
+      await terminal.sees(/a1 \(claude implement\) wants to run a command.*sleep 300.*Allow once/s);
+      terminal.press("Down", "Enter");
+      await until("the command", () => sleepers(box));
+      terminal.write("still typing");
+      await terminal.sees(/● a1 claude implement: the slow thing +Bash: sh -c.*still typing/s);
+      terminal.press("C-u", "Escape");
+      await terminal.sees("esc again to stop a1");
+      terminal.press("Escape");
+      await terminal.sees(/■ delegate a1 stopped.*Starting now/s);
+      assert.deepEqual([sleepers(box), box.model.from("pi").length], [0, 0]);
+    });
+
+    test("the widget has a bounded height, fits any width, and shows hostile text as text", async (t) => {
+      const { box, terminal } = await opened(t);
+      const tasks = Array.from(
+        { length: 12 },
+        (_, index) => `Task ${index + 1} 宽字符\t👩‍💻 \u001b[2J${"long ".repeat(40)}`,
+      );
+      const command = "sleep 300 # \u001b]0;title\u0007\u202e";
+      scriptChildren(box, Object.fromEntries(tasks.map((task) => [task, [call("bash", { command })]])));
+      box.model.script("pi", spawn(...tasks));
+      await terminal.enter("Go on.");
+      await terminal.sees(
+        /● a5 Task 5 宽字符.*bash: sleep 300 # +1\.1k tok +\$0\.004 +\ds\n +\+ 5 running, 2 queued · ↓ all runs/,
+      );
+      await terminal.sees(/● a1 .* 2s\n/);
+      for (const keys of [[], ["Down"], ["Enter"]]) {
+        if (keys.length) terminal.press(...keys);
+        for (const columns of [200, 47, 20, 9, 100]) {
+          terminal.resize(columns, 36);
+          await terminal.sees(new RegExp(`^(─{${columns}}|├─{${columns - 2}}┤)$`, "m"));
+        }
+      }
+      await terminal.sees("## Activity");
+      assert.ok(terminal.isAlive);
+    });
+
+    test("from an empty prompt, one key opens the list: watch, scroll, message and stop", async (t) => {
+      const { box, terminal } = await opened(t);
+      const reply = gate();
+      scriptChildren(box, {
+        Work: [() => reply, { text: "Partial findings", ...call("bash", { command: "sleep 300" }) }],
+      });
+      box.model.script("pi", spawn("Work"));
+      await terminal.enter("Go on.");
+      await terminal.sees(/ok\n.*↓ all runs/s);
+      terminal.press("Down");
+      await terminal.sees("Runs · 1 live");
+      terminal.press("Enter", "m");
+      await terminal.enter("Check the tests too");
+      await terminal.sees("a1 steered.");
+      reply.open({ text: numberedLines(60), ...call("bash", { command: "true" }) });
+      await terminal.sees(/point 60.*➜ Check the tests too.*▶ bash: sleep 300/s);
+      terminal.press("g");
+      await terminal.sees(/# Subagent run.*G follow/s);
+      terminal.press("G", "x");
+      await terminal.sees("Press x again to stop a1");
+      terminal.press("x");
+      await terminal.sees(/status: stopped.*a1 stopped\./s);
+      terminal.press("q", "q");
+      await terminal.sees(/■ subagent a1 stopped.*Stopped by the user.*Partial output/s);
+      assert.deepEqual([sleepers(box), box.model.from("pi").length], [0, 2]);
+    });
+
+    test("a result that is waiting when Esc is pressed is shown, and reaches the model once", async (t) => {
+      const { box, terminal } = await opened(t);
+      scriptChildren(box, {
+        Work: [() => until("the tool", () => sleepers(box)).then(() => ({ text: "THE-FINDING" }))],
+      });
+      box.model.script("pi", spawn("Work"), call("bash", { command: "sleep 300" }));
+      await terminal.enter("Go on.");
+      await ended(box, 1);
+      terminal.press("Escape");
+      await terminal.sees(/✓ subagent a1 done.*THE-FINDING/s);
+      await terminal.enter("And now?");
+      await until("the next request", () => box.model.from("pi").at(-1).text.includes("And now?"));
+      assert.deepEqual([copies(box, "THE-FINDING"), box.model.from("pi").length], [1, 3]);
+    });
+
+    test("the widget and the look of earlier calls survive /reload, and a reopened session shows its notice once", async (t) => {
+      const { box, terminal } = await opened(t);
+      scriptChildren(box, { Work: [never] });
+      box.model.script("pi", spawn("Work"));
+      await terminal.enter("Go on.");
+      await terminal.sees(/ok\n.*● a1 Work/s);
+      await terminal.enter("/reload");
+      await terminal.sees(/subagent +Work\n.*Reloaded.*● a1 Work/s);
+      terminal.press("C-d");
+      await until("pi to quit", () => !terminal.isAlive);
+      const reopened = await Terminal.start(box, { args: ["--tui-mode", mode, "--continue"] });
+      await reopened.sees("■ subagent a1 interrupted");
+      assert.equal(reopened.screen.match(/a1 interrupted/g).length, 1);
+    });
+  });
+}
