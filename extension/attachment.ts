@@ -9,13 +9,17 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Caller, RunView, Signal, TrustFacts } from "../index.js";
-import { type Deputy, guarded, lazy } from "./deputy.ts";
+import { type Deputy, guarded, lazy, tellUser } from "./deputy.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { Widget } from "./ui/widget.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
+/** On `pi.events`: a run's view, each time its status changes. */
+const RUN_EVENT = "pi-deputy:run";
+const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];
 const widgetModule = lazy(() => import("./ui/widget.ts"));
 const browserModule = lazy(() => import("./ui/browser.ts"));
+const overlayModule = lazy(() => import("./ui/overlay.ts"));
 
 export class Attachment {
   readonly pi: ExtensionAPI;
@@ -27,6 +31,9 @@ export class Attachment {
   readonly watchers = new Set<(runs: RunView[]) => void>();
   /** Closes the run list, which would cover a dialog. */
   closeBrowser?: () => void;
+  /** The call that the overlay shows, or will show again after a dialog. */
+  watched?: { call: string; close?: () => void };
+  private readonly announced = new Map<string, string>();
   private readonly dialogs = new Map<number, AbortController>();
   private widget?: Promise<Widget>;
 
@@ -36,6 +43,9 @@ export class Attachment {
     this.deputy = deputy;
     this.sessionId = ctx.sessionManager.getSessionId();
     this.mailbox = new Mailbox(this);
+    if (!deputy.protectedAtStart.has(ctx.cwd)) {
+      deputy.protectedAtStart.set(ctx.cwd, hasTrustRequiringProjectResources(ctx.cwd));
+    }
   }
 
   get isOpen(): boolean {
@@ -46,9 +56,6 @@ export class Attachment {
     const { pi, ctx, deputy, sessionId } = this;
     deputy.attachment = this;
     deputy.models = ctx.modelRegistry;
-    if (!deputy.protectedAtStart.has(ctx.cwd)) {
-      deputy.protectedAtStart.set(ctx.cwd, hasTrustRequiringProjectResources(ctx.cwd));
-    }
     deputy.engine.attach({ id: sessionId, cwd: ctx.cwd, file: ctx.sessionManager.getSessionFile(), hasUi: ctx.hasUI });
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
@@ -63,7 +70,10 @@ export class Attachment {
         return this.mailbox.check();
       case "changed":
         for (const watcher of this.watchers) watcher(signal.runs);
+        for (const run of signal.runs) this.announce(run);
         return this.showRuns();
+      case "notice":
+        return tellUser(this.ctx, signal.text, "warning");
       case "dialog":
         return this.ask(signal);
       case "withdrawn":
@@ -77,6 +87,25 @@ export class Attachment {
     await (await browserModule()).browse(this);
   }
 
+  /** Opens the overlay on a call's runs. */
+  async watch(call: string): Promise<void> {
+    this.watched?.close?.();
+    this.watched = { call };
+    const { showOverlay } = await overlayModule();
+    if (this.isOpen && this.watched?.call === call && !this.watched.close && !this.dialogs.size) await showOverlay(this, call);
+  }
+
+  /** For a call that may start a run on one of pi's models. Listing those is slow, so it is done only if one is named. */
+  starter(namesModel = true): Caller {
+    const { pi, ctx, deputy } = this;
+    const active = pi.getActiveTools();
+    const withheldTools = [...deputy.catalog.toolNames, ...CORE_TOOLS.filter((name) => !active.includes(name))];
+    deputy.parents.set(this.sessionId, { models: ctx.modelRegistry, conversation: ctx.sessionManager, withheldTools });
+    const available = namesModel ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name })) : [];
+    const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
+    return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available } };
+  }
+
   caller(): Caller {
     return {
       id: crypto.randomUUID(),
@@ -86,6 +115,12 @@ export class Attachment {
       trust: this.trustFacts(),
       allowsDanger: this.pi.getFlag(DANGER_FLAG) === true,
     };
+  }
+
+  private announce(run: RunView): void {
+    if (this.announced.get(run.key) === run.status) return;
+    this.announced.set(run.key, run.status);
+    this.pi.events.emit(RUN_EVENT, run);
   }
 
   private trustFacts(): TrustFacts {
@@ -108,16 +143,20 @@ export class Attachment {
     const { signal } = dialog;
     this.dialogs.set(id, dialog);
     this.closeBrowser?.();
+    const covered = this.watched?.call;
+    this.watched?.close?.();
+    if (covered) this.watched = { call: covered };
     const answer = options.length
       ? await this.ctx.ui.select(`${title}\n\n${body}`, options, { signal })
       : await this.ctx.ui.confirm(title, body, { signal });
     this.dialogs.delete(id);
     // A dialog that the end of the session closed is put to the next one.
     if (!signal.aborted) this.deputy.engine.reply(id, answer ?? null);
+    if (this.watched) await this.watch(this.watched.call);
   }
 
-  private async showRuns(): Promise<void> {
-    if (!this.ctx.hasUI) return;
+  async showRuns(): Promise<void> {
+    if (!this.isOpen || !this.ctx.hasUI) return;
     this.widget ??= widgetModule().then(({ Widget }) => new Widget(this));
     (await this.widget).refresh();
   }
@@ -128,10 +167,11 @@ export class Attachment {
     deputy.attachment = undefined;
     this.mailbox.close();
     this.closeBrowser?.();
+    this.watched?.close?.();
     for (const dialog of this.dialogs.values()) dialog.abort();
     if (isQuitting) {
       await deputy.engine.quit();
-      await deputy.sidekicks?.releaseAll();
+      await (await deputy.sidekicks)?.releaseAll();
     }
     deputy.engine.detach(sessionId);
   }

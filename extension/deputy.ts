@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
 import type * as Addon from "../index.js";
 import type { Attachment } from "./attachment.ts";
+import type { Parent } from "./sidekick/session.ts";
 import type { Sidekicks } from "./sidekick/sidekicks.ts";
 
 export interface Deputy {
@@ -11,14 +12,18 @@ export interface Deputy {
   readonly cleanText: (text: string) => string;
   /** By folder: whether it had files that pi protects when it was first opened. One that appears later was never approved. */
   readonly protectedAtStart: Map<string, boolean>;
+  /** By session id: what a child needs of its parent, whose `ctx` may have gone stale by the time that it starts. */
+  readonly parents: Map<string, Parent>;
   /** Absent between two sessions. */
   attachment?: Attachment;
   models?: ModelRegistry;
-  sidekicks?: Sidekicks;
+  sidekicks?: Promise<Sidekicks>;
 }
 
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
+
+const sidekicksModule = lazy(() => import("./sidekick/sidekicks.ts"));
 
 export function loadDeputy(): Deputy {
   const holder = globalThis as { [KEY]?: Deputy };
@@ -33,6 +38,7 @@ function start(addon: typeof Addon): Deputy {
     catalog: addon.catalog(),
     cleanText: addon.cleanText,
     protectedAtStart: new Map(),
+    parents: new Map(),
   };
   return deputy;
 }
@@ -48,9 +54,14 @@ function route(deputy: Deputy, signal: Addon.Signal): unknown {
     }
     case "startSidekick":
     case "steerSidekick":
+    case "answerSidekick":
     case "abortSidekick":
     case "releaseSidekick":
-      return deputy.sidekicks?.obey(signal);
+      deputy.sidekicks ??= sidekicksModule().then(({ Sidekicks }) => new Sidekicks(deputy));
+      return deputy.sidekicks.then(
+        (sidekicks) => sidekicks.obey(signal),
+        (error) => deputy.engine.report(signal.key, { type: "finished", error: String(error) }),
+      );
     default:
       return deputy.attachment?.hear(signal);
   }

@@ -7,7 +7,8 @@ import type { Charge, Mail, Mark, Moment, Report } from "../index.js";
 import type { Attachment } from "./attachment.ts";
 import { guarded } from "./deputy.ts";
 
-export const STRAY_TYPE = "deputy-stray";
+/** An entry that the user sees and the model does not. */
+export const SHOWN_TYPE = "deputy-shown";
 const USAGE_KIND = "pi-deputy";
 /** Compaction and tree navigation end without an event at which pi is idle. */
 const BUSY_POLL_MS = 100;
@@ -22,6 +23,8 @@ export class Mailbox {
   private isRunning = false;
   private timer?: NodeJS.Timeout;
   private stopHolding?: () => void;
+  /** The marks of results that are on the screen already. */
+  private readonly shown = new Set<string>();
 
   constructor(attachment: Attachment) {
     this.at = attachment;
@@ -57,6 +60,16 @@ export class Mailbox {
   check(): void {
     if (this.stopHolding) this.stopHolding();
     else this.collect(this.at.ctx.isIdle() && !this.isRunning ? "idle" : "busy");
+  }
+
+  /** Shows a typed command's result now, although a busy parent gets it only between two requests. */
+  showEarly(report: Report): void {
+    const { pi, ctx } = this.at;
+    const mark = JSON.stringify(report.details.deputy);
+    const isPosted = ctx.sessionManager.getEntries().some((entry) => JSON.stringify(markOf(entry)) === mark);
+    if (isPosted || ctx.mode !== "tui") return;
+    this.shown.add(mark);
+    pi.appendEntry(SHOWN_TYPE, report);
   }
 
   /** Whether the parent should go on. Without a UI pi exits once it settles, so it is held while results are to come. */
@@ -95,7 +108,8 @@ export class Mailbox {
     for (const report of mail.strays) this.showStray(report);
     mail.letters.forEach(({ customType, report }, index) => {
       const triggerTurn = mail.wake && moment === "idle" && index === mail.letters.length - 1;
-      pi.sendMessage({ customType, content: report.text, details: report.details, display: true }, { triggerTurn });
+      const display = !this.shown.delete(JSON.stringify(report.details.deputy));
+      pi.sendMessage({ customType, content: report.text, details: report.details, display }, { triggerTurn });
       // Still idle: pi is telling extensions that the last run settled, and will start this one after that.
       if (triggerTurn && ctx.isIdle()) this.isRunning = true;
     });
@@ -116,7 +130,7 @@ export class Mailbox {
 
   private showStray(report: Report): void {
     const notice = "A result from an earlier session that was never saved:";
-    this.at.pi.appendEntry(STRAY_TYPE, { ...report, notice });
+    this.at.pi.appendEntry(SHOWN_TYPE, { ...report, notice });
     if (this.at.ctx.mode !== "tui") this.at.ctx.ui.notify(`${notice}\n${report.text}`, "info");
   }
 

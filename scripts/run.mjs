@@ -51,13 +51,13 @@ const commands = {
     offline("scripts/demo.mjs");
   },
   test() {
-    install("host", "harnesses", "old-pi");
+    install("host", "harnesses", "more-harnesses", "old-pi");
     run("cargo", ["test", "--locked"]);
     build();
     endToEnd([""]);
   },
   quick() {
-    install("host", "harnesses", "old-pi");
+    install("host", "harnesses", "more-harnesses", "old-pi");
     if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
     build("dev");
     endToEnd(["api"]);

@@ -39,7 +39,8 @@ export function install(...names) {
     if (existsSync(stamp) && readFileSync(stamp, "utf8") === wanted) continue;
     console.error(`Installing the pinned ${name} packages…`);
     const flags = ["--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund", "--loglevel=error"];
-    run("npm", ["ci", ...flags], { cwd: folder });
+    // `ci` refuses a lock file that lacks another platform's optional packages; `install` keeps to the same versions.
+    run("npm", [...(name === "more-harnesses" ? ["install", "--no-save"] : ["ci"]), ...flags], { cwd: folder });
     // The one install script that is needed: it puts Claude Code's binary for this platform in place.
     if (name === "harnesses") run(process.execPath, [pinned(name, "@anthropic-ai/claude-code/install.cjs")]);
     writeFileSync(stamp, wanted);

@@ -1,4 +1,5 @@
-// Generates `index.d.ts`: the data types from their Rust definitions, then the exports from napi's description.
+// Generates `index.d.ts` (the data types from their Rust definitions, then the exports from napi's description) and
+// `settings.schema.json`.
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -8,7 +9,8 @@ export function typings({ check }) {
   const scratch = mkdtempSync(join(tmpdir(), "pi-deputy-typings-"));
   process.on("exit", () => rmSync(scratch, { recursive: true }));
   const env = withPinnedNode({ ...process.env, PI_DEPUTY_WRITE_TYPES: join(scratch, "types.ts") });
-  run("cargo", ["test", "--locked", "--quiet", "binding::typings"], { env, stdio: ["ignore", "ignore", "inherit"] });
+  if (!check) env.PI_DEPUTY_WRITE_SCHEMA = "1";
+  run("cargo", ["test", "--locked", "--quiet", "the_committed_"], { env, stdio: ["ignore", "ignore", "inherit"] });
   run(pinned("lint", ".bin/napi"), ["build", "--output-dir", scratch, "--no-dts-header", "--no-js"], { env });
 
   const read = (name) => readFileSync(join(scratch, name), "utf8");

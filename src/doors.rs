@@ -1,11 +1,13 @@
 //! What joins the front doors: their tools and commands as one catalog, and their results as one mail.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::delegate::{self, CommandDefinition};
-use crate::engine::{CHILD_MARKER, Charge, Engine, Mark, Moment, Report, ToolDefinition};
-use crate::run::{Finished, limits};
+use crate::delegate::{self, CommandDefinition, Desk};
+use crate::engine::{CHILD_MARKER, Caller, Charge, Engine, Mark, Moment, Report, ToolDefinition};
+use crate::run::{Finished, Permission, Refusal, limits};
 use crate::sidekick;
 
 const NOTICE_TYPE: &str = "deputy-notice";
@@ -15,9 +17,7 @@ const LEAST_CHARS: usize = 200;
 #[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalog {
-    delegate_tool: ToolDefinition,
-    delegate_commands: Vec<CommandDefinition>,
-    subagent_tools: Vec<ToolDefinition>,
+    tool_names: Vec<&'static str>,
     /// The custom types of our messages.
     message_types: Vec<&'static str>,
     /// A process that has this variable was started by a run, and must not start runs.
@@ -26,12 +26,64 @@ pub struct Catalog {
 
 pub fn catalog() -> Catalog {
     Catalog {
-        delegate_tool: delegate::tool(),
-        delegate_commands: delegate::commands(),
-        subagent_tools: sidekick::tools().into(),
+        tool_names: delegate::TOOL_NAMES.into_iter().chain(sidekick::tools().map(|tool| tool.name)).collect(),
         message_types: vec![delegate::MESSAGE_TYPE, sidekick::MESSAGE_TYPE, NOTICE_TYPE],
         child_marker: CHILD_MARKER,
     }
+}
+
+/// What to register in a session. A front door that the settings turn off has nothing here.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct Offer {
+    delegate_tools: Vec<ToolDefinition>,
+    delegate_commands: Vec<CommandDefinition>,
+    subagent_tools: Vec<ToolDefinition>,
+}
+
+/// For what must work even while the settings are broken. A request then says so.
+pub fn lenient_desk<'a>(engine: &'a Arc<Engine>, caller: &'a Caller) -> Desk<'a> {
+    Desk::new(engine, caller, engine.settings().unwrap_or_default())
+}
+
+pub fn offer(engine: &Arc<Engine>, caller: &Caller) -> Offer {
+    let desk = lenient_desk(engine, caller);
+    let enable = &desk.settings.enable;
+    Offer {
+        delegate_tools: if enable.delegate { delegate::tools(&desk).into() } else { Vec::new() },
+        delegate_commands: if enable.delegate { delegate::commands(&desk) } else { Vec::new() },
+        subagent_tools: if enable.subagents { sidekick::tools().into() } else { Vec::new() },
+    }
+}
+
+/// Sends a message to any run. What needs no dialog is done before this returns, so messages keep their order.
+pub fn message(engine: Arc<Engine>, caller: Caller, id: String, message: String) -> impl Future<Output = Report> {
+    let at_once = || {
+        Refusal::check_prompt("message", &message)?;
+        Ok(match engine.find(caller.session.as_deref().unwrap_or_default(), &id)? {
+            (spec, _) if spec.is_sidekick() => Some(
+                engine
+                    .message(&caller, &id, &message, |ended| sidekick::continued(&engine, &caller, ended, &message))?,
+            ),
+            (spec, None) if spec.permission() != Some(Permission::Danger) => {
+                Some(delegate::steer(&engine, &caller, &id, &message)?)
+            }
+            _ => None,
+        })
+    };
+    let at_once: Result<_, Refusal> = at_once();
+    async move {
+        let sent = match at_once.transpose() {
+            Some(sent) => sent,
+            None => delegate::message(&engine, &caller, &id, &message).await,
+        };
+        sent.map_or_else(Report::from, sidekick::messaged)
+    }
+}
+
+pub async fn stop(engine: Arc<Engine>, session: String, id: String, by_user: bool) -> Report {
+    let report = |finished: &Finished, room| letter(&[Arc::new(finished.clone())], room).report;
+    sidekick::stop(&engine, &session, &id, by_user, report).await
 }
 
 #[derive(Serialize, TS)]
@@ -65,18 +117,32 @@ pub fn collect(engine: &Engine, session: &str, moment: Moment, marks: Vec<Mark>)
     let room = room_for_each(lengths.collect(), limits::WAKE_UP_CHARS);
     Mail {
         charges: collected.charges,
-        letters: notice.into_iter().chain(collected.results.iter().map(|finished| letter(finished, room))).collect(),
+        letters: notice.into_iter().chain(letters(collected.results, room)).collect(),
         wake: collected.wake,
-        strays: collected.strays.iter().map(|finished| letter(finished, limits::RESULT_CHARS).report).collect(),
+        strays: letters(collected.strays, limits::RESULT_CHARS).into_iter().map(|letter| letter.report).collect(),
         ask_again_in_ms: collected.ask_again_in.map(|wait| wait.as_millis() as u32 + 1),
         expects_more: collected.expects_more,
     }
 }
 
-fn letter(finished: &Finished, room: usize) -> Letter {
-    match finished.spec.is_sidekick() {
-        true => Letter { custom_type: sidekick::MESSAGE_TYPE, report: sidekick::report(finished, room) },
-        false => Letter { custom_type: delegate::MESSAGE_TYPE, report: delegate::report(finished, room) },
+/// One for each result, but one for all members of a fan-out.
+fn letters(mut results: Vec<Arc<Finished>>, room: usize) -> Vec<Letter> {
+    let mut letters = Vec::new();
+    while let Some(first) = results.first().cloned() {
+        let is_with_it = |other: &mut Arc<Finished>| {
+            other.key == first.key || first.spec.fanout_id().is_some_and(|id| other.spec.fanout_id() == Some(id))
+        };
+        letters.push(letter(&results.extract_if(.., is_with_it).collect::<Vec<_>>(), room));
+    }
+    letters
+}
+
+fn letter(runs: &[Arc<Finished>], room: usize) -> Letter {
+    match runs {
+        [only] if only.spec.is_sidekick() => {
+            Letter { custom_type: sidekick::MESSAGE_TYPE, report: sidekick::report(only, room) }
+        }
+        runs => Letter { custom_type: delegate::MESSAGE_TYPE, report: delegate::report_of(runs, room) },
     }
 }
 

@@ -44,15 +44,8 @@ impl Folder {
 }
 
 pub fn sidekick_spec() -> RunSpec {
-    RunSpec {
-        worker: WorkerKind::Sidekick { thinking: None },
-        task: "Look around".into(),
-        cwd: "/".into(),
-        model: Some("acme/small".into()),
-        resume: None,
-        budget_usd: None,
-        timeout_ms: None,
-    }
+    let spec = RunSpec::new(WorkerKind::Sidekick { fork: None }, "Look around".into(), "/".into());
+    RunSpec { model: Some("acme/small".into()), ..spec }
 }
 
 /// A sidekick's success.

@@ -1,4 +1,4 @@
-// A scripted model on loopback, for pi, Claude Code and Codex at once.
+// A scripted model on loopback, for pi and every harness at once.
 //
 // A reply is { text?, thinking?, calls?: [{ name, input }], usage?, cutOff?, afterText?: () => Promise }
 // or { status, message? }. A step is a reply, or a function from the request to a reply or a promise of one.
@@ -50,11 +50,15 @@ export class ModelServer {
   }
 
   async #serve(incoming, response) {
-    const format = FORMATS[new URL(incoming.url, this.url).pathname.split("/").at(-1)];
+    const path = new URL(incoming.url, this.url).pathname.split(/[/:]/);
+    const format = FORMATS[path.at(-1)];
     if (incoming.method !== "POST" || !format) return response.writeHead(404).end("{}");
     const body = await json(incoming);
-    const conversation = body.messages ?? body.input;
-    const request = { client: format.client, body, conversation, text: textOf(body), headers: incoming.headers };
+    const conversation = body.messages ?? body.input ?? body.contents;
+    const isDelegated = textOf(conversation.find(({ role }) => role === "user")).includes("working unattended");
+    const client = path[1] === "as" ? path[2] : format.client === "pi" && isDelegated ? "pi harness" : format.client;
+    const model = body.model ?? path.at(-2);
+    const request = { client, model, body, conversation, text: textOf(body), headers: incoming.headers };
     request.client = this.clientOf(request);
     const id = this.requests.push(request);
     request.at = performance.now();

@@ -15,6 +15,20 @@ const SYSTEM_TOOLS =
   "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep tail touch tr uname yes";
 const SANDBOX_TOOLS = ["bwrap", "socat"];
 
+const BUN = pinned("more-harnesses", `@oven/bun-linux-${process.arch.replace("arm64", "aarch64")}/bin/bun`);
+
+/** What each harness needs on PATH. */
+export const PROGRAMS = {
+  claude: { claude: pinned("harnesses", ".bin/claude") },
+  codex: { codex: pinned("harnesses", ".bin/codex") },
+  opencode: { opencode: pinned("more-harnesses", `opencode-linux-${process.arch}/bin/opencode`) },
+  omp: { omp: pinned("more-harnesses", ".bin/omp"), bun: BUN },
+  gemini: { gemini: pinned("more-harnesses", ".bin/gemini") },
+  amp: { amp: join(ROOT, "__test__/fakes/amp.mjs") },
+  devin: { devin: join(ROOT, "__test__/fakes/devin.mjs") },
+  pi: {},
+};
+
 /** Dollars per million tokens of pi's scripted models. */
 export const PRICE = { input: 10, output: 100, cacheRead: 1, cacheWrite: 0 };
 
@@ -59,7 +73,7 @@ export class Sandbox {
     const link = (name, target) => fs.symlinkSync(target, join(box.bin, name));
     for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])])
       link(name, systemTool(name));
-    for (const name of harnesses) link(name, pinned("harnesses", ".bin", name));
+    for (const name of harnesses) for (const program of Object.entries(PROGRAMS[name])) link(...program);
     link("node", NODE);
     link("pi", PI);
     for (const cache of ["jiti", "node-compile-cache"]) {
@@ -83,6 +97,11 @@ export class Sandbox {
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
       DISABLE_AUTOUPDATER: "1",
       SCRIPTED_KEY: "made-up",
+      SCRIPTED_URL: box.model.url,
+      OPENCODE_DISABLE_AUTOUPDATE: "1",
+      OPENCODE_DISABLE_MODELS_FETCH: "1",
+      GOOGLE_GEMINI_BASE_URL: box.model.url,
+      GEMINI_API_KEY: harnesses.includes("gemini") ? "made-up" : undefined,
       ...env,
     };
     const models = ["parent", "small", "small-fast"].map((id) => ({
@@ -105,7 +124,43 @@ export class Sandbox {
     });
     box.write("~/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n");
     box.configureCodex();
+    box.configureOpenCode();
+    box.configureOmp();
+    box.configureGemini();
     return box;
+  }
+
+  configureOpenCode(more = {}) {
+    const cost = { input: PRICE.input, output: PRICE.output, cache_read: PRICE.cacheRead };
+    const model = { reasoning: true, limit: { context: 1_000_000, output: 32_000 }, cost };
+    const variants = { low: { reasoningEffort: "low" }, high: { reasoningEffort: "high" } };
+    const scripted = {
+      npm: "@ai-sdk/openai-compatible",
+      options: { baseURL: `${this.model.url}/as/opencode/v1`, apiKey: "made-up" },
+      models: { usual: { ...model, variants }, other: model },
+    };
+    this.write("~/.config/opencode/opencode.json", { model: "scripted/usual", provider: { scripted }, ...more });
+  }
+
+  configureOmp(more = {}) {
+    const model = { reasoning: true, input: ["text"], contextWindow: 1_000_000, maxTokens: 32_000, cost: PRICE };
+    const scripted = {
+      baseUrl: `${this.model.url}/as/omp/v1`,
+      api: "openai-completions",
+      apiKey: "made-up",
+      models: ["usual", "other"].map((id) => ({ id, name: id, ...model })),
+    };
+    this.write("~/.omp/agent/models.yml", { providers: { scripted } });
+    this.write("~/.omp/agent/config.yml", { modelRoles: { default: "scripted/usual" }, ...more });
+  }
+
+  configureGemini(more = {}) {
+    this.write("~/.gemini/settings.json", {
+      security: { auth: { selectedType: "gemini-api-key" } },
+      privacy: { usageStatisticsEnabled: false },
+      model: { name: "gemini-2.5-pro" },
+      ...more,
+    });
   }
 
   configureCodex(top = "", tables = "") {

@@ -1,5 +1,6 @@
-// How one scripted reply is streamed in each model API: Anthropic Messages (Claude Code), OpenAI Responses (Codex)
-// and OpenAI chat completions (pi). Each generator yields server-sent events; `PAUSE` marks the point after the text.
+// How one scripted reply is streamed in each model API: Anthropic Messages (Claude Code), OpenAI Responses (Codex),
+// OpenAI chat completions (pi, OpenCode, omp) and Gemini. Each generator yields server-sent events; `PAUSE` marks the
+// point after the text.
 
 export const PAUSE = Symbol("after the text");
 
@@ -89,9 +90,27 @@ function* completions({ thinking, text, calls = [], cutOff, usage }, id, model) 
   yield "data: [DONE]\n\n";
 }
 
-/** By the last segment of the request path. `client` is the program that speaks the format here. */
+function* gemini({ thinking, text, calls = [], cutOff, usage }) {
+  const chunk = (parts, finishReason, usageMetadata) =>
+    `data: ${JSON.stringify({ candidates: [{ index: 0, content: { role: "model", parts }, finishReason }], usageMetadata })}\n\n`;
+  if (thinking) yield chunk([{ thought: true, text: thinking }]);
+  if (text) {
+    for (const piece of pieces(text)) yield chunk([{ text: piece }]);
+    yield PAUSE;
+  }
+  const parts = calls.map(({ name, input }) => ({ functionCall: { name, args: input } }));
+  yield chunk(parts, cutOff ? "MAX_TOKENS" : "STOP", {
+    promptTokenCount: usage.input + usage.cacheRead,
+    cachedContentTokenCount: usage.cacheRead,
+    candidatesTokenCount: usage.output,
+    totalTokenCount: usage.input + usage.cacheRead + usage.output,
+  });
+}
+
+/** By the last word of the request path. `client` speaks the format, unless the path starts with `/as/<client>`. */
 export const FORMATS = {
   messages: { client: "claude", stream: messages },
   responses: { client: "codex", stream: responses },
   completions: { client: "pi", stream: completions },
+  streamGenerateContent: { client: "gemini", stream: gemini },
 };

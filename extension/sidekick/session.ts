@@ -1,17 +1,11 @@
 // Builds a sidekick's pi session: the parent's resources, providers, trust and tool limits, and a fresh context.
-import { existsSync, realpathSync } from "node:fs";
-import { fileURLToPath } from "node:url";
 import {
   type AgentSession,
+  buildSessionContext,
   type CreateAgentSessionOptions,
   createAgentSession,
-  createCodemodeExtension,
-  createMcpExtension,
-  createToolSearchExtension,
-  DefaultPackageManager,
-  DefaultResourceLoader,
+  type ExtensionContext,
   getAgentDir,
-  type InlineExtension,
   type ModelRegistry,
   ModelRuntime,
   parseArgs,
@@ -19,31 +13,14 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { SidekickStart } from "../../index.js";
-import type { Attachment } from "../attachment.ts";
-import { supervisedShell } from "./shell.ts";
+import { loadResources } from "./resources.ts";
 import type { Sidekick } from "./sidekicks.ts";
-
-const OUR_ENTRY = realpathSync(fileURLToPath(new URL("../index.ts", import.meta.url)));
-const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];
-const BUILT_INS = {
-  codemode: createCodemodeExtension,
-  "tool-search": createToolSearchExtension,
-  mcp: createMcpExtension,
-};
 
 export interface Parent {
   models: ModelRegistry;
+  conversation: ExtensionContext["sessionManager"];
   /** Tools that a child must not have: ours, and those that are switched off in the parent. */
   withheldTools: string[];
-}
-
-export function readParent({ pi, ctx, deputy }: Attachment): Parent {
-  const active = pi.getActiveTools();
-  const ours = [deputy.catalog.delegateTool, ...deputy.catalog.subagentTools].map((tool) => tool.name);
-  return {
-    models: ctx.modelRegistry,
-    withheldTools: [...ours, ...CORE_TOOLS.filter((name) => !active.includes(name))],
-  };
 }
 
 export async function createSession(sidekick: Sidekick, start: SidekickStart, parent: Parent): Promise<AgentSession> {
@@ -54,7 +31,7 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   if (!model) throw new Error(`The model ${start.model} is no longer available. Start a new subagent.`);
 
   // The SDK's own settings manager would trust the project.
-  const settingsManager = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: start.isTrusted });
+  const settingsManager = SettingsManager.create(start.project, getAgentDir(), { projectTrusted: start.isTrusted });
   const resourceLoader = await loadResources(sidekick, start, settingsManager, flags);
   const { session } = await createAgentSession({
     cwd,
@@ -63,8 +40,8 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
     modelRuntime: await runtimeFor(parent.models, provider),
     settingsManager,
     resourceLoader,
-    sessionManager: storage(start),
-    tools: flags.tools,
+    sessionManager: storage(start, parent),
+    tools: start.tools ?? flags.tools,
     excludeTools: [...parent.withheldTools, ...(flags.excludeTools ?? [])],
   });
   // Not `setSteeringMode`, which writes the user's settings.
@@ -73,9 +50,11 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   const { beforeToolCall } = session.agent;
   session.agent.beforeToolCall = async (context, signal) => {
     const verdict = await beforeToolCall?.(context, signal);
-    if (verdict?.block)
-      sidekick.report({ type: "blocked", name: context.toolCall.name, json: JSON.stringify(context.args) });
-    return verdict;
+    const { name } = context.toolCall;
+    if (verdict?.block) sidekick.report({ type: "blocked", name, json: JSON.stringify(context.args) });
+    // Last, since an extension may have changed the arguments.
+    const reason = !verdict?.block && start.tier && (await sidekick.ask(name, context.args));
+    return reason ? { block: true, reason } : verdict;
   };
   const note = (path: string, error: string): void =>
     sidekick.report({ type: "note", text: `The extension ${path} failed: ${error}` });
@@ -85,72 +64,15 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   return session;
 }
 
-function storage({ cwd, file, folder }: SidekickStart): SessionManager {
+function storage({ cwd, file, folder, fork }: SidekickStart, { conversation }: Parent): SessionManager {
   if (file) return SessionManager.open(file);
-  return folder ? SessionManager.create(cwd, folder) : SessionManager.inMemory(cwd);
-}
-
-/** Each child has a loader of its own, because extensions that share one talk into each other's sessions. */
-async function loadResources(
-  sidekick: Sidekick,
-  { cwd, excludedExtensions }: SidekickStart,
-  settingsManager: SettingsManager,
-  flags: ReturnType<typeof parseArgs>,
-): Promise<DefaultResourceLoader> {
-  const shared = { cwd, agentDir: getAgentDir(), settingsManager, packageCommandOutput: "capture" as const };
-  let extensions = { additionalExtensionPaths: flags.extensions, noExtensions: flags.noExtensions };
-  if (excludedExtensions.length) {
-    // Filtering after the load would be too late: the factories would have run.
-    const packages = new DefaultPackageManager({ ...shared, builtinExtensions: Object.keys(BUILT_INS) });
-    const given = await packages.resolveExtensionSources(flags.extensions ?? [], { temporary: true });
-    const found = [...given.extensions, ...(flags.noExtensions ? [] : (await packages.resolve()).extensions)];
-    const kept = found.filter(
-      ({ enabled, path }) => enabled && !excludedExtensions.some((name) => isNamed(path, name)),
-    );
-    extensions = { additionalExtensionPaths: kept.map(({ path }) => path), noExtensions: true };
+  const session = folder ? SessionManager.create(cwd, folder) : SessionManager.inMemory(cwd);
+  // Messages alone: a copy of the entries would bring the parent's tool set and its spend along.
+  for (const message of fork ? buildSessionContext(conversation.getEntries(), fork).messages : []) {
+    if ("summary" in message) session.appendCustomMessageEntry("summary", message.summary, false);
+    else if (message.role !== "system") session.appendMessage(message);
   }
-  const builtIns = Object.entries(BUILT_INS).map(([name, create]) => ({
-    name,
-    factory: create(),
-    builtin: true,
-    replaceable: true,
-  }));
-  const ours: InlineExtension = (pi) => {
-    pi.on("cache_warming_decision", () => (sidekick.key ? undefined : { action: "stop" }));
-    supervisedShell(pi, sidekick, settingsManager);
-  };
-  const loader = new DefaultResourceLoader({
-    ...shared,
-    ...extensions,
-    extensionFactories: [...builtIns, ours],
-    extensionsOverride: (all) => ({
-      ...all,
-      extensions: all.extensions.filter((one) => !isOurEntry(one.resolvedPath)),
-    }),
-    disabledBuiltinExtensions: flags.noMcp ? ["mcp"] : undefined,
-    additionalSkillPaths: flags.skills,
-    noSkills: flags.noSkills,
-    noContextFiles: flags.noContextFiles,
-    noPromptTemplates: true,
-    noThemes: true,
-  });
-  await loader.reload();
-  const { flagValues } = loader.getExtensions().runtime;
-  for (const [name, value] of flags.unknownFlags)
-    flagValues.set(name, typeof flagValues.get(name) === "boolean" || value);
-  return loader;
-}
-
-/** pi does not resolve links in an extension's path, and some paths name no file. */
-function isOurEntry(path: string): boolean {
-  return existsSync(path) && realpathSync(path) === OUR_ENTRY;
-}
-
-/** By package name, folder name, file name with or without its ending, or whole path. */
-function isNamed(path: string, name: string): boolean {
-  const segments = (text: string): string =>
-    `/${text.replace(/^(npm|git|builtin):|\.[cm]?[jt]s$/g, "")}/`.replaceAll("//", "/");
-  return segments(path).includes(segments(name));
+  return session;
 }
 
 async function runtimeFor(models: ModelRegistry, provider: string): Promise<ModelRuntime> {

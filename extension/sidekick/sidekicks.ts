@@ -1,34 +1,28 @@
 // Carries out the engine's orders for sidekicks. One instance lives for the whole process, through every reload.
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import type { RunKey, SidekickReport, SidekickStart, Signal } from "../../index.js";
-import type { Attachment } from "../attachment.ts";
 import type { Deputy } from "../deputy.ts";
-import { createSession, type Parent, readParent } from "./session.ts";
+import { createSession, type Parent } from "./session.ts";
 
 type Order = Extract<Signal, { type: `${string}Sidekick` }>;
 
 export class Sidekicks {
   private readonly deputy: Deputy;
-  private readonly parents = new Map<string, Parent>();
   private readonly byKey = new Map<RunKey, Sidekick>();
 
   constructor(deputy: Deputy) {
     this.deputy = deputy;
   }
 
-  /** Copies what a child needs now, because the child may start after its parent's `ctx` has gone stale. */
-  learnParent(at: Attachment): void {
-    this.parents.set(at.sessionId, readParent(at));
-  }
-
   obey(order: Order): unknown {
     if (order.type === "startSidekick") {
       const sidekick = this.take(order.reuse) ?? new Sidekick(this.deputy);
       this.byKey.set(order.key, sidekick);
-      return sidekick.work(order, this.parents.get(order.parent));
+      return sidekick.work(order, this.deputy.parents.get(order.parent));
     }
     if (order.type === "releaseSidekick") return this.take(order.key)?.release();
     const sidekick = this.byKey.get(order.key);
+    if (order.type === "answerSidekick") return sidekick?.questions.get(order.id)?.(order.denial);
     return order.type === "steerSidekick" ? sidekick?.steer(order.message) : sidekick?.abort();
   }
 
@@ -48,6 +42,8 @@ export class Sidekick {
   readonly deputy: Deputy;
   /** The attempt that is under way. */
   key?: RunKey;
+  /** By id: the tool calls that wait for the engine's answer. */
+  readonly questions = new Map<string, (denial: string | null) => void>();
   private session?: AgentSession;
   private earlySteers: string[] = [];
   private isAborted = false;
@@ -66,7 +62,7 @@ export class Sidekick {
     try {
       const session = this.session ?? (await Promise.race([this.open(start, parent), this.aborted.promise]));
       if (!session || this.isAborted) return;
-      this.report({ type: "opened", file: session.sessionFile ?? null });
+      this.report({ type: "opened", file: session.sessionFile ?? null, contextWindow: session.model?.contextWindow ?? null });
       for (const message of this.earlySteers) this.steer(message);
       await session.prompt(start.prompt, { expandPromptTemplates: false, source: "extension" });
       await session.waitForIdle();
@@ -87,6 +83,16 @@ export class Sidekick {
     if (this.session)
       this.session.agent.steer({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() });
     else this.earlySteers.push(text);
+  }
+
+  /** Resolves to the reason, if the call may not go ahead. */
+  async ask(name: string, args: unknown): Promise<string | null> {
+    const id = crypto.randomUUID();
+    const answer = new Promise<string | null>((resolve) => this.questions.set(id, resolve));
+    this.report({ type: "asks", id, name, json: JSON.stringify(args) });
+    const denial = await Promise.race([answer, this.aborted.promise.then(() => "The run was stopped.")]);
+    this.questions.delete(id);
+    return denial;
   }
 
   async abort(): Promise<void> {

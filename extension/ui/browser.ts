@@ -1,11 +1,10 @@
 // `/subagents`: the session's runs, a live transcript of one, and the keys to message or stop it.
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { type Component, Input, type KeyId, matchesKey, type TUI, visibleWidth } from "@earendil-works/pi-tui";
+import { type Component, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Report, RunView } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
 import { guarded, tellUser } from "../deputy.ts";
-import { callSubagentTool } from "../sidekick/tools.ts";
-import { feedRows, fill, fit, runRows } from "./rows.ts";
+import { AT_THE_BOTTOM, feedRows, framed, padded, runRows, scrolledBy } from "./rows.ts";
 import { TranscriptView } from "./transcript.ts";
 
 const CLOCK_MS = 1000;
@@ -15,18 +14,13 @@ const FEED_LINES = 4;
 const TRANSCRIPT_CHROME_ROWS = 6;
 
 const isLive = (run: RunView): boolean => run.call !== null;
-const send = async (at: Attachment, id: string, message: string): Promise<Report> =>
-  callSubagentTool(at, "subagent_message", { id, message, task: "" });
 
 export async function browse(at: Attachment): Promise<void> {
   const { ctx, deputy, sessionId } = at;
   if (!deputy.engine.runs(sessionId).length) return tellUser(ctx, "No runs in this session yet.", "info");
-  if (ctx.mode !== "tui") return tellUser(ctx, deputy.engine.subagent(at.caller(), { action: "list" }).text, "info");
+  if (ctx.mode !== "tui") return tellUser(ctx, deputy.engine.list(sessionId).text, "info");
   if (at.closeBrowser) return;
-  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), {
-    overlay: true,
-    overlayOptions: { anchor: "bottom-center", width: "100%" },
-  });
+  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), AT_THE_BOTTOM);
 }
 
 class Browser implements Component {
@@ -68,27 +62,19 @@ class Browser implements Component {
     const { theme, selected } = this;
     if (!selected) return [];
     const inner = Math.max(1, width - 4);
-    const edge = (text: string): string => theme.fg("border", text);
-    const rule = (left: string, right: string, title = ""): string =>
-      edge(`${left}─`) + theme.bold(title) + edge("─".repeat(Math.max(0, width - 3 - visibleWidth(title))) + right);
-    const boxed = (lines: readonly string[], height = lines.length): string[] =>
-      Array.from({ length: height }, (_, row) => `${edge("│")} ${fill(lines[row] ?? "", inner)} ${edge("│")}`);
-
     const live = this.runs.filter(isLive).length;
     const [title, upper, lower] = this.transcript
       ? [
-          ` ${selected.id} · ${selected.label} `,
-          boxed(runRows([selected], inner, theme)),
-          boxed(this.transcript.render(inner, this.pageRows, theme), this.pageRows),
+          `${selected.id} · ${selected.label}`,
+          runRows([selected], inner, theme),
+          padded(this.transcript.render(inner, this.pageRows, theme), this.pageRows),
         ]
       : [
-          ` Runs · ${live} live · ${this.runs.length - live} ended `,
-          boxed(this.listRows(inner)),
-          boxed([selected.task, ...feedRows(selected, FEED_LINES, inner, theme)], FEED_LINES + 1),
+          `Runs · ${live} live · ${this.runs.length - live} ended`,
+          this.listRows(inner),
+          padded([selected.task, ...feedRows(selected, FEED_LINES, inner, theme)], FEED_LINES + 1),
         ];
-    const keys = boxed([this.bottomLine(selected, inner)]);
-    const lines = [rule("╭", "╮", title), ...upper, rule("├", "┤"), ...lower, rule("├", "┤"), ...keys, rule("╰", "╯")];
-    return lines.map((line) => fit(line, width));
+    return framed(title, [upper, lower, [this.bottomLine(selected, inner)]], width, theme);
   }
 
   handleInput(data: string): void {
@@ -138,15 +124,11 @@ class Browser implements Component {
   private takeKey(data: string): unknown {
     const { at, selected: run, isAskingToStop } = this;
     const is = (...keys: KeyId[]): boolean => keys.some((key) => matchesKey(data, key));
+    const rows = scrolledBy(data, this.pageRows);
     [this.isAskingToStop, this.notice] = [false, ""];
     if (!run || is("ctrl+c") || (!this.transcript && is("escape", "q"))) at.closeBrowser?.();
     else if (is("escape", "q", "left")) this.transcript = undefined;
-    else if (is("up", "k")) this.move(-1);
-    else if (is("down", "j")) this.move(1);
-    else if (is("pageUp", "b")) this.move(-this.pageRows);
-    else if (is("pageDown", "space")) this.move(this.pageRows);
-    else if (is("shift+g", "end")) this.move(Number.MAX_SAFE_INTEGER);
-    else if (is("g", "home")) this.move(Number.MIN_SAFE_INTEGER);
+    else if (rows) this.move(rows);
     else if (is("enter", "right")) this.transcript ??= new TranscriptView(run.transcript, at.deputy.cleanText);
     else if (is("m") && run.takesMessages) this.compose(run.id);
     else if (is("x") && isAskingToStop) return this.announce(at.deputy.engine.stop(at.sessionId, run.id, true));
@@ -167,12 +149,15 @@ class Browser implements Component {
     };
     this.input.onSubmit = (message) => {
       this.input = undefined;
-      if (message.trim()) guarded(this.at.deputy, () => this.announce(send(this.at, id, message)));
+      if (message.trim()) guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(this.at.starter(), id, message)));
     };
   }
 
   private async announce(reply: Promise<Report>): Promise<void> {
-    this.notice = (await reply).text.replaceAll("\n", " · ");
+    const { text } = await reply;
+    // A consent dialog has closed the list.
+    if (!this.at.watchers.has(this.refresh)) return this.at.isOpen ? tellUser(this.at.ctx, text, "info") : undefined;
+    this.notice = text.replaceAll("\n", " · ");
     this.refresh();
   }
 }

@@ -1,14 +1,16 @@
 // Draws our tool calls and results, collapsed and expanded.
 import { getMarkdownTheme, type Theme, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { Report, RunView } from "../../index.js";
+import type { CallView, Report } from "../../index.js";
 import type { Deputy } from "../deputy.ts";
-import { feedRows, fit, LOOKS, runRows } from "./rows.ts";
+import { callRows, fit, LOOKS } from "./rows.ts";
 
 const COLLAPSED_LINES = 3;
 const FEED_LINES = 6;
 /** Facts that the model needs and that a glance does not. */
-const FINE_PRINT = /^(Session|Cost|Denials): /;
+const FINE_PRINT = /^(Session|Cost|Denials|Patch|Fan-out): /;
+const BAD_NEWS = /^(Error:|Warning:|Verify: failed)/;
+const PLAIN_NEWS = /^(Changes|Worktree|Verify): /;
 
 interface Shown {
   text: string;
@@ -39,6 +41,12 @@ function drawn(draw: (width: number) => readonly string[], pad = 0): Component {
   };
 }
 
+function headingOf(header: string, { status = "done", caution }: Report["details"], theme: Theme): string {
+  const { icon, color } = caution && status === "done" ? { icon: "⚠", color: "warning" as const } : LOOKS[status];
+  const [title = "", ...figures] = header.split(" · ");
+  return `${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`;
+}
+
 export function renderReport(
   deputy: Deputy,
   { text, details, notice }: Shown,
@@ -46,7 +54,21 @@ export function renderReport(
   theme: Theme,
 ): Component {
   const clean = deputy.cleanText(text).replaceAll("\t", "    ");
-  const look = details?.status && LOOKS[details.status];
+  const markdown = (source: string, width: number): readonly string[] => new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
+  if (details?.page) return drawn((width) => markdown(clean, width), options.outputPad);
+  if (details?.fanout) {
+    // No answer has a line that starts so, since the engine quotes those.
+    const [opening = "", ...sections] = clean.split(/\n\n(?=\[delegate a\d)/);
+    const [header = "", ...rest] = opening.split("\n\n");
+    const runs = details.runs as Report["details"][];
+    const members = sections.map((text, index) => renderReport(deputy, { text, details: runs[index] }, { ...options, outputPad: 0 }, theme));
+    const draw = (width: number): string[] => [
+      ...[notice ?? [], headingOf(header.slice(1, -1), details, theme)].flat().flatMap((line) => wrapTextWithAnsi(line, width)),
+      ...markdown(rest.join("\n\n"), width),
+      ...members.flatMap((member) => ["", ...member.render(width)]),
+    ];
+    return drawn(draw, options.outputPad);
+  }
   const [, header, facts = "", body = "", foot = ""] =
     clean.match(/^\[(.*)\]((?:\n.+)*)\n\n([\s\S]*)\n\n([\s\S]*)$/) ?? [];
   const isOpen = options.expanded || options.isWhole;
@@ -58,16 +80,13 @@ export function renderReport(
       const rest = `… ${filled.length - COLLAPSED_LINES} more lines (${options.keyText("app.tools.expand")} to expand)`;
       return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
     };
-    if (!look || !header)
+    if (!details?.status || !header)
       return collapsed(wrapped(clean).map((line) => theme.fg(details?.refused ? "error" : "muted", line)));
 
-    const { icon, color } =
-      details?.caution && details.status === "done" ? { icon: "⚠", color: "warning" as const } : look;
-    const [title = "", ...figures] = header.split(" · ");
-    const heading = `${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`;
+    const heading = headingOf(header, details, theme);
     const task = typeof details?.task === "string" ? theme.fg("muted", ` · ${deputy.cleanText(details.task)}`) : "";
     const factColor = (fact: string) =>
-      FINE_PRINT.test(fact) ? "dim" : fact.startsWith("Error: ") ? "error" : "warning";
+      FINE_PRINT.test(fact) ? "dim" : BAD_NEWS.test(fact) ? "error" : PLAIN_NEWS.test(fact) ? "muted" : "warning";
     return [
       ...(notice ? wrapped(theme.fg("muted", notice)) : []),
       ...(task && !isOpen ? [heading + task] : wrapped(heading + task)),
@@ -76,7 +95,7 @@ export function renderReport(
         .filter((fact) => fact && (isOpen || !FINE_PRINT.test(fact)))
         .flatMap((fact) => wrapped(theme.fg(factColor(fact), fact))),
       ...(isOpen ? [""] : []),
-      ...collapsed(new Markdown(body, 0, 0, getMarkdownTheme()).render(width)),
+      ...collapsed(markdown(body, width)),
       ...(isOpen ? ["", ...wrapped(theme.fg("dim", foot))] : []),
     ];
   }, options.outputPad);
@@ -94,12 +113,8 @@ export function toolRenderers(deputy: Deputy, name: string): Pick<ToolDefinition
       return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
     },
     renderResult({ content, details }, { expanded }, theme, context) {
-      const { run } = (details ?? {}) as { run?: RunView };
-      if (run)
-        return drawn((width) => [
-          ...runRows([{ ...run, task: "" }], width, theme),
-          ...feedRows(run, FEED_LINES, width, theme),
-        ]);
+      const { call } = (details ?? {}) as { call?: CallView };
+      if (call) return drawn((width) => callRows(call, FEED_LINES, width, theme));
       const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
       return renderReport(
         deputy,

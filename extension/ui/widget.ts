@@ -1,24 +1,22 @@
-// The widget above the editor, one row a run, and the keys that work on an empty prompt.
+// The widget above the editor, one row a run, the footer's chip, and the key that opens the list.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { Board, RunView } from "../../index.js";
+import type { Board } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
 import { guarded } from "../deputy.ts";
-import { feedRows, fit, runRows } from "./rows.ts";
+import { fit, runRows } from "./rows.ts";
 
 const WIDGET_KEY = "pi-deputy";
 const CLOCK_MS = 1000;
-const FEED_LINES = 4;
-const SECOND_ESC_MS = 2000;
+const CHIP_KEY = "delegate";
 
 export class Widget {
   private readonly at: Attachment;
-  private board: Board = { rows: [], more: null };
+  private board: Board = { rows: [], more: null, calls: [], chip: null };
   private shown = "";
   private cache?: { width: number; lines: string[] };
   private tui?: TUI;
   private clock?: NodeJS.Timeout;
-  private escapedAt = 0;
 
   constructor(attachment: Attachment) {
     this.at = attachment;
@@ -36,10 +34,13 @@ export class Widget {
     const { deputy, ctx, sessionId, isOpen } = this.at;
     clearTimeout(this.clock);
     if (!isOpen) return;
-    this.board = deputy.engine.board(sessionId);
-    const { rows, more } = this.board;
-    if (rows.length) this.clock = setTimeout(() => guarded(deputy, () => this.refresh()), CLOCK_MS).unref();
-    const state = JSON.stringify([this.board, this.isArmed]);
+    const board = deputy.engine.board(sessionId);
+    const { more, chip } = board;
+    const rows = board.rows.filter(({ call }) => call !== this.at.watched?.call);
+    if (chip !== this.board.chip) ctx.ui.setStatus(CHIP_KEY, chip ?? undefined);
+    this.board = { ...board, rows };
+    if (rows.length || chip) this.clock = setTimeout(() => guarded(deputy, () => this.refresh()), CLOCK_MS).unref();
+    const state = JSON.stringify([rows, more]);
     if (state === this.shown) return;
     this.shown = state;
     this.forget();
@@ -50,14 +51,6 @@ export class Widget {
       [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.task].join(" · "),
     );
     ctx.ui.setWidget(WIDGET_KEY, rows.length ? [...lines, ...(more ? [more] : [])] : undefined);
-  }
-
-  private get typedRuns(): RunView[] {
-    return this.board.rows.filter((run) => run.isTyped);
-  }
-
-  private get isArmed(): boolean {
-    return Date.now() - this.escapedAt < SECOND_ESC_MS;
   }
 
   private forget(): void {
@@ -71,31 +64,17 @@ export class Widget {
   }
 
   private draw(width: number, theme: Theme): string[] {
-    const { rows, more } = this.board;
+    const { rows, more, calls } = this.board;
     if (!rows.length) return [];
-    // Only the newest typed command gets a feed, which keeps the height bounded.
-    const typed = this.typedRuns.at(-1);
-    const lines = runRows(rows, width, theme).flatMap((line, index) =>
-      typed && typed === rows[index] ? [line, ...feedRows(typed, FEED_LINES, width, theme)] : [line],
-    );
-    const stop =
-      typed && (this.isArmed ? theme.fg("warning", `esc again to stop ${typed.id}`) : `esc esc stop ${typed.id}`);
-    return [...lines, theme.fg("dim", `  ${[more, "↓ all runs", stop].filter(Boolean).join(" · ")}`)];
+    const shown = calls.filter(({ id }) => rows.some(({ call }) => call === id));
+    const banner = shown.find((call) => call.banner)?.banner;
+    const keys = [more, "↓ all runs", shown.length && "/delegate watch"].filter(Boolean).join(" · ");
+    return [...(banner ? [theme.fg("error", banner)] : []), ...runRows(rows, width, theme), theme.fg("dim", `  ${keys}`)];
   }
 
   private takeKey(data: string): boolean {
-    const { ctx, deputy, sessionId } = this.at;
-    const [isDown, isEscape] = [matchesKey(data, "down"), matchesKey(data, "escape")];
-    if (!(isDown || isEscape) || isKeyRelease(data) || !this.isOnEmptyPrompt()) return false;
-    if (isDown) {
-      guarded(deputy, () => this.at.browse());
-      return true;
-    }
-    const typed = this.typedRuns.at(-1);
-    if (!typed || !ctx.isIdle()) return false;
-    if (this.isArmed) guarded(deputy, () => deputy.engine.stop(sessionId, typed.id, true));
-    this.escapedAt = this.isArmed ? 0 : Date.now();
-    this.refresh();
+    if (!matchesKey(data, "down") || isKeyRelease(data) || !this.isOnEmptyPrompt()) return false;
+    guarded(this.at.deputy, () => this.at.browse());
     return true;
   }
 

@@ -14,8 +14,8 @@ use napi_derive::napi;
 use serde_json::Value;
 
 use self::convert::{Plain, promise, runtime};
-use crate::delegate::{self, DelegateRequest, TypedCommand};
-use crate::doors::{self, Catalog, Mail};
+use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
+use crate::doors::{self, Catalog, Mail, Offer};
 use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
 use crate::run::{RunKey, text};
 use crate::sidekick::{self, SubagentRequest};
@@ -24,7 +24,7 @@ use crate::store::debug_log;
 /// Weak, so that it does not keep `pi -p` from exiting.
 type Callback<T> = ThreadsafeFunction<T, Unknown<'static>, T, Status, false, true>;
 
-/// The tools and commands to register.
+/// The names that never change.
 #[napi(catch_unwind)]
 pub fn catalog() -> Plain<Catalog> {
     Plain(doors::catalog())
@@ -73,6 +73,33 @@ impl Engine {
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn command<'a>(&self, env: &'a Env, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Result<Object<'a>> {
         promise(env, delegate::run_command(self.0.clone(), self.0.open_call(&caller.0.id), caller.0, typed.0))
+    }
+
+    /// The tools and commands to register in the caller's session.
+    #[napi(catch_unwind)]
+    pub fn offer(&self, caller: Plain<Caller>) -> Plain<Offer> {
+        Plain(doors::offer(&self.0, &caller.0))
+    }
+
+    /// Suggestions for a command that is being typed.
+    #[napi(catch_unwind)]
+    pub fn complete(&self, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Plain<Vec<Completion>> {
+        Plain(delegate::complete(&doors::lenient_desk(&self.0, &caller.0), &typed.0))
+    }
+
+    /// The modes of `delegate`, for all harnesses or one.
+    #[napi(catch_unwind)]
+    pub fn modes(&self, caller: Plain<Caller>, harness: Option<String>) -> Plain<Report> {
+        Plain(
+            delegate::list_modes(&doors::lenient_desk(&self.0, &caller.0), harness.as_deref())
+                .unwrap_or_else(Report::from),
+        )
+    }
+
+    /// With `autoDelegateHints`: the user's message with a hint, if it calls for one.
+    #[napi(catch_unwind)]
+    pub fn hint(&self, message: String) -> Option<String> {
+        delegate::hint(&self.0, &message)
     }
 
     /// Stops what the call with this id started. Its promise still resolves.
@@ -131,17 +158,36 @@ impl Engine {
         Plain(self.0.board(&session_id))
     }
 
-    /// Starts, messages or lists subagents.
+    /// Starts a subagent.
     #[napi(catch_unwind)]
     pub fn subagent(&self, caller: Plain<Caller>, request: Plain<SubagentRequest>) -> Result<Plain<Report>> {
         let _inside = runtime()?.enter();
-        Ok(Plain(sidekick::handle(&self.0, &caller.0, request.0)))
+        Ok(Plain(sidekick::start(&self.0, &caller.0, request.0).unwrap_or_else(Report::from)))
+    }
+
+    /// Steers any live run of the session, or continues an ended one.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn message<'a>(
+        &self,
+        env: &'a Env,
+        caller: Plain<Caller>,
+        run_id: String,
+        message: String,
+    ) -> Result<Object<'a>> {
+        let _inside = runtime()?.enter();
+        promise(env, doors::message(self.0.clone(), caller.0, run_id, message))
+    }
+
+    /// The session's runs, as a model is told them.
+    #[napi(catch_unwind)]
+    pub fn list(&self, session_id: String) -> Plain<Report> {
+        Plain(sidekick::list(&self.0, &session_id))
     }
 
     /// Stops any run of the session, and resolves when all its processes are gone.
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn stop<'a>(&self, env: &'a Env, session_id: String, run_id: String, by_user: bool) -> Result<Object<'a>> {
-        promise(env, sidekick::stop(self.0.clone(), session_id, run_id, by_user))
+        promise(env, doors::stop(self.0.clone(), session_id, run_id, by_user))
     }
 
     /// Tells the engine about a sidekick that a `startSidekick` signal asked for.

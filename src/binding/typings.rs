@@ -29,7 +29,7 @@ fn the_committed_types_are_the_rust_types() {
     macro_rules! visit {
         ($($name:ty),*) => { $(all.visit::<$name>();)* };
     }
-    visit!(Board, Caller, Catalog, DelegateRequest, ListedPrice, Mail, Mark, Moment, SessionInfo);
+    visit!(Board, Caller, Catalog, Completion, DelegateRequest, ListedPrice, Mail, Mark, Moment, Offer, SessionInfo);
     visit!(ShellCommand, ShellExit, SidekickReport, Signal, SubagentRequest, TypedCommand);
     let declarations = all.by_name.into_values().collect::<Vec<_>>().join("\n");
 

@@ -3,24 +3,24 @@
 use serde_json::json;
 
 use crate::engine::Report;
-use crate::harness;
-use crate::run::{Finished, Reason, WorkerKind, text};
+use crate::harness::{self, Metering};
+use crate::run::{Check, Finished, Permission, Reason, text};
+use crate::store::history;
 
 pub const MESSAGE_TYPE: &str = "delegate";
 
 pub fn report(finished: &Finished, room: usize) -> Report {
     let (spec, outcome, standing) = (&finished.spec, &finished.outcome, &finished.outcome.standing);
-    let (name, mode, permission) = match &spec.worker {
-        WorkerKind::Harness { name, mode, permission } => (name.as_str(), mode.as_str(), Some(*permission)),
-        WorkerKind::Sidekick { .. } => ("pi", "", None),
-    };
-    let (spend, tokens) = (standing.spend, standing.spend.tokens);
+    let (name, permission) = (spec.harness().unwrap_or_default(), spec.permission().unwrap_or(Permission::Danger));
+    let (kind, spend, tokens) = (harness::kind_named(name), standing.spend, standing.spend.tokens);
+    let is_verified = kind.is_verified && spec.native_mode().is_none() || permission == Permission::Danger;
+    let native = spec.native_mode().map(|mode| format!(" as {mode}")).unwrap_or_default();
     let header = [
         Some(format!("delegate {} {}", finished.key.id, outcome.verdict())),
         Some(spec.label()),
-        permission.map(|permission| permission.to_string()),
+        Some(format!("{permission}{native}{}", if is_verified { "" } else { " (unverified)" })),
         spec.resume.as_ref().map(|_| "resumed".to_owned()),
-        Some(text::count(standing.turns as usize, "turn")),
+        (standing.turns > 0).then(|| text::count(standing.turns as usize, "turn")),
         Some(format!("{} tok", text::token_count(tokens.total()))),
         Some(spend.cost_text()),
         standing.context_percent().map(|percent| format!("{percent:.1}% context")),
@@ -29,7 +29,7 @@ pub fn report(finished: &Finished, room: usize) -> Report {
     let header = header.into_iter().flatten().collect::<Vec<_>>().join(" · ");
 
     let cost = match (spend.usd, spend.estimated, spend.incomplete) {
-        (None, ..) if tokens.total() > 0 => Some("unknown, because pi has no price for the model"),
+        (None, ..) if tokens.total() > 0 => Some("unknown; the harness named none, and no price applies"),
         (None, ..) | (_, false, false) => None,
         (_, true, false) => Some("estimated from list prices"),
         (_, false, true) => Some("incomplete; more may have been spent"),
@@ -39,24 +39,32 @@ pub fn report(finished: &Finished, room: usize) -> Report {
     let facts = [
         standing.session_id.as_ref().map(|id| format!("Session: {id}")),
         cost.map(|cost| format!("Cost: {cost}")),
-        hidden_denials.then(|| format!("Denials: unknown; {name} does not report every call that its sandbox blocks")),
+        hidden_denials.then(|| format!("Denials: unknown; {name} does not report every call that it blocks")),
     ];
 
-    let is_native = harness::named(name).is_some_and(|harness| harness.enforces_budget);
+    let verify = standing.check.as_ref().map(|check| {
+        let code = if let Check::Exited { code, .. } = check { Some(*code) } else { None };
+        let skipped = matches!(check, Check::Skipped { .. });
+        json!({"command": spec.verify, "exitCode": code, "ok": code == Some(0), "outputTail": check.output_tail(), "skipped": skipped})
+    });
     let budget = spec.budget_usd.map(|limit| {
-        let enforcement = if is_native {
-            "native"
-        } else if spend.usd.is_some() {
-            "host"
-        } else {
-            "unenforced"
+        let enforcement = match (kind.abilities)(None, permission).metering {
+            Metering::Capped => "native",
+            _ if standing.ignores_budget => "unenforced",
+            _ => "host",
         };
         let exceeded = outcome.reason == Reason::BudgetExceeded || spend.usd.is_some_and(|usd| usd > limit);
         json!({"limitUsd": limit, "enforcement": enforcement, "exceeded": exceeded})
     });
     let details = json!({
+        "runId": history::run_id(&finished.key, &finished.transcript),
+        "fanoutId": spec.fanout_id(),
         "harness": name,
-        "mode": mode,
+        "mode": spec.mode(),
+        "nativePermission": spec.native_mode(),
+        "tierVerified": is_verified,
+        "verify": verify,
+        "promptTokens": standing.context_tokens,
         "permission": permission,
         "model": standing.model.as_ref().or(spec.model.as_ref()),
         "sessionId": standing.session_id,
@@ -64,7 +72,6 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         "stopReason": outcome.reason,
         "isError": outcome.reason != Reason::Completed,
         "numTurns": standing.turns,
-        "totalCostUsd": spend.usd,
         "costEstimated": spend.estimated,
         "costIncomplete": spend.incomplete,
         "usage": {
@@ -80,7 +87,6 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         "durationMs": standing.elapsed_ms,
         "ttftMs": standing.first_output_ms,
         "timeoutMs": spec.timeout_ms,
-        "file": finished.transcript.to_string_lossy(),
     });
     Report::of_result(finished, &header, facts.into_iter().flatten().collect(), room, details)
 }

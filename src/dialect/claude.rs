@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::json::{self, Str};
+use super::json::{self, Str, text};
 use super::{Dialect, Effects, Verdict, blocked_by_sandbox};
 use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens, ToolCall, Usage};
 
@@ -14,6 +14,13 @@ use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens
 pub struct ClaudeStream {
     resumed: bool,
     has_started: bool,
+    has_spoken: bool,
+    /// Steering messages that Claude has not echoed.
+    unread: Vec<String>,
+    /// How the last turn ended. While a message is unread, another turn follows.
+    ending: Option<Ending>,
+    /// By the turns that have ended.
+    spent: Spend,
     /// The message that is streaming. Its `assistant` events only repeat what the deltas gave.
     message_id: String,
     streams: bool,
@@ -115,10 +122,24 @@ impl Dialect for ClaudeStream {
         out.send(&json!({"type": "user", "message": {"role": "user", "content": prompt}, "client_composed": true}));
     }
 
+    fn steer(&mut self, message: &str, out: &mut Effects) {
+        if self.ending.is_none() {
+            self.unread.push(message.to_owned());
+            self.open(message, out);
+        }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        out.events.extend(self.ending.take().map(Event::Ended));
+    }
+
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         match &*json::type_of(line)? {
             "stream_event" => self.stream_event(serde_json::from_str(line)?, out),
             "assistant" => self.assistant(serde_json::from_str(line)?, out)?,
+            "user" if !self.unread.is_empty() && line.contains(r#""isReplay":true"#) => {
+                self.echo(&serde_json::from_str(line)?, out)
+            }
             "user" => self.tool_results(serde_json::from_str(line)?, out),
             "system" => self.system(&serde_json::from_str(line)?, out),
             "control_request" => self.control_request(&serde_json::from_str(line)?, out),
@@ -155,10 +176,20 @@ impl ClaudeStream {
         Self { resumed, ..Self::default() }
     }
 
+    fn echo(&mut self, event: &Value, out: &mut Effects) {
+        let content = &event["message"]["content"];
+        let said: String = json::items(content).map(|block| text(&block["text"])).chain([text(content)]).collect();
+        for message in self.unread.extract_if(.., |message| said.contains(message.trim())) {
+            self.ending = None;
+            out.events.push(Event::SteeringDelivered(message));
+        }
+    }
+
     fn begin_message(&mut self, message: &Message, streams: bool) {
-        (self.message_id, self.streams) = (message.id.to_string(), streams);
+        (self.message_id, self.streams, self.has_spoken) = (message.id.to_string(), streams, true);
         let tokens = message.usage.map(|counts| counts.over(Tokens::default())).unwrap_or_default();
-        self.request = Usage { model: Some(message.model.to_string()), tokens, ..Usage::default() };
+        let model = Some(message.model.to_string()).filter(|model| !model.is_empty());
+        self.request = Usage { model, tokens, usd: None, turns: 1 };
     }
 
     fn stream_event(&mut self, line: Line, out: &mut Effects) {
@@ -183,7 +214,7 @@ impl ClaudeStream {
         // An API error also comes as a message from this model; the result repeats it.
         let Some(message) = line.message.filter(|message| &*message.model != "<synthetic>") else { return Ok(()) };
         let is_main = line.parent_tool_use_id.is_none();
-        if is_main && *message.id != *self.message_id {
+        if is_main && (message.id.is_empty() || *message.id != *self.message_id) {
             // Claude falls back to a request without streaming when a stream fails.
             self.begin_message(&message, false);
             out.events.push(Event::Usage(self.request.clone()));
@@ -261,11 +292,13 @@ impl ClaudeStream {
             "Bash" | "PowerShell" | "Monitor" if input["command"].is_string() => {
                 (Action::Shell, text(&input["command"]).into())
             }
-            "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => (Action::ProtectedWrite, call_in(name, input).target),
+            "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => {
+                (Action::ProtectedWrite, json::tool_call_in(name, input).target)
+            }
             _ => (Action::Other, input.to_string()),
         };
         self.open_requests.insert(id.to_owned(), (text(&request["tool_use_id"]).to_owned(), input.clone()));
-        let call = ToolCall { name: name.to_owned(), target };
+        let call = ToolCall { name: name.to_owned(), target, files: Vec::new() };
         out.events.push(Event::PermissionRequested(PermissionRequest { id: id.to_owned(), action, call }));
     }
 
@@ -273,27 +306,35 @@ impl ClaudeStream {
         let ending = ending(result);
         // After an interrupt, the list also holds calls that were merely cancelled.
         if ending != Ending::aborted() {
-            for denial in result["permission_denials"].as_array().into_iter().flatten() {
+            for denial in json::items(&result["permission_denials"]).filter(|denial| denial.is_object()) {
                 self.deny(
                     text(&denial["tool_use_id"]),
-                    &call_in(text(&denial["tool_name"]), &denial["tool_input"]),
+                    &json::tool_call_in(text(&denial["tool_name"]), &denial["tool_input"]),
                     out,
                 );
             }
         }
         let window = result["modelUsage"][self.request.model.as_deref().unwrap_or_default()]["contextWindow"].as_u64();
         out.events.extend(window.map(Event::ContextWindow));
-        out.events.extend(self.total(result).map(Event::Total));
-        if self.request.model.is_none() && ending == Ending::Completed {
+        if let Some(turn) = self.total(result) {
+            self.spent += turn;
+            out.events.push(Event::Total(self.spent));
+        }
+        if !self.has_spoken && ending == Ending::Completed {
             out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
         }
-        out.events.push(Event::Ended(ending));
-        out.close_input = true;
+        self.ending = Some(ending.clone());
+        if self.unread.is_empty() || ending != Ending::Completed {
+            out.end(ending);
+        } else {
+            // Claude still takes what it has queued, and then exits.
+            out.close_input = true;
+        }
     }
 
     /// `modelUsage` and `total_cost_usd` run on across resumes, so they serve only for a new session.
     fn total(&self, result: &Value) -> Option<Spend> {
-        let of_session = result["modelUsage"].as_object().filter(|_| !self.resumed);
+        let of_session = result["modelUsage"].as_object().filter(|_| !self.resumed && self.spent.usd.is_none());
         let by_model = result["model_usage_since_last_result"].as_object().or(of_session)?;
         let incomplete = result["terminal_reason"] == "aborted_streaming";
         let mut total = Spend { usd: Some(0.0), incomplete, ..Spend::default() };
@@ -318,21 +359,13 @@ fn ending(result: &Value) -> Ending {
             _ => Ending::Completed,
         };
     }
-    let errors = result["errors"].as_array().into_iter().flatten().chain([&result["result"]]).map(text);
+    let errors = json::items(&result["errors"]).chain([&result["result"], &result["error"]]).map(text);
     let message = errors.filter(|error| !error.is_empty()).collect::<Vec<_>>().join(" ");
     match text(&result["terminal_reason"]) {
         "budget_exhausted" => Ending::Failed(Reason::BudgetExceeded, format!("The budget ran out. {message}")),
         reason if reason.starts_with("aborted") => Ending::aborted(),
         _ if message.contains("output token maximum") => Ending::cut_off(),
-        _ if message.is_empty() => Ending::error(format!("Claude Code failed: {}.", text(&result["subtype"]))),
+        _ if message.is_empty() => Ending::error(format!("The run failed: {}.", text(&result["subtype"]))),
         _ => Ending::error(message),
     }
-}
-
-fn call_in(name: &str, input: &Value) -> ToolCall {
-    json::tool_call(name.to_owned(), serde_json::value::to_raw_value(input).ok().as_deref())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

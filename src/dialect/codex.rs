@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
-use super::{Dialect, Effects, blocked_by_sandbox};
+use super::{Dialect, Effects, blocked_by_sandbox, wrong_session};
 use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
 
 #[derive(Default)]
@@ -17,7 +17,6 @@ pub struct CodexExec {
     resume: Option<String>,
     open_items: HashSet<String>,
     model: Option<String>,
-    is_wrong_session: bool,
     log_gave_usage: bool,
     turn_total: Option<Tokens>,
 }
@@ -62,10 +61,14 @@ struct Change {
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-struct Counts {
+pub(super) struct Counts {
+    #[serde(alias = "inputTokens")]
     input_tokens: u64,
+    #[serde(alias = "cachedInputTokens")]
     cached_input_tokens: u64,
+    #[serde(alias = "cacheWriteInputTokens")]
     cache_write_input_tokens: u64,
+    #[serde(alias = "outputTokens")]
     output_tokens: u64,
 }
 
@@ -102,28 +105,26 @@ impl CodexExec {
     fn thread_started(&mut self, id: String, out: &mut Effects) {
         match &self.resume {
             Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => {
-                self.is_wrong_session = true;
-                out.events.push(Event::Ended(Ending::error(format!("Codex did not resume {wanted} but began {id}."))));
+                out.abandon(wrong_session("Codex", wanted, &id));
             }
             _ => out.events.push(Event::SessionStarted { id, model: None }),
         }
     }
 
     fn item(&mut self, item: Item, completed: bool, out: &mut Effects) {
+        let files: Vec<_> = item.changes.into_iter().map(|change| change.path).collect();
         let (name, target) = match &*item.r#type {
             "agent_message" if completed => return out.events.extend([Event::Text(item.text), Event::TextEnded]),
             "reasoning" if completed => return out.events.extend([Event::Thinking(item.text), Event::TextEnded]),
             "error" if completed => return out.events.push(Event::Note(format!("Codex warned: {}", item.text))),
             "command_execution" => ("Shell", typed_command(&item.command).to_owned()),
-            "file_change" => {
-                ("Edit", item.changes.into_iter().map(|change| change.path).collect::<Vec<_>>().join(", "))
-            }
+            "file_change" => ("Edit", files.join(", ")),
             "web_search" => ("Search", item.command),
             "mcp_tool_call" => ("MCP", item.command),
             "collab_tool_call" => ("Agent", item.command),
             _ => return,
         };
-        let call = ToolCall { name: name.into(), target };
+        let call = ToolCall { name: name.into(), target, files };
         if self.open_items.insert(item.id.clone()) {
             out.events.push(Event::ToolStarted { id: item.id.clone(), call: call.clone() });
         }
@@ -147,7 +148,6 @@ impl Dialect for CodexExec {
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
-            _ if self.is_wrong_session => {}
             "thread.started" => self.thread_started(parsed()?.thread_id, out),
             "item.started" => self.item(parsed()?.item, false, out),
             "item.completed" => self.item(parsed()?.item, true, out),
@@ -159,20 +159,14 @@ impl Dialect for CodexExec {
                 self.turn_total = parsed()?.usage.map(Tokens::from);
                 out.events.push(Event::Ended(Ending::Completed));
             }
-            "turn.failed" => {
-                let message = parsed()?.error.map_or("Codex failed and gave no reason.".into(), |error| error.message);
-                let is_cut_off = message.contains("max_output_tokens");
-                out.events.push(Event::Ended(if is_cut_off { Ending::cut_off() } else { Ending::error(message) }));
-            }
+            "turn.failed" => out.end(failure(&parsed()?.error.map(|error| error.message).unwrap_or_default())),
             unknown => tracing::debug!(unknown, "ignored an event"),
         }
         Ok(())
     }
 
     fn stderr_line(&mut self, line: &str, out: &mut Effects) {
-        if let Some((_, reason)) = line.split_once("patch rejected: ") {
-            out.events.push(Event::Denied(format!("Edit: {reason}")));
-        }
+        out.events.extend(rejected_patch(line));
     }
 
     fn log_line(&mut self, line: &str, out: &mut Effects) {
@@ -185,7 +179,7 @@ impl Dialect for CodexExec {
                     model: payload.model.or_else(|| self.model.clone()),
                     tokens: counts.into(),
                     usd: None,
-                    aside: payload.thread_id != payload.session_id,
+                    turns: u32::from(payload.thread_id == payload.session_id),
                 }));
             }
             _ => out.events.extend(payload.model_context_window.map(Event::ContextWindow)),
@@ -195,7 +189,7 @@ impl Dialect for CodexExec {
     fn close(&mut self, out: &mut Effects) {
         match self.turn_total.filter(|_| !self.log_gave_usage) {
             Some(tokens) if self.resume.is_none() => {
-                out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, aside: true }));
+                out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, turns: 0 }));
             }
             Some(_) => {
                 out.events.push(Event::Note("Codex's session log was not found, so the spend is unknown.".into()))
@@ -205,8 +199,21 @@ impl Dialect for CodexExec {
     }
 }
 
+pub(super) fn failure(message: &str) -> Ending {
+    match message {
+        "" => Ending::error("Codex failed and gave no reason."),
+        _ if message.contains("max_output_tokens") => Ending::cut_off(),
+        _ => Ending::error(message),
+    }
+}
+
+/// Only stderr tells of it.
+pub(super) fn rejected_patch(stderr_line: &str) -> Option<Event> {
+    stderr_line.split_once("patch rejected: ").map(|(_, reason)| Event::Denied(format!("Edit: {reason}")))
+}
+
 /// `git diff` for `/bin/bash -lc 'git diff'`.
-fn typed_command(command: &str) -> &str {
+pub(super) fn typed_command(command: &str) -> &str {
     let wrapped = command.split_once(" -lc ").filter(|(shell, _)| !shell.contains(' '));
     let Some((_, script)) = wrapped else { return command };
     let inside = |quote| script.strip_prefix(quote)?.strip_suffix(quote);

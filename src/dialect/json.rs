@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::run::limits::TRANSCRIPT_TOOL_OUTPUT_CHARS;
@@ -109,13 +110,42 @@ pub fn preview(raw: Option<&RawValue>) -> String {
 
 /// A call, with the argument that says most about it.
 pub fn tool_call(name: String, arguments: Option<&RawValue>) -> ToolCall {
-    const TELLING: [&str; 9] =
-        ["command", "file_path", "notebook_path", "pattern", "path", "url", "query", "description", "code"];
-    let parse = |raw: &'_ RawValue| -> Option<String> {
-        let fields: std::collections::BTreeMap<Cow<str>, &RawValue> = serde_json::from_str(raw.get()).ok()?;
-        Some(preview(TELLING.iter().find_map(|key| fields.get(*key).copied())))
-    };
-    ToolCall { name, target: arguments.and_then(parse).unwrap_or_default() }
+    const TELLING: [&str; 10] =
+        ["command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path", "url", "query", "description"];
+    const PATHS: [&str; 4] = ["file_path", "filePath", "notebook_path", "path"];
+    const WRITERS: [&str; 7] =
+        ["write", "edit", "multiedit", "notebookedit", "create_file", "edit_file", "delete_file"];
+    let fields: std::collections::BTreeMap<Cow<str>, &RawValue> =
+        arguments.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+    let target = preview(TELLING.iter().chain(&["code"]).find_map(|key| fields.get(*key).copied()));
+    let writes = WRITERS.iter().any(|writer| name.eq_ignore_ascii_case(writer));
+    let paths = PATHS.iter().filter(|_| writes).filter_map(|key| serde_json::from_str(fields.get(*key)?.get()).ok());
+    ToolCall { files: paths.collect(), name, target }
+}
+
+pub fn tool_call_in(name: &str, arguments: &Value) -> ToolCall {
+    tool_call(name.to_owned(), serde_json::value::to_raw_value(arguments).ok().as_deref())
+}
+
+/// Empty unless it is a string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Zero unless it is a whole number.
+pub fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+/// None unless it is a list.
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// As much of a tool's output as a transcript keeps.
+pub fn shortened(output: &str) -> String {
+    let start = text::head(output, TRANSCRIPT_TOOL_OUTPUT_CHARS);
+    if start.len() < output.len() { format!("{start}…") } else { start.to_owned() }
 }
 
 #[cfg(test)]

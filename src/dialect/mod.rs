@@ -1,16 +1,26 @@
 //! Wire formats. A dialect turns a line into events and bytes to send back; it does no I/O and reads no clock.
 
+pub mod acp;
+mod amp;
 mod claude;
 mod codex;
+mod codex_server;
 pub mod json;
+mod opencode;
 pub mod pi;
+mod pi_rpc;
+mod rpc;
 #[cfg(test)]
 mod tests;
 
+pub use amp::AmpStream;
 pub use claude::ClaudeStream;
 pub use codex::CodexExec;
+pub use codex_server::CodexServer;
+pub use opencode::{OpenCodeRun, is_opencode_denial};
+pub use pi_rpc::PiRpc;
 
-use crate::run::Event;
+use crate::run::{Ending, Event};
 
 #[derive(Debug, Default)]
 pub struct Effects {
@@ -18,6 +28,8 @@ pub struct Effects {
     /// For the worker's stdin.
     pub bytes: Vec<u8>,
     pub close_input: bool,
+    /// The CLI must be ended at once, and nothing more that it says counts.
+    pub is_abandoned: bool,
 }
 
 impl Effects {
@@ -29,6 +41,16 @@ impl Effects {
         }
     }
 
+    fn end(&mut self, ending: Ending) {
+        self.events.push(Event::Ended(ending));
+        self.close_input = true;
+    }
+
+    fn abandon(&mut self, ending: Ending) {
+        self.end(ending);
+        self.is_abandoned = true;
+    }
+
     fn send(&mut self, message: &serde_json::Value) {
         self.bytes.extend(format!("{message}\n").as_bytes());
     }
@@ -36,6 +58,23 @@ impl Effects {
 
 /// The answer to a permission request; a denial says why.
 pub type Verdict = Result<(), String>;
+
+/// An answer that the CLI owes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stage {
+    pub name: &'static str,
+    pub wait: Wait,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    /// It is due soon, whatever else the CLI says meanwhile.
+    Handshake,
+    /// It takes as long as the CLI keeps talking.
+    WhileTalking,
+    /// A tool or a person is at work, so silence means nothing.
+    Open,
+}
 
 /// Calls come in this order: `open`, any number of the others, `close`.
 pub trait Dialect: Send {
@@ -51,11 +90,22 @@ pub trait Dialect: Send {
 
     fn answer(&mut self, _request_id: &str, _verdict: Verdict, _out: &mut Effects) {}
 
+    /// Sends nothing if the format has no way to, or the turn is over.
+    fn steer(&mut self, _message: &str, _out: &mut Effects) {}
+
+    fn stage(&self) -> Option<Stage> {
+        None
+    }
+
     /// Asks the CLI to wind up. Sends nothing if the format has no way to.
     fn interrupt(&mut self, _out: &mut Effects) {}
 
     /// All output has been read.
     fn close(&mut self, _out: &mut Effects) {}
+}
+
+fn wrong_session(title: &str, wanted: &str, began: &str) -> Ending {
+    Ending::error(format!("{title} did not resume {wanted} but began {began}."))
 }
 
 /// Both CLIs' sandboxes mount what a command may not change read-only, and say no more than the command does.

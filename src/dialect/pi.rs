@@ -87,12 +87,17 @@ impl Message<'_> {
         // pi gives a model without a price the cost 0.
         let usd = charge.cost.as_ref().map(|cost| cost.total).filter(|usd| *usd > 0.0);
         let model = self.provider.as_ref().zip(self.model.as_ref()).map(|(provider, id)| format!("{provider}/{id}"));
-        let usage = Usage { model, tokens: charge.tokens, usd, aside: &*self.role != "assistant" };
+        let usage = Usage { model, tokens: charge.tokens, usd, turns: u32::from(&*self.role == "assistant") };
         (charge.tokens.total() > 0 || usd.is_some()).then_some(Event::Usage(usage))
     }
 }
 
 impl PiEvents {
+    /// How the session's last answer ended.
+    pub(super) fn take_ending(&mut self) -> Ending {
+        self.last_answer.take().unwrap_or_else(|| Ending::error("The session ended without asking its model."))
+    }
+
     pub fn line(&mut self, line: &str, events: &mut Vec<Event>) -> serde_json::Result<()> {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
@@ -123,9 +128,7 @@ impl PiEvents {
             }
             "compaction_end" | "entry_appended" => events.extend(parsed()?.result.usage()),
             "agent_settled" => {
-                let unanswered = || Ending::error("The session ended without asking its model.");
-                let ending = if parsed()?.aborted { Some(Ending::aborted()) } else { self.last_answer.take() };
-                events.push(Event::Ended(ending.unwrap_or_else(unanswered)));
+                events.push(Event::Ended(if parsed()?.aborted { Ending::aborted() } else { self.take_ending() }));
             }
             _ => {}
         }
@@ -158,4 +161,9 @@ impl PiEvents {
         }
         events.extend(message.usage());
     }
+}
+
+/// Whether a failed call's output says that the session lacks the tool, or that its own rules refused the call.
+pub fn is_refusal(tool: &str, output: &str) -> bool {
+    output.starts_with(&format!("Tool {tool} not found")) || output.contains("is blocked by user policy")
 }

@@ -12,7 +12,11 @@ const FOUR_REQUESTS: Tokens = Tokens { input: 400, output: 80, cache_read: 4000,
 
 fn events(mut dialect: impl Dialect, stdout: &str, log: &str) -> Vec<Event> {
     let mut out = Effects::default();
-    stdout.lines().for_each(|line| dialect.line(line, &mut out).unwrap());
+    for line in stdout.lines() {
+        if !out.is_abandoned {
+            dialect.line(line, &mut out).unwrap();
+        }
+    }
     log.lines().for_each(|line| dialect.log_line(line, &mut out));
     dialect.close(&mut out);
     out.events

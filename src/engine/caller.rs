@@ -7,10 +7,10 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 use ts_rs::TS;
 
-use super::Engine;
 use super::trust::TrustFacts;
+use super::{Engine, Models};
 use crate::run::{Env, Refusal};
-use crate::store::settings::Settings;
+use crate::store::settings::{Settings, SettingsFile};
 
 #[derive(Clone, Debug, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +28,8 @@ pub struct Caller {
     pub trust: Option<TrustFacts>,
     /// A person's standing consent to `danger`, which counts only where there is no UI to ask.
     pub allows_danger: Option<bool>,
+    /// Needed for a run on one of pi's models.
+    pub models: Option<Models>,
 }
 
 /// A call in progress, which can be cancelled by its id until it is dropped.
@@ -62,7 +64,12 @@ impl Engine {
         }
     }
 
+    /// In all pi processes.
+    pub fn harness_runs(&self) -> usize {
+        self.pool.harness_runs()
+    }
+
     pub fn settings(&self) -> Result<Settings, Refusal> {
-        Settings::load(&self.home.settings()).map_err(Refusal::unavailable)
+        SettingsFile::load(&self.home.settings()).map(|file| file.settings()).map_err(Refusal::unavailable)
     }
 }

@@ -22,6 +22,10 @@ pub enum Mark {
     Result {
         key: RunKey,
     },
+    /// Several marks in one entry, as for a fan-out.
+    Several {
+        marks: Vec<Mark>,
+    },
     /// A fork was told that these runs report to the original session.
     Elsewhere {
         keys: Vec<RunKey>,
@@ -140,6 +144,7 @@ impl Session {
                 }
                 self.seen.insert(key);
             }
+            Mark::Several { marks } => marks.into_iter().for_each(|mark| self.saw(mark)),
             Mark::Elsewhere { keys } => self.inherited.retain(|key| !keys.contains(key)),
             Mark::Spend { key, tokens, usd } => {
                 self.reserve(key.id);

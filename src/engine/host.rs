@@ -16,8 +16,8 @@ use crate::run::{Price, RunKey, limits, text};
 
 const PRICE_TIMEOUT: Duration = Duration::from_secs(5);
 /// More would push a dialog's options off the screen.
-const DIALOG_CHARS: usize = 1_200;
-const DIALOG_LINES: usize = 14;
+const DIALOG_CHARS: usize = 2_400;
+const DIALOG_LINES: usize = 24;
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(tag = "type", rename_all = "camelCase")]
@@ -35,6 +35,10 @@ pub enum Signal {
         body: String,
         options: Vec<String>,
     },
+    /// Something that the user should know now.
+    Notice {
+        text: String,
+    },
     /// A dialog that is no longer wanted.
     Withdrawn {
         id: u32,
@@ -48,10 +52,16 @@ pub enum Signal {
     SaveTrust {
         cwd: PathBuf,
     },
-    StartSidekick(SidekickStart),
+    StartSidekick(Box<SidekickStart>),
     SteerSidekick {
         key: RunKey,
         message: String,
+    },
+    /// Answers an `asks` report. The call may go ahead unless there is a denial.
+    AnswerSidekick {
+        key: RunKey,
+        id: String,
+        denial: Option<String>,
     },
     AbortSidekick {
         key: RunKey,
@@ -112,6 +122,11 @@ impl Host {
         open.into_iter().for_each(|question| self.signal(question));
     }
 
+    /// Whether a pi session has attached, and so sidekicks can run.
+    pub fn is_pi(&self) -> bool {
+        self.is_pi.load(Ordering::Relaxed)
+    }
+
     pub fn has_ui(&self) -> bool {
         self.has_ui.load(Ordering::Relaxed)
     }
@@ -150,7 +165,7 @@ impl Host {
     }
 
     pub(super) async fn price(&self, model: &str, preferred_provider: &str) -> Option<Price> {
-        if !self.is_pi.load(Ordering::Relaxed) {
+        if !self.is_pi() {
             return None;
         }
         let answer = self.ask(|id| Signal::Price { id, model: model.to_owned() }, PRICE_TIMEOUT).await?;
@@ -160,9 +175,14 @@ impl Host {
     }
 }
 
+pub fn fits_a_dialog(body: &str) -> bool {
+    let body = text::spelled_out(body);
+    body.chars().count() <= DIALOG_CHARS && body.lines().count() <= DIALOG_LINES
+}
+
 /// Keeps the start and the end of a long text, and says how much is hidden.
 fn fitted(body: &str) -> String {
-    if body.chars().count() <= DIALOG_CHARS && body.lines().count() <= DIALOG_LINES {
+    if fits_a_dialog(body) {
         return body.to_owned();
     }
     let start = text::head(body, DIALOG_CHARS * 2 / 3);

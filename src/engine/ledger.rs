@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::run::{RunKey, RunSpec, Standing, Tokens, WorkerKind};
+use crate::run::{RunKey, RunSpec, Standing, Tokens};
 
 /// Below this, a difference is rounding.
 const NEGLIGIBLE_USD: f64 = 1e-9;
@@ -41,9 +41,9 @@ impl Ledger {
 
     pub fn record_total(&mut self, key: &RunKey, spec: &RunSpec, standing: &Standing) {
         let model = standing.model.as_deref().or(spec.model.as_deref()).unwrap_or("unknown");
-        let (provider, model) = match &spec.worker {
-            WorkerKind::Harness { name, .. } => (name.as_str(), model),
-            WorkerKind::Sidekick { .. } => model.split_once('/').unwrap_or(("pi", model)),
+        let (provider, model) = match spec.harness().filter(|_| !spec.runs_on_pi()) {
+            Some(name) => (name, model),
+            None => model.split_once('/').unwrap_or(("pi", model)),
         };
         let (tokens, usd) = (standing.spend.tokens, standing.spend.usd.unwrap_or(0.0));
         self.totals.insert(

@@ -4,25 +4,33 @@
 //! [`session::Session`], whose lock orders submitting, steering, ending and delivering.
 
 mod answer;
+mod budget;
 mod caller;
 mod delivery;
+mod driver;
+mod edits;
 mod feed;
 mod host;
 mod ledger;
+mod models;
 mod outbox;
 mod permission;
 mod pool;
 mod process_worker;
 mod progress;
+mod recording;
 mod report;
 mod run_task;
 mod runs;
 mod session;
 mod shell;
 mod sidekick_worker;
+mod submission;
+mod talk;
 mod trust;
 mod view;
 mod worker;
+mod workplace;
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -35,17 +43,19 @@ use dashmap::DashMap;
 pub use delivery::Mark;
 #[cfg(test)]
 pub use host::ListedPrice;
-pub use host::Signal;
+pub use host::{Signal, fits_a_dialog};
 pub use ledger::Charge;
+pub use models::{Models, thinking_level};
 pub use outbox::{Delivery, Moment};
 use parking_lot::Mutex;
 pub use report::{Report, ToolDefinition};
-pub use runs::{Messaged, Stopped, Submission, WorkerOptions};
+pub use runs::{Messaged, Stopped};
 pub use session::SessionInfo;
 pub use shell::ShellCommand;
 #[cfg(test)]
 pub use shell::ShellExit;
 pub use sidekick_worker::SidekickReport;
+pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_runs_at_once};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use view::{Board, RunView};
@@ -59,6 +69,7 @@ pub struct Engine {
     pub home: Home,
     pub host: host::Host,
     pool: pool::Pool,
+    edits: edits::Edits,
     trust: trust::Decisions,
     sidekicks: sidekick_worker::Sidekicks,
     sessions: DashMap<String, Arc<Mutex<session::Session>>>,
@@ -78,6 +89,7 @@ impl Engine {
             host: host::Host::new(listener),
             pool: pool::Pool::new(home.slots()),
             home,
+            edits: edits::Edits::default(),
             trust: trust::Decisions::default(),
             sidekicks: sidekick_worker::Sidekicks::default(),
             sessions: DashMap::new(),

@@ -1,33 +1,49 @@
 //! Answers a worker's permission requests: by its tier, by the `editShell` setting, or by asking the user.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
+use super::Submission;
 use super::host::Host;
 use crate::run::{Action, Permission, PermissionRequest, ShellPolicy};
+use crate::workspace::reach::{self, Reach};
 
 const NO: &str = "No";
 const ONCE: &str = "Allow once";
 const FOR_THE_RUN: &str = "Allow for the rest of this run";
+const OUTSIDE: Denial = "An edit run may change only ordinary files inside the workspace.";
 
 /// Why a call was denied, for the worker's model and for the result.
 pub type Denial = &'static str;
 
 pub struct Gate {
     pub permission: Permission,
-    pub shell: ShellPolicy,
+    shell: ShellPolicy,
+    /// The run's folder, then those that were added to it.
+    workspace: Vec<PathBuf>,
     /// Tools that the user allowed for the rest of the run.
     pub allowed_tools: HashSet<String>,
 }
 
 impl Gate {
+    pub fn new(Submission { spec, options, .. }: &Submission) -> Self {
+        Self {
+            permission: spec.permission().unwrap_or(Permission::Readonly),
+            shell: options.cli.as_ref().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
+            workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
+            allowed_tools: HashSet::new(),
+        }
+    }
+
     /// `None` if a person has to decide.
     pub fn decide(&self, request: &PermissionRequest, can_ask: bool) -> Option<Result<(), Denial>> {
         Some(match (self.permission, request.action, self.shell) {
             (Permission::Danger, ..) => Ok(()),
             (Permission::Readonly, ..) => Err("This run is read-only."),
-            (_, Action::ProtectedWrite, _) => Err("An edit run may change only ordinary files inside the workspace."),
+            (_, Action::Write, _) if self.reach(&request.call.files) == Reach::Inside => Ok(()),
+            (_, Action::Write | Action::ProtectedWrite, _) => Err(OUTSIDE),
             (_, Action::Shell, ShellPolicy::Allow) => Ok(()),
-            (_, Action::Shell, ShellPolicy::Deny) => Err("The setting delegate.editShell is \"deny\"."),
+            (_, Action::Shell, ShellPolicy::Deny) => Err(ShellPolicy::DENIED),
             _ if self.allowed_tools.contains(&request.call.name) => Ok(()),
             _ if can_ask => return None,
             (_, Action::Shell, ShellPolicy::Ask) => Err(
@@ -38,13 +54,19 @@ impl Gate {
             ),
         })
     }
+
+    /// A write that names no file could land anywhere.
+    fn reach(&self, files: &[String]) -> Reach {
+        let roots: Vec<_> = self.workspace.iter().map(PathBuf::as_path).collect();
+        files.iter().map(|file| reach::of_name(file, &roots)).max().unwrap_or(Reach::Outside)
+    }
 }
 
 /// On approval, tells whether it holds for the rest of the run.
 pub async fn ask(host: &Host, run: &str, request: &PermissionRequest) -> Result<bool, Denial> {
     let title = match request.action {
         Action::Shell => format!("{run} wants to run a command"),
-        Action::ProtectedWrite | Action::Other => format!("{run} wants to use {}", request.call.name),
+        _ => format!("{run} wants to use {}", request.call.name),
     };
     match host.choose(&title, &request.call.target, &[NO, ONCE, FOR_THE_RUN]).await {
         Some(NO) => Err("The user said no."),

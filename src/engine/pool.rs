@@ -1,14 +1,18 @@
 //! Admission: first in, first out, in two lanes. Harness runs also share lock files with other pi processes.
+//!
+//! A harness with a limit of its own has a lane before the shared one, so that its queue holds up no other harness.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::run::{Refusal, limits};
+use crate::store::files;
 use crate::store::lock::Lock;
 
 /// Another process frees its slot without telling us.
@@ -17,6 +21,7 @@ const SLOT_POLL: Duration = Duration::from_millis(200);
 pub struct Pool {
     sidekicks: Arc<Lane>,
     harnesses: Arc<Lane>,
+    by_harness: DashMap<String, Arc<Lane>>,
 }
 
 struct Lane {
@@ -31,7 +36,7 @@ struct LaneState {
 }
 
 /// A place in the queue, and once admitted, in the pool. Dropping it gives up either.
-pub struct Ticket {
+struct Ticket {
     lane: Arc<Lane>,
     limit: Option<usize>,
     wake: Arc<Notify>,
@@ -39,42 +44,93 @@ pub struct Ticket {
     slot: Option<Lock>,
 }
 
+/// How many runs may work at once; `None` for no limit.
+#[derive(Clone, Debug, Default)]
+pub struct Admission {
+    /// For a run on a CLI: its name.
+    pub harness: Option<String>,
+    pub shared_limit: Option<usize>,
+    pub own_limit: Option<usize>,
+}
+
+/// A run's tickets.
+pub struct Place {
+    own: Option<Ticket>,
+    shared: Option<Ticket>,
+    shared_lane: Arc<Lane>,
+    shared_limit: Option<usize>,
+}
+
 impl Pool {
     pub fn new(slot_folder: PathBuf) -> Self {
-        let lane = |slot_folder| Arc::new(Lane { slot_folder, state: Mutex::default() });
-        Self { sidekicks: lane(None), harnesses: lane(Some(slot_folder)) }
+        Self { sidekicks: Lane::new(None), harnesses: Lane::new(Some(slot_folder)), by_harness: DashMap::new() }
     }
 
-    /// Admits at once if there is room. A `limit` of `None` is no limit.
-    pub fn enqueue(&self, is_sidekick: bool, limit: Option<usize>) -> Ticket {
-        let lane = if is_sidekick { &self.sidekicks } else { &self.harnesses };
-        let mut ticket = Ticket { lane: lane.clone(), limit, wake: Arc::default(), is_admitted: false, slot: None };
-        lane.state.lock().waiting.push_back(ticket.wake.clone());
-        ticket.try_admit();
-        ticket
+    /// Admits at once if there is room.
+    pub fn enqueue(&self, admission: &Admission) -> Place {
+        let own = admission.harness.as_ref().zip(admission.own_limit).map(|(name, limit)| {
+            let new = || Lane::new(self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
+            self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit))
+        });
+        let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.sidekicks }.clone();
+        let shared =
+            own.as_ref().is_none_or(|own| own.is_admitted).then(|| shared_lane.enqueue(admission.shared_limit));
+        Place { own, shared, shared_lane, shared_limit: admission.shared_limit }
     }
 
     /// For new work, which can still be turned away.
-    pub fn enqueue_if_room(&self, is_sidekick: bool, limit: Option<usize>) -> Result<Ticket, Refusal> {
-        let ticket = self.enqueue(is_sidekick, limit);
-        let queued: usize = [&self.sidekicks, &self.harnesses].iter().map(|lane| lane.state.lock().waiting.len()).sum();
-        if !ticket.is_admitted && queued > limits::QUEUED_RUNS {
+    pub fn enqueue_if_room(&self, admission: &Admission) -> Result<Place, Refusal> {
+        let place = self.enqueue(admission);
+        let waiting = |lane: &Lane| lane.state.lock().waiting.len();
+        let queued = waiting(&self.sidekicks)
+            + waiting(&self.harnesses)
+            + self.by_harness.iter().map(|lane| waiting(&lane)).sum::<usize>();
+        if !place.is_admitted() && queued > limits::QUEUED_RUNS {
             let limit = limits::QUEUED_RUNS;
             return Err(Refusal::over_limit(format!(
                 "The queue is at its limit of {limit} runs. Wait for some to end."
             )));
         }
-        Ok(ticket)
+        Ok(place)
+    }
+
+    /// In all pi processes that have a limit, and in this one.
+    pub fn harness_runs(&self) -> usize {
+        let slots = self.harnesses.slot_folder.iter().flat_map(|folder| files::list(folder));
+        let held = slots.filter(|slot| matches!(Lock::try_exclusive(slot), Ok(None))).count();
+        held.max(self.harnesses.state.lock().running)
     }
 }
 
-impl Ticket {
+impl Lane {
+    fn new(slot_folder: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { slot_folder, state: Mutex::default() })
+    }
+
+    fn enqueue(self: &Arc<Self>, limit: Option<usize>) -> Ticket {
+        let mut ticket = Ticket { lane: self.clone(), limit, wake: Arc::default(), is_admitted: false, slot: None };
+        self.state.lock().waiting.push_back(ticket.wake.clone());
+        ticket.try_admit();
+        ticket
+    }
+}
+
+impl Place {
     pub fn is_admitted(&self) -> bool {
-        self.is_admitted
+        self.shared.as_ref().is_some_and(|ticket| ticket.is_admitted)
     }
 
     /// Cancel safe.
     pub async fn admitted(&mut self) {
+        if let Some(own) = &mut self.own {
+            own.admitted().await;
+        }
+        self.shared.get_or_insert_with(|| self.shared_lane.enqueue(self.shared_limit)).admitted().await;
+    }
+}
+
+impl Ticket {
+    async fn admitted(&mut self) {
         while !self.try_admit() {
             let polls = self.lane.slot_folder.is_some() && self.is_first(&self.lane.state.lock());
             tokio::select! {
@@ -141,13 +197,13 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
         #[test]
         fn the_oldest_tickets_run_and_no_others(limit in 1usize..5, steps in proptest::collection::vec(0usize..30, 0..80)) {
-            let pool = Pool::new(PathBuf::new());
+            let lane = Lane::new(None);
             let mut tickets = Vec::new();
             for step in steps {
                 if step < tickets.len() {
                     tickets.remove(step);
                 } else {
-                    tickets.push(pool.enqueue(true, Some(limit)));
+                    tickets.push(lane.enqueue(Some(limit)));
                 }
                 // Youngest first, to give each a chance to jump the queue.
                 for _ in 0..limit {
@@ -158,23 +214,31 @@ mod tests {
         }
     }
 
+    fn of(harness: Option<&str>, shared_limit: usize, own_limit: Option<usize>) -> Admission {
+        Admission { harness: harness.map(String::from), shared_limit: Some(shared_limit), own_limit }
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn two_pools_share_the_harness_slots() {
-        let folder = tempfile::tempdir().unwrap();
-        let [ours, theirs] = [(); 2].map(|()| Pool::new(folder.path().to_owned()));
-        let running = theirs.enqueue(false, Some(1));
-        let mut waiting = ours.enqueue(false, Some(1));
-        assert!(tokio::time::timeout(Duration::from_secs(5), waiting.admitted()).await.is_err());
-        assert!(ours.enqueue(true, Some(1)).is_admitted());
-        drop(running);
-        assert!(tokio::time::timeout(Duration::from_secs(5), waiting.admitted()).await.is_ok());
+    async fn two_pools_share_both_kinds_of_slot_and_a_full_harness_holds_up_no_other() {
+        for (shared_limit, own_limit) in [(1, None), (4, Some(1))] {
+            let folder = tempfile::tempdir().unwrap();
+            let [ours, theirs] = [(); 2].map(|()| Pool::new(folder.path().to_owned()));
+            let running = theirs.enqueue(&of(Some("claude"), shared_limit, own_limit));
+            let mut waiting = ours.enqueue(&of(Some("claude"), shared_limit, own_limit));
+            assert!(tokio::time::timeout(Duration::from_secs(5), waiting.admitted()).await.is_err());
+            assert!(ours.enqueue(&of(None, 1, None)).is_admitted());
+            assert_eq!(ours.enqueue(&of(Some("codex"), shared_limit, None)).is_admitted(), own_limit.is_some());
+            assert_eq!(ours.harness_runs(), 1);
+            drop(running);
+            assert!(tokio::time::timeout(Duration::from_secs(5), waiting.admitted()).await.is_ok());
+        }
     }
 
     #[test]
     fn a_full_queue_refuses() {
         let pool = Pool::new(PathBuf::new());
-        let _tickets: Vec<_> =
-            (0..=limits::QUEUED_RUNS).map(|_| pool.enqueue_if_room(true, Some(1)).unwrap()).collect();
-        assert!(pool.enqueue_if_room(true, Some(1)).err().unwrap().message.contains("limit of 1000"));
+        let _places: Vec<_> =
+            (0..=limits::QUEUED_RUNS).map(|_| pool.enqueue_if_room(&of(None, 1, None)).unwrap()).collect();
+        assert!(pool.enqueue_if_room(&of(None, 1, None)).err().unwrap().message.contains("limit of 1000"));
     }
 }

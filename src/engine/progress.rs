@@ -1,5 +1,6 @@
 //! Folds a run's events into its standing, its live feed and its transcript. Here a child's text is made safe.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::answer::Answer;
@@ -12,6 +13,9 @@ const NOTE_CHARS: usize = 1_000;
 const NOTES: usize = 12;
 /// A worker that never ends its calls cannot make this grow.
 const OPEN_TOOLS: usize = 64;
+
+/// From then on, the run's row says that it is silent.
+const NOTABLE_SILENCE: Duration = Duration::from_secs(120);
 
 /// Counts only while the worker has the floor: not in the queue, and not during a dialog.
 #[derive(Default)]
@@ -35,6 +39,7 @@ struct OpenTool {
     id: String,
     name: String,
     shown: String,
+    files: Vec<String>,
 }
 
 #[derive(Default)]
@@ -49,6 +54,16 @@ pub struct Progress {
     pub has_total: bool,
     pub used_tools: bool,
     pub feed: Feed,
+    /// What the engine is doing for the run, before or after its worker.
+    pub chore: Option<&'static str>,
+    /// Present if it is to be shown.
+    pub thinking_chars: Option<usize>,
+    /// Files that tools have changed since this was last emptied.
+    pub edited: Vec<String>,
+    /// By the name of another live run: the files that both edited.
+    pub overlaps: BTreeMap<String, BTreeSet<String>>,
+    /// On the clock.
+    last_heard: Duration,
     answer: Answer,
     open_tools: Vec<OpenTool>,
 }
@@ -76,6 +91,7 @@ impl Progress {
             Event::Thinking(piece) if !piece.is_empty() => {
                 let piece = text::clean(&piece);
                 self.feed.stream(FeedKind::Thinking, &piece);
+                self.thinking_chars = self.thinking_chars.map(|count| count + piece.chars().count());
                 transcript.thinking(&piece);
             }
             Event::ToolStarted { id, call } => {
@@ -85,17 +101,31 @@ impl Progress {
                 self.feed.add(FeedKind::ToolRunning, &shown, &id);
                 transcript.marked(FeedKind::ToolRunning.mark(), &shown);
                 self.open_tools.truncate(OPEN_TOOLS);
-                self.open_tools.push(OpenTool { id, name: text::one_line(&call.name, FACT_CHARS), shown });
+                self.open_tools.push(OpenTool {
+                    id,
+                    name: text::one_line(&call.name, FACT_CHARS),
+                    shown,
+                    files: call.files,
+                });
             }
             Event::ToolEnded { id, ok, output } => {
                 self.feed.tool_ended(&id, ok);
-                let name = self.open_tools.extract_if(.., |tool| tool.id == id).next().map(|tool| tool.name);
+                let (name, files) = self
+                    .open_tools
+                    .extract_if(.., |tool| tool.id == id)
+                    .next()
+                    .map(|tool| (tool.name, tool.files))
+                    .unzip();
+                self.edited.extend(files.filter(|_| ok).into_iter().flatten());
                 let kind = if ok { FeedKind::ToolDone } else { FeedKind::ToolFailed };
                 let entry = format!("{}\n\n{}", name.as_deref().unwrap_or("tool"), text::clean(&output));
                 transcript.marked(kind.mark(), entry.trim_end());
             }
             Event::Usage(usage) => self.add_usage(usage, false),
             Event::Total(spend) => (self.standing.spend, self.has_total) = (spend, true),
+            Event::Unmetered => self.standing.spend.incomplete = true,
+            Event::SessionCost(usd) => self.standing.session_usd = Some(usd),
+            Event::ContextUsed(tokens) => self.standing.context_tokens = Some(tokens),
             Event::ContextWindow(tokens) => self.standing.context_window = Some(tokens),
             Event::Retry(cause) => {
                 self.answer.retrying();
@@ -116,11 +146,21 @@ impl Progress {
 
     pub fn add_usage(&mut self, usage: Usage, estimated: bool) {
         self.standing.spend += Spend { tokens: usage.tokens, usd: usage.usd, estimated, incomplete: false };
-        if !usage.aside {
-            self.standing.turns += 1;
+        // Claude's total is for a turn, and a steering message can start another.
+        self.has_total = false;
+        self.standing.turns = self.standing.turns.saturating_add(usage.turns);
+        if usage.turns == 1 {
             self.standing.context_tokens = Some(usage.tokens.total());
             self.name_model(usage.model);
         }
+    }
+
+    pub fn heard(&mut self) {
+        self.last_heard = self.clock.elapsed();
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        self.standing.warnings.push(text::one_line(warning, 4 * NOTE_CHARS));
     }
 
     pub fn note(&mut self, note: &str) {
@@ -133,13 +173,27 @@ impl Progress {
     pub fn snapshot(&self, output_chars: usize) -> Standing {
         let (output, output_is_cut, output_line) = self.answer.start(output_chars);
         let elapsed_ms = self.clock.elapsed().as_millis() as u64;
-        Standing { output, output_is_cut, output_line, elapsed_ms, ..self.standing.clone() }
+        let overlaps = self.overlaps.iter().map(|(other, files)| {
+            let files: Vec<_> = files.iter().cloned().collect();
+            format!("{other} edited the same files while this run was live: {}", text::listed(&files, files.len()))
+        });
+        let warnings = self.standing.warnings.iter().cloned().chain(overlaps).collect();
+        Standing { output, output_is_cut, output_line, elapsed_ms, warnings, ..self.standing.clone() }
     }
 
     /// What the run is doing now, in a few words.
     pub fn activity(&self) -> String {
+        let silence = self.clock.elapsed().saturating_sub(self.last_heard);
+        let silence = (silence >= NOTABLE_SILENCE && self.chore.is_none())
+            .then(|| format!("silent for {}m", silence.as_secs() / 60));
+        let thought = self.thinking_chars.filter(|count| *count > 0).map(|count| format!("thought {count} chars"));
+        [silence, Some(self.doing()), thought].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    fn doing(&self) -> String {
         let doing = match (self.open_tools.last(), self.feed.latest()) {
             _ if self.is_stopping => "stopping",
+            _ if self.chore.is_some() => self.chore.unwrap_or_default(),
             _ if !self.is_admitted => "queued",
             _ if self.awaits_approval => "waiting for approval",
             (Some(tool), _) => return text::one_line(&tool.shown, FACT_CHARS),
@@ -161,5 +215,19 @@ impl Progress {
         let entry = text::clean(entry);
         self.feed.add(kind, &entry, "");
         transcript.marked(kind.mark(), &entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn minutes_of_silence_show_until_the_worker_speaks() {
+        let clock = Clock { counted: Duration::from_secs(200), since: None };
+        let mut progress = Progress { is_admitted: true, clock, ..Progress::default() };
+        assert_eq!(progress.activity(), "silent for 3m · starting");
+        progress.heard();
+        assert_eq!(progress.activity(), "starting");
     }
 }

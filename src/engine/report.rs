@@ -15,9 +15,10 @@ use ts_rs::TS;
 
 use super::Mark;
 use crate::run::{Finished, Refusal, Status, text};
+use crate::workspace::worktree;
 
 /// A line of an answer that starts with one of these is quoted.
-const OUR_LINES: [&str; 4] = ["[subagent ", "[delegate ", "transcript:", "full output:"];
+const OUR_LINES: [&str; 5] = ["[subagent ", "[delegate ", "transcript:", "full output:", "verify output:"];
 
 /// A tool's result or a message's content.
 #[derive(Clone, Debug, Serialize, TS)]
@@ -26,17 +27,37 @@ pub struct Report {
     pub text: String,
     pub is_error: bool,
     /// A refusal has its code in `refused`.
-    #[ts(type = "{ [name: string]: unknown; deputy?: Mark; status?: Status; caution?: boolean; refused?: string }")]
+    #[ts(
+        type = "{ [name: string]: unknown; deputy?: Mark; status?: Status; caution?: boolean; ok?: boolean; page?: boolean; refused?: string }"
+    )]
     pub details: Value,
 }
 
 #[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
 pub struct ToolDefinition {
     pub name: &'static str,
+    /// Otherwise it costs no tokens until the user activates it.
+    pub is_active: bool,
     pub description: &'static str,
     /// A JSON Schema.
     #[ts(type = "object")]
     pub parameters: Value,
+    /// The JSON Schema of what a script gets: the report's `details`, with its `text` and `isError`.
+    #[ts(type = "object")]
+    pub output: Value,
+}
+
+impl ToolDefinition {
+    pub fn new(name: &'static str, description: &'static str, properties: Value, required: &[&str]) -> Self {
+        let [text, flag, number] = ["string", "boolean", "number"].map(|kind| json!({"type": kind}));
+        let output = json!({"type": "object", "required": ["text", "isError"], "properties": {
+            "text": text, "isError": flag, "refused": text, "id": text, "status": text, "answer": text, "sessionId": {},
+            "totalCostUsd": {"anyOf": [number, {"type": "null"}]}, "file": text, "runs": {"type": "array", "items": {"type": "object"}},
+        }});
+        let parameters = json!({"type": "object", "properties": properties, "required": required});
+        Self { name, is_active: true, description, parameters, output }
+    }
 }
 
 impl From<Refusal> for Report {
@@ -50,6 +71,17 @@ impl Report {
         Self { text, is_error: false, details: mark.map_or(json!({}), |mark| json!({"deputy": mark})) }
     }
 
+    /// For the user alone, as the answer to a command. `text` is Markdown.
+    pub fn page(text: &str) -> Self {
+        Self { text: text::clean(text).into(), is_error: false, details: json!({"page": true}) }
+    }
+
+    /// Adds to `details`.
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.details[name] = json!(value);
+        self
+    }
+
     /// Shows at most `room` characters of the answer. `details` must be an object.
     pub fn of_result(finished: &Finished, header: &str, facts: Vec<String>, room: usize, mut details: Value) -> Self {
         let (outcome, standing) = (&finished.outcome, &finished.outcome.standing);
@@ -61,7 +93,9 @@ impl Report {
         let unlisted = standing.denial_count.saturating_sub(standing.denials.len());
         let lines = std::iter::once(format!("[{}]", text::one_line(header, 500)))
             .chain(cause)
+            .chain(standing.warnings.iter().map(|warning| format!("Warning: {warning}")))
             .chain(facts)
+            .chain(work_facts(finished))
             .chain(denied)
             .chain((unlisted > 0).then(|| format!("Denied: {unlisted} more, listed in the transcript")))
             .chain(standing.undelivered.iter().map(|message| format!("Message not delivered: {message}")))
@@ -83,12 +117,51 @@ impl Report {
             _ => format!("Partial output:\n{}", quoted_where_needed(answer)),
         };
 
+        let body = match standing.check.as_ref().filter(|check| check.has_failed() && !check.output_tail().is_empty()) {
+            Some(check) => {
+                format!("{body}\n\nVerify output:\n{}", text::fenced("", &quoted_where_needed(check.output_tail())))
+            }
+            None => body,
+        };
+
+        details["answer"] = json!(answer);
+        details["totalCostUsd"] = json!(standing.spend.usd);
+        details["file"] = json!(finished.transcript.to_string_lossy());
+        details["ok"] = json!(outcome.is_ok());
+        details["changes"] = json!(standing.changes);
         details["id"] = json!(finished.key.id);
         details["status"] = json!(outcome.status());
-        details["caution"] = json!(standing.denial_count > 0 || !standing.undelivered.is_empty());
+        details["caution"] =
+            json!(outcome.verdict() != outcome.status().to_string() || !standing.undelivered.is_empty());
         details["deputy"] = json!(Mark::Result { key: finished.key.clone() });
         Self { text: format!("{head}\n\n{body}\n\n{foot}"), is_error: outcome.status() != Status::Done, details }
     }
+}
+
+/// The outcome of `verify`, and what is in the worktree.
+fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<String> {
+    let (id, standing) = (key.id, &outcome.standing);
+    let check = standing.check.as_ref().zip(spec.verify.as_ref());
+    let mut facts =
+        Vec::from_iter(check.map(|(check, script)| format!("Verify: {check} · {}", text::one_line(script, 200))));
+    match (&spec.isolation, &standing.changes) {
+        (None, _) => {}
+        (_, Some(changes)) if changes.file_count == 0 => {
+            facts.push("Changes: none, so its worktree was removed".into())
+        }
+        (Some(isolation), changes) => {
+            let summary = changes
+                .as_ref()
+                .map(|changes| format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
+            facts.extend(summary.map(|summary| format!("Changes: {summary}")));
+            facts.extend(changes.as_ref().map(|changes| format!("Patch: {}", changes.patch.display())));
+            let name = worktree::name(&isolation.folder);
+            let advice =
+                format!("Worktree: {name}, not applied. The user decides with /delegate diff, apply or discard {id}");
+            facts.extend(worktree::record(&isolation.folder).map(|_| advice));
+        }
+    }
+    facts
 }
 
 fn quoted_where_needed(answer: &str) -> String {

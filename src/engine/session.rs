@@ -18,7 +18,7 @@ use super::run_task::Control;
 use crate::run::{Finished, Outcome, Reason, RunId, RunKey, RunSpec, Spend, Standing};
 use crate::store::journal::{Journal, Record};
 use crate::store::lock::{Lock, Owner};
-use crate::store::{Home, files};
+use crate::store::{Home, files, history, spend_log};
 
 pub const INTERRUPTED: &str = "pi ended before the run did.";
 
@@ -58,6 +58,7 @@ pub struct Live {
     pub controls: mpsc::UnboundedSender<Control>,
     pub progress: Arc<Mutex<Progress>>,
     pub delivery: Delivery,
+    pub takes_steering: bool,
     pub call: String,
     /// The parent's turn that started it.
     pub turn: u32,
@@ -73,6 +74,8 @@ pub struct Session {
     pub last_id: u32,
     pub turn: u32,
     pub outbox: Outbox<Arc<Finished>>,
+    /// Ended members of fan-outs that still have live ones.
+    pub waiting_members: Vec<Arc<Finished>>,
     pub ledger: Ledger,
     /// Results that the session's entries hold.
     pub seen: HashSet<RunKey>,
@@ -126,6 +129,7 @@ impl Session {
             last_id: 0,
             turn: 0,
             outbox: Outbox::new(),
+            waiting_members: Vec::new(),
             ledger: Ledger::default(),
             seen: HashSet::new(),
             inherited: BTreeSet::new(),
@@ -171,7 +175,35 @@ impl Session {
         })
     }
 
+    /// Adds an ended attempt to the history and the spend log.
+    pub fn archive(&self, finished: &Finished) {
+        let Finished { key, spec, transcript, outcome, .. } = finished;
+        if let Err(error) =
+            spend_log::append(&self.home, finished).and(history::record(key, spec, transcript, Some(outcome)))
+        {
+            tracing::warn!(%error, "cannot archive the run");
+        }
+    }
+
+    /// Hands a result to the outbox; a fan-out's, all together with its last. `turn` started it.
+    pub fn post(&mut self, finished: Arc<Finished>, delivery: Delivery, turn: u32) {
+        let fanout = finished.spec.fanout_id();
+        if fanout.is_some() && self.runs.values().any(|run| run.live().is_some() && run.spec.fanout_id() == fanout) {
+            return self.waiting_members.push(finished);
+        }
+        let mut results: Vec<_> =
+            self.waiting_members.extract_if(.., |member| member.spec.fanout_id() == fanout).collect();
+        results.push(finished.clone());
+        let (may_wait, now) = (results.iter().all(|result| result.outcome.reason == Reason::Completed), Instant::now());
+        for result in results {
+            self.outbox.push(result.key.clone(), result, delivery, may_wait.then_some(turn), now);
+        }
+    }
+
     pub fn mark_delivered(&mut self, key: RunKey) {
+        if let Some(run) = self.runs.get(&key.id).filter(|run| run.key == key && !run.spec.is_sidekick()) {
+            history::release(&run.transcript);
+        }
         let _ = self.write(&Record::Delivered { key });
     }
 
@@ -261,9 +293,10 @@ impl Session {
                 let mut standing = *std::mem::take(standing);
                 standing.spend.incomplete |= standing.session_id.is_some();
                 let outcome = Outcome { reason: Reason::Interrupted, cause: Some(INTERRUPTED.into()), standing };
-                let record = Record::Ended { key, outcome };
+                let record = Record::Ended { key: key.clone(), outcome };
                 let _ = self.write(&record);
                 self.replay(record);
+                self.unadopted.get(&key).inspect(|finished| self.archive(finished));
             }
         }
         for (key, finished) in std::mem::take(&mut self.unadopted) {

@@ -1,7 +1,7 @@
 //! The worker that is a pi session in this process. The host drives pi's SDK; this side tells it when, reads the
 //! session's events, and decides which ended sessions stay in memory.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 
 use dashmap::DashMap;
@@ -14,9 +14,11 @@ use super::shell::Shells;
 use super::worker::{Command, Link};
 use super::{Engine, Signal, Submission};
 use crate::dialect::json;
-use crate::dialect::pi::PiEvents;
-use crate::run::{Ending, Event, RunKey, WorkerKind, limits};
+use crate::dialect::pi::{self, PiEvents};
+use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, WorkerKind, limits};
 use crate::store::files;
+
+const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +33,13 @@ pub struct SidekickStart {
     folder: Option<PathBuf>,
     prompt: String,
     cwd: PathBuf,
+    /// Whose settings and extensions apply. It differs from `cwd` in a worktree.
+    project: PathBuf,
+    /// A new session starts with the parent's conversation up to this entry.
+    fork: Option<String>,
+    /// For the harness `pi`: the tier, and the only tools that it has, if that is limited.
+    tier: Option<Permission>,
+    tools: Option<Vec<&'static str>>,
     /// As `provider/id`.
     model: Option<String>,
     thinking: Option<String>,
@@ -40,14 +49,21 @@ pub struct SidekickStart {
 
 /// What the host tells of a sidekick. `finished` comes last, and always.
 #[derive(Debug, Deserialize, TS)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum SidekickReport {
     /// The session is ready, and is about to be given the prompt.
     Opened {
         file: Option<String>,
+        context_window: Option<u64>,
     },
     /// One of pi's session events, as JSON.
     Event {
+        json: String,
+    },
+    /// In a run with a tier, a tool call waits for an `answerSidekick` signal.
+    Asks {
+        id: String,
+        name: String,
         json: String,
     },
     /// An extension blocked a tool call, whose arguments are given as JSON.
@@ -110,23 +126,38 @@ impl Engine {
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let mut working = Working { engine: self, key, shells: Shells::default(), can_be_retained: false };
         self.sidekicks.working.insert(key.clone(), (reporter, working.shells.clone()));
-        self.host.signal(Signal::StartSidekick(self.start_of(key, submission)));
+        // `delegate` names a session by an id, where a sidekick has the path of its file.
+        let spec = &submission.spec;
+        let name = spec.harness().map(|_| spec.resume.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
+        match self.start_of(key, submission, name.as_deref()) {
+            Ok(start) => self.host.signal(Signal::StartSidekick(Box::new(start))),
+            Err(cause) => return link.emit(vec![Event::Ended(Ending::error(cause))]).await,
+        }
 
-        let (mut dialect, mut ready) = (PiEvents::default(), Vec::new());
+        let (mut dialect, mut ready, mut calls) = (PiEvents::default(), Vec::new(), HashMap::new());
         let (mut has_opened, mut has_finished, mut session_file) = (false, false, None);
         while !has_finished {
             tokio::select! {
                 Some(command) = link.commands.recv() => match command {
                     Command::Steer(message) => self.host.signal(Signal::SteerSidekick { key: key.clone(), message }),
                     Command::Stop => self.host.signal(Signal::AbortSidekick { key: key.clone() }),
-                    Command::Answer { .. } => {}
+                    Command::Answer { request_id: id, verdict } => {
+                        self.host.signal(Signal::AnswerSidekick { key: key.clone(), id, denial: verdict.err() });
+                    }
                 },
                 _ = reports.recv_many(&mut ready, usize::MAX) => {}
             }
             let mut events = Vec::new();
             for report in ready.drain(..) {
                 match report {
-                    SidekickReport::Opened { file } => (has_opened, session_file) = (true, file),
+                    SidekickReport::Opened { file, context_window } => {
+                        (has_opened, session_file) = (true, file.map(|file| name.clone().unwrap_or(file)));
+                        events.extend(context_window.map(Event::ContextWindow));
+                    }
+                    SidekickReport::Asks { id, name, json } => match request(id.clone(), name, &json) {
+                        Some(request) => events.push(Event::PermissionRequested(request)),
+                        None => self.host.signal(Signal::AnswerSidekick { key: key.clone(), id, denial: None }),
+                    },
                     SidekickReport::Event { json } => {
                         if let Err(error) = dialect.line(&json::repaired(json.as_bytes()), &mut events) {
                             tracing::debug!(%error, "skipped an unreadable event");
@@ -146,13 +177,18 @@ impl Engine {
                     }
                 }
             }
+            if name.is_some() {
+                note_missing_tools(&mut events, &mut calls);
+            }
             link.emit(events).await;
         }
-        working.can_be_retained = has_opened;
+        // With a tier it is opened anew each time, since the next attempt can have another.
+        working.can_be_retained = has_opened && name.is_none();
         working.shells.end().await;
     }
 
-    fn start_of(&self, key: &RunKey, Submission { spec, prompt, options, .. }: &Submission) -> SidekickStart {
+    fn start_of(&self, key: &RunKey, submission: &Submission, name: Option<&str>) -> Result<SidekickStart, String> {
+        let Submission { spec, prompt, options, .. } = submission;
         let mut retained = self.sidekicks.retained.lock();
         let place = retained.iter().position(|kept| (&kept.session, kept.id) == (&key.session, key.id));
         let mut reuse = place.and_then(|place| retained.remove(place));
@@ -161,22 +197,70 @@ impl Engine {
         if let Some(stale) = reuse.take_if(|kept| kept.attempt + 1 != key.attempt) {
             self.host.signal(Signal::ReleaseSidekick { key: stale });
         }
-        let folder = self.session(&key.session).map(|session| session.lock().folder().join(key.id.to_string()));
-        SidekickStart {
+        let (folder, file) = match name.map(|name| self.home.pi_session(name)) {
+            None => (
+                self.session(&key.session).map(|session| session.lock().folder().join(key.id.to_string())),
+                spec.resume.clone(),
+            ),
+            Some(folder) => {
+                let file = files::list(&folder).pop().map(|file| file.to_string_lossy().into_owned());
+                if let Some(missing) = spec.resume.as_ref().filter(|_| file.is_none()) {
+                    return Err(format!("pi has no session {missing}."));
+                }
+                (Some(folder), file)
+            }
+        };
+        Ok(SidekickStart {
             key: key.clone(),
             parent: key.session.clone(),
             reuse,
-            file: spec.resume.clone(),
+            file,
             folder: folder.filter(|folder| files::create_folder(folder).is_ok()),
             prompt: prompt.to_string(),
             cwd: spec.cwd.clone(),
+            project: spec.origin().to_owned(),
+            fork: if let WorkerKind::Sidekick { fork } = &spec.worker { fork.clone() } else { None },
+            tier: spec.permission(),
+            tools: (spec.permission() == Some(Permission::Readonly)).then(|| READING_TOOLS.into()),
             model: spec.model.clone(),
-            thinking: match &spec.worker {
-                WorkerKind::Sidekick { thinking } => thinking.clone(),
-                WorkerKind::Harness { .. } => None,
-            },
+            thinking: spec.thinking.clone(),
             is_trusted: options.loads_project_config,
             excluded_extensions: options.excluded_extensions.clone(),
+        })
+    }
+}
+
+/// `None` for a call that only reads.
+fn request(id: String, name: String, arguments: &str) -> Option<PermissionRequest> {
+    let arguments: serde_json::Value = serde_json::from_str(&json::repaired(arguments.as_bytes())).unwrap_or_default();
+    let mut call = json::tool_call_in(&name, &arguments);
+    // A person approves this, so it is never shortened.
+    let action = match name.as_str() {
+        name if READING_TOOLS.contains(&name) => return None,
+        "write" | "edit" => Action::Write,
+        "bash" | "powershell" => {
+            call.target = json::text(&arguments["command"]).to_owned();
+            Action::Shell
+        }
+        _ => {
+            call.target = arguments.to_string();
+            Action::Other
+        }
+    };
+    Some(PermissionRequest { id, action, call })
+}
+
+/// A call to a tool that the tier removed fails before anyone is asked.
+fn note_missing_tools(events: &mut Vec<Event>, calls: &mut HashMap<String, ToolCall>) {
+    let mut denials = Vec::new();
+    for event in events.iter() {
+        match event {
+            Event::ToolStarted { id, call } => drop(calls.insert(id.clone(), call.clone())),
+            Event::ToolEnded { id, ok, output } => {
+                denials.extend(calls.remove(id).filter(|call| !ok && pi::is_refusal(&call.name, output)));
+            }
+            _ => {}
         }
     }
+    events.extend(denials.iter().map(|call| Event::Denied(call.to_string())));
 }

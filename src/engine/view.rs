@@ -9,9 +9,9 @@ use ts_rs::TS;
 
 use super::feed::FeedLine;
 use super::outbox::Delivery;
-use super::session::{Run, State};
+use super::session::{Live, Run, Session, State};
 use super::{Engine, Signal};
-use crate::run::{RunId, RunKey, Status, text};
+use crate::run::{Permission, RunId, RunKey, Spend, Status, text};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(50);
 const TASK_CHARS: usize = 200;
@@ -35,12 +35,11 @@ pub struct RunView {
     pub tokens: String,
     pub cost: String,
     pub clock: String,
+    pub spend: Spend,
     pub feed: Vec<FeedLine>,
     pub transcript: PathBuf,
     /// While it is live in this process: the id of the call that started it.
     pub call: Option<String>,
-    /// It was started by a typed command.
-    pub is_typed: bool,
     pub is_sidekick: bool,
     pub takes_messages: bool,
 }
@@ -51,6 +50,72 @@ pub struct Board {
     pub rows: Vec<RunView>,
     /// Counts the runs that got no row.
     pub more: Option<String>,
+    /// Oldest first.
+    pub calls: Vec<CallView>,
+    /// For the footer, while there are `calls`: counts, time and spend.
+    pub chip: Option<String>,
+}
+
+/// The harness runs that one call started, while any of them is live.
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct CallView {
+    pub id: String,
+    pub title: String,
+    /// For unrestricted runs.
+    pub banner: Option<&'static str>,
+    /// It was a typed command.
+    pub is_typed: bool,
+    pub runs: Vec<RunView>,
+}
+
+/// `● 1✓ 1✗ 1▶ 1… · ⏱ 42s · $0.175`
+fn summary(runs: &[&Run]) -> String {
+    let mark = |run: &Run| match run.status() {
+        Status::Done => '✓',
+        Status::Running => '▶',
+        Status::Queued => '…',
+        _ => '✗',
+    };
+    let count =
+        |wanted| Some((runs.iter().filter(|run| mark(run) == wanted).count(), wanted)).filter(|(count, _)| *count > 0);
+    let counts: Vec<_> = "✓✗▶…".chars().filter_map(count).map(|(count, mark)| format!("{count}{mark}")).collect();
+    let clock = text::duration(runs.iter().map(|run| run.elapsed_ms()).max().unwrap_or(0));
+    let spend: Spend = runs.iter().map(|run| run.standing(|standing| standing.spend)).sum();
+    format!("{} · ⏱ {clock} · {}", counts.join(" "), spend.cost_text())
+}
+
+impl Session {
+    fn calls(&self) -> Vec<(&Live, Vec<&Run>)> {
+        let mut calls: Vec<(&Live, Vec<&Run>)> = Vec::new();
+        for (run, live) in
+            self.runs.values().filter(|run| !run.spec.is_sidekick()).filter_map(|run| Some((run, run.live()?)))
+        {
+            if calls.iter().all(|(known, _)| known.call != live.call) {
+                let is_member = |other: &&Run| {
+                    other.key == run.key || run.spec.fanout_id().is_some_and(|id| other.spec.fanout_id() == Some(id))
+                };
+                calls.push((live, self.runs.values().filter(is_member).collect()));
+            }
+        }
+        calls
+    }
+}
+
+fn call_view((live, runs): &(&Live, Vec<&Run>)) -> CallView {
+    let spec = &runs[0].spec;
+    let who = if spec.fanout.is_some() { "fan-out" } else { spec.harness().unwrap_or_default() };
+    let is_dangerous = runs.iter().any(|run| run.spec.permission() == Some(Permission::Danger));
+    CallView {
+        id: live.call.clone(),
+        title: text::one_line(
+            &format!("delegate {who} · {} · {}", spec.mode().unwrap_or_default(), summary(runs)),
+            TASK_CHARS,
+        ),
+        banner: is_dangerous.then_some("⚠ DANGER: no sandbox. It can run any command and change any file."),
+        is_typed: spec.asked.by_person,
+        runs: runs.iter().map(|run| run.view()).collect(),
+    }
 }
 
 impl Run {
@@ -62,18 +127,24 @@ impl Run {
         }
     }
 
+    fn elapsed_ms(&self) -> u64 {
+        match self.live() {
+            Some(live) => live.progress.lock().clock.elapsed().as_millis() as u64,
+            None => self.standing(|standing| standing.elapsed_ms),
+        }
+    }
+
     fn view(&self) -> RunView {
         let status = self.status();
-        let (activity, elapsed_ms, feed) = match &self.state {
+        let (activity, feed) = match &self.state {
             State::Live(live) => {
                 let progress = live.progress.lock();
-                (progress.activity(), progress.clock.elapsed().as_millis() as u64, progress.feed.lines())
+                (progress.activity(), progress.feed.lines())
             }
-            State::Foreign { standing, .. } => ("in another pi".to_owned(), standing.elapsed_ms, Vec::new()),
-            State::Ended(finished, _) => (finished.outcome.verdict(), finished.outcome.standing.elapsed_ms, Vec::new()),
+            State::Foreign { .. } => ("in another pi".to_owned(), Vec::new()),
+            State::Ended(finished, _) => (finished.outcome.verdict(), Vec::new()),
         };
-        let mut spend = self.spent_earlier;
-        spend += self.standing(|standing| standing.spend);
+        let spend = self.spent();
         RunView {
             key: self.key.clone(),
             id: self.key.id,
@@ -83,13 +154,13 @@ impl Run {
             activity,
             tokens: format!("{} tok", text::token_count(spend.tokens.total())),
             cost: spend.cost_text(),
-            clock: text::duration(elapsed_ms),
+            clock: text::duration(self.elapsed_ms()),
+            spend,
             feed,
             transcript: self.transcript.clone(),
             call: self.live().map(|live| live.call.clone()),
-            is_typed: self.live().is_some_and(|live| live.delivery == Delivery::Quiet) && !self.spec.is_sidekick(),
             is_sidekick: self.spec.is_sidekick(),
-            takes_messages: self.spec.is_sidekick() && !matches!(self.state, State::Foreign { .. }),
+            takes_messages: !matches!(self.state, State::Foreign { .. }),
         }
     }
 
@@ -130,7 +201,14 @@ impl Engine {
         });
         let more = (!hidden.is_empty()).then(|| format!("+ {}", counts.collect::<Vec<_>>().join(", ")));
         runs.sort_by_key(|(_, run)| run.key.id);
-        Board { rows: runs.into_iter().map(|(_, run)| run.view()).collect(), more }
+        let calls = session.calls();
+        let called: Vec<_> = calls.iter().flat_map(|(_, runs)| runs).copied().collect();
+        Board {
+            rows: runs.into_iter().map(|(_, run)| run.view()).collect(),
+            more,
+            calls: calls.iter().map(call_view).collect(),
+            chip: (!called.is_empty()).then(|| format!("● {}", summary(&called))),
+        }
     }
 
     /// The first change starts a wait, and all changes until its end go out together.

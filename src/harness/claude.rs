@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Harness, Launch, Setup, config_folder, home, is_uuid};
+use super::{
+    Abilities, Harness, Launch, Metering, Setup, USUAL, config_folder, home, low_at_least, read_json_config, uuid,
+};
 use crate::dialect::ClaudeStream;
 use crate::run::Permission;
-use crate::store::files;
 use crate::supervisor::{self, Command};
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
@@ -16,13 +17,21 @@ use crate::workspace::{self, Litter};
 pub const HARNESS: Harness = Harness {
     name: "claude",
     title: "Claude Code",
-    install_command: "npm install -g @anthropic-ai/claude-code",
+    install: "with `npm install -g @anthropic-ai/claude-code`",
     price_provider: "anthropic",
-    enforces_budget: true,
-    hides_denials: false,
+    abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::Capped) },
+    native_modes: &[
+        ("plan", Permission::Readonly),
+        ("manual", Permission::Edit),
+        ("default", Permission::Edit),
+        ("dontAsk", Permission::Edit),
+    ],
+    model_aliases: &[("economy", "haiku"), ("balanced", "sonnet"), ("max", "opus")],
+    thinking: low_at_least,
     executable_config: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
-    is_session_id: is_uuid,
+    session_id: uuid,
     plan: |setup, command| Box::pin(plan(setup, command)),
+    ..USUAL
 };
 
 /// What a read-only run keeps of the user's settings: how to sign in, which model to use, and (added apart) the deny
@@ -42,21 +51,21 @@ const SIGN_IN_SETTINGS: [&str; 8] = [
 const INTERACTIVE_TOOLS: &str =
     "AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup";
 
-const SETTINGS_FILE_BYTES: usize = 4_000_000;
 const SANDBOX_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
     let spec = setup.spec;
     // A background task would keep the process alive for further turns, each with a result of its own.
     command.env.insert("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into());
-    command.args(["-p", "--verbose", "--include-partial-messages"]);
+    command.args(["-p", "--verbose", "--include-partial-messages", "--replay-user-messages"]);
+    command.option("--permission-mode", setup.mode(["dontAsk", "acceptEdits", "bypassPermissions"]));
     command.option("--input-format", "stream-json").option("--output-format", "stream-json");
 
-    let user_folder = config_folder(setup.env, "CLAUDE_CONFIG_DIR", ".claude").unwrap_or_default();
+    let user_folder = config_folder(setup.env, "CLAUDE_CONFIG_DIR", ".claude");
     let mut litter = None;
     let settings = match setup.permission {
         Permission::Readonly => {
-            command.option("--permission-mode", "dontAsk").args(["--restricted", "--strict-mcp-config"]);
+            command.args(["--restricted", "--strict-mcp-config"]);
             command.option("--tools", "Read,Grep,Glob,Bash");
             // A review from a subfolder needs the rest of the repository.
             let root = workspace::root(&spec.cwd);
@@ -66,7 +75,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
             Some(sign_in_settings(&user_folder.join("settings.json"))?)
         }
         Permission::Edit => {
-            command.option("--permission-mode", "acceptEdits").option("--permission-prompt-tool", "stdio");
+            command.option("--permission-prompt-tool", "stdio");
             sandbox_works(setup).await.then(|| {
                 litter = Some(Litter::watch(&spec.cwd, &[".claude/.cc-writes", ".claude"]));
                 json!({"sandbox": {
@@ -77,10 +86,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
                 }})
             })
         }
-        Permission::Danger => {
-            command.option("--permission-mode", "bypassPermissions");
-            None
-        }
+        Permission::Danger => None,
     };
     if setup.permission != Permission::Readonly {
         command.option("--disallowedTools", INTERACTIVE_TOOLS);
@@ -89,39 +95,35 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         }
     }
 
-    // Files, because the settings can hold a key and other users can read a command line.
-    let instructions = instructions(setup, &user_folder).text();
-    for (flag, name, content) in [
-        ("--settings", "settings.json", settings.map(|settings| settings.to_string())),
-        ("--append-system-prompt-file", "instructions.md", instructions),
-    ] {
-        if let Some(content) = content {
-            let path = setup.scratch.join(name);
-            files::write_atomically(&path, content.as_bytes())
-                .map_err(|error| format!("Cannot write {}: {error}.", path.display()))?;
-            command.option(flag, path);
-        }
+    if let Some(settings) = settings {
+        command.option("--settings", setup.write("settings.json", &settings.to_string())?);
     }
-    for folder in setup.readable {
+    if let Some(instructions) = instructions(setup, &user_folder).text() {
+        command.option("--append-system-prompt-file", setup.write("instructions.md", &instructions)?);
+    }
+    for folder in setup.other_folders() {
         command.option("--add-dir", folder);
     }
-    let budget = spec.budget_usd.map(|usd| usd.to_string());
-    for (flag, value) in [("--model", &spec.model), ("--resume", &spec.resume), ("--max-budget-usd", &budget)] {
-        if let Some(value) = value {
-            command.option(flag, value);
-        }
+    command.options([
+        ("--model", spec.model.as_deref()),
+        ("--resume", spec.resume.as_deref()),
+        ("--effort", setup.thinking()),
+    ]);
+    command.options([("--max-budget-usd", setup.budget_usd.map(|usd| usd.to_string()))]);
+    if setup.cli.settings.session_persistence == Some(false) {
+        command.args(["--no-session-persistence"]);
     }
-    let dialect = Box::new(ClaudeStream::new(spec.resume.is_some()));
-    Ok(Launch { command, dialect, preamble: None, log: None, litter })
+    command.args(setup.extra_args());
+    Ok(Launch { litter, ..Launch::new(command, ClaudeStream::new(spec.resume.is_some())) })
 }
 
 fn sign_in_settings(path: &Path) -> Result<Value, String> {
-    let text = files::read_text(path, SETTINGS_FILE_BYTES).ok().filter(|text| !text.trim().is_empty());
-    let mut settings: Map<String, Value> = serde_json::from_str(text.as_deref().unwrap_or("{}"))
-        .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))?;
+    let mut settings = read_json_config(path)?;
     let denied = settings.get("permissions").and_then(|permissions| permissions.get("deny")).cloned();
     settings.retain(|key, _| SIGN_IN_SETTINGS.contains(&key.as_str()));
     settings.extend(denied.map(|rules| ("permissions".to_owned(), json!({"deny": rules}))));
+    // A template may name `plan`, which would otherwise leave shell commands to a check on the vendor's side.
+    settings.insert("useAutoModeDuringPlan".into(), false.into());
     Ok(settings.into())
 }
 

@@ -1,4 +1,4 @@
-//! Codex, through `exec`: the only transport that can ignore allow rules.
+//! Codex. Read-only runs use `exec`, the only transport that can ignore allow rules; the others use `app-server`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,24 +7,30 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::codex_log::Rollouts;
-use super::{Harness, Launch, Setup, config_folder, is_uuid};
-use crate::dialect::CodexExec;
+use super::{Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, low_at_least, uuid};
+use crate::dialect::{CodexExec, CodexServer};
 use crate::run::Permission;
 use crate::store::files;
+use crate::store::settings::Transport;
 use crate::supervisor::Command;
+use crate::workspace::Litter;
 use crate::workspace::instructions::Instructions;
-use crate::workspace::{self, Litter};
 
 pub const HARNESS: Harness = Harness {
     name: "codex",
     title: "Codex",
-    install_command: "npm install -g @openai/codex",
+    install: "with `npm install -g @openai/codex`",
     price_provider: "openai",
-    enforces_budget: false,
-    hides_denials: true,
+    abilities: |transport, permission| {
+        let is_exec = uses_exec(transport, permission);
+        Abilities { steers: !is_exec, hides_denials: is_exec, ..Abilities::of(Metering::Estimated) }
+    },
+    native_modes: &[("workspace-write", Permission::Edit)],
+    thinking: low_at_least,
     executable_config: &[".codex/config.toml", ".codex/rules", ".codex/hooks.json"],
-    is_session_id: is_uuid,
+    session_id: uuid,
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
+    ..USUAL
 };
 
 const ALWAYS: [&str; 3] = [
@@ -38,18 +44,20 @@ const ALWAYS: [&str; 3] = [
 /// Each of these runs programs outside the sandbox.
 const READ_ONLY: [&str; 4] = ["features.hooks=false", "features.plugins=false", "features.apps=false", "notify=[]"];
 
-const CONFIG_FILE_BYTES: usize = 4_000_000;
+fn uses_exec(transport: Option<Transport>, permission: Permission) -> bool {
+    permission == Permission::Readonly || transport == Some(Transport::Stdout)
+}
 
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let (spec, cwd) = (setup.spec, setup.spec.cwd.as_path());
-    let user_folder = config_folder(setup.env, "CODEX_HOME", ".codex").unwrap_or_default();
-    let sandbox = match setup.permission {
-        Permission::Readonly => "read-only",
-        Permission::Edit => "workspace-write",
-        Permission::Danger => "danger-full-access",
-    };
-    // A resumed session would otherwise keep its first folder, and full access if it ever had it.
-    command.args(["exec", "--json", "--skip-git-repo-check"]).option("--sandbox", sandbox).option("--cd", cwd);
+    let user_folder = config_folder(setup.env, "CODEX_HOME", ".codex");
+    let sandbox = setup.mode(["read-only", "workspace-write", "danger-full-access"]);
+    let is_exec = uses_exec(setup.cli.settings.transport, setup.permission);
+    if is_exec {
+        // A resumed session would otherwise keep its first folder, and full access if it ever had it.
+        command.args(["exec", "--json", "--skip-git-repo-check"]).option("--sandbox", sandbox).option("--cd", cwd);
+    }
+    command.args(setup.extra_args());
 
     let mut overrides = ALWAYS.map(String::from).to_vec();
     if setup.permission == Permission::Readonly {
@@ -57,33 +65,38 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         overrides.extend(READ_ONLY.map(String::from));
         let servers = [mcp_servers(Path::new("/etc/codex"))?, mcp_servers(&user_folder)?].concat();
         overrides.push(table("mcp_servers", servers, "enabled=false"));
+    } else if !spec.add_dirs.is_empty() {
+        let folders: serde_json::Value = spec.add_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
+        overrides.push(format!("sandbox_workspace_write.writable_roots={folders}"));
     }
-    let mut preamble = None;
+    let mut prompt = None;
     if !setup.loads_project_config {
-        // Codex may hold the project's trust under any folder above, or under the real path.
-        let real = cwd.canonicalize().unwrap_or_default();
-        let folders = cwd.ancestors().chain(real.ancestors()).map(|folder| folder.to_string_lossy().into_owned());
+        // Codex may hold the trust under any folder above, under the real path, or under a worktree's project.
+        let places =
+            [cwd, spec.origin()].map(|place| [place.to_owned(), place.canonicalize().unwrap_or_default()]).concat();
+        let folders =
+            places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", folders, r#"trust_level="untrusted""#));
-        preamble = instructions(cwd).text().filter(|_| spec.resume.is_none());
+        // Codex does not read these in a project that is marked untrusted.
+        prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
     }
+    overrides.extend(setup.thinking().map(|effort| format!("model_reasoning_effort={effort:?}")));
     for setting in overrides {
         command.option("-c", setting);
     }
-    if let Some(model) = &spec.model {
-        command.option("--model", model);
-    }
-    if let Some(session) = &spec.resume {
-        command.option("resume", session);
-    }
-    command.args(["-"]);
-    Ok(Launch {
-        command,
-        dialect: Box::new(CodexExec::new(spec.resume.clone())),
-        preamble,
-        log: Some(Box::new(Rollouts::watch(user_folder.join("sessions"), spec.resume.as_deref()))),
-        litter: (setup.permission == Permission::Edit)
-            .then(|| Litter::watch(cwd, &[".agents", ".aws", ".codex", ".git"])),
-    })
+
+    let (model, resume) = (spec.model.as_deref(), spec.resume.as_deref());
+    let launch = if is_exec {
+        command.options([("--model", model), ("resume", resume)]).args(["-"]);
+        let log = Box::new(Rollouts::watch(user_folder.join("sessions"), resume));
+        Launch { log: Some(log), ..Launch::new(command, CodexExec::new(spec.resume.clone())) }
+    } else {
+        command.args(["app-server"]);
+        Launch::new(command, CodexServer::new(sandbox, model, resume))
+    };
+    let litter =
+        (setup.permission == Permission::Edit).then(|| Litter::watch(cwd, &[".agents", ".aws", ".codex", ".git"]));
+    Ok(Launch { prompt, litter, ..launch })
 }
 
 /// `name={"key"={entry},…}` in TOML.
@@ -106,16 +119,4 @@ fn mcp_servers(folder: &Path) -> Result<Vec<String>, String> {
             format!("Cannot read {}: {}. Mend that file and try again.", path.display(), error.message())
         })?;
     Ok(config.mcp_servers.into_keys().collect())
-}
-
-/// Codex does not read these in a project that is marked untrusted.
-fn instructions(cwd: &Path) -> Instructions {
-    let mut instructions = Instructions::default();
-    let root = workspace::root(cwd);
-    for folder in workspace::folders_down_to(cwd) {
-        if !instructions.add(&folder.join("AGENTS.override.md"), root) {
-            instructions.add(&folder.join("AGENTS.md"), root);
-        }
-    }
-    instructions
 }

@@ -23,9 +23,7 @@ pub struct Rollouts {
 }
 
 fn newest_first(folder: &Path) -> Vec<PathBuf> {
-    let mut paths = files::list(folder);
-    paths.sort_unstable_by(|a, b| b.cmp(a));
-    paths
+    files::list(folder).into_iter().rev().collect()
 }
 
 fn days(root: &Path) -> impl Iterator<Item = PathBuf> {

@@ -23,11 +23,15 @@ pub enum Event {
         ok: bool,
         output: String,
     },
-    /// One model request.
     Usage(Usage),
     /// The worker's own account of the whole attempt. It replaces the sum of the requests.
     Total(Spend),
+    /// Something was spent that the worker does not report.
+    Unmetered,
+    /// The worker's count of what its session has cost, earlier attempts included.
+    SessionCost(f64),
     ContextWindow(u64),
+    ContextUsed(u64),
     Retry(String),
     PermissionRequested(PermissionRequest),
     Denied(String),
@@ -37,11 +41,13 @@ pub enum Event {
     Ended(Ending),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolCall {
     pub name: String,
     /// The command, file or query that the call is about; may be empty.
     pub target: String,
+    /// The files that the call changes, as the worker names them.
+    pub files: Vec<String>,
 }
 
 impl std::fmt::Display for ToolCall {
@@ -59,8 +65,8 @@ pub struct Usage {
     pub tokens: Tokens,
     /// Absent when the worker names no cost; the engine then estimates one.
     pub usd: Option<f64>,
-    /// Spent beside the conversation (a summary, a helper), so it is no turn and says nothing of the context.
-    pub aside: bool,
+    /// How many of the conversation's requests it covers: none if it was spent beside it, as by a helper.
+    pub turns: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +79,8 @@ pub struct PermissionRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Shell,
+    /// A change to the call's `files`.
+    Write,
     /// A file change that the harness does not count as an ordinary edit in the workspace.
     ProtectedWrite,
     Other,

@@ -11,7 +11,9 @@ pub mod text;
 
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use key::{RunId, RunKey};
-pub use outcome::{Finished, Outcome, Reason, Standing, Status};
+pub use outcome::{Changes, Check, Finished, Outcome, Reason, Standing, Status};
 pub use refusal::Refusal;
-pub use spec::{Env, Permission, RunSpec, ShellPolicy, WorkerKind};
+pub use spec::{
+    Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, Permission, RunSpec, ShellPolicy, THINKING_LEVELS, WorkerKind,
+};
 pub use spend::{Price, Spend, Tokens};

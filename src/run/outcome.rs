@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{RunKey, RunSpec, Spend};
+use super::{RunKey, RunSpec, Spend, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -74,9 +74,72 @@ pub struct Standing {
     pub denial_count: usize,
     /// The worker does not report every denial, so an empty list proves nothing.
     pub hides_denials: bool,
+    /// It has a budget, and no cost was known in time to keep to it.
+    pub ignores_budget: bool,
     /// Steering messages that the worker's model never got.
     pub undelivered: Vec<String>,
     pub notes: Vec<String>,
+    /// What the reader must not miss, although the run did not fail.
+    pub warnings: Vec<String>,
+    /// See [`super::Event::SessionCost`].
+    pub session_usd: Option<f64>,
+    pub check: Option<Check>,
+    /// For a run in a worktree.
+    pub changes: Option<Changes>,
+}
+
+/// How the run's `verify` command went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Check {
+    Exited { code: i32, output_tail: String },
+    Unfinished { why: String, output_tail: String },
+    Skipped { why: String },
+}
+
+impl Check {
+    pub fn has_failed(&self) -> bool {
+        !matches!(self, Self::Exited { code: 0, .. } | Self::Skipped { .. })
+    }
+
+    pub fn output_tail(&self) -> &str {
+        match self {
+            Self::Exited { output_tail, .. } | Self::Unfinished { output_tail, .. } => output_tail,
+            Self::Skipped { .. } => "",
+        }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited { code: 0, .. } => write!(f, "passed"),
+            Self::Exited { code, .. } => write!(f, "failed (exit {code})"),
+            Self::Unfinished { why, .. } => write!(f, "failed ({why})"),
+            Self::Skipped { why } => write!(f, "skipped ({why})"),
+        }
+    }
+}
+
+/// How a worktree differs from the files that it started with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Changes {
+    pub file_count: usize,
+    pub added_lines: usize,
+    pub removed_lines: usize,
+    /// The first few of `file_count`.
+    pub files: Vec<String>,
+    pub patch: PathBuf,
+}
+
+impl fmt::Display for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file_count {
+            0 => write!(f, "no changes"),
+            count => write!(f, "{} +{} -{}", text::count(count, "file"), self.added_lines, self.removed_lines),
+        }
+    }
 }
 
 impl Standing {
@@ -100,12 +163,25 @@ impl Outcome {
         self.reason.status()
     }
 
-    /// The status, qualified so that a run with denied calls never reads as plain success.
+    /// The status, qualified so that a run with denied calls or a failed check never reads as plain success.
     pub fn verdict(&self) -> String {
-        match self.standing.denial_count {
-            0 => self.status().to_string(),
-            count => format!("{}, {count} denied", self.status()),
-        }
+        let Standing { denial_count, warnings, .. } = &self.standing;
+        let words = [
+            Some(self.status().to_string()),
+            (*denial_count > 0).then(|| format!("{denial_count} denied")),
+            self.has_failed_check().then(|| "verify failed".to_owned()),
+            (!warnings.is_empty()).then(|| text::count(warnings.len(), "warning")),
+        ];
+        words.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn has_failed_check(&self) -> bool {
+        self.standing.check.as_ref().is_some_and(Check::has_failed)
+    }
+
+    /// What an exit code of 0 stands for.
+    pub fn is_ok(&self) -> bool {
+        self.status() == Status::Done && !self.has_failed_check()
     }
 }
 

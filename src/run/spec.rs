@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+/// The harness that is a pi session in this process.
+pub const PI_HARNESS: &str = "pi";
+pub const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /// A child's whole environment. It comes from JavaScript, because under Bun `process.env` is invisible to Rust.
 pub type Env = BTreeMap<String, String>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum Permission {
     Readonly,
@@ -42,7 +47,9 @@ impl FromStr for Permission {
 }
 
 /// Who decides on a shell command that an edit run's harness will not run by itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
 pub enum ShellPolicy {
     #[default]
     Ask,
@@ -50,13 +57,65 @@ pub enum ShellPolicy {
     Deny,
 }
 
+impl ShellPolicy {
+    pub const DENIED: &str = "The setting delegate.editShell is \"deny\".";
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum WorkerKind {
-    /// Another vendor's CLI.
-    Harness { name: String, mode: String, permission: Permission },
-    /// A pi session in this process.
-    Sidekick { thinking: Option<String> },
+    /// A worker that is held to a permission tier.
+    Harness {
+        name: String,
+        mode: String,
+        permission: Permission,
+        /// The CLI's own mode, in place of the one that the tier would choose.
+        native: Option<String>,
+    },
+    /// A pi session in this process, with pi's own permissions.
+    Sidekick {
+        /// It starts with the parent's conversation up to this entry.
+        fork: Option<String>,
+    },
+}
+
+/// A private copy of a project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Isolation {
+    /// Holds the worktree and what is known of it. Its last part is the worktree's name.
+    pub folder: PathBuf,
+    /// Where the run would have worked otherwise.
+    pub origin: PathBuf,
+}
+
+/// A run's place among those that were given one task, and that report together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fanout {
+    pub id: String,
+    pub place: usize,
+    /// The harnesses that were asked for and are no members.
+    pub absent: Vec<Absent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Absent {
+    pub harness: String,
+    pub is_unknown: bool,
+    pub why: String,
+}
+
+/// What a request named by itself, before settings and templates, so that it can be made again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Asked {
+    pub by_person: bool,
+    pub scope: Option<String>,
+    pub pr: Option<String>,
+    pub add_dirs: Vec<String>,
+    pub model: Option<String>,
+    pub budget_usd: Option<f64>,
+    pub timeout_sec: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,15 +126,73 @@ pub struct RunSpec {
     pub task: String,
     pub cwd: PathBuf,
     pub model: Option<String>,
+    /// One of [`THINKING_LEVELS`].
+    pub thinking: Option<String>,
     /// The worker's own session to continue.
     pub resume: Option<String>,
     pub budget_usd: Option<f64>,
     pub timeout_ms: Option<u64>,
+    /// Folders that count as part of the workspace.
+    #[serde(default)]
+    pub add_dirs: Vec<PathBuf>,
+    /// A shell command that checks the work.
+    pub verify: Option<String>,
+    pub isolation: Option<Isolation>,
+    pub fanout: Option<Fanout>,
+    #[serde(default)]
+    pub asked: Asked,
 }
 
 impl RunSpec {
+    pub fn new(worker: WorkerKind, task: String, cwd: PathBuf) -> Self {
+        Self {
+            worker,
+            task,
+            cwd,
+            model: None,
+            thinking: None,
+            resume: None,
+            budget_usd: None,
+            timeout_ms: None,
+            add_dirs: Vec::new(),
+            verify: None,
+            isolation: None,
+            fanout: None,
+            asked: Asked::default(),
+        }
+    }
+
     pub fn is_sidekick(&self) -> bool {
         matches!(self.worker, WorkerKind::Sidekick { .. })
+    }
+
+    pub fn harness(&self) -> Option<&str> {
+        if let WorkerKind::Harness { name, .. } = &self.worker { Some(name) } else { None }
+    }
+
+    pub fn mode(&self) -> Option<&str> {
+        if let WorkerKind::Harness { mode, .. } = &self.worker { Some(mode) } else { None }
+    }
+
+    pub fn permission(&self) -> Option<Permission> {
+        if let WorkerKind::Harness { permission, .. } = self.worker { Some(permission) } else { None }
+    }
+
+    pub fn native_mode(&self) -> Option<&str> {
+        if let WorkerKind::Harness { native, .. } = &self.worker { native.as_deref() } else { None }
+    }
+
+    pub fn runs_on_pi(&self) -> bool {
+        self.harness().is_none_or(|name| name == PI_HARNESS)
+    }
+
+    /// The user's own folder, which differs from `cwd` in a worktree.
+    pub fn origin(&self) -> &Path {
+        self.isolation.as_ref().map_or(&self.cwd, |isolation| &isolation.origin)
+    }
+
+    pub fn fanout_id(&self) -> Option<&str> {
+        self.fanout.as_ref().map(|fanout| fanout.id.as_str())
     }
 
     /// Who does the work: `claude review`, or a sidekick's model without its provider.

@@ -46,7 +46,7 @@ impl Add for Tokens {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spend {
     pub tokens: Tokens,
@@ -87,6 +87,15 @@ impl AddAssign for Spend {
     }
 }
 
+impl std::iter::Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |mut total, part| {
+            total += part;
+            total
+        })
+    }
+}
+
 /// Dollars per million tokens, as in pi's model list.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
 #[serde(rename_all = "camelCase", default)]
@@ -108,9 +117,10 @@ impl Price {
         self.input > 0.0 || self.output > 0.0
     }
 
-    /// The cost of one request. Tiers apply per request, so summed tokens would overcharge.
-    pub fn of_request(&self, tokens: Tokens) -> f64 {
-        let reached = self.tiers.iter().flatten().filter(|tier| Some(tokens.prompt()) > tier.input_tokens_above);
+    /// Tiers apply per request, so for several, their average size chooses the tier.
+    pub fn of(&self, tokens: Tokens, requests: u32) -> f64 {
+        let prompt = tokens.prompt() / u64::from(requests.max(1));
+        let reached = self.tiers.iter().flatten().filter(|tier| Some(prompt) > tier.input_tokens_above);
         let rates = reached.max_by_key(|tier| tier.input_tokens_above).unwrap_or(self);
         (rates.input * tokens.input as f64
             + rates.output * tokens.output as f64
@@ -150,7 +160,8 @@ mod tests {
     fn a_tier_applies_only_above_its_threshold() {
         let price: Price =
             serde_json::from_str(r#"{"input":1,"output":2,"tiers":[{"inputTokensAbove":1000,"input":10}]}"#).unwrap();
-        assert_eq!(price.of_request(spend(1000, None).tokens), 0.001);
-        assert_eq!(price.of_request(spend(2000, None).tokens), 0.02);
+        assert_eq!(price.of(spend(1000, None).tokens, 1), 0.001);
+        assert_eq!(price.of(spend(2000, None).tokens, 1), 0.02);
+        assert_eq!(price.of(spend(2000, None).tokens, 2), 0.002);
     }
 }

@@ -94,6 +94,35 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// `a, b and 3 more`, for a list of which `names` are the first.
+pub fn listed(names: &[String], total: usize) -> String {
+    let shown: Vec<_> = names.iter().take(super::limits::LISTED_FILES).map(|name| one_line(name, 200)).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A Markdown table whose first row is its heading.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut lines = Vec::new();
+    for row in rows {
+        let cells: Vec<_> = row.iter().map(|cell| one_line(cell, 200).replace('|', "\\|")).collect();
+        lines.push(format!("| {} |", cells.join(" | ")));
+        if lines.len() == 1 {
+            lines.push(format!("|{}", "---|".repeat(row.len())));
+        }
+    }
+    lines.join("\n")
+}
+
+/// `digits` random hexadecimal digits, at most 24.
+pub fn random_hex(digits: usize) -> String {
+    // These parts of the UUID hold neither its version nor its variant.
+    let hex = uuid::Uuid::new_v4().simple().to_string();
+    hex[..12].chars().chain(hex[20..].chars()).take(digits).collect()
+}
+
 /// `1 turn`, `2 turns`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -2,27 +2,28 @@
 
 use serde_json::json;
 
-use super::model::THINKING_LEVELS;
-use crate::engine::{Mark, Report, RunView, ToolDefinition};
-use crate::run::{Finished, RunId, RunKey, Status, text};
+use crate::engine::{Mark, Messaged, Report, RunView, ToolDefinition};
+use crate::run::{Finished, Reason, RunId, RunKey, Status, THINKING_LEVELS, text};
 
 pub const MESSAGE_TYPE: &str = "subagent-result";
+pub const FORK_NOTICE: &str = "You are a background copy of the agent in the conversation above. Do only the task \
+    below, by yourself: you cannot start other agents.";
 const LISTED_RUNS: usize = 50;
 const LISTED_TASK_CHARS: usize = 100;
 
 pub fn tools() -> [ToolDefinition; 4] {
-    let string = json!({"type": "string"});
-    let tool = |name, description, properties, required: &[&str]| ToolDefinition {
-        name,
-        description,
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
-    };
-    let thinking = json!({"type": "string", "description": THINKING_LEVELS.join("|")});
+    let (string, tool) = (json!({"type": "string"}), ToolDefinition::new);
     [
         tool(
             "subagent",
             "Start a background agent that sees only the task; its result arrives later as a message, so don't poll.",
-            json!({"task": string, "model": string, "thinking": thinking}),
+            json!({
+                "task": string,
+                "model": string,
+                "thinking": {"type": "string", "description": THINKING_LEVELS.join("|")},
+                "fork": {"type": "boolean", "description": "Also sees this conversation"},
+                "worktree": {"type": "boolean"},
+            }),
             &["task"],
         ),
         tool(
@@ -34,6 +35,16 @@ pub fn tools() -> [ToolDefinition; 4] {
         tool("subagent_stop", "Stop an agent.", json!({"id": string}), &["id"]),
         tool("subagent_list", "List agents.", json!({}), &[]),
     ]
+}
+
+pub fn messaged((id, how): (RunId, Messaged)) -> Report {
+    let (text, mark) = match how {
+        Messaged::Steered => ("steered.", None),
+        Messaged::AfterTheTurn => ("cannot be steered, so it gets the message by a resume when its turn ends.", None),
+        Messaged::Queued => ("queued.", None),
+        Messaged::Continued(key) => ("continued.", Some(Mark::Started { key })),
+    };
+    Report::saying(format!("{id} {text}"), mark).with("id", id)
 }
 
 pub fn started(id: RunId, model: &str, is_queued: bool, warnings: &[String]) -> String {
@@ -54,16 +65,14 @@ pub fn stopped(finished: &Finished) -> String {
 }
 
 /// Oldest first. When there are too many, ended runs give way to live ones.
-pub fn list(runs: &[RunView]) -> String {
-    if runs.is_empty() {
-        return "No subagents.".into();
-    }
+pub fn list(runs: &[RunView]) -> Report {
     let mut shown: Vec<_> = runs.iter().collect();
     shown.sort_by_key(|run| (run.status != Status::Running, run.status != Status::Queued, std::cmp::Reverse(run.id)));
     shown.truncate(LISTED_RUNS);
     shown.sort_by_key(|run| run.id);
     let unlisted = runs.len() - shown.len();
-    let lines = shown.into_iter().map(|run| {
+    let facts = |run: &&RunView| json!({"id": run.id, "status": run.status, "label": run.label, "task": run.task, "totalCostUsd": run.spend.usd, "file": run.transcript.to_string_lossy()});
+    let lines = shown.iter().map(|run| {
         let RunView { id, status, label, tokens, cost, clock, activity, .. } = run;
         let task = text::one_line(&run.task, LISTED_TASK_CHARS);
         let rest = format!("{label} · {tokens} · {cost} · {clock} · {task}");
@@ -73,7 +82,10 @@ pub fn list(runs: &[RunView]) -> String {
             _ => format!("{id} {activity} · {rest} · {}", run.transcript.display()),
         }
     });
-    lines.chain((unlisted > 0).then(|| format!("({unlisted} more are not listed)"))).collect::<Vec<_>>().join("\n")
+    let text =
+        lines.chain((unlisted > 0).then(|| format!("({unlisted} more are not listed)"))).collect::<Vec<_>>().join("\n");
+    Report::saying(if runs.is_empty() { "No subagents.".into() } else { text }, None)
+        .with("runs", shown.iter().map(facts).collect::<Vec<_>>())
 }
 
 pub fn report(finished: &Finished, room: usize) -> Report {
@@ -86,13 +98,12 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         spend.cost_text(),
         text::duration(standing.elapsed_ms)
     );
-    let can_continue =
-        (outcome.status() == Status::Interrupted).then(|| format!("To continue it, send {id} a subagent_message."));
+    let can_continue = matches!(outcome.reason, Reason::Interrupted | Reason::BudgetExceeded)
+        .then(|| format!("To continue it, send {id} a subagent_message."));
     let details = json!({
         "stats": format!("{} · {stats}", finished.spec.label()),
         "task": text::one_line(&finished.spec.task, LISTED_TASK_CHARS),
         "body": text::head(&standing.output, room),
-        "file": finished.transcript.to_string_lossy(),
     });
     let header = format!("subagent {id} {} · {stats}", outcome.status());
     Report::of_result(finished, &header, can_continue.into_iter().collect(), room, details)

@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+const JSON_FILE_BYTES: usize = 64_000_000;
+
 pub fn create_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -28,9 +30,48 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The paths in a folder; none if it cannot be read.
+/// As [`write_atomically`], for a file of the user's: a link to it stays a link, and its mode is kept.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mode = target.metadata().map(|metadata| metadata.permissions());
+    write_atomically(&target, content)?;
+    mode.map_or(Ok(()), |mode| std::fs::set_permissions(&target, mode))
+}
+
+/// The paths in a folder, sorted; none if it cannot be read.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    let mut paths: Vec<_> =
+        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort_unstable();
+    paths
+}
+
+/// `None` if the file is missing or has another shape.
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_str(&read_text(path, JSON_FILE_BYTES).ok()?).ok()
+}
+
+/// Fails if the JSON file has a `version` above ours, so that it is not written over.
+pub fn refuse_newer(path: &Path, ours: u32) -> io::Result<()> {
+    match read_json::<serde_json::Value>(path).and_then(|file| file["version"].as_u64()) {
+        Some(version) if version > u64::from(ours) => Err(newer_format(version)),
+        _ => Ok(()),
+    }
+}
+
+pub fn newer_format(version: u64) -> io::Error {
+    io::Error::other(format!("it has format {version}, from a newer pi-deputy; update pi-deputy"))
+}
+
+/// As [`read_text`], for a file that must be read whole or not at all.
+pub fn read_whole_text(path: &Path, max_bytes: usize) -> io::Result<String> {
+    match path.metadata()? {
+        metadata if !metadata.is_file() => Err(io::Error::other("it is not a file")),
+        metadata if metadata.len() > max_bytes as u64 => {
+            Err(io::Error::other(format!("it is over the limit of {} kB", max_bytes / 1000)))
+        }
+        _ => read_text(path, max_bytes),
+    }
 }
 
 /// At most `max_bytes` of a file, as text with line feeds and without a byte order mark.

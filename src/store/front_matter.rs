@@ -1,40 +1,87 @@
 //! Front matter of one `key: value` a line. It is not YAML, so free text needs no quoting.
 
-use std::collections::BTreeMap;
-
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
+use serde::Deserialize;
 
 #[derive(Debug, PartialEq)]
 pub struct Document {
-    /// By lower-case key.
-    pub fields: BTreeMap<String, String>,
+    /// In the file's order, with repeats.
+    pub fields: Vec<Field>,
     pub body: String,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Field {
+    pub line: usize,
+    /// As written. Absent if the line is not `key: value`.
+    pub key: Option<String>,
+    value: String,
+}
+
+impl Field {
+    /// Whether its key is `name`, whatever its case, hyphens and underscores. `name` is in lower case.
+    pub fn is(&self, name: &str) -> bool {
+        self.plain_key() == name
+    }
+
+    pub fn plain_key(&self) -> String {
+        self.key.as_deref().unwrap_or_default().to_lowercase().replace(['-', '_', ' '], "")
+    }
+
+    /// Free text, in which `#` is text.
+    pub fn text(&self) -> &str {
+        unquoted(&self.value)
+    }
+
+    /// An enumerated or numeric value, without the comment that may follow it.
+    pub fn word(&self) -> &str {
+        unquoted(self.value.split('#').next().unwrap_or_default().trim())
+    }
+
+    /// `a, b` or `[a, b]`.
+    pub fn list(value: &str) -> Vec<String> {
+        let inner = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(value);
+        inner.split(',').map(|item| unquoted(item.trim()).to_owned()).filter(|item| !item.is_empty()).collect()
+    }
 }
 
 struct KeyValueLines;
 
 impl Engine for KeyValueLines {
     fn parse(matter: &str) -> gray_matter::Result<Pod> {
-        let lines = matter.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let fields = lines.map(|line| match line.split_once(':') {
-            Some((key, value)) => Ok((key.trim().to_lowercase(), Pod::String(unquoted(value.trim()).to_owned()))),
-            None => Err(gray_matter::Error::deserialize_error(&format!("{line:?} is not `key: value`"))),
+        let lines = matter.lines().map(str::trim).zip(0..);
+        let fields = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
+            let (key, value) = match line.split_once(':') {
+                Some((key, value)) => (Pod::String(unquoted(key.trim()).to_owned()), value.trim()),
+                None => (Pod::Null, line),
+            };
+            let parts = [("line", Pod::Integer(number)), ("key", key), ("value", Pod::String(value.to_owned()))];
+            Pod::Hash(parts.into_iter().map(|(name, part)| (name.to_owned(), part)).collect())
         });
-        Ok(Pod::Hash(fields.collect::<Result<_, _>>()?))
+        Ok(Pod::Array(fields.collect()))
     }
 }
 
 fn unquoted(value: &str) -> &str {
-    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|inner: &&str| !inner.contains(quote));
-    inside('"').or_else(|| inside('\'')).unwrap_or(value)
+    let inside = |(open, close): (char, char)| {
+        value.strip_prefix(open)?.strip_suffix(close).filter(|inner: &&str| !inner.contains(close))
+    };
+    [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')].into_iter().find_map(inside).unwrap_or(value)
 }
 
-pub fn parse(text: &str) -> Result<Document, String> {
-    let text = text.trim_start_matches('\u{feff}').trim_start();
-    let parsed = Matter::<KeyValueLines>::new().parse(text).map_err(|error| error.to_string())?;
-    let fields = parsed.data.ok_or("it needs front matter between two `---` lines")?;
-    Ok(Document { fields, body: parsed.content.trim().to_owned() })
+/// `None` without front matter between two `---` lines.
+pub fn parse(text: &str) -> Option<Document> {
+    let text = text.trim_start_matches('\u{feff}');
+    let parsed = Matter::<KeyValueLines>::new().parse::<Vec<Field>>(text.trim_start()).ok()?;
+    let mut fields = parsed.data?;
+    // gray_matter drops the blank lines around the opening `---`.
+    let first_line = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).nth(1)?.1;
+    fields.iter_mut().for_each(|field| field.line += first_line);
+    // Its `content` also loses the body's trailing spaces, which Markdown gives a meaning.
+    let after_opening = text.trim_start().split_inclusive('\n').skip(1);
+    let body: String = after_opening.skip_while(|line| line.trim_end() != "---").skip(1).collect();
+    Some(Document { fields, body: body.trim().to_owned() })
 }
 
 #[cfg(test)]
@@ -42,16 +89,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_as_people_save_it_reads_like_a_clean_one() {
-        let clean = parse("---\nname: fix\ndescription: Fix #12: the login\n---\nBody\n").unwrap();
-        assert_eq!(clean.fields["description"], "Fix #12: the login");
-        let saved = "\u{feff}\r\n---\r\nName: \"fix\"\r\n# why\r\ndescription:  Fix #12: the login \r\n---\r\n\r\nBody";
-        assert_eq!(parse(saved).unwrap(), clean);
+    fn fields_know_their_lines_and_free_text_keeps_its_marks() {
+        let saved = "\u{feff}\r\n---\r\n\r\nDefault-Task: \"fix\" # why\r\n# note\r\nabout:  Fix #12: a \r\nstray\r\n---\r\n\r\nBody";
+        let Document { fields, body } = parse(saved).unwrap();
+        assert_eq!(fields.iter().map(|field| field.line).collect::<Vec<_>>(), [4, 6, 7]);
+        assert!(fields[0].is("defaulttask") && fields[2].key.is_none());
+        assert_eq!((fields[0].word(), fields[1].text(), body.as_str()), ("fix", "Fix #12: a", "Body"));
     }
 
     #[test]
-    fn broken_front_matter_is_an_error() {
-        assert!(parse("---\nname: fix\nBody").unwrap_err().contains("`---`"));
-        assert!(parse("---\nname fix\n---\nBody").unwrap_err().contains("name fix"));
+    fn unclosed_front_matter_is_none() {
+        assert_eq!([parse("---\nname: fix\nBody"), parse("Body"), parse("")], [None, None, None]);
     }
 }

@@ -1,18 +1,20 @@
 //! Where each of our files lives. `docs/storage.md` describes them.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
-use crate::run::{RunSpec, WorkerKind};
+use crate::run::{Isolation, RunSpec, text};
+
+/// The folder of pi-harness-delegate's own predecessor.
+const LEGACY_FOLDER: &str = "claude-delegate";
 
 #[derive(Clone, Debug)]
 pub struct Home {
     agent_dir: PathBuf,
 }
 
-fn digest(bytes: &[u8]) -> String {
+pub(super) fn digest(bytes: &[u8]) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, bytes).simple().to_string()
 }
 
@@ -38,14 +40,14 @@ impl Home {
         // An id chosen with `--session-id` is unique only within its project.
         let name = match Uuid::try_parse(id) {
             Ok(uuid) => uuid.to_string(),
-            Err(_) => digest(cwd.join(id).as_os_str().as_bytes()),
+            Err(_) => digest(cwd.join(id).as_os_str().as_encoded_bytes()),
         };
         self.path("sessions").join(name)
     }
 
     /// Holds a marker for each session in `cwd` that has runs but no file of its own.
     pub fn unsaved(&self, cwd: &Path) -> PathBuf {
-        self.path("unsaved").join(digest(cwd.as_os_str().as_bytes()))
+        self.path("unsaved").join(digest(cwd.as_os_str().as_encoded_bytes()))
     }
 
     pub fn unsaved_marker(&self, id: &str, cwd: &Path) -> PathBuf {
@@ -61,7 +63,47 @@ impl Home {
     }
 
     pub fn resumable(&self, harness_session: &str) -> PathBuf {
-        self.path("resumable").join(format!("{}.json", file_safe(harness_session)))
+        self.path("resumable").join(format!("{}.json", digest(harness_session.as_bytes())))
+    }
+
+    /// Holds the one session file of a run on the harness `pi`.
+    pub fn pi_session(&self, id: &str) -> PathBuf {
+        self.path("pi-sessions").join(file_safe(id))
+    }
+
+    /// The legacy folder, then today's.
+    pub fn templates(&self) -> [PathBuf; 2] {
+        Self::templates_in(&self.agent_dir)
+    }
+
+    pub fn templates_in(folder: &Path) -> [PathBuf; 2] {
+        [LEGACY_FOLDER, "delegate"].map(|name| folder.join(name).join("templates"))
+    }
+
+    /// Holds a folder of transcripts for each harness.
+    pub fn outputs(&self) -> PathBuf {
+        self.path("outputs")
+    }
+
+    pub fn legacy_outputs(&self) -> PathBuf {
+        self.agent_dir.join(LEGACY_FOLDER).join("outputs")
+    }
+
+    pub fn spend_log(&self) -> PathBuf {
+        self.path("spend.jsonl")
+    }
+
+    pub fn version_cache(&self, identity: &str) -> PathBuf {
+        self.path("versions").join(digest(identity.as_bytes()))
+    }
+
+    /// Holds a folder for each worktree of the repository at `root`.
+    pub fn worktrees(&self, root: &Path) -> PathBuf {
+        self.path("worktrees").join(&digest(root.as_os_str().as_encoded_bytes())[..12])
+    }
+
+    pub fn new_worktree(&self, root: &Path, origin: &Path) -> Isolation {
+        Isolation { folder: self.worktrees(root).join(format!("w{}", text::random_hex(8))), origin: origin.to_owned() }
     }
 
     /// In a folder of its own, because the worker is given the folder.
@@ -70,12 +112,9 @@ impl Home {
     }
 
     pub fn new_transcript(&self, spec: &RunSpec) -> PathBuf {
-        let (folder, mode) = match &spec.worker {
-            WorkerKind::Harness { name, mode, .. } => (name.as_str(), mode.as_str()),
-            WorkerKind::Sidekick { .. } => ("subagent", "task"),
-        };
+        let (folder, mode) = (spec.harness().unwrap_or("subagent"), spec.mode().unwrap_or("task"));
         let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S-%3fZ");
         let unique = Uuid::new_v4().as_fields().0;
-        self.path("outputs").join(file_safe(folder)).join(format!("{time}-{}-{unique:08x}.md", file_safe(mode)))
+        self.outputs().join(file_safe(folder)).join(format!("{time}-{}-{unique:08x}.md", file_safe(mode)))
     }
 }

@@ -90,7 +90,7 @@ impl Journal {
     fn append_locked(&mut self, file: &mut File, record: &Record) -> io::Result<()> {
         self.catch_up(file)?;
         if let Some(version) = self.newer_version {
-            return Err(io::Error::other(format!("it has format {version}, from a newer pi-deputy; update pi-deputy")));
+            return Err(files::newer_format(version.into()));
         }
         let length = file.metadata()?.len();
         let mut lines = Vec::new();

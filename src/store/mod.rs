@@ -3,11 +3,13 @@
 pub mod debug_log;
 pub mod files;
 pub mod front_matter;
+pub mod history;
 mod home;
 pub mod journal;
 pub mod lock;
 pub mod resumable;
 pub mod settings;
+pub mod spend_log;
 pub mod transcript;
 
 pub use home::Home;

@@ -5,18 +5,26 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Home, files};
+use crate::run::{Isolation, Permission};
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Resumable {
     pub harness: String,
     pub mode: String,
+    pub permission: Option<Permission>,
     pub model: Option<String>,
+    pub thinking: Option<String>,
+    /// The user's own folder, also for a run in a worktree.
     pub cwd: PathBuf,
+    pub isolation: Option<Isolation>,
+    pub add_dirs: Vec<PathBuf>,
     /// Folders outside `cwd` that the prompt pointed to.
     pub readable: Vec<PathBuf>,
+    /// What the session has cost so far, if that is known.
+    pub spent_usd: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,12 +36,13 @@ struct Stored {
 
 impl Resumable {
     pub fn load(home: &Home, session: &str) -> Option<Self> {
-        let stored: Stored = serde_json::from_slice(&std::fs::read(home.resumable(session)).ok()?).ok()?;
+        let stored: Stored = files::read_json(&home.resumable(session))?;
         (stored.version == VERSION).then_some(stored.terms)
     }
 
     pub fn save(&self, home: &Home, session: &str) -> std::io::Result<()> {
-        let stored = Stored { version: VERSION, terms: self.clone() };
-        files::write_atomically(&home.resumable(session), &serde_json::to_vec(&stored)?)
+        let path = home.resumable(session);
+        files::refuse_newer(&path, VERSION)?;
+        files::write_atomically(&path, &serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?)
     }
 }

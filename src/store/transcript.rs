@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::files;
-use crate::run::{Outcome, RunKey, RunSpec, WorkerKind, text};
+use crate::run::{Check, Outcome, RunKey, RunSpec, WorkerKind, text};
 
-const FORMAT_MARK: &str = "<!-- pi-deputy transcript 1 -->";
+pub(super) const FORMAT_MARK: &str = "<!-- pi-deputy transcript 1 -->";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Block {
@@ -90,9 +90,15 @@ impl Transcript {
             ("tokens", Some(counts)),
             ("cost", Some(standing.spend.cost_text())),
             ("duration", Some(text::duration(standing.elapsed_ms))),
+            ("changes", standing.changes.as_ref().map(ToString::to_string)),
+            ("verify", standing.check.as_ref().map(ToString::to_string)),
         ];
         let notes = standing.notes.iter().map(|note| ("note", Some(note.clone())));
-        self.paragraph(&format!("## Result\n\n{}", bullets(facts.into_iter().chain(notes))));
+        let warnings = standing.warnings.iter().map(|warning| ("warning", Some(warning.clone())));
+        self.paragraph(&format!("## Result\n\n{}", bullets(facts.into_iter().chain(warnings).chain(notes))));
+        if let Some(output) = standing.check.as_ref().map(Check::output_tail).filter(|output| !output.is_empty()) {
+            self.paragraph(&format!("### Verify\n\n{}", text::fenced("", output)));
+        }
         self.flush();
     }
 
@@ -149,7 +155,9 @@ fn bullets(facts: impl IntoIterator<Item = (&'static str, Option<String>)>) -> S
 
 fn heading(key: &RunKey, spec: &RunSpec) -> String {
     let (title, permission) = match &spec.worker {
-        WorkerKind::Harness { name, mode, permission } => (format!("Delegated {name} run — {mode}"), Some(permission)),
+        WorkerKind::Harness { name, mode, permission, .. } => {
+            (format!("Delegated {name} run — {mode}"), Some(permission))
+        }
         WorkerKind::Sidekick { .. } => ("Subagent run".to_owned(), None),
     };
     let facts = bullets([

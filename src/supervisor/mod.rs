@@ -43,6 +43,10 @@ impl Command {
         Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false }
     }
 
+    pub fn shell(script: &str, cwd: &Path, env: Env) -> Self {
+        Self { args: vec!["-c".into(), script.into()], ..Self::new("/bin/sh".into(), cwd, env) }
+    }
+
     pub fn args(&mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
@@ -50,6 +54,19 @@ impl Command {
 
     pub fn option(&mut self, flag: &str, value: impl Into<OsString>) -> &mut Self {
         self.args([flag.into(), value.into()])
+    }
+
+    /// Those that have a value.
+    pub fn options<'a>(
+        &mut self,
+        options: impl IntoIterator<Item = (&'a str, Option<impl Into<OsString>>)>,
+    ) -> &mut Self {
+        self.args(options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?.into()])).flatten())
+    }
+
+    pub fn set(&mut self, variable: &str, value: impl Into<String>) -> &mut Self {
+        self.env.insert(variable.to_owned(), value.into());
+        self
     }
 }
 
@@ -61,6 +78,9 @@ pub struct Pipes {
 
 /// Looks only in the absolute entries of `PATH`: a relative one would let a repository supply the program.
 pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
+    if Path::new(name).components().count() > 1 {
+        return Path::new(name).is_absolute().then(|| which::which(name).ok()).flatten();
+    }
     let folders = std::env::split_paths(env.get("PATH")?).filter(|folder| folder.is_absolute());
     which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.next()
 }

@@ -1,18 +1,25 @@
 //! The project's changes as a patch per file, untracked files included.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::Git;
-use crate::run::limits;
+use super::{Git, inert_git_env};
+use crate::run::{Env, limits, text};
+use crate::supervisor::{self, Command};
 
+const GH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 const PATCH_START: &str = "diff --git ";
 /// A larger untracked file is named and not shown.
 const UNTRACKED_FILE_BYTES: u64 = 4_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PullRequest {
+    /// `owner/name`, perhaps after a host.
+    pub repository: Option<String>,
+    pub number: u64,
+}
 
 #[derive(Debug)]
 pub struct Patch(pub String);
@@ -65,7 +72,7 @@ async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
     let (mut patches, staged, untracked) = tokio::try_join!(
         diff(git, base, &[]),
         diff(git, base, &["--cached"]),
-        git.output(&["ls-files", "--others", "--exclude-standard", "-z"])
+        git.paths(&["ls-files", "--others", "--exclude-standard", "-z"])
     )?;
     // A change that was staged and then undone on disk would still be committed.
     let on_disk: HashSet<_> = patches.iter().map(|patch| patch.path().to_owned()).collect();
@@ -78,8 +85,8 @@ async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
     }
 
     let mut size: usize = patches.iter().map(|patch| patch.0.len()).sum();
-    for name in untracked.split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-        let patch = new_file(git.root(), Path::new(OsStr::from_bytes(name)));
+    for name in untracked {
+        let patch = new_file(git.root(), &name);
         size += patch.0.len();
         if size > limits::DIFF_BYTES {
             let limit = limits::DIFF_BYTES / 1_000_000;
@@ -94,14 +101,33 @@ async fn diff(git: &Git, base: &str, extra: &[&str]) -> Result<Vec<Patch>, Strin
     let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"];
     let submodules = ["--ignore-submodules=dirty", "--submodule=short"];
     let output = git.output(&[&plain[..], &submodules, extra, &[base, "--"]].concat()).await?;
+    Ok(split(&output))
+}
+
+/// Asks GitHub's CLI. Without `reference`, it takes the current branch's pull request.
+pub async fn of_pull_request(cwd: &Path, env: &Env, reference: Option<&PullRequest>) -> Result<Vec<Patch>, String> {
+    let program = supervisor::find_program("gh", env).ok_or("there is no `gh` on PATH; install GitHub's CLI")?;
+    let mut command = Command::new(program, cwd, inert_git_env(cwd, env.clone()).await?);
+    command.args(["pr", "diff", "--color=never"]).env.insert("GH_PROMPT_DISABLED".into(), "1".into());
+    if let Some(PullRequest { repository, number }) = reference {
+        command.args(repository.iter().map(|repository| format!("--repo={repository}"))).args([number.to_string()]);
+    }
+    let captured = supervisor::capture(&command, limits::DIFF_BYTES, GH_TIMEOUT).await;
+    match captured.map_err(|error| format!("gh failed: {error}"))? {
+        captured if captured.code == Some(0) => Ok(split(&captured.stdout)),
+        captured => Err(format!("gh failed: {}", text::one_line(&captured.stderr, 500))),
+    }
+}
+
+fn split(diff: &[u8]) -> Vec<Patch> {
     let mut patches: Vec<Patch> = Vec::new();
-    for line in String::from_utf8_lossy(&output).split_inclusive('\n') {
+    for line in String::from_utf8_lossy(diff).split_inclusive('\n') {
         match patches.last_mut() {
             Some(patch) if !line.starts_with(PATCH_START) => patch.0.push_str(line),
             _ => patches.push(Patch(line.to_owned())),
         }
     }
-    Ok(patches)
+    patches
 }
 
 /// Written here, because git shows an untracked file only once it is in an index.

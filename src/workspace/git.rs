@@ -1,7 +1,7 @@
-//! Git calls that write nothing and run nothing that a repository supplies.
+//! Git calls that run nothing that a repository supplies.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::run::{Env, limits, text};
@@ -18,6 +18,9 @@ const INERT_CONFIG: [(&str, &str); 4] = [
     ("diff.ignoreSubmodules", "dirty"),
     ("log.showSignature", "false"),
 ];
+
+/// Set when pi was started from a git hook.
+const LOCATING_VARIABLES: [&str; 3] = ["GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 /// For a key of the repository's own configuration that names a command: a value that runs none of it.
 fn inert_value(key: &str) -> Option<&'static str> {
@@ -73,6 +76,26 @@ impl Git {
         Ok(git)
     }
 
+    /// For a git directory of our own, which holds nothing of the repository's configuration.
+    pub fn with_directory(directory: &Path, tree: &Path, env: &Env) -> Result<Self, String> {
+        let program = supervisor::find_program("git", env).ok_or("git is not on PATH")?;
+        let mut env = wary_git_env(env.clone());
+        env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
+        add_config(
+            &mut env,
+            INERT_CONFIG.into_iter().chain([("core.autocrlf", "false"), ("core.splitIndex", "false")]),
+        );
+        let places = [("GIT_DIR", directory), ("GIT_WORK_TREE", tree)];
+        env.extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
+        env.insert("LC_ALL".into(), "C".into());
+        Ok(Self(Command::new(program, tree, env)))
+    }
+
+    /// For calls in another folder, of this repository or one inside it.
+    pub fn at(&self, folder: &Path) -> Self {
+        Self(Command { cwd: folder.to_owned(), ..self.0.clone() })
+    }
+
     pub fn root(&self) -> &Path {
         &self.0.cwd
     }
@@ -97,7 +120,18 @@ impl Git {
         }
     }
 
-    async fn run(&self, args: &[&str]) -> Result<Captured, String> {
+    /// Where git keeps one of its own files.
+    pub async fn path_of(&self, name: &str) -> Result<PathBuf, String> {
+        Ok(self.root().join(self.line(&["rev-parse", "--git-path", name]).await?))
+    }
+
+    /// The paths that a call lists, given `-z`.
+    pub async fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>, String> {
+        let output = self.output(args).await?;
+        Ok(output.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(path_from).collect())
+    }
+
+    pub async fn run(&self, args: &[&str]) -> Result<Captured, String> {
         let mut command = self.0.clone();
         command.args(["-c", "core.quotePath=false"]).args(args);
         supervisor::capture(&command, limits::DIFF_BYTES, TIMEOUT).await.map_err(|error| match error.kind() {
@@ -107,6 +141,16 @@ impl Git {
             _ => format!("git {} failed: {error}", args[0]),
         })
     }
+}
+
+#[cfg(unix)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+#[cfg(windows)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
 }
 
 fn first_line(output: &[u8]) -> String {

@@ -13,6 +13,15 @@ pub struct Instructions {
 }
 
 impl Instructions {
+    /// In each folder from the project's root down to `cwd`, the first of `names` that exists.
+    pub fn of_project(cwd: &Path, names: &[&str]) -> Self {
+        let mut instructions = Self::default();
+        for folder in super::folders_down_to(cwd) {
+            let _ = names.iter().find(|name| instructions.add(&folder.join(name), super::root(cwd)));
+        }
+        instructions
+    }
+
     /// Adds a file and those that it imports with `@path`, and tells whether it exists. Nothing outside `boundary`
     /// is read, so a link or an import in a repository cannot send the user's other files to a model.
     pub fn add(&mut self, path: &Path, boundary: &Path) -> bool {

@@ -1,11 +1,15 @@
-//! The user's project: its changes, its instruction files, and what a sandbox leaves in it.
+//! The user's project: its files and changes, private copies of it, and checks on a run's work.
 
 pub mod changes;
 mod git;
 pub mod instructions;
+pub mod inventory;
 mod litter;
+pub mod reach;
 #[cfg(test)]
 mod tests;
+pub mod verify;
+pub mod worktree;
 
 use std::path::Path;
 
@@ -15,6 +19,15 @@ pub use litter::Litter;
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.
 pub fn root(cwd: &Path) -> &Path {
     cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd)
+}
+
+pub fn is_in_git(cwd: &Path) -> bool {
+    root(cwd).join(".git").exists()
+}
+
+/// Runs file system work off the runtime's threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 
 /// From the project's root down to `cwd`.

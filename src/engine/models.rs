@@ -1,28 +1,23 @@
-//! Which model a sidekick gets. A name matches only models that the user can call, and never by a guess.
+//! Which of pi's models a run gets. A name matches only models that the user can call, and never by a guess.
 
 use serde::Deserialize;
 use ts_rs::TS;
 
-use crate::run::{Refusal, text};
+use crate::run::{Refusal, THINKING_LEVELS, text};
 
-pub const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 const LISTED_CANDIDATES: usize = 20;
 
-#[derive(Debug, Default, Deserialize, TS)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Deserialize, TS)]
 #[ts(optional_fields)]
-pub struct ModelChoice {
-    /// `provider/id`, or a part of an id or a name.
-    model: Option<String>,
-    thinking: Option<String>,
-    /// As `provider/id`.
-    parent_model: Option<String>,
-    parent_thinking: Option<String>,
-    /// The models that the user can call. Needed only with `model`.
-    available: Option<Vec<AvailableModel>>,
+pub struct Models {
+    /// The caller's own, as `provider/id`.
+    pub current: Option<String>,
+    pub thinking: Option<String>,
+    /// Those that the user can call.
+    pub available: Vec<AvailableModel>,
 }
 
-#[derive(Debug, Deserialize, TS)]
+#[derive(Clone, Debug, Deserialize, TS)]
 pub struct AvailableModel {
     provider: String,
     id: String,
@@ -30,7 +25,7 @@ pub struct AvailableModel {
 }
 
 impl AvailableModel {
-    fn full_id(&self) -> String {
+    pub fn full_id(&self) -> String {
         format!("{}/{}", self.provider, self.id)
     }
 
@@ -43,23 +38,27 @@ impl AvailableModel {
     }
 }
 
-impl ModelChoice {
-    /// The model as `provider/id`, and the thinking level.
-    pub fn resolve(self) -> Result<(String, Option<String>), Refusal> {
-        let thinking = self.thinking.filter(|level| !level.is_empty()).or(self.parent_thinking);
-        if let Some(level) = thinking.as_ref().filter(|level| !THINKING_LEVELS.contains(&level.as_str())) {
-            return Err(Refusal::invalid(format!(
-                "{level:?} is not a thinking level. Name one of: {}.",
-                THINKING_LEVELS.join(", ")
-            )));
-        }
-        let model = match self.model.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
-            Some(name) => find(name, &self.available.unwrap_or_default())?,
+impl Models {
+    /// As `provider/id`. `name` is that, or a part of an id or a name; without one it is the caller's model.
+    pub fn resolve(&self, name: Option<&str>) -> Result<String, Refusal> {
+        match name.map(str::trim).filter(|name| !name.is_empty()) {
+            Some(name) => find(name, &self.available),
             None => self
-                .parent_model
-                .ok_or_else(|| Refusal::unavailable("No model is selected. Choose one with /model."))?,
-        };
-        Ok((model, thinking))
+                .current
+                .clone()
+                .ok_or_else(|| Refusal::unavailable("No model is selected. Choose one with /model.")),
+        }
+    }
+}
+
+pub fn thinking_level(asked: Option<&str>) -> Result<Option<String>, Refusal> {
+    match asked.map(|level| level.trim().to_lowercase()).filter(|level| !level.is_empty()) {
+        Some(level) if !THINKING_LEVELS.contains(&level.as_str()) => Err(Refusal::invalid(format!(
+            "{:?} is not a thinking level. Name one of: {}.",
+            text::one_line(&level, 60),
+            THINKING_LEVELS.join(", ")
+        ))),
+        level => Ok(level),
     }
 }
 

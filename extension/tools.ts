@@ -1,0 +1,60 @@
+// Our tools' calls: each gathers what only pi knows, and hands the call to the engine.
+import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
+import type { DelegateRequest, Report, SubagentRequest } from "../index.js";
+import type { Attachment } from "./attachment.ts";
+import { guarded } from "./deputy.ts";
+
+const CLOCK_MS = 1000;
+
+type Update = (partial: AgentToolResult<unknown>) => void;
+type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };
+
+export async function callTool(at: Attachment, name: string, params: Params, signal?: AbortSignal, update?: Update): Promise<Report> {
+  const { engine } = at.deputy;
+  switch (name) {
+    case "subagent":
+      return engine.subagent(at.starter(Boolean(params.model)), { ...params, forkAt: params.fork ? forkPoint(at) : undefined });
+    case "subagent_message":
+      return engine.message(at.starter(), params.id, params.message);
+    case "subagent_stop":
+      return engine.stop(at.sessionId, params.id, false);
+    case "subagent_list":
+      return engine.list(at.sessionId);
+    case "delegate_modes":
+      return engine.modes(at.caller(), params.harness);
+    default:
+      return delegate(at, name === "claude_delegate" ? { ...params, harness: "claude" } : params, signal, update);
+  }
+}
+
+/** The entry before the message that makes this call, whose calls have no results yet. */
+function forkPoint({ ctx }: Attachment): string | undefined {
+  const branch = ctx.sessionManager.getBranch();
+  return branch.findLast((entry) => entry.type === "message" && entry.message.role === "assistant")?.parentId ?? undefined;
+}
+
+async function delegate(at: Attachment, request: DelegateRequest, signal?: AbortSignal, update?: Update): Promise<Report> {
+  const { engine } = at.deputy;
+  const caller = at.starter();
+  const show = (): void => {
+    const call = engine.board(at.sessionId).calls.find(({ id }) => id === caller.id);
+    const [first, second] = call?.runs ?? [];
+    const lines = second ? call?.runs.map((run) => `${run.label}: ${run.activity}`) : first?.feed.map((line) => `${line.mark} ${line.text}`);
+    const text = lines?.join("\n") || first?.activity;
+    if (text) update?.({ content: [{ type: "text", text }], details: { call } });
+  };
+  const clock = at.ctx.mode === "tui" ? setInterval(() => guarded(at.deputy, show), CLOCK_MS) : undefined;
+  const cancel = (): void => engine.cancel(caller.id);
+  at.watchers.add(show);
+  signal?.addEventListener("abort", cancel);
+  try {
+    const report = engine.delegate(caller, request);
+    if (signal?.aborted) cancel();
+    return await report;
+  } finally {
+    clearInterval(clock);
+    at.watchers.delete(show);
+    signal?.removeEventListener("abort", cancel);
+    if (at.isOpen) at.mailbox.check();
+  }
+}

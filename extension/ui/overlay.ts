@@ -1,0 +1,64 @@
+// The framed overlay on the runs of one typed command.
+import { isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
+import type { CallView } from "../../index.js";
+import type { Attachment } from "../attachment.ts";
+import { guarded } from "../deputy.ts";
+import { AT_THE_BOTTOM, callRows, framed } from "./rows.ts";
+
+const CLOCK_MS = 1000;
+const FEED_LINES = 6;
+const SECOND_ESC_MS = 2000;
+
+/** Resolves when it closes: with the runs' end, or when it is minimized. */
+export async function showOverlay(at: Attachment, id: string): Promise<void> {
+  const { deputy, sessionId } = at;
+  const find = (): CallView | undefined => deputy.engine.board(sessionId).calls.find((call) => call.id === id);
+  let call = find();
+  let escapedAt = 0;
+  const isArmed = (): boolean => Date.now() - escapedAt < SECOND_ESC_MS;
+  if (!call) {
+    at.watched = undefined;
+    return;
+  }
+
+  await at.ctx.ui.custom<void>((tui, theme, _keys, done) => {
+    const refresh = (): void => {
+      call = find();
+      if (call) tui.requestRender();
+      else close();
+    };
+    const clock = setInterval(() => guarded(deputy, refresh), CLOCK_MS).unref();
+    const dispose = (): void => {
+      clearInterval(clock);
+      if (at.watchers.delete(refresh)) at.watched = undefined;
+      guarded(deputy, () => at.showRuns());
+    };
+    const close = (): void => {
+      dispose();
+      done();
+    };
+    // The queued ones first, so that none of them takes a place that another frees.
+    const cancel = (): unknown => Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
+    at.watchers.add(refresh);
+    at.watched = { call: id, close };
+    guarded(deputy, () => at.showRuns());
+    return {
+      dispose,
+      invalidate() {},
+      render(width) {
+        if (!call) return [];
+        const what = call.runs.length > 1 ? "cancel all" : "cancel";
+        const keys = isArmed() ? theme.fg("warning", `esc again to ${what}`) : theme.fg("dim", `esc esc ${what} · m minimize`);
+        const rows = [theme.fg("muted", call.runs[0]?.task ?? ""), ...callRows(call, FEED_LINES, width - 4, theme)];
+        return framed(call.title, [rows, [keys]], width, theme, call.banner ? "error" : "border");
+      },
+      handleInput(data) {
+        if (matchesKey(data, "m")) return close();
+        if (isKeyRelease(data) || !(matchesKey(data, "escape") || matchesKey(data, "ctrl+c"))) return;
+        if (isArmed()) guarded(deputy, cancel);
+        escapedAt = isArmed() ? 0 : Date.now();
+        tui.requestRender();
+      },
+    };
+  }, AT_THE_BOTTOM);
+}

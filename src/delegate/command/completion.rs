@@ -1,0 +1,95 @@
+//! Suggestions for the word being typed, up to where the task begins.
+
+use serde::Serialize;
+use ts_rs::TS;
+
+use super::grammar::{DANGER_FLAG, SWITCHES, VALUE_FLAGS};
+use super::{TypedCommand, worktrees};
+use crate::delegate::Desk;
+use crate::run::{THINKING_LEVELS, text};
+use crate::workspace::worktree;
+
+const SUBCOMMANDS: [(&str, &str); 11] = [
+    ("status", "Harnesses, their versions and spend"),
+    ("list", "The modes"),
+    ("watch", "Open the live run's overlay"),
+    ("history", "Past runs and their transcripts"),
+    ("rerun", "Run a past request again"),
+    ("config", "The settings in effect"),
+    ("worktrees", "Work that is not applied yet"),
+    ("diff", "Show a worktree's changes"),
+    ("apply", "Bring a worktree's changes into your files"),
+    ("discard", "Remove a worktree"),
+    ("help", "Flags and subcommands"),
+];
+
+#[derive(Debug, Serialize, TS)]
+pub struct Completion {
+    /// Replaces all that follows the command's name.
+    value: String,
+    label: String,
+    description: String,
+}
+
+type Choices = Vec<(String, String)>;
+
+fn plain<'a>(words: impl IntoIterator<Item = &'a str>) -> Choices {
+    words.into_iter().map(|word| (word.to_owned(), String::new())).collect()
+}
+
+pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
+    let word = typed.text.rsplit(char::is_whitespace).next().unwrap_or_default();
+    let before: Vec<_> =
+        typed.text[..typed.text.len() - word.len()].split_whitespace().filter(|word| !word.starts_with("--")).collect();
+    let (stem, partial) = word.split_at(word.rfind(['=', ',']).map_or(0, |at| at + 1));
+    let registry = desk.registry();
+    let harnesses = || {
+        let installed = desk.installed().into_iter().chain(["pi".to_owned()]).map(|name| (registry.title(&name), name));
+        installed
+            .map(|(title, name)| (name, title))
+            .chain([("all".to_owned(), "Every installed harness".to_owned())])
+            .collect::<Choices>()
+    };
+    let modes = || {
+        let about = |name: &str| {
+            Some(text::one_line(&desk.modes.copies_of(name).next_back()?.template.as_ref().ok()?.description, 80))
+        };
+        desk.modes
+            .names()
+            .into_iter()
+            .map(|name| (name.to_owned(), about(name).unwrap_or_default()))
+            .collect::<Choices>()
+    };
+    let is_harness = |word: &str| word.split(',').any(|name| name == "all" || registry.kind_of(name).is_some());
+    let choices = match (stem, &before[..]) {
+        ("--mode=", _) => modes(),
+        ("--thinking=", _) => plain(THINKING_LEVELS),
+        ("--scope=", _) => plain(["diff", "pr"]),
+        _ if stem.starts_with("--harness=") || stem.ends_with(',') && before.is_empty() && is_harness(stem) => {
+            harnesses()
+        }
+        ("", _) if partial.starts_with("--") => {
+            let with_value = VALUE_FLAGS.map(|flag| format!("--{flag}="));
+            plain(with_value.iter().map(String::as_str).chain(SWITCHES).chain([format!("--{DANGER_FLAG}").as_str()]))
+        }
+        ("", []) => {
+            let subcommands = SUBCOMMANDS.iter().map(|(name, about)| (name.to_string(), about.to_string())).collect();
+            [if typed.pinned_harness().is_none() { harnesses() } else { Vec::new() }, modes(), subcommands].concat()
+        }
+        ("", [harness]) if is_harness(harness) && typed.pinned_harness().is_none() => modes(),
+        ("", ["diff" | "apply" | "discard"]) => worktrees::all(desk)
+            .into_iter()
+            .map(|(folder, record)| (worktree::name(&folder), text::one_line(&record.purpose, 80)))
+            .collect(),
+        ("", ["config"]) if !partial.is_empty() => plain(["init"]),
+        _ => Vec::new(),
+    };
+    // While suggestions are open, Enter takes one instead of sending the command.
+    if choices.iter().any(|(choice, _)| choice == partial) {
+        return Vec::new();
+    }
+    let kept = &typed.text[..typed.text.len() - partial.len()];
+    let complete =
+        |(label, description): (String, String)| Completion { value: format!("{kept}{label}"), label, description };
+    choices.into_iter().filter(|(choice, _)| choice.starts_with(partial)).map(complete).collect()
+}

@@ -1,0 +1,97 @@
+//! `/delegate history`: past runs, newest first and numbered.
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::delegate::Desk;
+use crate::engine::Report;
+use crate::run::{Refusal, text};
+use crate::store::history::{self, Record};
+
+const USUAL_ROWS: usize = 20;
+const MOST_ROWS: usize = 1_000;
+const TASK_CHARS: usize = 60;
+
+/// The rows that were last shown, whose numbers `rerun` takes.
+static LAST_VIEW: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+
+pub fn numbered(number: usize) -> Option<Record> {
+    LAST_VIEW.lock().get(number.checked_sub(1)?).cloned()
+}
+
+fn since(value: &str) -> Option<Timestamp> {
+    let ago = || {
+        let seconds = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)].into_iter().find_map(
+            |(unit, seconds)| i64::from(value.strip_suffix(unit)?.parse::<u32>().ok()?).checked_mul(seconds),
+        )?;
+        Timestamp::now().checked_sub(SignedDuration::from_secs(seconds)).ok()
+    };
+    let local =
+        || Some(value.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
+    ago().or_else(|| value.parse().ok()).or_else(local)
+}
+
+pub fn history(desk: &Desk, filters: &[String]) -> Result<Report, Refusal> {
+    let (mut records, mut limit) = (history::all(&desk.engine.home), USUAL_ROWS);
+    for filter in filters {
+        let wrong = |expected: &str| {
+            Refusal::invalid(format!("{:?} is no filter. Use {expected}.", text::one_line(filter, 60)))
+        };
+        match filter.split_once('=').unwrap_or((filter, "")) {
+            ("--failed", "") => records.retain(|record| record.is_error || record.partial),
+            ("--ok", "") => records.retain(|record| !record.is_error && !record.partial),
+            ("--mode", mode) if !mode.is_empty() => records.retain(|record| record.mode.eq_ignore_ascii_case(mode)),
+            ("--limit", rows) => {
+                limit = rows
+                    .parse()
+                    .ok()
+                    .filter(|rows| (1..=MOST_ROWS).contains(rows))
+                    .ok_or_else(|| wrong("--limit=1 to 1000"))?
+            }
+            ("--since", time) => {
+                let since = since(time).ok_or_else(|| wrong("--since=90m, 2d, 2026-10-05 or an ISO time"))?;
+                records.retain(|record| record.started_at >= since);
+            }
+            ("--harness", name) | (name, "") if desk.registry().kind_of(&name.to_lowercase()).is_some() => {
+                // The predecessor recorded omp as amp.
+                records.retain(|record| {
+                    record.harness.eq_ignore_ascii_case(name)
+                        || name == "omp" && record.harness == "amp" && !record.is_ours()
+                });
+            }
+            _ => return Err(wrong("--harness=, --mode=, --failed, --ok, --limit= or --since=")),
+        }
+    }
+    let more = records.len().saturating_sub(limit);
+    records.truncate(limit);
+    let row = |(record, number): (&Record, usize)| {
+        let cells = [
+            Some(format!(
+                "{number}. {}",
+                record.started_at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M")
+            )),
+            Some(format!("{} {}", record.harness, record.mode)),
+            Some(record.verdict().to_owned()),
+            Some(record.spend().cost_text()),
+            record.duration_ms.map(|ms| text::duration(ms as u64)),
+            Some(text::one_line(&record.input.task, TASK_CHARS)).filter(|task| !task.is_empty()),
+        ];
+        text::one_line(&cells.into_iter().flatten().collect::<Vec<_>>().join(" · "), 300)
+    };
+    let labels: Vec<_> = records.iter().zip(1..).map(row).collect();
+    let ids = |record: &Record| {
+        record.run_id.iter().chain(&record.fanout_id).map(|id| format!(" · {id}")).collect::<String>()
+    };
+    let lines = labels
+        .iter()
+        .zip(&records)
+        .map(|(label, record)| format!("{label}{}\n   {}", ids(record), record.transcript.display()));
+    let page = lines.chain((more > 0).then(|| format!("\n{more} more; see --limit=."))).collect::<Vec<_>>().join("\n");
+    let entries: Vec<_> = labels.iter().zip(&records).map(|(label, record)| {
+        json!({"label": label, "file": record.transcript.to_string_lossy(), "runId": record.run_id, "fanoutId": record.fanout_id, "sessionId": record.session_id})
+    }).collect();
+    *LAST_VIEW.lock() = records;
+    Ok(Report::page(if page.is_empty() { "No runs match." } else { &page }).with("transcripts", entries))
+}

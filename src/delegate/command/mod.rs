@@ -1,0 +1,109 @@
+//! `/delegate` and the command of each harness.
+
+mod completion;
+mod config;
+mod grammar;
+mod history;
+mod listing;
+mod rerun;
+mod status;
+mod worktrees;
+
+use std::sync::Arc;
+
+pub use completion::{Completion, complete};
+pub use listing::list_modes;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use self::grammar::{Subcommand, Vocabulary};
+use super::{Desk, carry_out};
+use crate::engine::{Call, Caller, Engine, Report};
+use crate::run::{PI_HARNESS, Refusal};
+
+const GENERAL: &str = "delegate";
+
+#[derive(Debug, Deserialize, TS)]
+pub struct TypedCommand {
+    /// `delegate`, or a harness.
+    name: String,
+    text: String,
+}
+
+#[derive(Serialize, TS)]
+pub struct CommandDefinition {
+    name: String,
+    description: String,
+}
+
+impl TypedCommand {
+    fn pinned_harness(&self) -> Option<&str> {
+        Some(self.name.as_str()).filter(|name| *name != GENERAL)
+    }
+}
+
+pub fn commands(desk: &Desk) -> Vec<CommandDefinition> {
+    let registry = desk.registry();
+    let alias = |name: &str| CommandDefinition {
+        name: name.into(),
+        description: format!("Hand a task to {}: [mode] <task>", registry.title(name)),
+    };
+    let general = CommandDefinition {
+        name: GENERAL.into(),
+        description: "Hand a task to another coding agent: [harness] [mode] <task>".into(),
+    };
+    [general]
+        .into_iter()
+        .chain(registry.names().into_iter().filter(|name| ![PI_HARNESS, GENERAL].contains(name)).map(alias))
+        .collect()
+}
+
+/// A run's result also goes through the outbox; this report is for showing anything else, or for printing.
+pub async fn run_command(engine: Arc<Engine>, call: Call, caller: Caller, typed: TypedCommand) -> Report {
+    let report = run(&engine, &call, &caller, &typed).await.unwrap_or_else(Report::from);
+    if grammar::asks_for_json(&typed.text) { report.with("json", true) } else { report }
+}
+
+async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCommand) -> Result<Report, Refusal> {
+    let quiet = Desk::new(engine, caller, engine.settings()?);
+    let subcommand = grammar::subcommand(typed, &quiet.registry().names())?;
+    let open = || call.unless_cancelled(Desk::open(engine, caller));
+    match subcommand {
+        Some(Subcommand::Help) => Ok(Report::page(&listing::help(&quiet))),
+        Some(Subcommand::Status(harness)) => Ok(status::status(&quiet, harness.as_deref()).await),
+        Some(Subcommand::List(harness)) => listing::list(&open().await?, harness.as_deref()),
+        Some(Subcommand::Watch) => watch(&quiet),
+        Some(Subcommand::Config) => config::show(&quiet),
+        Some(Subcommand::ConfigInit) => config::initialize(&quiet),
+        Some(Subcommand::History(words)) => history::history(&quiet, &words),
+        Some(Subcommand::Worktrees) => Ok(worktrees::list(&quiet).await),
+        Some(Subcommand::Worktree(action, id)) => worktrees::act(&quiet, action, &id).await,
+        Some(Subcommand::Rerun(rest)) => {
+            let desk = open().await?;
+            carry_out(&desk, call, &rerun::order(&desk, &rest, typed.pinned_harness())?).await
+        }
+        None => {
+            let desk = open().await?;
+            let registry = desk.registry();
+            let vocabulary =
+                Vocabulary { harnesses: &registry.names(), is_mode: &|word| desk.modes.is_mode_word(word) };
+            let order = grammar::order(typed, &vocabulary).map_err(|refusal| {
+                match refusal.message.ends_with(grammar::SEE_USAGE) {
+                    true => Refusal {
+                        message: format!("{}\nModes: {}", refusal.message, desk.modes.names().join(", ")),
+                        ..refusal
+                    },
+                    false => refusal,
+                }
+            })?;
+            carry_out(&desk, call, &order).await
+        }
+    }
+}
+
+fn watch(desk: &Desk) -> Result<Report, Refusal> {
+    let latest = desk.engine.board(desk.caller.session.as_deref().unwrap_or_default()).calls.pop();
+    let call = latest
+        .ok_or_else(|| Refusal::unavailable("No delegated run is live. /subagents has this session's ended ones."))?;
+    Ok(Report::saying(call.title, None).with("watch", call.id))
+}

@@ -1,0 +1,108 @@
+//! `/delegate rerun`: a past request again, with today's template. What is stored never widens a run.
+
+use super::grammar::{self, Flags};
+use super::history::numbered;
+use crate::delegate::Desk;
+use crate::delegate::lineup::records_of_fanout;
+use crate::delegate::request::{Allowances, DelegateRequest, Order};
+use crate::run::Refusal;
+use crate::store::history::{self, Record};
+
+const OWN_FLAGS: [&str; 5] = ["--here", "--fanout", "--resume", "--long-task", "--trust-origin"];
+
+pub fn order(desk: &Desk, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
+    let (own, rest): (Vec<_>, Vec<_>) = typed.split(' ').partition(|word| OWN_FLAGS.contains(word));
+    let mut flags = Flags::default();
+    let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
+    let mut target = rest.trim();
+    grammar::take_switches(&mut target, &mut flags);
+    let all = history::all(&desk.engine.home);
+    let record = choose(desk, &all, target, pinned_harness)?;
+    check(desk, &record, &own)?;
+
+    let (asked, input) = (flags.request, record.input.clone());
+    let fanout = own
+        .contains(&"--fanout")
+        .then(|| record.fanout_id.clone().ok_or_else(|| Refusal::invalid("That run was no part of a fan-out.")))
+        .transpose()?;
+    let members = fanout
+        .as_ref()
+        .map(|id| records_of_fanout(all, id).into_iter().map(|member| member.harness).collect::<Vec<_>>().join(","));
+    let resumes = own.contains(&"--resume");
+    if resumes && fanout.is_none() && record.session_id.is_none() {
+        return Err(Refusal::unavailable("That run left no session. Leave out --resume."));
+    }
+    let resume_fanout = fanout.filter(|_| resumes);
+    let widest = record.permission.filter(|_| asked.mode.is_none());
+    let request = DelegateRequest {
+        task: input.task,
+        harness: asked
+            .harness
+            .or(members)
+            .or(Some(pinned_harness.map_or(record.harness.clone(), String::from)))
+            .filter(|_| resume_fanout.is_none()),
+        mode: asked.mode.or(Some(record.mode.clone())),
+        scope: asked.scope.or(input.scope),
+        pr: asked.pr.or(input.pr),
+        model: asked.model.or(input.model),
+        thinking: asked.thinking.or(input.thinking),
+        worktree: asked.worktree.or(Some(input.worktree && !resumes)),
+        session_id: asked.session_id.or(record.session_id.clone().filter(|_| resumes && resume_fanout.is_none())),
+        resume_fanout,
+        ..asked
+    };
+    Ok(Order {
+        suggested: Allowances {
+            budget_usd: input.budget_usd,
+            timeout_sec: input.timeout_sec,
+            add_dirs: input.add_dirs.unwrap_or_default(),
+        },
+        verify: flags.verify,
+        widest,
+        question: Some("Run this again?"),
+        knows_task: record.was_typed() || own.contains(&"--long-task"),
+        ..Order::new(request, true)
+    })
+}
+
+fn choose(desk: &Desk, all: &[Record], target: &str, pinned_harness: Option<&str>) -> Result<Record, Refusal> {
+    let is_id = target.starts_with("run_") && !target.contains(char::is_whitespace);
+    let found = match target.parse() {
+        _ if is_id => all.iter().find(|record| record.run_id.as_deref() == Some(target)).cloned(),
+        Err(_) if !target.is_empty() => {
+            return Err(Refusal::invalid(
+                "rerun takes a number or a run id, and no new task. To give a task that starts with this word, put a mode before it.",
+            ));
+        }
+        _ if !desk.engine.host.has_ui() => {
+            return Err(Refusal::no_consent(
+                "Where nobody can confirm, rerun needs a run id. /delegate history has them.",
+            ));
+        }
+        Ok(number) => numbered(number),
+        Err(_) => {
+            let fits = |record: &&Record| {
+                record.run_id.is_some() && !record.partial && pinned_harness.is_none_or(|name| name == record.harness)
+            };
+            all.iter().find(fits).cloned()
+        }
+    };
+    found.ok_or_else(|| Refusal::invalid("There is no such run. /delegate history numbers them."))
+}
+
+fn check(desk: &Desk, record: &Record, own: &[&str]) -> Result<(), Refusal> {
+    let problem = if record.run_id.is_none() {
+        "That transcript has no record of its request, so it cannot be run again.".to_owned()
+    } else if record.input.task_truncated || record.input.scope_truncated {
+        "That request was too long to be stored whole, so it cannot be run again. Its transcript has the task."
+            .to_owned()
+    } else if record.cwd != desk.caller.cwd && !own.contains(&"--here") {
+        format!("That run was in {}. Add --here to run it in this folder.", record.cwd.display())
+    } else if !record.was_typed() && !desk.engine.host.has_ui() && !own.contains(&"--trust-origin") {
+        "A model wrote that request, and nobody can confirm it here. Add --trust-origin to run it all the same."
+            .to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::invalid(problem))
+}

@@ -1,0 +1,130 @@
+//! `/delegate worktrees`, and `diff`, `apply` and `discard` on one of them.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::delegate::Desk;
+use crate::engine::Report;
+use crate::run::{Refusal, RunId, limits, text};
+use crate::store::files;
+use crate::workspace::worktree::{self, Worktree};
+use crate::workspace::{self};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Diff,
+    Apply,
+    Discard,
+}
+
+impl Action {
+    pub fn named(word: &str) -> Option<Self> {
+        [("diff", Self::Diff), ("apply", Self::Apply), ("discard", Self::Discard)]
+            .into_iter()
+            .find(|(name, _)| *name == word)
+            .map(|(_, action)| action)
+    }
+}
+
+/// A run of this session, or a worktree's own name.
+pub fn is_id(word: &str) -> bool {
+    word.parse::<RunId>().is_ok()
+        || word.strip_prefix('w').is_some_and(|hex| hex.len() == 8 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+fn project_folder(desk: &Desk) -> PathBuf {
+    desk.engine.home.worktrees(workspace::root(&desk.caller.cwd))
+}
+
+/// Oldest first.
+pub fn all(desk: &Desk) -> Vec<(PathBuf, worktree::Record)> {
+    let folders = files::list(&project_folder(desk)).into_iter();
+    let mut all: Vec<_> =
+        folders.filter_map(|folder| worktree::record(&folder).map(|record| (folder, record))).collect();
+    all.sort_by_key(|(_, record)| record.created);
+    all
+}
+
+pub async fn list(desk: &Desk<'_>) -> Report {
+    let mut rows = vec![["id", "made", "changes", "for"].map(String::from).to_vec()];
+    let mut facts = Vec::new();
+    for (folder, record) in all(desk) {
+        let changes = match Worktree::open(&folder, &desk.caller.env) {
+            Ok(Some(worktree)) => worktree.changes().await.map_or_else(|fault| fault, |changes| changes.to_string()),
+            _ => "in use".to_owned(),
+        };
+        let (name, made) = (worktree::name(&folder), record.created.to_zoned_datetime(jiff::tz::TimeZone::system()));
+        facts.push(
+            json!({"id": name, "changes": changes, "purpose": record.purpose, "folder": folder.to_string_lossy()}),
+        );
+        rows.push(vec![name, made.strftime("%Y-%m-%d %H:%M").to_string(), changes, record.purpose]);
+    }
+    let page = match facts.is_empty() {
+        true => "This project has no worktrees.".to_owned(),
+        false => format!(
+            "{}\n\nAct on one with `/delegate diff`, `apply` or `discard` and its id. They are in {}",
+            text::table(rows),
+            project_folder(desk).display()
+        ),
+    };
+    Report::page(&page).with("worktrees", facts)
+}
+
+pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
+    let folder = match id.parse::<RunId>() {
+        Err(_) => project_folder(desk).join(id),
+        Ok(_) => {
+            let hinted = |refusal: Refusal| Refusal {
+                message: format!("{} /delegate worktrees lists those of all sessions.", refusal.message),
+                ..refusal
+            };
+            let (spec, _) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), id).map_err(hinted)?;
+            let in_place =
+                || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
+            spec.isolation.clone().ok_or_else(in_place)?.folder
+        }
+    };
+    let failed = |cause: String| {
+        Refusal::unavailable(format!(
+            "Nothing was changed. Cannot {} {id}: {cause}.",
+            format!("{action:?}").to_lowercase()
+        ))
+    };
+    let gone = || {
+        Refusal::invalid(format!(
+            "{id} has no worktree now: it changed nothing, or was applied or discarded. See /delegate worktrees."
+        ))
+    };
+    let worktree = Worktree::open(&folder, &desk.caller.env).map_err(failed)?.ok_or_else(gone)?;
+    let page = match action {
+        Action::Diff => {
+            let changes = worktree.changes().await.map_err(failed)?;
+            let patch = files::read_text(&changes.patch, limits::RESULT_CHARS + 1)
+                .map_err(|error| failed(error.to_string()))?;
+            let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
+            format!("{id}: {changes}\n\n{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())
+        }
+        Action::Apply => {
+            let changes = worktree.apply().await.map_err(failed)?;
+            let left = worktree
+                .remove()
+                .await
+                .err()
+                .map(|cause| format!(" Its worktree could not be removed: {cause}."))
+                .unwrap_or_default();
+            format!(
+                "Applied {id} to your files, unstaged: {changes}. {}{left}",
+                text::listed(&changes.files, changes.file_count)
+            )
+        }
+        Action::Discard => {
+            worktree
+                .remove()
+                .await
+                .map_err(|cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display())))?;
+            format!("Discarded {id}. Your files are as they were.")
+        }
+    };
+    Ok(Report::page(page.trim_end()))
+}

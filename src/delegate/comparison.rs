@@ -1,0 +1,86 @@
+//! A fan-out's one report: a table, then each member's own report, in the order of the request.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::report::report;
+use crate::engine::{Mark, Report};
+use crate::run::{Absent, Finished, Spend, Status, text};
+
+/// `members` is not empty. Each shows at most `room` characters of its answer.
+pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
+    let mut members: Vec<_> = members.iter().map(Arc::as_ref).collect();
+    members.sort_by_key(|member| member.spec.fanout.as_ref().map(|fanout| fanout.place));
+    let (first, reports) = (&members[0].spec, members.iter().map(|member| report(member, room)).collect::<Vec<_>>());
+    let (id, absent) = first.fanout.as_ref().map_or(("", &[][..]), |fanout| (&fanout.id, &fanout.absent));
+
+    let ok = members.iter().filter(|member| member.outcome.is_ok()).count();
+    let has = |status| members.iter().any(|member| member.outcome.status() == status);
+    let status = [Status::Done, Status::Interrupted, Status::Stopped]
+        .into_iter()
+        .find(|status| has(*status))
+        .unwrap_or(Status::Failed);
+    let spend: Spend = members.iter().map(|member| member.outcome.standing.spend).sum();
+    let header = format!(
+        "[delegate fan-out {status}, {ok}/{} ok · {} · {} tok · {} · {}]",
+        members.len(),
+        text::one_line(first.mode().unwrap_or_default(), 100),
+        text::token_count(spend.tokens.total()),
+        spend.cost_text(),
+        text::duration(members.iter().map(|member| member.outcome.standing.elapsed_ms).max().unwrap_or(0)),
+    );
+    let left_out =
+        absent.iter().map(|Absent { harness, why, .. }| format!("Left out {harness}: {}", text::one_line(why, 500)));
+    let has_work = members
+        .iter()
+        .any(|member| member.outcome.standing.changes.as_ref().is_some_and(|changes| changes.file_count > 0));
+    let advice = has_work.then(|| {
+        "Nothing is applied yet. The user picks one with /delegate diff <id> and /delegate apply <id>.".to_owned()
+    });
+    let facts = [format!("Fan-out: {id}")].into_iter().chain(advice).chain(left_out).collect::<Vec<_>>().join("\n");
+    let sections: Vec<_> = reports.iter().map(|report| report.text.as_str()).collect();
+
+    let named = |wanted| {
+        absent.iter().filter(|absent| absent.is_unknown == wanted).map(|absent| &absent.harness).collect::<Vec<_>>()
+    };
+    let marks = members.iter().map(|member| Mark::Result { key: member.key.clone() }).collect();
+    let details = json!({
+        "fanout": true,
+        "fanoutId": id,
+        "harness": "all",
+        "mode": first.mode(),
+        "harnesses": members.iter().map(|member| member.spec.harness()).collect::<Vec<_>>(),
+        "skipped": named(false),
+        "unknown": named(true),
+        "totalCostUsd": spend.usd,
+        "runs": reports.iter().map(|report| &report.details).collect::<Vec<_>>(),
+        "status": status,
+        "ok": ok == members.len(),
+        "caution": ok < members.len() || reports.iter().any(|report| report.details["caution"] == true),
+        "deputy": Mark::Several { marks },
+    });
+    let text = format!("{header}\n\n{}\n\n{facts}\n\n{}", table(&members), sections.join("\n\n"));
+    Report { text, is_error: status != Status::Done, details }
+}
+
+fn table(members: &[&Finished]) -> String {
+    let has_worktrees = members.iter().any(|member| member.spec.isolation.is_some());
+    let row = |cells: [String; 7], changes: String| cells.into_iter().chain(has_worktrees.then_some(changes)).collect();
+    let heading =
+        row(["harness", "id", "status", "time", "tokens", "cost", "verify"].map(String::from), "changes".into());
+    let rows = members.iter().map(|Finished { key, spec, outcome, .. }| {
+        let standing = &outcome.standing;
+        let cells = [
+            spec.harness().unwrap_or_default().to_owned(),
+            key.id.to_string(),
+            outcome.verdict(),
+            text::duration(standing.elapsed_ms),
+            text::token_count(standing.spend.tokens.total()),
+            standing.spend.cost_text(),
+            standing.check.as_ref().map_or("—".into(), ToString::to_string),
+        ];
+        row(cells, standing.changes.as_ref().map_or("—".into(), ToString::to_string))
+    });
+    text::table([heading].into_iter().chain(rows))
+}

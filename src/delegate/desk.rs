@@ -1,0 +1,65 @@
+//! What one call to this front door has before it: the settings, the harnesses and the modes, each read once.
+
+use std::sync::Arc;
+
+use super::modes::Modes;
+use crate::engine::{Caller, Engine};
+use crate::harness::Registry;
+use crate::run::{PI_HARNESS, Refusal};
+use crate::store::settings::Settings;
+
+const DEFAULT_MODE: &str = "general";
+
+pub struct Desk<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub caller: &'a Caller,
+    pub settings: Settings,
+    pub modes: Modes,
+    /// Names the project's templates, if they were skipped.
+    skipped: Option<String>,
+}
+
+impl<'a> Desk<'a> {
+    /// Asks nobody, so a project on which there is no decision counts as untrusted.
+    pub fn new(engine: &'a Arc<Engine>, caller: &'a Caller, settings: Settings) -> Self {
+        let modes = Modes::load(&engine.home, &caller.cwd, engine.trust_decision(caller) == Some(true));
+        Self { engine, caller, settings, modes, skipped: None }
+    }
+
+    /// Passes the trust gate first, if the project has templates.
+    pub async fn open(engine: &'a Arc<Engine>, caller: &'a Caller) -> Result<Self, Refusal> {
+        let (settings, files) = (engine.settings()?, Modes::project_files(&caller.cwd));
+        let skipped = if files.is_empty() { None } else { engine.pass_trust_gate(caller, &files).await.err() };
+        Ok(Self { skipped, ..Self::new(engine, caller, settings) })
+    }
+
+    pub fn registry(&self) -> Registry<'_> {
+        Registry { settings: &self.settings, env: &self.caller.env, home: &self.engine.home }
+    }
+
+    /// Those that `all` stands for.
+    pub fn installed(&self) -> Vec<String> {
+        let registry = self.registry();
+        registry
+            .names()
+            .into_iter()
+            .filter(|name| *name != PI_HARNESS && registry.is_present(name))
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn default_harness(&self) -> String {
+        let first = || self.installed().into_iter().next().unwrap_or(PI_HARNESS.into());
+        self.settings.default_harness.as_ref().map_or_else(first, |name| name.to_lowercase())
+    }
+
+    pub fn default_mode(&self) -> &str {
+        self.settings.default_mode.as_deref().unwrap_or(DEFAULT_MODE)
+    }
+
+    /// Whatever is wrong with the user's files.
+    pub fn warnings(&self) -> Vec<String> {
+        let of_settings = self.settings.warnings.iter().cloned().chain(self.registry().warnings());
+        self.skipped.clone().into_iter().chain(of_settings).chain(self.modes.faults()).collect()
+    }
+}

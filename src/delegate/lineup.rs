@@ -1,0 +1,163 @@
+//! Who gets a request: one harness, the members of a fan-out, or the sessions that it continues.
+
+use super::desk::Desk;
+use super::request::Order;
+use crate::harness::Cli;
+use crate::run::{Absent, PI_HARNESS, Refusal, text};
+use crate::store::history::{self, Record};
+use crate::store::resumable::Resumable;
+
+pub struct Member {
+    pub cli: Cli,
+    pub resume: Option<String>,
+    /// The terms on which that session last ran, if they are known.
+    pub earlier: Option<Resumable>,
+}
+
+#[derive(Default)]
+pub struct Lineup {
+    pub members: Vec<Member>,
+    pub absent: Vec<Absent>,
+    pub is_fanout: bool,
+}
+
+pub fn is_fanout_id(id: &str) -> bool {
+    id.strip_prefix("fan_").is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}
+
+/// In lower case, without repeats and empty items.
+pub fn harness_list(spec: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for name in spec.split(',').map(|name| name.trim().to_lowercase()) {
+        if !name.is_empty() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// The latest record of each member, in the order of the request.
+pub fn records_of_fanout(all: Vec<Record>, id: &str) -> Vec<Record> {
+    let mut records: Vec<_> = all.into_iter().filter(|record| record.fanout_id.as_deref() == Some(id)).collect();
+    records.sort_by_key(Record::place);
+    records
+}
+
+impl Lineup {
+    pub async fn of(desk: &Desk<'_>, order: &Order) -> Result<Self, Refusal> {
+        let request = &order.request;
+        let named = request.harness.as_deref().map(harness_list);
+        let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|name| name == "all");
+        match (&request.resume_fanout, &request.session_id, named) {
+            (_, _, Some(names)) if names.is_empty() => {
+                Err(Refusal::invalid("The list of harnesses is empty. Name one, or leave it out."))
+            }
+            (Some(id), None, None) => Self::resuming_fanout(desk, id).await,
+            (Some(_), ..) => {
+                Err(Refusal::invalid("A fan-out is resumed as it was. Leave out the harness and the session."))
+            }
+            (_, Some(_), Some(names)) if is_several(&names) => Err(Refusal::invalid(
+                "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
+            )),
+            (_, Some(id), names) => {
+                let member = resuming(desk, id, names.and_then(|mut names| names.pop())).await?;
+                Ok(Self { members: vec![member], ..Self::default() })
+            }
+            (_, None, names) => match names.unwrap_or_else(|| default_names(desk, order)) {
+                names if is_several(&names) => Ok(Self::fanning_out(desk, names).await),
+                names => Ok(Self { members: vec![fresh(find(desk, &names.concat()).await?)], ..Self::default() }),
+            },
+        }
+    }
+
+    async fn fanning_out(desk: &Desk<'_>, names: Vec<String>) -> Self {
+        let mut lineup = Self { is_fanout: true, ..Self::default() };
+        let registry = desk.registry();
+        let everyone = || registry.names().into_iter().filter(|name| *name != PI_HARNESS).map(String::from).collect();
+        for name in names.into_iter().flat_map(|name| if name == "all" { everyone() } else { vec![name] }) {
+            match find(desk, &name).await {
+                // `amp` and `omp` can be one program.
+                Ok(cli) if lineup.members.iter().any(|member| member.cli.name == cli.name) => {}
+                Ok(cli) => lineup.members.push(fresh(cli)),
+                Err(refusal) => lineup.leave_out(&name, registry.kind_of(&name).is_none(), refusal),
+            }
+        }
+        lineup
+    }
+
+    async fn resuming_fanout(desk: &Desk<'_>, id: &str) -> Result<Self, Refusal> {
+        let records = records_of_fanout(history::all(&desk.engine.home), id);
+        if records.is_empty() {
+            return Err(Refusal::invalid(format!(
+                "There is no record of a fan-out {:?}. See /delegate history.",
+                text::one_line(id, 60)
+            )));
+        }
+        let mut lineup = Self { is_fanout: true, ..Self::default() };
+        for Record { harness, session_id, .. } in records {
+            let session = session_id.ok_or_else(|| Refusal::unavailable("It has no session to continue."));
+            match async { resuming(desk, &session?, Some(harness.clone())).await }.await {
+                Ok(member) => lineup.members.push(member),
+                Err(refusal) => lineup.leave_out(&harness, false, refusal),
+            }
+        }
+        Ok(lineup)
+    }
+
+    pub fn leave_out(&mut self, name: &str, is_unknown: bool, refusal: Refusal) {
+        self.absent.push(Absent { harness: text::one_line(name, 60), is_unknown, why: refusal.message });
+    }
+}
+
+fn fresh(cli: Cli) -> Member {
+    Member { cli, resume: None, earlier: None }
+}
+
+/// The mode's own list: from the default harness's copy, or else from any copy that has one.
+fn default_names(desk: &Desk, order: &Order) -> Vec<String> {
+    let (mode, default) =
+        (order.request.mode.as_deref().unwrap_or(desk.default_mode()), harness_list(&desk.default_harness()));
+    let own = desk.modes.entry(mode, &default).into_iter();
+    let copies = own.chain(desk.modes.copies_of(mode).rev().filter(|copy| copy.harness.is_some()));
+    let lists = copies.filter_map(|copy| copy.template.as_ref().ok()).map(|template| template.harnesses.clone());
+    lists.into_iter().find(|names| !names.is_empty()).unwrap_or(default)
+}
+
+pub fn check_name(desk: &Desk, name: &str) -> Result<(), Refusal> {
+    let registry = desk.registry();
+    let unknown =
+        || format!("{:?} is not a harness. Name one of: {}.", text::one_line(name, 60), registry.names().join(", "));
+    registry.kind_of(name).map(drop).ok_or_else(|| Refusal::invalid(unknown()))
+}
+
+async fn find(desk: &Desk<'_>, name: &str) -> Result<Cli, Refusal> {
+    check_name(desk, name)?;
+    if name == PI_HARNESS && !(desk.engine.host.is_pi() && desk.caller.session.is_some()) {
+        return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));
+    }
+    desk.registry().find(name).await.map_err(Refusal::unavailable)
+}
+
+async fn resuming(desk: &Desk<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
+    let home = &desk.engine.home;
+    let recorded = || {
+        let record = history::all(home).into_iter().find(|record| record.session_id.as_deref() == Some(id))?;
+        let Record { harness, mode, permission, cwd, input, .. } = record;
+        Some(Resumable { harness, mode, permission, model: input.model, cwd, ..Resumable::default() })
+    };
+    let earlier = Resumable::load(home, id).or_else(|| Resumable::load(home, &id.to_lowercase())).or_else(recorded);
+    let name = named.or_else(|| Some(earlier.as_ref()?.harness.clone())).unwrap_or_else(|| desk.default_harness());
+    let cli = find(desk, &name).await?;
+    let shown = text::one_line(id, 200);
+    let problem = match ((cli.kind.session_id)(id), &earlier) {
+        (_, Some(earlier)) if !cli.names.contains(&earlier.harness) => {
+            format!("Session {shown} belongs to {}, not {}. Leave out the harness.", earlier.harness, cli.name)
+        }
+        (None, _) => format!("{shown:?} is not a {} session id. Use the one in the earlier result.", cli.title),
+        (_, Some(earlier)) if earlier.cwd != desk.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
+            format!("Session {shown} works in {}. Start pi there to continue it.", earlier.cwd.display())
+        }
+        (resume, _) => return Ok(Member { cli, resume, earlier }),
+    };
+    Err(Refusal::invalid(problem))
+}

@@ -1,0 +1,218 @@
+//! One template file: a mode's tier, defaults and instructions.
+
+use crate::run::{Permission, limits, text};
+use crate::store::front_matter::{self, Field};
+
+const PERMISSION_KEYS: [&str; 3] = ["permission", "permissionmode", "sandbox"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Access {
+    Tier(Permission),
+    /// A mode in the CLI's own words.
+    Native(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template {
+    pub name: String,
+    pub description: String,
+    pub access: Access,
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub max_budget_usd: Option<f64>,
+    pub timeout_sec: Option<f64>,
+    pub skill: Option<String>,
+    pub default_task: Option<String>,
+    pub default_scope: Option<String>,
+    pub verify: Option<String>,
+    pub add_dirs: Vec<String>,
+    pub harnesses: Vec<String>,
+    pub body: String,
+    /// Each starts with its line.
+    pub warnings: Vec<String>,
+}
+
+impl Template {
+    /// The error starts with its line.
+    pub fn parse(file: &str) -> Result<Self, String> {
+        let document = front_matter::parse(file).ok_or("line 1: it needs front matter between two `---` lines")?;
+        let mut template = Self {
+            name: String::new(),
+            description: String::new(),
+            access: Access::Tier(Permission::Edit),
+            model: None,
+            thinking: None,
+            max_budget_usd: None,
+            timeout_sec: None,
+            skill: None,
+            default_task: None,
+            default_scope: None,
+            verify: None,
+            add_dirs: Vec::new(),
+            harnesses: Vec::new(),
+            body: document.body,
+            warnings: Vec::new(),
+        };
+        for field in &document.fields {
+            let warning = template.set(field).map_err(|fault| format!("line {}: {fault}", field.line))?;
+            template.warnings.extend(warning.map(|warning| format!("line {}: {warning}", field.line)));
+        }
+        template.access = access(&document.fields, &mut template.warnings);
+        if template.name.is_empty() { Err("line 1: it has no `name`".into()) } else { Ok(template) }
+    }
+
+    /// Gives a warning for what can be left out safely, and an error for what cannot.
+    fn set(&mut self, field: &Field) -> Result<Option<String>, String> {
+        let (key, word) = (field.plain_key(), field.word());
+        let [text, name] = [field.text(), word].map(|value| Some(value.to_owned()).filter(|value| !value.is_empty()));
+        let written = text::one_line(field.key.as_deref().unwrap_or_default(), 60);
+        let number = || word.trim_start_matches('$').parse::<f64>().ok().filter(|number| number.is_finite());
+        match key.as_str() {
+            _ if field.key.is_none() => {
+                return Err(format!("{:?} is not `key: value`", text::one_line(field.text(), 60)));
+            }
+            "permission" | "permissionmode" | "sandbox" if word.is_empty() || word.starts_with('-') => {
+                return Err(format!("`{written}` needs a value: readonly, edit or danger"));
+            }
+            "permission" | "permissionmode" | "sandbox" | "harness" => {}
+            "name" => self.name = text::one_line(word, 100),
+            "description" => self.description = field.text().to_owned(),
+            // pi-harness-delegate's own templates had such placeholders.
+            "model" => self.model = name.filter(|model| !matches!(model.as_str(), "opencode-default" | "amp-default")),
+            "thinking" => {
+                self.thinking = crate::engine::thinking_level(Some(word))
+                    .map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?
+            }
+            "skill" => self.skill = name,
+            "defaulttask" => self.default_task = text,
+            "defaultscope" => {
+                self.default_scope = if word.eq_ignore_ascii_case("diff") || word == "pr" { name } else { text }
+            }
+            "verify" => self.verify = text,
+            "adddirs" => self.add_dirs = Field::list(field.text()),
+            "harnesses" => match Field::list(&word.to_lowercase()) {
+                names if names.iter().any(|name| name == "all") => {
+                    return Ok(Some("`harnesses` cannot be all, and was ignored".into()));
+                }
+                names => self.harnesses = names,
+            },
+            "maxbudgetusd" | "timeout" if word.is_empty() => {}
+            "maxbudgetusd" => {
+                self.max_budget_usd = Some(
+                    number()
+                        .filter(|usd| *usd > 0.0)
+                        .ok_or(format!("`{written}` must be dollars above 0, as in 0.50"))?,
+                );
+            }
+            "timeout" => match number().filter(|seconds| limits::TIMEOUT_SECONDS.contains(seconds)) {
+                None => return Ok(Some("`timeout` must be 10 to 7200 seconds, and was ignored".into())),
+                seconds => self.timeout_sec = seconds,
+            },
+            // Ignoring it would leave the mode free to edit.
+            _ if PERMISSION_KEYS.iter().any(|known| strsim::damerau_levenshtein(known, &key) <= 2) => {
+                return Err(format!("`{written}` is no key; write `permission`"));
+            }
+            _ => return Ok(Some(format!("`{written}` is no key, and was ignored"))),
+        }
+        Ok(None)
+    }
+}
+
+fn tier(word: &str) -> Option<Permission> {
+    match word.to_lowercase().replace(['-', '_', ' '], "").as_str() {
+        "readonly" => Some(Permission::Readonly),
+        "edit" | "acceptedits" => Some(Permission::Edit),
+        "danger" | "bypasspermissions" | "dangerfullaccess" => Some(Permission::Danger),
+        _ => None,
+    }
+}
+
+/// Of several values the lowest counts.
+fn access(fields: &[Field], warnings: &mut Vec<String>) -> Access {
+    let named: Vec<_> = fields.iter().filter(|field| field.is("permission")).map(Field::word).collect();
+    if let [only] = named[..] {
+        return tier(only).map_or_else(|| Access::Native(only.to_owned()), Access::Tier);
+    }
+    let mut legacy_tier = |field: &Field| match field.word().to_lowercase().replace('_', "-").as_str() {
+        "plan" => Permission::Readonly,
+        "dontask" | "auto" | "manual" | "workspace-write" => Permission::Edit,
+        word => tier(word).unwrap_or_else(|| {
+            warnings.push(format!(
+                "line {}: {:?} is no known value, so the mode is read-only",
+                field.line,
+                text::one_line(word, 60)
+            ));
+            Permission::Readonly
+        }),
+    };
+    let lowest = match named.is_empty() {
+        true => {
+            fields.iter().filter(|field| field.is("permissionmode") || field.is("sandbox")).map(&mut legacy_tier).min()
+        }
+        false => named.into_iter().map(|word| tier(word).unwrap_or(Permission::Readonly)).min(),
+    };
+    Access::Tier(lowest.unwrap_or(Permission::Edit))
+}
+
+/// The mode that a broken file was probably meant to be.
+pub fn intended_name(file: &str) -> Option<String> {
+    let line = file
+        .lines()
+        .map(str::trim)
+        .find(|line| line.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("name")))?;
+    let name = line[4..].split('#').next()?.trim_matches(|c: char| c.is_whitespace() || ":=\"'".contains(c));
+    Some(text::one_line(name, 100)).filter(|name| !name.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(lines: &str) -> Result<Template, String> {
+        Template::parse(&format!("---\nname: fix\n{lines}\n---\nBody"))
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_means_the_same() {
+        let clean =
+            with("description: Fix #12: the login\npermission: readonly\nmaxBudgetUsd: 0.5\nverify: echo \"a\" # b")
+                .unwrap();
+        assert_eq!(
+            (clean.description.as_str(), clean.verify.as_deref()),
+            ("Fix #12: the login", Some("echo \"a\" # b"))
+        );
+        let saved = "\u{feff}\r\n--- \r\nName: \"fix\"\r\n\r\n# why\r\nDescription:  'Fix #12: the login' \r\nPermission: ReadOnly # safe\r\n\
+            max-budget-usd: $0.50 # cheap\r\n\tverify : echo \"a\" # b\r\n---\r\n\r\nBody";
+        assert_eq!(Template::parse(saved).unwrap(), clean);
+    }
+
+    #[test]
+    fn of_several_permissions_the_lowest_counts() {
+        use Permission::*;
+        for (lines, expected) in [
+            ("", Edit),
+            ("permission: accept-edits # as usual", Edit),
+            ("permission: danger_full_access", Danger),
+            ("permission: danger\npermission: edit", Edit),
+            ("permission: edit\npermission: yolo", Readonly),
+            ("permissionMode: dontAsk", Edit),
+            ("permissionMode: bypassPermissions\nsandbox: read-only", Readonly),
+            ("sandbox: anything", Readonly),
+            ("permission: edit\npermissionMode: plan", Edit),
+        ] {
+            assert_eq!(with(lines).unwrap().access, Access::Tier(expected), "{lines}");
+        }
+        assert_eq!(with("permission: plan").unwrap().access, Access::Native("plan".into()));
+    }
+
+    #[test]
+    fn what_could_widen_a_mode_is_an_error_with_its_line_and_the_rest_a_warning() {
+        for lines in
+            ["permission readonly", "permision: readonly", "permissions: readonly", "permission:", "maxBudgetUsd: 1,5"]
+        {
+            assert!(with(lines).unwrap_err().starts_with("line 3: "), "{lines}");
+        }
+        assert_eq!(with("timeout: 5\ncolour: red\nharnesses: all").unwrap().warnings.len(), 3);
+        assert_eq!(intended_name("---\n Name = \"review\"\nBody").as_deref(), Some("review"));
+    }
+}

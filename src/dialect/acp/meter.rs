@@ -1,0 +1,92 @@
+//! An agent's spend. The protocol fixes only that a cost is the session's so far; each agent counts tokens its own way.
+
+use serde_json::Value;
+
+use super::Terms;
+use crate::dialect::Effects;
+use crate::dialect::json::count;
+use crate::run::{Event, Spend, Tokens, Usage};
+
+#[derive(Default)]
+pub struct Meter {
+    pub model: Option<String>,
+    spent_before: Option<f64>,
+    counts_only_last_request: bool,
+    session_usd: Option<f64>,
+    /// Of the `usage_update`s: how many there were, and the sum of their context sizes.
+    updates: u32,
+    context_tokens: u64,
+    /// Those that came with each request, and so are reported already.
+    by_request: Option<Tokens>,
+    by_prompt: Option<Tokens>,
+}
+
+impl Meter {
+    pub fn new(terms: &Terms) -> Self {
+        let spent_before = if terms.resume.is_some() { terms.spent_usd } else { Some(0.0) };
+        Self { spent_before, counts_only_last_request: terms.counts_only_last_request, ..Self::default() }
+    }
+
+    pub fn update(&mut self, update: &Value, out: &mut Effects) {
+        self.updates = self.updates.saturating_add(1);
+        self.context_tokens = self.context_tokens.saturating_add(count(&update["used"]));
+        let devin = |name: &str| &update["_meta"][format!("cognition.ai/{name}Tokens")];
+        if devin("input").is_u64() {
+            let cache_read = count(devin("cachedRead"));
+            let input = count(devin("input")).saturating_sub(cache_read);
+            let tokens = Tokens { input, output: count(devin("output")), cache_read, cache_write: 0 };
+            self.by_request = Some(self.by_request.unwrap_or_default() + tokens);
+            out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, turns: 1 }));
+        }
+        out.events.extend(update["size"].as_u64().map(Event::ContextWindow));
+        out.events.extend(update["used"].as_u64().filter(|used| *used > 0).map(Event::ContextUsed));
+        if let Some(usd) =
+            update["cost"]["amount"].as_f64().filter(|usd| *usd > 0.0 && update["cost"]["currency"] == "USD")
+        {
+            self.session_usd = Some(usd);
+            out.events.push(Event::SessionCost(usd));
+            out.events.extend(self.total().map(Event::Total));
+        }
+    }
+
+    pub fn prompt_ended(&mut self, usage: &Value) {
+        let [input, output, cache_read, cache_write, thought, total] =
+            ["input", "output", "cachedRead", "cachedWrite", "thought", "total"]
+                .map(|name| count(&usage[format!("{name}Tokens")]));
+        let tokens = Tokens { input, output: output.saturating_add(thought), cache_read, cache_write };
+        // Only the total tells whether the input includes the cached tokens.
+        let counts_cache_twice = total > 0 && tokens.total() >= total.saturating_add(cache_read);
+        let input = if counts_cache_twice { input.saturating_sub(cache_read) } else { input };
+        self.by_prompt = Some(Tokens { input, ..tokens }).filter(|tokens| tokens.total() > 0);
+    }
+
+    fn total(&self) -> Option<Spend> {
+        let usd = (self.session_usd? - self.spent_before?).max(0.0);
+        Some(Spend {
+            tokens: self.by_request.or(self.by_prompt).unwrap_or_default(),
+            usd: Some(usd),
+            ..Spend::default()
+        })
+    }
+
+    pub fn close(&mut self, out: &mut Effects) {
+        if self.counts_only_last_request && self.by_prompt.is_some() {
+            out.events.push(Event::Note("Over ACP this harness counts the tokens of its last request only.".into()));
+        }
+        if self.session_usd.is_some() && self.spent_before.is_none() {
+            out.events
+                .push(Event::Note("The agent tells only the whole session's cost, so this run's is not known.".into()));
+        }
+        if let Some(total) = self.total() {
+            return out.events.push(Event::Total(total));
+        }
+        let is_whole = self.by_prompt.is_some() && !self.counts_only_last_request;
+        // Without a split into kinds, or for a part of the requests, a price would be made up.
+        let tokens = self.by_prompt.unwrap_or(Tokens { input: self.context_tokens, ..Tokens::default() });
+        if self.by_request.is_none() && tokens.total() > 0 {
+            let model = self.model.clone().filter(|_| is_whole);
+            out.events.push(Event::Usage(Usage { model, tokens, usd: None, turns: self.updates }));
+            out.events.extend((!is_whole).then_some(Event::Unmetered));
+        }
+    }
+}

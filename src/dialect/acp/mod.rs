@@ -1,0 +1,304 @@
+//! The Agent Client Protocol, version 1: one client for every agent that speaks it.
+//!
+//! The stages are `initialize`; `session/new`, `session/resume` or `session/load`; the mode and other options; and
+//! `session/prompt`. A failure at any of them ends the run, so a failed resume never becomes a new session.
+
+mod meter;
+mod options;
+mod tools;
+
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use self::meter::Meter;
+use self::tools::Tools;
+use super::json::{self, text};
+use super::rpc::{self, Message, Rpc};
+use super::{Dialect, Effects, Stage, Verdict, Wait};
+use crate::run::{Ending, Event, Reason};
+
+const VERSION: u64 = 1;
+
+/// What to ask of an agent, and how it departs from the others.
+pub struct Terms {
+    pub title: String,
+    pub cwd: PathBuf,
+    pub resume: Option<String>,
+    pub mode: String,
+    /// Absent if it is on the command line.
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub add_dirs: Vec<PathBuf>,
+    /// What the session had cost before, if that is known.
+    pub spent_usd: Option<f64>,
+    /// A second prompt joins the running turn.
+    pub takes_steering: bool,
+    pub counts_only_last_request: bool,
+    /// Whether a failed call's output says that the agent's own rules refused it.
+    pub is_denial: fn(&str) -> bool,
+}
+
+enum Purpose {
+    Initialize,
+    Session(&'static str),
+    Configure(&'static str),
+    Prompt { steering: Option<String> },
+}
+
+pub struct Acp {
+    terms: Terms,
+    rpc: Rpc<Purpose>,
+    prompt: Option<String>,
+    session: Option<String>,
+    /// Requests still to make before the prompt.
+    configuration: VecDeque<(&'static str, Value)>,
+    early_steering: Vec<String>,
+    has_ended: bool,
+    /// By the request's id as JSON: the request.
+    open_requests: HashMap<String, (Value, Value)>,
+    tools: Tools,
+    meter: Meter,
+}
+
+impl Purpose {
+    fn method(&self) -> &'static str {
+        match self {
+            Self::Initialize => "initialize",
+            Self::Session(method) | Self::Configure(method) => method,
+            Self::Prompt { .. } => "session/prompt",
+        }
+    }
+}
+
+impl Acp {
+    pub fn new(terms: Terms) -> Self {
+        Self {
+            meter: Meter::new(&terms),
+            tools: Tools::new(terms.is_denial),
+            terms,
+            rpc: Rpc::default(),
+            prompt: None,
+            session: None,
+            configuration: VecDeque::new(),
+            early_steering: Vec::new(),
+            has_ended: false,
+            open_requests: HashMap::new(),
+        }
+    }
+
+    fn ask(&mut self, purpose: Purpose, mut params: Value, out: &mut Effects) {
+        if let Some(session) = &self.session {
+            params["sessionId"] = json!(session);
+        }
+        let method = purpose.method();
+        self.rpc.request(purpose, method, params, out);
+    }
+
+    fn is_prompting(&self) -> bool {
+        self.prompt.is_none() && !self.has_ended
+    }
+
+    fn end(&mut self, ending: Ending, out: &mut Effects) {
+        self.has_ended = true;
+        self.meter.close(out);
+        out.end(ending);
+    }
+
+    fn answered(&mut self, purpose: Purpose, result: &Value, out: &mut Effects) -> Result<(), String> {
+        match purpose {
+            Purpose::Initialize => self.open_session(result, out)?,
+            Purpose::Session(_) => self.session_opened(result, out)?,
+            Purpose::Configure(_) => self.configure_or_prompt(out),
+            Purpose::Prompt { steering } => {
+                let ending = ending(text(&result["stopReason"]));
+                let was_read = ending == Ending::Completed;
+                out.events.extend(steering.filter(|_| was_read).map(Event::SteeringDelivered));
+                if self.rpc.oldest().is_none() || !was_read {
+                    self.meter.prompt_ended(&result["usage"]);
+                    self.end(ending, out);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open_session(&mut self, agent: &Value, out: &mut Effects) -> Result<(), String> {
+        if agent["protocolVersion"] != VERSION {
+            return Err(format!("it speaks ACP version {}, and pi-deputy speaks {VERSION}.", agent["protocolVersion"]));
+        }
+        let abilities = &agent["agentCapabilities"];
+        let has = |name: &str| !matches!(abilities["sessionCapabilities"][name], Value::Null | Value::Bool(false));
+        let mut params = json!({"cwd": self.terms.cwd.to_string_lossy(), "mcpServers": []});
+        match (self.terms.add_dirs.as_slice(), has("additionalDirectories")) {
+            ([], _) => {}
+            (dirs, true) => params["additionalDirectories"] = dirs.iter().map(|dir| dir.to_string_lossy()).collect(),
+            (_, false) => out.events.push(self.unsupported("addDirs")),
+        }
+        let method = match &self.terms.resume {
+            None => "session/new",
+            Some(_) if has("resume") => "session/resume",
+            Some(_) if abilities["loadSession"] == true => "session/load",
+            Some(_) => return Err("it cannot continue a session. Start a new one.".into()),
+        };
+        self.session = self.terms.resume.clone();
+        self.ask(Purpose::Session(method), params, out);
+        Ok(())
+    }
+
+    fn session_opened(&mut self, session: &Value, out: &mut Effects) -> Result<(), String> {
+        let id = match (session["sessionId"].as_str(), self.session.as_deref()) {
+            (Some(began), Some(wanted)) if began != wanted => {
+                return Err(format!("it began {began} instead of {wanted}."));
+            }
+            (began, wanted) => began.or(wanted).ok_or("it named no session.")?.to_owned(),
+        };
+        self.session = Some(id.clone());
+        // The model first, since the other options can depend on it.
+        if let Some(model) = &self.terms.model {
+            match options::model(session, model)? {
+                Some(request) => self.configuration.push_back(request),
+                None => out.events.push(self.unsupported("model")),
+            }
+        }
+        let chosen = self.terms.model.clone().filter(|_| !self.configuration.is_empty());
+        self.meter.model = chosen.or_else(|| options::current_model(session));
+        // Every time: an agent restores an earlier mode or its default, and may accept an unknown one in silence.
+        self.configuration.push_back(options::mode(session, &self.terms.mode)?);
+        if let Some(level) = &self.terms.thinking {
+            match options::thinking(session, level) {
+                Some(request) => self.configuration.push_back(request),
+                None => out.events.push(self.unsupported(&format!("thinking \"{level}\""))),
+            }
+        }
+        out.events.push(Event::SessionStarted { id, model: self.meter.model.clone() });
+        self.configure_or_prompt(out);
+        Ok(())
+    }
+
+    fn unsupported(&self, what: &str) -> Event {
+        Event::Note(format!("{} does not support {what}, so it was left out.", self.terms.title))
+    }
+
+    fn configure_or_prompt(&mut self, out: &mut Effects) {
+        if let Some((method, params)) = self.configuration.pop_front() {
+            return self.ask(Purpose::Configure(method), params, out);
+        }
+        let prompt = json!({"prompt": [{"type": "text", "text": self.prompt.take()}]});
+        self.ask(Purpose::Prompt { steering: None }, prompt, out);
+        std::mem::take(&mut self.early_steering).iter().for_each(|message| self.steer(message, out));
+    }
+
+    fn update(&mut self, update: &Value, out: &mut Effects) {
+        match text(&update["sessionUpdate"]) {
+            "agent_message_chunk" => out.text(text(&update["content"]["text"])),
+            "agent_thought_chunk" => out.events.push(Event::Thinking(text(&update["content"]["text"]).to_owned())),
+            "tool_call" | "tool_call_update" => self.tools.update(update, out),
+            "usage_update" => self.meter.update(update, out),
+            _ => {}
+        }
+    }
+
+    fn respond(&mut self, request_id: &str, wanted_kind: &str, out: &mut Effects) -> Option<Value> {
+        let (id, request) = self.open_requests.remove(request_id)?;
+        // By kind, since ids differ between agents. Never "always", which an agent may save.
+        let outcome = match json::items(&request["options"]).find(|option| option["kind"] == wanted_kind) {
+            Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+            None => json!({"outcome": "cancelled"}),
+        };
+        rpc::respond(&id, json!({"outcome": outcome}), out);
+        Some(request)
+    }
+}
+
+impl Dialect for Acp {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        self.prompt = Some(prompt.to_owned());
+        let client = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
+        self.ask(
+            Purpose::Initialize,
+            json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client}),
+            out,
+        );
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        match self.rpc.read(line)? {
+            _ if self.has_ended => {}
+            Message::Response(purpose, result) => {
+                let method = purpose.method();
+                if let Err(error) = result.and_then(|result| self.answered(purpose, &result, out)) {
+                    self.end(Ending::error(format!("{} failed at {method}: {error}", self.terms.title)), out);
+                }
+            }
+            // What comes before the prompt is replayed history, or an echo of the mode.
+            Message::Notification { method, params } if method == "session/update" && self.is_prompting() => {
+                if params["sessionId"].as_str().is_none_or(|id| Some(id) == self.session.as_deref()) {
+                    self.update(&params["update"], out);
+                }
+            }
+            Message::Request { id, method, params } if method == "session/request_permission" => {
+                self.tools.asks(id.to_string(), &params["toolCall"], out);
+                self.open_requests.insert(id.to_string(), (id, params));
+            }
+            Message::Request { id, .. } => rpc::decline(&id, out),
+            Message::Notification { .. } | Message::Stray => {}
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
+        let request = self.respond(request_id, if verdict.is_ok() { "allow_once" } else { "reject_once" }, out);
+        if let Some(request) = request.filter(|_| verdict.is_err()) {
+            self.tools.denied(&request["toolCall"], out);
+        }
+    }
+
+    fn steer(&mut self, message: &str, out: &mut Effects) {
+        match (self.terms.takes_steering, self.is_prompting()) {
+            (false, _) => {}
+            (true, false) => self.early_steering.push(message.to_owned()),
+            (true, true) => {
+                let prompt = json!({"prompt": [{"type": "text", "text": message}]});
+                self.ask(Purpose::Prompt { steering: Some(message.to_owned()) }, prompt, out);
+            }
+        }
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        let purpose = self.rpc.oldest().filter(|_| !self.has_ended)?;
+        let wait = match purpose {
+            _ if !self.open_requests.is_empty() || self.tools.is_busy() => Wait::Open,
+            Purpose::Prompt { .. } => Wait::WhileTalking,
+            _ => Wait::Handshake,
+        };
+        Some(Stage { name: purpose.method(), wait })
+    }
+
+    fn interrupt(&mut self, out: &mut Effects) {
+        if self.is_prompting() {
+            rpc::notify("session/cancel", json!({"sessionId": self.session}), out);
+            for request_id in self.open_requests.keys().cloned().collect::<Vec<_>>() {
+                self.respond(&request_id, "", out);
+            }
+        }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        if self.is_prompting() {
+            self.meter.close(out);
+        }
+    }
+}
+
+fn ending(stop_reason: &str) -> Ending {
+    match stop_reason {
+        "end_turn" => Ending::Completed,
+        "cancelled" => Ending::aborted(),
+        "max_tokens" => Ending::cut_off(),
+        "max_turn_requests" => Ending::Failed(Reason::CutOff, "The agent stopped at its own limit of requests.".into()),
+        "refusal" => Ending::error("The model refused the task."),
+        other => Ending::error(format!("The agent stopped for the unknown reason {other:?}.")),
+    }
+}

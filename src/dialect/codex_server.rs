@@ -1,0 +1,211 @@
+//! `codex app-server`: one turn of one thread, with deltas, usage for each request, and steering.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::codex::{Counts, failure, rejected_patch, typed_command};
+use super::json::{self, text};
+use super::rpc::{self, Message, Rpc};
+use super::{Dialect, Effects, Stage, Wait, blocked_by_sandbox, wrong_session};
+use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
+
+#[derive(Default)]
+pub struct CodexServer {
+    rpc: Rpc<&'static str>,
+    /// The parameters of `thread/start`, or with a `threadId`, of `thread/resume`.
+    terms: Value,
+    prompt: String,
+    thread: String,
+    turn: Option<String>,
+    /// Steering messages: not yet sent, because there is no turn; and sent but not yet echoed.
+    early: Vec<String>,
+    unread: Vec<String>,
+    /// A steering message cancels a request that is in flight, and its usage is never reported.
+    awaits_model: bool,
+    /// The turns begun since we came, those of helper agents too. A resume replays the usage of an older one.
+    turns: HashSet<String>,
+    /// By thread.
+    models: HashMap<String, String>,
+    totals: HashMap<String, Value>,
+    /// The items whose text came as deltas.
+    streamed: HashSet<String>,
+}
+
+impl CodexServer {
+    pub fn new(sandbox: &str, model: Option<&str>, resume: Option<&str>) -> Self {
+        // No `cwd`: with one, Codex saves the project as trusted and runs its MCP servers.
+        let mut terms = json!({"sandbox": sandbox, "approvalPolicy": "never", "model": model});
+        if let Some(thread) = resume {
+            (terms["threadId"], terms["excludeTurns"]) = (json!(thread), json!(true));
+        }
+        Self { terms, ..Self::default() }
+    }
+
+    fn ask(&mut self, method: &'static str, params: Value, out: &mut Effects) {
+        self.rpc.request(method, method, params, out);
+    }
+
+    fn answered(&mut self, method: &str, result: &Value, out: &mut Effects) {
+        match method {
+            "initialize" => {
+                rpc::notify("initialized", Value::Null, out);
+                let method = if self.terms["threadId"].is_null() { "thread/start" } else { "thread/resume" };
+                self.ask(method, self.terms.clone(), out);
+            }
+            "thread/start" | "thread/resume" => {
+                let (id, model) = (text(&result["thread"]["id"]), result["model"].as_str().map(String::from));
+                if let Some(wanted) = self.terms["threadId"].as_str().filter(|wanted| *wanted != id) {
+                    return out.end(wrong_session("Codex", wanted, id));
+                }
+                self.thread = id.to_owned();
+                self.models.extend(model.clone().map(|model| (id.to_owned(), model)));
+                out.events.push(Event::SessionStarted { id: id.to_owned(), model });
+                let input = json!([{"type": "text", "text": std::mem::take(&mut self.prompt)}]);
+                self.ask("turn/start", json!({"threadId": id, "input": input}), out);
+            }
+            _ => {}
+        }
+    }
+
+    fn notified(&mut self, method: &str, params: &Value, out: &mut Effects) {
+        let is_main = params["threadId"] == self.thread;
+        match method {
+            "turn/started" => {
+                let turn = text(&params["turn"]["id"]).to_owned();
+                self.turns.insert(turn.clone());
+                self.turn = self.turn.take().or(is_main.then_some(turn));
+            }
+            "thread/tokenUsage/updated" => self.usage(params, is_main, out),
+            "item/started" | "item/completed" => self.item(&params["item"], method == "item/completed", is_main, out),
+            _ if !is_main => {}
+            "item/agentMessage/delta" | "item/reasoning/summaryTextDelta" => {
+                self.streamed.insert(text(&params["itemId"]).to_owned());
+                match (method, text(&params["delta"])) {
+                    ("item/agentMessage/delta", piece) => out.text(piece),
+                    (_, piece) => out.events.push(Event::Thinking(piece.to_owned())),
+                }
+            }
+            "error" if params["willRetry"] == true => {
+                let (attempt, cause) = (text(&params["error"]["message"]), text(&params["error"]["additionalDetails"]));
+                out.events.push(Event::Retry(format!("{}: {cause}", attempt.trim_start_matches("Reconnecting... "))));
+            }
+            "turn/completed" => {
+                self.turn = None;
+                out.end(match text(&params["turn"]["status"]) {
+                    "completed" => Ending::Completed,
+                    "interrupted" => Ending::aborted(),
+                    _ => failure(text(&params["turn"]["error"]["message"])),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn usage(&mut self, params: &Value, is_main: bool, out: &mut Effects) {
+        let (thread, usage) = (text(&params["threadId"]), &params["tokenUsage"]);
+        let is_repeat = self.totals.insert(thread.to_owned(), usage["total"].clone()).as_ref() == Some(&usage["total"]);
+        let tokens = Counts::deserialize(&usage["last"]).map(Tokens::from).unwrap_or_default();
+        if is_repeat || tokens.total() == 0 || !self.turns.contains(text(&params["turnId"])) {
+            return;
+        }
+        self.awaits_model |= is_main && self.unread.is_empty();
+        let model = self.models.get(thread).or(self.models.get(&self.thread)).cloned();
+        out.events.push(Event::Usage(Usage { model, tokens, usd: None, turns: u32::from(is_main) }));
+        out.events.extend(usage["modelContextWindow"].as_u64().filter(|_| is_main).map(Event::ContextWindow));
+    }
+
+    fn item(&mut self, item: &Value, completed: bool, is_main: bool, out: &mut Effects) {
+        let files: Vec<_> = json::items(&item["changes"]).map(|change| text(&change["path"]).to_owned()).collect();
+        let (name, target) = match text(&item["type"]) {
+            "commandExecution" => ("Shell", typed_command(text(&item["command"])).to_owned()),
+            "fileChange" => ("Edit", files.join(", ")),
+            "webSearch" => ("Search", text(&item["query"]).to_owned()),
+            "mcpToolCall" => ("MCP", text(&item["tool"]).to_owned()),
+            "collabAgentToolCall" => ("Agent", text(&item["tool"]).to_owned()),
+            "subAgentActivity" => {
+                let model = item["model"].as_str().map(String::from);
+                return self.models.extend(model.map(|model| (text(&item["agentThreadId"]).to_owned(), model)));
+            }
+            _ if completed && is_main => return self.said(item, out),
+            _ => return,
+        };
+        let (id, call) = (text(&item["id"]).to_owned(), ToolCall { name: name.into(), target, files });
+        if !completed {
+            self.awaits_model &= !is_main;
+            return out.events.push(Event::ToolStarted { id, call });
+        }
+        let (status, output) = (text(&item["status"]), json::shortened(text(&item["aggregatedOutput"])));
+        let ok = !matches!(status, "failed" | "declined");
+        if status == "declined" || (!ok && blocked_by_sandbox(&output)) {
+            out.events.push(Event::Denied(call.to_string()));
+        }
+        out.events.push(Event::ToolEnded { id, ok, output });
+    }
+
+    fn said(&mut self, item: &Value, out: &mut Effects) {
+        let was_streamed = self.streamed.remove(text(&item["id"]));
+        match text(&item["type"]) {
+            "agentMessage" | "reasoning" if was_streamed => out.events.push(Event::TextEnded),
+            "agentMessage" => out.events.extend([Event::Text(text(&item["text"]).to_owned()), Event::TextEnded]),
+            "reasoning" => {
+                let summary = json::items(&item["summary"]).map(text).collect::<Vec<_>>().join("\n\n");
+                out.events.extend([Event::Thinking(summary), Event::TextEnded]);
+            }
+            "userMessage" => {
+                let said = text(&item["content"][0]["text"]);
+                if let Some(place) = self.unread.iter().position(|message| message == said) {
+                    out.events.extend(self.awaits_model.then_some(Event::Unmetered));
+                    out.events.push(Event::SteeringDelivered(self.unread.remove(place)));
+                }
+                self.awaits_model = true;
+                std::mem::take(&mut self.early).iter().for_each(|message| self.steer(message, out));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Dialect for CodexServer {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        self.prompt = prompt.to_owned();
+        let client = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
+        self.ask("initialize", json!({"clientInfo": client}), out);
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        match self.rpc.read(line)? {
+            Message::Response(method, Ok(result)) => self.answered(method, &result, out),
+            // It came too late for the turn, which is no failure of the run.
+            Message::Response("turn/steer" | "turn/interrupt", Err(_)) | Message::Stray => {}
+            Message::Response(method, Err(error)) => {
+                out.end(Ending::error(format!("Codex failed at {method}: {error}")))
+            }
+            Message::Notification { method, params } => self.notified(&method, &params, out),
+            Message::Request { id, .. } => rpc::decline(&id, out),
+        }
+        Ok(())
+    }
+
+    fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        out.events.extend(rejected_patch(line));
+    }
+
+    fn steer(&mut self, message: &str, out: &mut Effects) {
+        let Some(turn) = self.turn.clone() else { return self.early.push(message.to_owned()) };
+        self.unread.push(message.to_owned());
+        let input = json!([{"type": "text", "text": message}]);
+        self.ask("turn/steer", json!({"threadId": self.thread, "expectedTurnId": turn, "input": input}), out);
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        self.rpc.oldest().filter(|_| self.turns.is_empty()).map(|name| Stage { name, wait: Wait::Handshake })
+    }
+
+    fn interrupt(&mut self, out: &mut Effects) {
+        if let Some(turn) = self.turn.clone() {
+            self.ask("turn/interrupt", json!({"threadId": self.thread, "turnId": turn}), out);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! `opencode run --format json`: whole blocks, each tool once it has ended, and no closing event.
+
+use serde_json::Value;
+
+use super::json::{self, count, text};
+use super::{Dialect, Effects, wrong_session};
+use crate::run::{Ending, Event, Tokens, Usage};
+
+#[derive(Default)]
+pub struct OpenCodeRun {
+    resume: Option<String>,
+    /// Stdout never names it.
+    model: Option<String>,
+    has_started: bool,
+    /// How the run would have ended if nothing more came.
+    ending: Option<Ending>,
+    /// Said when a shell command is denied, which this transport cannot ask about.
+    shell_denial: Option<&'static str>,
+}
+
+/// Whether a tool's error says that a permission rule refused it.
+pub fn is_opencode_denial(error: &str) -> bool {
+    ["The user has specified a rule", "The user rejected permission", "Model tried to call unavailable tool"]
+        .iter()
+        .any(|start| error.starts_with(start))
+}
+
+impl OpenCodeRun {
+    pub fn new(resume: Option<String>, model: Option<String>, shell_denial: Option<&'static str>) -> Self {
+        Self { resume, model, shell_denial, ..Self::default() }
+    }
+
+    fn tool(&self, part: &Value, out: &mut Effects) {
+        let (id, state) = (text(&part["callID"]).to_owned(), &part["state"]);
+        let (mut call, error) = (json::tool_call_in(text(&part["tool"]), &state["input"]), text(&state["error"]));
+        call.files.extend(json::items(&state["metadata"]["files"]).map(|file| text(&file["filePath"]).to_owned()));
+        out.events.push(Event::ToolStarted { id: id.clone(), call: call.clone() });
+        if is_opencode_denial(error) {
+            out.events.push(Event::Denied(call.to_string()));
+            out.events.extend(self.shell_denial.filter(|_| call.name == "bash").map(|why| Event::Note(why.into())));
+        } else if call.name == "task" {
+            // A sub-agent's cost appears nowhere.
+            out.events.push(Event::Unmetered);
+        }
+        let ok = state["status"] == "completed" && count(&state["metadata"]["exit"]) == 0;
+        out.events.push(Event::ToolEnded {
+            id,
+            ok,
+            output: json::shortened(state["output"].as_str().unwrap_or(error)),
+        });
+    }
+
+    fn step(&mut self, part: &Value, out: &mut Effects) {
+        let counts = &part["tokens"];
+        let tokens = Tokens {
+            input: count(&counts["input"]),
+            output: count(&counts["output"]).saturating_add(count(&counts["reasoning"])),
+            cache_read: count(&counts["cache"]["read"]),
+            cache_write: count(&counts["cache"]["write"]),
+        };
+        // OpenCode gives a model without a price the cost 0.
+        let usd = part["cost"].as_f64().filter(|usd| *usd > 0.0);
+        out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd, turns: 1 }));
+        self.ending = match text(&part["reason"]) {
+            "tool-calls" => None,
+            "stop" => Some(Ending::Completed),
+            "length" => Some(Ending::cut_off()),
+            other => Some(Ending::error(format!("The model stopped for the reason {other:?}."))),
+        };
+    }
+}
+
+impl Dialect for OpenCodeRun {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        out.bytes.extend(prompt.as_bytes());
+        out.close_input = true;
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        let event: Value = serde_json::from_str(line)?;
+        if let Some(id) = event["sessionID"].as_str().filter(|_| !self.has_started) {
+            self.has_started = true;
+            match self.resume.as_deref().filter(|wanted| *wanted != id) {
+                Some(wanted) => out.abandon(wrong_session("OpenCode", wanted, id)),
+                None => out.events.push(Event::SessionStarted { id: id.to_owned(), model: self.model.clone() }),
+            }
+        }
+        let part = &event["part"];
+        match text(&event["type"]) {
+            "step_start" => self.ending = None,
+            "text" => out.events.extend([Event::Text(text(&part["text"]).to_owned()), Event::TextEnded]),
+            "reasoning" => out.events.extend([Event::Thinking(text(&part["text"]).to_owned()), Event::TextEnded]),
+            "tool_use" => self.tool(part, out),
+            "step_finish" => self.step(part, out),
+            "error" => {
+                let (name, data) = (text(&event["error"]["name"]), &event["error"]["data"]);
+                let status = data["statusCode"].as_u64().map(|status| format!(" {status}")).unwrap_or_default();
+                let hint =
+                    if name == "UnknownError" { " Check the model, which OpenCode names as provider/id." } else { "" };
+                self.ending = Some(Ending::error(format!("{name}{status}: {}{hint}", text(&data["message"]))));
+            }
+            unknown => tracing::debug!(unknown, "ignored an event"),
+        }
+        Ok(())
+    }
+
+    fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        // It would go on as `build`, which may do anything.
+        if line.contains("Falling back to default agent") {
+            out.abandon(Ending::error(format!("OpenCode did not take the agent that it was given: {line}")));
+        }
+    }
+
+    fn close(&mut self, out: &mut Effects) {
+        out.events.extend(self.ending.take().map(Event::Ended));
+    }
+}

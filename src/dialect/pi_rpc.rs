@@ -1,0 +1,156 @@
+//! The RPC mode that pi and its fork omp share: commands in, and a session's events out.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::json::{self, text};
+use super::pi::PiEvents;
+use super::{Dialect, Effects, Stage, Verdict, Wait, wrong_session};
+use crate::run::{Action, Ending, Event, PermissionRequest, ToolCall};
+
+const APPROVAL: &str = "Allow tool: ";
+const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
+
+#[derive(Default)]
+pub struct PiRpc {
+    title: &'static str,
+    resume: Option<String>,
+    events: PiEvents,
+    /// Until the session's state has been read back.
+    prompt: Option<String>,
+    early_steering: Vec<String>,
+    /// By id: each open call, and its whole command if it has one.
+    open_calls: HashMap<String, (ToolCall, Option<String>)>,
+    /// Denials that the engine has recorded, and whose failed calls are still to come.
+    recorded_denials: usize,
+}
+
+impl PiRpc {
+    pub fn omp(resume: Option<String>) -> Self {
+        Self { title: "omp", resume, ..Self::default() }
+    }
+
+    fn response(&mut self, response: &Value, out: &mut Effects) {
+        match (text(&response["command"]), response["success"] == true) {
+            ("get_state", true) => self.state(&response["data"], out),
+            (command @ ("get_state" | "prompt"), false) => {
+                out.end(Ending::error(format!("{} failed at {command}: {}", self.title, text(&response["error"]))));
+            }
+            _ => {}
+        }
+    }
+
+    fn state(&mut self, state: &Value, out: &mut Effects) {
+        let Some(prompt) = self.prompt.take() else { return };
+        let id = text(&state["sessionId"]);
+        // omp takes the start of an id for the whole.
+        if let Some(wanted) = self.resume.as_deref().filter(|wanted| *wanted != id) {
+            return out.abandon(wrong_session(self.title, wanted, id));
+        }
+        let model = &state["model"];
+        let name = model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
+        out.events.push(Event::SessionStarted { id: id.to_owned(), model: name });
+        out.events.extend(model["contextWindow"].as_u64().map(Event::ContextWindow));
+        out.send(&json!({"id": "prompt", "type": "prompt", "message": prompt}));
+    }
+
+    fn dialog(&mut self, request: &Value, out: &mut Effects) {
+        let (id, title) = (text(&request["id"]), text(&request["title"]));
+        let Some(approval) = title.strip_prefix(APPROVAL) else {
+            // Unanswered, it would block the session and its abort.
+            out.events.push(Event::Note(format!("A dialog was dismissed, since nobody sees it: {title}")));
+            return out.send(&json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
+        };
+        let (name, details) = approval.split_once('\n').unwrap_or((approval, ""));
+        // The dialog's text is cut short, and a path could imitate its lines, so the calls themselves are judged.
+        let open: Vec<_> = self.open_calls.values().filter(|(call, _)| call.name == name).collect();
+        let files: Vec<_> = open.iter().flat_map(|(call, _)| call.files.clone()).collect();
+        let commands: Vec<_> = open.iter().filter_map(|(_, command)| command.as_deref()).collect();
+        let asked: Vec<_> =
+            commands.iter().copied().filter(|command| details.contains(crate::run::text::head(command, 200))).collect();
+        let (action, target) = match name {
+            "write" | "edit" => (Action::Write, files.join(", ")),
+            "bash" if !asked.is_empty() => (Action::Shell, asked.join("\n")),
+            "bash" => (Action::Shell, details.to_owned()),
+            _ => (Action::Other, details.to_owned()),
+        };
+        let call = ToolCall { name: name.to_owned(), target, files };
+        out.events.push(Event::PermissionRequested(PermissionRequest { id: id.to_owned(), action, call }));
+    }
+
+    /// Follows the calls among `out`'s events from `first` on.
+    fn track(&mut self, line: &str, first: usize, out: &mut Effects) -> serde_json::Result<()> {
+        match out.events.get(first) {
+            Some(Event::ToolStarted { id, call }) => {
+                let command = serde_json::from_str::<Value>(line)?["args"]["command"].as_str().map(String::from);
+                self.open_calls.insert(id.clone(), (call.clone(), command));
+            }
+            Some(Event::ToolEnded { id, ok, output }) => {
+                let call = self.open_calls.remove(id).filter(|_| !ok).map(|(call, _)| call);
+                if output.contains("denied by user") && self.recorded_denials > 0 {
+                    self.recorded_denials -= 1;
+                } else if let Some(call) = call.filter(|call| super::pi::is_refusal(&call.name, output)) {
+                    out.events.push(Event::Denied(call.to_string()));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Dialect for PiRpc {
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        self.prompt = Some(prompt.to_owned());
+        out.send(&json!({"id": "state", "type": "get_state"}));
+    }
+
+    fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
+        let whole = || serde_json::from_str::<Value>(line);
+        match &*json::type_of(line)? {
+            "response" => self.response(&whole()?, out),
+            "extension_ui_request" => {
+                let request = whole()?;
+                if DIALOGS.contains(&text(&request["method"])) {
+                    self.dialog(&request, out);
+                }
+            }
+            // omp's last event. pi has no `isTerminal`, and ends with `agent_settled`.
+            "agent_end" if whole()?["isTerminal"] == true => out.end(self.events.take_ending()),
+            _ => {
+                let first = out.events.len();
+                self.events.line(line, &mut out.events)?;
+                self.track(line, first, out)?;
+                out.close_input |= matches!(out.events.last(), Some(Event::Ended(_)));
+                if self.events.has_prompt {
+                    std::mem::take(&mut self.early_steering).iter().for_each(|message| self.steer(message, out));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
+        self.recorded_denials += usize::from(verdict.is_err());
+        let value = if verdict.is_ok() { "Approve" } else { "Deny" };
+        out.send(&json!({"type": "extension_ui_response", "id": request_id, "value": value}));
+    }
+
+    fn steer(&mut self, message: &str, out: &mut Effects) {
+        match self.events.has_prompt {
+            true => out.send(&json!({"type": "steer", "message": message})),
+            false => self.early_steering.push(message.to_owned()),
+        }
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        self.prompt.is_some().then_some(Stage { name: "start-up", wait: Wait::Handshake })
+    }
+
+    fn interrupt(&mut self, out: &mut Effects) {
+        if self.events.has_prompt {
+            out.send(&json!({"type": "abort"}));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! A run's way back into its session: what is written down as it goes, and its end.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::outbox::Delivery;
+use super::run_task::{Control, RunTask};
+use super::{Engine, Signal, Submission};
+use crate::run::{Outcome, Reason, RunKey, RunSpec, Standing};
+use crate::store::history;
+use crate::store::journal::Record;
+use crate::store::resumable::Resumable;
+
+impl Engine {
+    pub(super) fn remember_terms(
+        &self,
+        Submission { spec, options, .. }: &Submission,
+        standing: &Standing,
+        has_ended: bool,
+    ) {
+        let Some(((harness, mode), session)) = spec.harness().zip(spec.mode()).zip(standing.session_id.as_ref()) else {
+            return;
+        };
+        let spent_before = match &spec.resume {
+            Some(_) => Resumable::load(&self.home, session).and_then(|earlier| earlier.spent_usd),
+            None => Some(0.0),
+        };
+        let spent_now = standing.spend.usd.filter(|_| has_ended).unwrap_or(0.0);
+        let terms = Resumable {
+            harness: harness.into(),
+            mode: mode.into(),
+            permission: spec.permission(),
+            model: spec.model.clone(),
+            thinking: spec.thinking.clone(),
+            cwd: spec.origin().to_owned(),
+            isolation: spec.isolation.clone(),
+            add_dirs: spec.add_dirs.clone(),
+            readable: options.readable.clone(),
+            spent_usd: standing.session_usd.or(spent_before.map(|usd| usd + spent_now)),
+        };
+        if let Err(error) = terms.save(&self.home, session) {
+            tracing::warn!(%error, "cannot save the session's terms");
+        }
+    }
+
+    pub(super) fn amend(&self, key: &RunKey, spec: Arc<RunSpec>) {
+        let Some(session) = self.session(&key.session) else { return };
+        let mut session = session.lock();
+        let _ = session.write(&Record::Amended { key: key.clone(), spec: spec.clone() });
+        session.runs.entry(key.id).and_modify(|run| run.spec = spec);
+    }
+
+    pub(super) fn checkpoint(&self, key: &RunKey, spec: &RunSpec, standing: Standing) {
+        let Some(session) = self.session(&key.session) else { return };
+        let mut session = session.lock();
+        let _ = session.write(&Record::Progressed { key: key.clone(), standing: standing.clone() });
+        // A harness may restate its total downward at the end, and the footer takes nothing back.
+        if spec.runs_on_pi() && standing.spend.tokens.total() > 0 {
+            session.ledger.record_total(key, spec, &standing);
+            self.host.signal(Signal::Mail);
+        }
+    }
+
+    /// Journals the outcome, then announces it. Under the session's lock no message can slip in between.
+    pub(super) fn finish(self: Arc<Self>, mut task: RunTask, conclude: impl FnOnce(&mut RunTask) -> Outcome) {
+        let Some(session) = self.session(&task.key.session) else { return };
+        let mut session = session.lock();
+        while let Ok(control) = task.controls.try_recv() {
+            match control {
+                Control::Steer(message) => task.unread.push(message),
+                Control::Stop(..) => task.progress.lock().is_stopping = true,
+            }
+        }
+        let (key, mut outcome) = (task.key.clone(), conclude(&mut task));
+        tracing::info!(%key, reason = ?outcome.reason, cause = outcome.cause, "run ended");
+        let written = session.write(&Record::Ended { key: key.clone(), outcome: outcome.clone() });
+        outcome.standing.notes.extend(written.err().filter(|note| !outcome.standing.notes.contains(note)));
+
+        let Some(run) = session.runs.get_mut(&key.id) else { return };
+        let Some((delivery, turn, call)) = run.live().map(|live| (live.delivery, live.turn, live.call.clone())) else {
+            return;
+        };
+        let finished = run.end(outcome, Some(Instant::now()));
+        self.remember_terms(&task.submission, &finished.outcome.standing, true);
+        session.archive(&finished);
+        if key.session == self.owner_name {
+            session.mark_delivered(key.clone());
+        } else {
+            let is_interrupted = finished.outcome.reason == Reason::Interrupted;
+            session.ledger.record_total(&key, &finished.spec, &finished.outcome.standing);
+            session.post(
+                finished.clone(),
+                if is_interrupted && delivery == Delivery::Wake { Delivery::Quiet } else { delivery },
+                turn,
+            );
+        }
+        let pruning = finished.transcript.parent().filter(|_| !finished.spec.is_sidekick());
+        if let Some((folder, keep)) = pruning.zip(task.submission.options.kept_transcripts) {
+            history::prune(folder, keep);
+        }
+        if !task.unread.is_empty() {
+            let submission = Submission::continuing(&finished, &task.unread.join("\n\n"), task.submission.options);
+            let place = self.pool.enqueue(&submission.options.admission);
+            self.start_with(place, &mut session, Some(key.id), &call, submission);
+        }
+        self.host.signal(Signal::Mail);
+        self.mark_changed(&key);
+    }
+}

@@ -1,0 +1,82 @@
+//! Gemini CLI, over ACP. Its wider modes need its own folder trust, so every tier uses `default` and we answer.
+
+use super::{Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, uuid};
+use crate::dialect::acp::{Acp, Terms};
+use crate::run::Permission;
+use crate::store::files;
+use crate::store::settings::Transport;
+use crate::supervisor::Command;
+use crate::workspace::instructions::Instructions;
+
+pub const HARNESS: Harness = Harness {
+    name: "gemini",
+    title: "Gemini CLI",
+    install: "with `npm install -g @google/gemini-cli`",
+    price_provider: "google",
+    transports: &[Transport::Acp],
+    // It says nothing of a call to a tool that a policy removed.
+    abilities: |_, permission| Abilities {
+        hides_denials: permission == Permission::Readonly,
+        ..Abilities::of(Metering::EstimatedAtTheEnd)
+    },
+    native_modes: &[("plan", Permission::Readonly), ("default", Permission::Edit)],
+    thinking: |_| None,
+    executable_config: &[".gemini"],
+    session_id: uuid,
+    plan: |setup, command| Box::pin(async { plan(setup, command) }),
+    ..USUAL
+};
+
+/// An allow-list, above every rule of the user's.
+const READ_ONLY_POLICY: &str = r#"
+[[rule]]
+toolName = ["read_file", "read_many_files", "list_directory", "grep_search", "glob"]
+decision = "allow"
+priority = 999
+
+[[rule]]
+toolName = "*"
+decision = "deny"
+priority = 998
+"#;
+
+/// Gemini takes these even from the `.env` of a folder that it does not trust, unless they are set.
+const SIGN_IN_VARIABLES: [&str; 4] =
+    ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"];
+
+fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
+    command.args(["--acp"]).options([("--model", setup.spec.model.as_deref())]);
+    command.set("GEMINI_CLI_TRUST_WORKSPACE", setup.loads_project_config.to_string());
+    // Otherwise it starts a second Node, only to give it a larger heap.
+    command.set("GEMINI_CLI_NO_RELAUNCH", "true");
+    let mut prompt = None;
+    if !setup.loads_project_config {
+        // In an untrusted folder it skips the user's own `.env` too.
+        let home = config_folder(setup.env, "GEMINI_CLI_HOME", "");
+        let own =
+            [".gemini/.env", ".env"].iter().find_map(|name| files::read_text(&home.join(name), CONFIG_FILE_BYTES).ok());
+        let own = own.unwrap_or_default();
+        let unset = SIGN_IN_VARIABLES.map(|name| (name.to_owned(), String::new()));
+        for (name, value) in dotenvy::from_read_iter(own.as_bytes()).flatten().chain(unset) {
+            command.env.entry(name).or_insert(value);
+        }
+        prompt = setup.prompt_after(Instructions::of_project(&setup.spec.cwd, &["GEMINI.md", "AGENTS.md"]));
+    }
+    if setup.permission == Permission::Readonly {
+        // Twice, because the first is ignored where an organization has policies of its own.
+        let policy = setup.write("read-only.toml", READ_ONLY_POLICY)?;
+        command.option("--admin-policy", &policy).option("--policy", policy);
+        command.option("--extensions", "none").option("--allowed-mcp-server-names", "none");
+    }
+    for folder in setup.other_folders() {
+        command.option("--include-directories", folder);
+    }
+    command.args(setup.extra_args());
+    let terms = Terms {
+        model: None,
+        add_dirs: Vec::new(),
+        is_denial: |output| output.contains("denied by policy") || output.starts_with("Path not in workspace"),
+        ..setup.acp_terms(setup.mode(["default"; 3]))
+    };
+    Ok(Launch { prompt, ..Launch::new(command, Acp::new(terms)) })
+}

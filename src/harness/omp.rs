@@ -1,0 +1,116 @@
+//! omp (oh-my-pi), over its RPC mode. Its `write` mode is not confined to the workspace, so an edit run asks us.
+
+use serde_json::json;
+
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, existing, home};
+use crate::dialect::PiRpc;
+use crate::run::Permission;
+use crate::store::files;
+use crate::supervisor::Command;
+use crate::workspace::reach::{self, Reach};
+
+pub const HARNESS: Harness = Harness {
+    name: "omp",
+    title: "omp",
+    install: "with `bun install -g @oh-my-pi/pi-coding-agent`",
+    abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
+    native_modes: &[("always-ask", Permission::Edit), ("write", Permission::Edit)],
+    executable_config: &[".omp/extensions", ".omp/hooks", ".omp/tools", ".omp/mcp.json", ".claude/tools", ".mcp.json"],
+    // An overlay can pin single keys of it, but more of them name a program than can be listed.
+    unavoidable_config: |folder| existing(folder, &[".omp/config.yml", ".omp/config.yaml", ".omp/settings.json"]),
+    plan: |setup, command| Box::pin(async { plan(setup, command) }),
+    ..USUAL
+};
+
+const MODES: [&str; 3] = ["always-ask", "write", "yolo"];
+
+/// Each place where omp looks for tools, hooks, servers and settings. Those of `AGENTS.md` and `CLAUDE.md` stay on.
+const DISCOVERY_SOURCES: [&str; 16] = [
+    "native",
+    "claude",
+    "codex",
+    "opencode",
+    "cline",
+    "claude-plugins",
+    "ssh-json",
+    "cursor",
+    "agent-plugins",
+    "windsurf",
+    "gemini",
+    "mcp-json",
+    "github",
+    "vscode",
+    "omp-plugins",
+    "agents",
+];
+
+fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
+    let spec = setup.spec;
+    let mode = setup.mode(["always-ask", "always-ask", "yolo"]);
+    if !MODES.contains(&mode) {
+        return Err(format!("omp would take the unknown mode {mode:?} for yolo. Name one of: {}.", MODES.join(", ")));
+    }
+    // Bun runs the `bunfig.toml` of the folder that it starts in.
+    command.cwd = setup.scratch.join("empty");
+    files::create_folder(&command.cwd).map_err(|error| format!("Cannot create {}: {error}.", command.cwd.display()))?;
+    // It would take pi's folders for its own.
+    command.env.retain(|name, _| !matches!(name.as_str(), "PI_CODING_AGENT_DIR" | "PI_PACKAGE_DIR" | "PWD"));
+    command.option("--mode", "rpc").option("--cwd", &spec.cwd).option("--approval-mode", mode).args(["--no-title"]);
+
+    // Work in the background would go on after the answer.
+    let mut overlay = json!({"async": {"enabled": false}, "bash": {"autoBackground": {"enabled": false}}});
+    // No `task`: sub-agents may do anything.
+    match setup.permission {
+        Permission::Readonly => drop(command.option("--tools", "read,grep,glob")),
+        Permission::Edit => drop(command.option("--tools", "read,grep,glob,edit,write,bash")),
+        Permission::Danger => {}
+    }
+    if setup.permission != Permission::Danger {
+        let writes = if setup.permission == Permission::Edit { "prompt" } else { "deny" };
+        overlay["tools"] = json!({"xdev": false, "approval": {"write": writes, "edit": writes}});
+        // The one form of `edit` whose file is an argument, and so can be judged.
+        overlay["edit"] = json!({"mode": "replace"});
+        command.set("PI_EDIT_VARIANT", "replace");
+    }
+    if !setup.loads_project_config {
+        command.args(["--no-extensions", "--no-lsp"]);
+        overlay["disabledProviders"] = json!(DISCOVERY_SOURCES);
+        overlay["mcp"] = json!({"enableProjectConfig": false});
+        overlay["bash"]["direnv"] = json!("off");
+    }
+    command.option("--config", setup.write("overlay.yml", &overlay.to_string())?);
+    for folder in setup.other_folders() {
+        command.option("--add-dir", folder);
+    }
+    command.options([
+        ("--model", spec.model.as_deref()),
+        ("--resume", spec.resume.as_deref()),
+        ("--thinking", setup.thinking()),
+    ]);
+    command.args(setup.extra_args());
+    Ok(Launch {
+        prompt: Some(without_outside_mentions(setup)),
+        ..Launch::new(command, PiRpc::omp(spec.resume.clone()))
+    })
+}
+
+/// omp puts the file of each `@path` into the conversation. A backslash keeps it from those outside the workspace.
+fn without_outside_mentions(setup: &Setup) -> String {
+    let cwd = setup.spec.cwd.as_path();
+    let leads_outside = |after: &str| {
+        let name = match after.chars().next() {
+            Some(quote @ ('"' | '\'')) => after[1..].split(quote).next(),
+            _ => after
+                .split(char::is_whitespace)
+                .next()
+                .map(|word| word.trim_matches(|c| "`\"'()[]{}<>,;:!?".contains(c)).trim_end_matches('.')),
+        };
+        let name = name.unwrap_or_default();
+        let path =
+            name.strip_prefix("~/").zip(home(setup.env)).map_or_else(|| cwd.join(name), |(rest, home)| home.join(rest));
+        !name.is_empty() && path.exists() && reach::of_path(&path, &[cwd]) == Reach::Outside
+    };
+    let mut pieces = setup.prompt.split('@');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, after| text + if leads_outside(after) { "\\@" } else { "@" } + after)
+}

@@ -1,0 +1,13 @@
+//! pi itself, as a session in this process. The engine runs it as it runs a sidekick, and holds its tools to the tier.
+
+use super::{Abilities, Harness, Metering, USUAL, uuid};
+use crate::run::PI_HARNESS;
+
+pub const HARNESS: Harness = Harness {
+    name: PI_HARNESS,
+    title: "pi",
+    abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
+    executable_config: &[".pi/settings.json", ".pi/mcp.json", ".pi/extensions"],
+    session_id: uuid,
+    ..USUAL
+};

@@ -1,0 +1,189 @@
+//! Which harnesses there are, built in or declared in the settings, and which program each comes to on this machine.
+//!
+//! Looking is a search of PATH. Only a program named `amp` is run, once, because omp is installed under that name too.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{ALL, Abilities, Harness, Launch, Setup, amp, declared, home, omp};
+use crate::run::{Env, PI_HARNESS, Permission, text};
+use crate::store::settings::{HarnessSettings, Settings};
+use crate::store::{Home, files};
+use crate::supervisor::{self, Command};
+use crate::workspace;
+
+/// Under load, some CLIs take over ten seconds to say their version.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
+const VERSION_BYTES: usize = 100_000;
+
+pub struct Registry<'a> {
+    pub settings: &'a Settings,
+    pub env: &'a Env,
+    pub home: &'a Home,
+}
+
+/// A harness as it is installed and configured.
+#[derive(Clone, Debug)]
+pub struct Cli {
+    pub name: String,
+    pub title: String,
+    pub kind: &'static Harness,
+    pub settings: HarnessSettings,
+    /// The names whose settings and templates apply, its own first.
+    pub names: Vec<String>,
+    /// Absent for `pi`.
+    pub program: Option<PathBuf>,
+}
+
+impl Registry<'_> {
+    /// In the order in which a default is looked for.
+    pub fn names(&self) -> Vec<&str> {
+        let is_declared = |name: &&String| self.kind_of(name).is_some() && ALL.iter().all(|kind| kind.name != *name);
+        let declared = self.settings.harnesses.keys().filter(is_declared).map(String::as_str);
+        let built_in = ALL.iter().map(|kind| kind.name).filter(|name| *name != PI_HARNESS);
+        built_in.chain(declared).chain([PI_HARNESS]).collect()
+    }
+
+    pub fn kind_of(&self, name: &str) -> Option<&'static Harness> {
+        let declared = || {
+            let is_word =
+                name != "all" && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            self.settings.harnesses.get(name).filter(|own| is_word && !own.command.is_empty() && own.modes.is_some())
+        };
+        ALL.into_iter().find(|kind| kind.name == name).or_else(|| declared().map(|_| &declared::HARNESS))
+    }
+
+    pub fn title(&self, name: &str) -> String {
+        self.kind_of(name).map(|kind| kind.title).filter(|title| !title.is_empty()).unwrap_or(name).to_owned()
+    }
+
+    /// For settings that name a harness which does not exist.
+    pub fn warnings(&self) -> Vec<String> {
+        let unknown = self.settings.harness_names().filter(|(name, _)| self.kind_of(name).is_none());
+        let warn = |(name, path): (&str, &str)| {
+            format!(
+                "The setting delegate.{path}.{name} names no harness. To declare an ACP agent, give it a command and modes."
+            )
+        };
+        unknown.map(warn).collect()
+    }
+
+    fn program(&self, name: &str) -> Result<PathBuf, String> {
+        let Some(command) = self.settings.harnesses.get(name).and_then(|own| own.command.first()) else {
+            let (title, install) = (self.title(name), self.kind_of(name).map_or("", |kind| kind.install));
+            return supervisor::find_program(name, self.env).ok_or_else(|| {
+                format!("{title} is not installed: there is no `{name}` on PATH. Install it {install}.")
+            });
+        };
+        let expanded = command.strip_prefix("~/").zip(home(self.env)).map(|(rest, home)| home.join(rest));
+        supervisor::find_program(&expanded.map_or(command.clone(), |path| path.to_string_lossy().into_owned()), self.env).ok_or_else(|| {
+            format!("The setting delegate.harnesses.{name}.command is {command:?}, which is neither on PATH nor the absolute path of a program.")
+        })
+    }
+
+    /// Without starting anything.
+    pub fn is_present(&self, name: &str) -> bool {
+        name == PI_HARNESS || self.program(name).is_ok()
+    }
+
+    /// `name` is one of [`Self::names`]. The error says how to install it.
+    pub async fn find(&self, name: &str) -> Result<Cli, String> {
+        let (amp, omp) = (amp::HARNESS.name, omp::HARNESS.name);
+        let amp_is_omp = async || match self.program(amp) {
+            Ok(program) => self.version(&program).await.is_ok_and(|version| version.starts_with("omp/")),
+            Err(_) => false,
+        };
+        let (names, program) = match self.program(name) {
+            _ if name == PI_HARNESS => (vec![name], None),
+            // pi-harness-delegate knew omp as `amp`, so that is where its users' settings and templates are.
+            Ok(program) if name == omp && !self.is_present(amp) => (vec![omp, amp], Some(program)),
+            Ok(program) if name == amp && amp_is_omp().await => (vec![omp, amp], Some(program)),
+            Ok(program) => (vec![name], Some(program)),
+            Err(_) if name == amp && self.is_present(omp) => (vec![omp, amp], self.program(omp).ok()),
+            Err(_) if name == omp && amp_is_omp().await => (vec![omp, amp], self.program(amp).ok()),
+            Err(missing) => return Err(missing),
+        };
+        let (name, settings) = (names[0], self.settings.for_harness(&names));
+        let kind = self.kind_of(name).ok_or_else(|| format!("There is no harness {name:?}."))?;
+        let title = self.title(name);
+        if let Some(transport) = settings.transport.filter(|transport| !kind.transports.contains(transport)) {
+            let transport = serde_json::json!(transport);
+            return Err(format!(
+                "{title} has no transport {transport}. Remove the setting delegate.harnesses.{name}.transport."
+            ));
+        }
+        Ok(Cli {
+            name: name.to_owned(),
+            title,
+            kind,
+            settings,
+            names: names.into_iter().map(String::from).collect(),
+            program,
+        })
+    }
+
+    /// What `--version` says, remembered for as long as the file stays the same.
+    pub async fn version(&self, program: &Path) -> Result<String, String> {
+        let real = program.canonicalize().map_err(|error| error.to_string())?;
+        let metadata = real.metadata().map_err(|error| error.to_string())?;
+        let cache = self.home.version_cache(&format!("{real:?} {} {:?}", metadata.len(), metadata.modified().ok()));
+        match files::read_text(&cache, VERSION_BYTES) {
+            Ok(version) => Ok(version),
+            Err(_) => self
+                .ask_version(program)
+                .await
+                .inspect(|version| drop(files::write_atomically(&cache, version.as_bytes()))),
+        }
+    }
+
+    pub async fn ask_version(&self, program: &Path) -> Result<String, String> {
+        // Bun runs the `bunfig.toml` of the folder that it starts in.
+        let empty = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let mut command = Command::new(program.to_owned(), empty.path(), self.env.clone());
+        command.args(["--version"]);
+        let said =
+            supervisor::capture(&command, VERSION_BYTES, VERSION_TIMEOUT).await.map_err(|error| error.to_string())?;
+        match String::from_utf8_lossy(&said.stdout).trim().lines().next().filter(|_| said.code == Some(0)) {
+            Some(version) => Ok(text::one_line(version, 80)),
+            None => Err(text::one_line(&format!("--version failed. {}", said.stderr), 200)),
+        }
+    }
+}
+
+impl Cli {
+    pub fn abilities(&self, permission: Permission) -> Abilities {
+        (self.kind.abilities)(self.settings.transport, permission)
+    }
+
+    /// The project's files that this CLI loads only if the project is trusted, relative to its root.
+    pub fn project_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
+        in_project(cwd, env, |folder| super::existing(folder, self.kind.executable_config))
+    }
+
+    /// Those that it loads whatever it is told.
+    pub fn unavoidable_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
+        in_project(cwd, env, self.kind.unavoidable_config)
+    }
+
+    pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
+        let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
+        let mut env = match setup.permission {
+            Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
+            _ if setup.loads_project_config => setup.env.clone(),
+            _ => workspace::wary_git_env(setup.env.clone()),
+        };
+        env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
+        let mut command = Command::new(program, cwd, env);
+        command.args(self.settings.command.iter().skip(1));
+        (self.kind.plan)(setup, command).await
+    }
+}
+
+fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<String> {
+    let root = workspace::root(cwd);
+    // Outside a repository the CLIs look all the way up.
+    let folders = if workspace::is_in_git(cwd) { workspace::folders_down_to(cwd) } else { cwd.ancestors().collect() };
+    // In the home folder these names are the user's own configuration.
+    let paths = folders.into_iter().filter(|folder| Some(*folder) != home(env)).flat_map(find);
+    paths.map(|path| path.strip_prefix(root).unwrap_or(&path).display().to_string()).collect()
+}

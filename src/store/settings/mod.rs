@@ -1,0 +1,209 @@
+//! The `delegate` key of the user's global `settings.json`, read afresh for each request.
+//!
+//! The doc comments on the fields are the descriptions in `settings.schema.json`.
+
+mod file;
+#[cfg(test)]
+mod tests;
+mod tolerant;
+
+use std::collections::BTreeMap;
+
+pub use file::{SettingsFile, initialize};
+use serde::{Deserialize, Serialize};
+
+use crate::run::{ShellPolicy, limits};
+
+/// pi-deputy's settings.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Settings {
+    /// The harness for a request that names none. Otherwise the first one installed, else `pi`.
+    #[serde(deserialize_with = "tolerant::name")]
+    pub default_harness: Option<String>,
+    /// The mode for a request that names none. Otherwise `general`.
+    #[serde(deserialize_with = "tolerant::name")]
+    pub default_mode: Option<String>,
+    /// The model for every harness that has none of its own.
+    #[serde(deserialize_with = "tolerant::name")]
+    model: Option<String>,
+    /// Short names for models, on every harness.
+    model_aliases: BTreeMap<String, String>,
+    /// A harness run's time limit. Otherwise 20 minutes if it is read-only, and 60 if not.
+    #[serde(deserialize_with = "tolerant::milliseconds")]
+    timeout_ms: Option<u64>,
+    /// A harness run's spending cap, in dollars.
+    #[serde(deserialize_with = "tolerant::dollars")]
+    max_budget_usd: Option<f64>,
+    /// The cap on all that one pi session delegates, in dollars.
+    #[serde(deserialize_with = "tolerant::dollars")]
+    pub session_budget_usd: Option<f64>,
+    /// Who decides on an edit run's shell command where the harness has no sandbox. Otherwise `ask`.
+    #[serde(deserialize_with = "tolerant::word")]
+    edit_shell: Option<ShellPolicy>,
+    /// How many harness runs work at once, across all pi processes; 0 for no limit. Otherwise 4.
+    #[serde(deserialize_with = "tolerant::concurrency")]
+    #[cfg_attr(test, schemars(with = "tests::NumberOrConcurrency"))]
+    max_concurrent: Concurrency,
+    /// How many transcripts are kept for each harness; 0 keeps all. Otherwise 100.
+    #[serde(deserialize_with = "tolerant::count")]
+    max_transcripts: Option<usize>,
+    /// Show how much a run has thought, in its live row.
+    pub inspect_thinking: bool,
+    /// When your message names a harness or reads like a mode, suggest `delegate` to the model.
+    pub auto_delegate_hints: bool,
+    /// Has no effect: an unrestricted run always needs consent.
+    allow_dangerous: bool,
+    /// Tools that cost tokens in every request, and so are inactive unless listed here.
+    pub extra_tools: Vec<ExtraTool>,
+    /// Paths that git ignores and that a worktree needs, such as `node_modules` or `.env`.
+    #[serde(deserialize_with = "tolerant::names")]
+    pub worktree_include: Vec<String>,
+    /// Which families of tools and commands are registered.
+    pub enable: Enable,
+    /// For subagents.
+    pub subagents: SubagentSettings,
+    /// For one harness, by its name. A name that is not built in declares an ACP agent.
+    pub harnesses: BTreeMap<String, HarnessSettings>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+struct Concurrency {
+    /// For all harnesses together.
+    #[serde(deserialize_with = "tolerant::count")]
+    global: Option<usize>,
+    /// For one harness, by its name.
+    per_harness: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ExtraTool {
+    ClaudeDelegate,
+    DelegateModes,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Enable {
+    /// `delegate`, `/delegate` and the command of each harness.
+    pub delegate: bool,
+    /// The four `subagent` tools and `/subagents`.
+    pub subagents: bool,
+}
+
+impl Default for Enable {
+    fn default() -> Self {
+        Self { delegate: true, subagents: true }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct SubagentSettings {
+    /// Extensions that subagents do not load, by package, folder or file name.
+    #[serde(deserialize_with = "tolerant::names")]
+    pub exclude_extensions: Vec<String>,
+    /// The spending cap of a subagent or a controller's agent, in dollars.
+    #[serde(deserialize_with = "tolerant::dollars")]
+    pub max_budget_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct HarnessSettings {
+    /// The model for a request and a template that name none.
+    #[serde(deserialize_with = "tolerant::name")]
+    pub model: Option<String>,
+    /// Short names for this harness's models.
+    pub model_aliases: BTreeMap<String, String>,
+    /// A run's time limit.
+    #[serde(deserialize_with = "tolerant::milliseconds")]
+    pub timeout_ms: Option<u64>,
+    /// How long a CLI may leave a protocol step unanswered. Otherwise 1 minute at start-up, and 10 during a prompt.
+    #[serde(deserialize_with = "tolerant::milliseconds")]
+    pub silence_ms: Option<u64>,
+    /// A run's spending cap, in dollars.
+    #[serde(deserialize_with = "tolerant::dollars")]
+    pub max_budget_usd: Option<f64>,
+    /// Who decides on an edit run's shell command.
+    #[serde(deserialize_with = "tolerant::word")]
+    pub edit_shell: Option<ShellPolicy>,
+    /// `acp` for OpenCode's ACP server; `stdout` keeps Codex on `exec` in every tier.
+    #[serde(deserialize_with = "tolerant::word")]
+    pub transport: Option<Transport>,
+    /// For Claude Code: `false` saves no session, so none can be continued.
+    pub session_persistence: Option<bool>,
+    /// Has no effect: an unrestricted run always needs consent.
+    allow_dangerous: bool,
+    /// The program, as a name on PATH or an absolute path. A list adds arguments that every run gets.
+    #[serde(deserialize_with = "tolerant::names")]
+    #[cfg_attr(test, schemars(with = "tests::TextOrList"))]
+    pub command: Vec<String>,
+    /// Further arguments. A read-only run never gets them.
+    pub args: Vec<String>,
+    /// Further environment variables.
+    pub env: BTreeMap<String, String>,
+    /// For a declared ACP agent: its mode for each tier.
+    pub modes: Option<TierModes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Stdout,
+    Acp,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct TierModes {
+    pub readonly: String,
+    pub edit: String,
+    pub danger: String,
+}
+
+impl Settings {
+    /// The shared values, under those of the first of `names` that has any.
+    pub fn for_harness(&self, names: &[&str]) -> HarnessSettings {
+        let own = names.iter().find_map(|name| self.harnesses.get(*name)).cloned().unwrap_or_default();
+        HarnessSettings {
+            model: own.model.or_else(|| self.model.clone()),
+            model_aliases: self.model_aliases.clone().into_iter().chain(own.model_aliases).collect(),
+            timeout_ms: own.timeout_ms.or(self.timeout_ms),
+            max_budget_usd: own.max_budget_usd.or(self.max_budget_usd),
+            edit_shell: own.edit_shell.or(self.edit_shell),
+            ..own
+        }
+    }
+
+    /// `None` means no limit, here and in the next two.
+    pub fn harness_runs_at_once(&self) -> Option<usize> {
+        Some(self.max_concurrent.global.unwrap_or(limits::HARNESS_RUNS_AT_ONCE)).filter(|limit| *limit > 0)
+    }
+
+    pub fn runs_at_once_on(&self, names: &[&str]) -> Option<usize> {
+        names.iter().find_map(|name| self.max_concurrent.per_harness.get(*name)).copied().filter(|limit| *limit > 0)
+    }
+
+    pub fn kept_transcripts(&self) -> Option<usize> {
+        Some(self.max_transcripts.unwrap_or(limits::KEPT_TRANSCRIPTS)).filter(|limit| *limit > 0)
+    }
+
+    /// Every harness name that a setting uses, with the path of that setting.
+    pub fn harness_names(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        let limited = self.max_concurrent.per_harness.keys().map(|name| (name.as_str(), "maxConcurrent.perHarness"));
+        self.harnesses.keys().map(|name| (name.as_str(), "harnesses")).chain(limited)
+    }
+}

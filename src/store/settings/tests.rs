@@ -1,0 +1,105 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) enum NumberOrConcurrency {
+    Number(usize),
+    Object(Concurrency),
+}
+
+#[derive(schemars::JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) enum TextOrList {
+    Text(String),
+    List(Vec<String>),
+}
+
+fn read(file: Value) -> Settings {
+    SettingsFile::parse(&file.to_string()).unwrap().settings()
+}
+
+#[test]
+fn a_harness_overrides_the_shared_values() {
+    let settings = read(json!({"delegate": {
+        "model": "a", "maxBudgetUsd": "2.5", "maxConcurrent": 0, "timeoutMs": null, "modelAliases": {"x": "1", "y": "2"},
+        "harnesses": {"Codex": {"model": "b", "editShell": "Deny", "maxBudgetUsd": 9, "modelAliases": {"y": "3"}}},
+    }}));
+    let (codex, claude) = (settings.for_harness(&["codex"]), settings.for_harness(&["claude"]));
+    assert_eq!(
+        (codex.model.as_deref(), codex.max_budget_usd, codex.edit_shell),
+        (Some("b"), Some(9.0), Some(ShellPolicy::Deny))
+    );
+    assert_eq!(json!(codex.model_aliases), json!({"x": "1", "y": "3"}));
+    assert_eq!((claude.model.as_deref(), claude.max_budget_usd), (Some("a"), Some(2.5)));
+    assert_eq!((settings.harness_runs_at_once(), settings.warnings), (None, vec![]));
+}
+
+#[test]
+fn a_limit_for_one_harness_leaves_the_shared_limit_at_its_default() {
+    let settings = read(json!({"delegate": {"maxConcurrent": {"perHarness": {"claude": 1}}}}));
+    assert_eq!((settings.harness_runs_at_once(), settings.runs_at_once_on(&["claude"])), (Some(4), Some(1)));
+}
+
+#[test]
+fn wrong_values_and_keys_are_named_and_the_rest_applies() {
+    let settings = read(json!({"delegate": {
+        "timeoutMs": -1, "defaultMode": "ask", "maxConcurrent": {"global": 2, "perHarness": {"amp": "many"}},
+        "harnesses": {"claude": {"modle": "x", "args": ["a", 1], "model": "kept"}, "codex": 7},
+    }}));
+    assert_eq!((settings.default_mode.as_deref(), settings.harness_runs_at_once()), (Some("ask"), Some(2)));
+    assert_eq!(settings.for_harness(&["claude"]).model.as_deref(), Some("kept"));
+    assert_eq!(
+        settings.warnings,
+        [
+            "The setting delegate.timeoutMs was ignored: -1 is not a whole number above 0.",
+            "The setting delegate.maxConcurrent.perHarness.amp was ignored: invalid type: string \"many\", expected usize.",
+            "The setting delegate.harnesses.claude.modle is unknown and was ignored. Did you mean model?",
+            "The setting delegate.harnesses.claude.args was ignored: invalid type: integer `1`, expected a string.",
+            "The setting delegate.harnesses.codex was ignored: invalid type: integer `7`, expected an object.",
+        ]
+    );
+    assert_eq!(read(json!({"delegate": true})).warnings.len(), 1);
+}
+
+#[test]
+fn the_older_key_applies_whole_only_when_it_is_alone() {
+    let legacy = json!({"model": "opus", "maxBudgetUsd": 3, "defaultHarness": "codex"});
+    let alone = read(json!({"claudeDelegate": legacy}));
+    assert_eq!((alone.default_harness.clone(), alone.for_harness(&["codex"]).model), (None, None));
+    let claude = alone.for_harness(&["claude"]);
+    assert_eq!((claude.model.as_deref(), claude.max_budget_usd), (Some("opus"), Some(3.0)));
+    let claude = read(json!({"claudeDelegate": legacy, "delegate": {}})).for_harness(&["claude"]);
+    assert_eq!((claude.model.as_deref(), claude.max_budget_usd), (Some("opus"), None));
+}
+
+#[test]
+fn a_broken_file_is_an_error_with_its_line_and_is_never_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("settings.json");
+    assert_eq!(SettingsFile::load(&path).unwrap().settings(), Settings::default());
+    std::fs::write(&path, "{\n\"delegate\": {,}}").unwrap();
+    assert!(initialize(&path).unwrap_err().contains("line 2"));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "{\n\"delegate\": {,}}");
+}
+
+/// `npm run typings` rewrites it.
+#[test]
+fn the_committed_schema_is_that_of_the_types() {
+    /// pi's settings, as far as pi-deputy reads them.
+    #[derive(schemars::JsonSchema)]
+    #[expect(dead_code, reason = "only its schema is used")]
+    struct PiSettings {
+        delegate: Option<Settings>,
+    }
+    let (schema, path) =
+        (json!(schemars::schema_for!(PiSettings)), concat!(env!("CARGO_MANIFEST_DIR"), "/settings.schema.json"));
+    if std::env::var_os("PI_DEPUTY_WRITE_SCHEMA").is_some() {
+        std::fs::write(path, format!("{schema:#}\n")).unwrap();
+    }
+    let committed: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert!(committed == schema, "settings.schema.json is out of date; run `npm run typings`");
+}

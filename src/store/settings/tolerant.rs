@@ -1,0 +1,131 @@
+//! Reads settings as people write them. A wrong value is left out and named in a warning; the others still apply.
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::Concurrency;
+use crate::run::text;
+
+/// `value` is found under the key `root`.
+pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, warnings: &mut Vec<String>) -> T {
+    drop_nulls(&mut value);
+    loop {
+        let error = match serde_path_to_error::deserialize(&value) {
+            Ok(read) => return read,
+            Err(error) => error,
+        };
+        let keys: Vec<_> = error
+            .path()
+            .iter()
+            .map_while(|segment| if let Segment::Map { key } = segment { Some(key.as_str()) } else { None })
+            .collect();
+        let path = text::one_line(&[&[root], &keys[..]].concat().join("."), 200);
+        warnings.push(warning(&path, &error.inner().to_string()));
+        let removed = keys.split_last().and_then(|(last, above)| {
+            above.iter().try_fold(&mut value, |inner, key| inner.get_mut(key))?.as_object_mut()?.shift_remove(*last)
+        });
+        if removed.is_none() {
+            return T::default();
+        }
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(drop_nulls);
+    }
+}
+
+fn warning(path: &str, error: &str) -> String {
+    let Some(names) = error.strip_prefix("unknown field ") else {
+        let error = error
+            .split_once("expected struct ")
+            .map_or(error.to_owned(), |(got, _)| format!("{got}expected an object"));
+        return format!("The setting {path} was ignored: {}.", text::one_line(&error, 300));
+    };
+    // serde quotes the unknown name first, and then the known ones.
+    let mut names = names.split('`').skip(1).step_by(2);
+    let typed = names.next().unwrap_or_default().to_lowercase();
+    let close = names.find(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &typed) <= 2);
+    let hint = close.map(|known| format!(" Did you mean {known}?")).unwrap_or_default();
+    format!("The setting {path} is unknown and was ignored.{hint}")
+}
+
+fn checked<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    convert: impl FnOnce(&Value) -> Option<T>,
+) -> Result<T, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    convert(&value).ok_or_else(|| D::Error::custom(format!("{value} is not {expected}")))
+}
+
+fn trimmed(value: &Value) -> Option<String> {
+    value.as_str().map(|name| name.trim().to_owned())
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number: &f64| number.is_finite())
+}
+
+fn whole_number(value: &Value) -> Option<u64> {
+    number(value).filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64)
+}
+
+pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    checked(deserializer, "a name", |value| trimmed(value).map(|name| Some(name).filter(|name| !name.is_empty())))
+}
+
+pub fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    checked(deserializer, "a name or a list of names", |value| {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().map(|item| trimmed(item).filter(|name| !name.is_empty())).collect()
+    })
+}
+
+/// One of an enum's variants, in any case.
+pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let word = String::deserialize(deserializer)?.trim().to_lowercase();
+    serde_json::from_value(word.into()).map_err(D::Error::custom)
+}
+
+pub fn milliseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    checked(deserializer, "a whole number above 0", |value| whole_number(value).filter(|ms| *ms > 0)).map(Some)
+}
+
+pub fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    checked(deserializer, "a number above 0", |value| number(value).filter(|usd| *usd > 0.0)).map(Some)
+}
+
+pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    checked(deserializer, "a whole number (0 for no limit)", whole_number).map(|count| Some(count as usize))
+}
+
+/// Not an untagged enum, whose errors would not name the key inside.
+pub(super) fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Concurrency, D::Error> {
+    struct NumberOrObject;
+    impl<'de> Visitor<'de> for NumberOrObject {
+        type Value = Concurrency;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a whole number (0 for no limit) or an object")
+        }
+
+        fn visit_u64<E: Error>(self, limit: u64) -> Result<Concurrency, E> {
+            Ok(Concurrency { global: Some(limit as usize), ..Concurrency::default() })
+        }
+
+        fn visit_str<E: Error>(self, limit: &str) -> Result<Concurrency, E> {
+            Ok(Concurrency { global: count(Value::from(limit)).map_err(E::custom)?, ..Concurrency::default() })
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Concurrency, A::Error> {
+            Concurrency::deserialize(MapAccessDeserializer::new(fields))
+        }
+    }
+    deserializer.deserialize_any(NumberOrObject)
+}

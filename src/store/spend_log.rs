@@ -1,0 +1,45 @@
+//! What every attempt has cost, one JSON object a line. Nothing prunes it.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Home, files};
+use crate::run::{Finished, RunKey, Spend};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    version: u32,
+    time: jiff::Timestamp,
+    key: RunKey,
+    /// A harness, or `subagent`.
+    worker: String,
+    spend: Spend,
+}
+
+pub fn append(home: &Home, finished: &Finished) -> io::Result<()> {
+    let entry = Entry {
+        version: VERSION,
+        time: jiff::Timestamp::now(),
+        key: finished.key.clone(),
+        worker: finished.spec.harness().unwrap_or("subagent").to_owned(),
+        spend: finished.outcome.standing.spend,
+    };
+    // One write, with a line feed first in case a crash cut the last line short.
+    files::open_appending(&home.spend_log())?.write_all(format!("\n{}", serde_json::to_string(&entry)?).as_bytes())
+}
+
+/// By worker: the number of attempts, and their spend.
+pub fn totals(home: &Home) -> BTreeMap<String, (usize, Spend)> {
+    let mut totals = BTreeMap::<_, (usize, Spend)>::new();
+    let lines = std::fs::File::open(home.spend_log()).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+    for entry in lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice::<Entry>(&line).ok()) {
+        let (count, spend) = totals.entry(entry.worker).or_default();
+        *count += 1;
+        *spend += entry.spend;
+    }
+    totals
+}

@@ -1,0 +1,98 @@
+//! The files of a project, and which of them changed between two looks.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{Git, blocking};
+use crate::run::{Env, limits};
+
+/// The parts of a repository that a commit, a checkout or a new hook changes.
+const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
+
+/// Tracked and untracked files, relative to the root. A submodule or a nested repository counts with its own.
+pub async fn unignored(git: &Git) -> Result<Vec<PathBuf>, String> {
+    let (mut files, mut repositories) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(repository) = repositories.pop() {
+        let inner = git.at(&git.root().join(&repository));
+        for name in inner.paths(&["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).await? {
+            let path = repository.join(name);
+            match git.root().join(&path).symlink_metadata() {
+                Ok(metadata) if !metadata.is_dir() => files.push(path),
+                Ok(_) if git.root().join(&path).join(".git").exists() => repositories.push(path),
+                _ => {}
+            }
+        }
+    }
+    files.sort_unstable();
+    files.dedup();
+    Ok(files)
+}
+
+/// Relative to the root. A folder that is ignored whole is one entry.
+pub async fn ignored(git: &Git) -> Result<Vec<PathBuf>, String> {
+    git.paths(&["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]).await
+}
+
+/// The project's root, and what is in it as absolute paths, without the insides of ignored folders.
+pub async fn entries(cwd: &Path, env: &Env) -> Result<(PathBuf, Vec<PathBuf>), String> {
+    if super::is_in_git(cwd) {
+        let git = Git::open(cwd, env).await?;
+        let (unignored, ignored) = tokio::try_join!(unignored(&git), ignored(&git))?;
+        return Ok((
+            git.root().to_owned(),
+            unignored.iter().chain(&ignored).map(|name| git.root().join(name)).collect(),
+        ));
+    }
+    let root = cwd.to_owned();
+    blocking(move || {
+        let files = walkdir::WalkDir::new(&root).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+        match files.take(limits::FILES_OUTSIDE_GIT + 1).map(walkdir::DirEntry::into_path).collect::<Vec<_>>() {
+            files if files.len() <= limits::FILES_OUTSIDE_GIT => Ok((root, files)),
+            _ => Err(std::io::Error::other(format!(
+                "the folder is not in git and has more than the limit of {} files",
+                limits::FILES_OUTSIDE_GIT
+            ))),
+        }
+    })
+    .await
+}
+
+#[derive(PartialEq)]
+struct Stamp {
+    bytes: u64,
+    modified: Option<SystemTime>,
+    permissions: std::fs::Permissions,
+}
+
+pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
+
+impl Snapshot {
+    pub async fn take(cwd: &Path, env: &Env) -> Result<Self, String> {
+        let (root, mut paths) = entries(cwd, env).await?;
+        blocking(move || {
+            let git = root.join(".git");
+            paths.extend(
+                GIT_FILES.map(|name| git.join(name)).into_iter().chain(crate::store::files::list(&git.join("hooks"))),
+            );
+            let stamped = paths.iter().filter_map(|path| {
+                let metadata = path.symlink_metadata().ok()?;
+                let stamp = Stamp {
+                    bytes: metadata.len(),
+                    modified: metadata.modified().ok(),
+                    permissions: metadata.permissions(),
+                };
+                Some((path.strip_prefix(&root).ok()?.to_owned(), stamp))
+            });
+            Ok(Self(stamped.collect()))
+        })
+        .await
+    }
+
+    /// Added, changed and removed.
+    pub fn differences(&self, later: &Self) -> Vec<String> {
+        let changed = later.0.iter().filter(|(path, stamp)| self.0.get(*path) != Some(stamp)).map(|(path, _)| path);
+        let removed = self.0.keys().filter(|path| !later.0.contains_key(*path));
+        changed.chain(removed).map(|path| path.display().to_string()).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! Where a path that a worker names really leads.
+
+use std::path::{Component, Path, PathBuf};
+
+/// Folders whose files get commands run or rules widened.
+pub const CONFIG_FOLDERS: [&str; 11] =
+    [".git", ".pi", ".claude", ".codex", ".agents", ".opencode", ".omp", ".gemini", ".amp", ".devin", ".mcp.json"];
+const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Inside,
+    /// Inside, but in one of [`CONFIG_FOLDERS`].
+    Configuration,
+    Outside,
+}
+
+/// `path` with every link followed, also where its end does not exist yet. `None` for a loop of links.
+pub fn resolved(path: &Path) -> Option<PathBuf> {
+    let (mut done, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    while let Some(part) = rest.components().next() {
+        let mut after: PathBuf = rest.components().skip(1).collect();
+        match part {
+            Component::ParentDir => drop(done.pop()),
+            Component::CurDir => {}
+            _ => done.push(part),
+        }
+        if let Ok(target) = done.read_link() {
+            links += 1;
+            done.pop();
+            after = target.join(after);
+        }
+        rest = Some(after).filter(|_| links <= MOST_LINKS)?;
+    }
+    Some(done)
+}
+
+/// As a tool does that tidies a path before it opens it.
+fn tidied(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut done, part| {
+        if part == Component::ParentDir {
+            drop(done.pop())
+        } else {
+            done.push(part)
+        }
+        done
+    })
+}
+
+/// Of an absolute path, as the system reads it.
+pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
+    let Some(path) = resolved(path) else { return Reach::Outside };
+    let is_config = |part: Component| CONFIG_FOLDERS.iter().any(|name| part.as_os_str().eq_ignore_ascii_case(name));
+    let within = |root: &&Path| {
+        let inner = path.strip_prefix(resolved(root)?).ok()?;
+        Some(if inner.components().any(is_config) { Reach::Configuration } else { Reach::Inside })
+    };
+    roots.iter().filter_map(within).min().unwrap_or(Reach::Outside)
+}
+
+/// Of a name in a tool call, by the widest of the ways in which tools read one. `roots` starts with the run's folder.
+pub fn of_name(name: &str, roots: &[&Path]) -> Reach {
+    // Tools expand or strip these, each in its own way.
+    let is_odd = name.starts_with(['~', '@', '[', ':', '"', '\''])
+        || name.contains(":/") && !Path::new(name).is_absolute()
+        || name != name.trim()
+        || name.contains(|c: char| c.is_control() || c.is_whitespace() && c != ' ');
+    let Some(cwd) = roots.first().filter(|_| !is_odd) else { return Reach::Outside };
+    // omp reads `a.zip:b` as a file in an archive.
+    let readings =
+        [name, name.split(':').next().filter(|start| start.len() > 1).unwrap_or(name)].map(|name| cwd.join(name));
+    readings
+        .iter()
+        .flat_map(|path| [of_path(path, roots), of_path(&tidied(path), roots)])
+        .max()
+        .unwrap_or(Reach::Outside)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Folder;
+
+    #[test]
+    fn links_and_odd_names_do_not_hide_where_a_write_lands() {
+        let folder = Folder::made_by(
+            "mkdir -p project/a/b extra outside; cd project
+             ln -s ../outside out; ln -s ../outside/new dangling; ln -s a/b deep; ln -s .git/hooks hooks; ln -s loop loop",
+        );
+        let roots = ["project", "extra"].map(|name| folder.path().join(name));
+        let reach = |name: &str| of_name(name, &[&roots[0], &roots[1]]);
+        for name in ["new/file", "./a/../x", "deep/x", "../extra/x", "./@types/x", "a b", ".github/x"] {
+            assert_eq!(reach(name), Reach::Inside, "{name}");
+        }
+        for name in [".git/config", "a/.Claude/settings.json", "hooks/pre-commit"] {
+            assert_eq!(reach(name), Reach::Configuration, "{name}");
+        }
+        for name in [
+            "../x",
+            "/etc/x",
+            "out/x",
+            "dangling",
+            "deep/../../x",
+            "out/../x",
+            "loop",
+            "~/x",
+            "@/x",
+            "ssh://h/x",
+            "dangling:x",
+            "a\n",
+        ] {
+            assert_eq!(reach(name), Reach::Outside, "{name}");
+        }
+    }
+}
