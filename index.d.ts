@@ -11,6 +11,14 @@ export declare class Engine {
   delegate(caller: Caller, request: DelegateRequest): Promise<Report>;
   /** As `delegate`, for a typed command. In a session, the result also comes through `collect`. */
   command(caller: Caller, typed: TypedCommand): Promise<Report>;
+  /** The tools and commands to register in the caller's session. */
+  offer(caller: Caller): Offer;
+  /** Suggestions for a command that is being typed. */
+  complete(caller: Caller, typed: TypedCommand): Array<Completion>;
+  /** The modes of `delegate`, for all harnesses or one. */
+  modes(caller: Caller, harness?: string | undefined | null): Report;
+  /** With `autoDelegateHints`: the user's message with a hint, if it calls for one. */
+  hint(message: string): string | null;
   /** Stops what the call with this id started. Its promise still resolves. */
   cancel(callId: string): void;
   /** Ends every run as interrupted. */
@@ -28,8 +36,12 @@ export declare class Engine {
   /** All the session's runs, oldest first. */
   runs(sessionId: string): Array<RunView>;
   board(sessionId: string): Board;
-  /** Starts, messages or lists subagents. */
+  /** Starts a subagent. */
   subagent(caller: Caller, request: SubagentRequest): Report;
+  /** Steers any live run of the session, or continues an ended one. */
+  message(caller: Caller, runId: string, message: string): Promise<Report>;
+  /** The session's runs, as a model is told them. */
+  list(sessionId: string): Report;
   /** Stops any run of the session, and resolves when all its processes are gone. */
   stop(sessionId: string, runId: string, byUser: boolean): Promise<Report>;
   /** Tells the engine about a sidekick that a `startSidekick` signal asked for. */
@@ -38,7 +50,7 @@ export declare class Engine {
   shell(key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void): Promise<ShellExit>;
 }
 
-/** The tools and commands to register. */
+/** The names that never change. */
 export declare function catalog(): Catalog;
 
 /** Text without the control characters that could act on a terminal. */
@@ -55,6 +67,31 @@ export type Board = {
    * Counts the runs that got no row.
    */
   more: string | null;
+  /**
+   * Oldest first.
+   */
+  calls: Array<CallView>;
+  /**
+   * For the footer, while there are `calls`: counts, time and spend.
+   */
+  chip: string | null;
+};
+
+/**
+ * The harness runs that one call started, while any of them is live.
+ */
+export type CallView = {
+  id: string;
+  title: string;
+  /**
+   * For unrestricted runs.
+   */
+  banner: string | null;
+  /**
+   * It was a typed command.
+   */
+  isTyped: boolean;
+  runs: Array<RunView>;
 };
 
 export type Caller = {
@@ -79,12 +116,14 @@ export type Caller = {
    * A person's standing consent to `danger`, which counts only where there is no UI to ask.
    */
   allowsDanger?: boolean;
+  /**
+   * Needed for a run on one of pi's models.
+   */
+  models?: Models;
 };
 
 export type Catalog = {
-  delegateTool: ToolDefinition;
-  delegateCommands: Array<CommandDefinition>;
-  subagentTools: Array<ToolDefinition>;
+  toolNames: Array<string>;
   /**
    * The custom types of our messages.
    */
@@ -102,24 +141,49 @@ export type Charge = { key: RunKey; provider: string; model: string; tokens: Tok
 
 export type CommandDefinition = { name: string; description: string };
 
+export type Completion = {
+  /**
+   * Replaces all that follows the command's name.
+   */
+  value: string;
+  label: string;
+  description: string;
+};
+
 export type DelegateRequest = {
   /**
    * May be empty for a mode that has a default task.
    */
   task: string;
+  /**
+   * A name, a comma list, or `all`.
+   */
   harness?: string;
   mode?: string;
   /**
-   * `diff`, `diff:<ref>`, or any text that narrows the work.
+   * `diff`, `diff:<ref>`, `pr`, or any text that narrows the work.
    */
   scope?: string;
+  /**
+   * A number, `owner/repo#number` or a URL.
+   */
+  pr?: string;
   model?: string;
+  thinking?: string;
   maxBudgetUsd?: number;
+  timeoutSec?: number;
+  addDirs?: Array<string>;
   allowDangerous?: boolean;
   /**
    * The harness session to continue.
    */
   sessionId?: string;
+  /**
+   * The fan-out whose members to continue.
+   */
+  resumeFanout?: string;
+  background?: boolean;
+  worktree?: boolean;
 };
 
 export type FeedKind = "toolRunning" | "toolDone" | "toolFailed" | "thinking" | "text" | "retry" | "denied" | "message";
@@ -160,13 +224,37 @@ export type Mail = {
 export type Mark =
   | { mark: "started"; key: RunKey }
   | { mark: "result"; key: RunKey }
+  | { mark: "several"; marks: Array<Mark> }
   | { mark: "elsewhere"; keys: Array<RunKey> }
   | { mark: "spend"; key: RunKey; tokens: Tokens; usd: number };
+
+export type Models = {
+  /**
+   * The caller's own, as `provider/id`.
+   */
+  current?: string;
+  thinking?: string;
+  /**
+   * Those that the user can call.
+   */
+  available: Array<AvailableModel>;
+};
 
 /**
  * What the parent is doing.
  */
 export type Moment = "opening" | "idle" | "busy" | "beforeRequest" | "requesting" | "settling" | "aborted";
+
+/**
+ * What to register in a session. A front door that the settings turn off has nothing here.
+ */
+export type Offer = {
+  delegateTools: Array<ToolDefinition>;
+  delegateCommands: Array<CommandDefinition>;
+  subagentTools: Array<ToolDefinition>;
+};
+
+export type Permission = "readonly" | "edit" | "danger";
 
 /**
  * Dollars per million tokens, as in pi's model list.
@@ -192,7 +280,15 @@ export type Report = {
   /**
    * A refusal has its code in `refused`.
    */
-  details: { [name: string]: unknown; deputy?: Mark; status?: Status; caution?: boolean; refused?: string };
+  details: {
+    [name: string]: unknown;
+    deputy?: Mark;
+    status?: Status;
+    caution?: boolean;
+    ok?: boolean;
+    page?: boolean;
+    refused?: string;
+  };
 };
 
 /**
@@ -227,16 +323,13 @@ export type RunView = {
   tokens: string;
   cost: string;
   clock: string;
+  spend: Spend;
   feed: Array<FeedLine>;
   transcript: string;
   /**
    * While it is live in this process: the id of the call that started it.
    */
   call: string | null;
-  /**
-   * It was started by a typed command.
-   */
-  isTyped: boolean;
   isSidekick: boolean;
   takesMessages: boolean;
 };
@@ -271,8 +364,9 @@ export type ShellExit =
  * What the host tells of a sidekick. `finished` comes last, and always.
  */
 export type SidekickReport =
-  | { type: "opened"; file: string | null }
+  | { type: "opened"; file: string | null; contextWindow: number | null }
   | { type: "event"; json: string }
+  | { type: "asks"; id: string; name: string; json: string }
   | { type: "blocked"; name: string; json: string }
   | { type: "note"; text: string }
   | { type: "finished"; error: string | null };
@@ -295,6 +389,19 @@ export type SidekickStart = {
   prompt: string;
   cwd: string;
   /**
+   * Whose settings and extensions apply. It differs from `cwd` in a worktree.
+   */
+  project: string;
+  /**
+   * A new session starts with the parent's conversation up to this entry.
+   */
+  fork: string | null;
+  /**
+   * For the harness `pi`: the tier, and the only tools that it has, if that is limited.
+   */
+  tier: Permission | null;
+  tools: Array<string> | null;
+  /**
    * As `provider/id`.
    */
   model: string | null;
@@ -307,40 +414,47 @@ export type Signal =
   | { type: "changed"; runs: Array<RunView> }
   | { type: "mail" }
   | { type: "dialog"; id: number; title: string; body: string; options: Array<string> }
+  | { type: "notice"; text: string }
   | { type: "withdrawn"; id: number }
   | { type: "price"; id: number; model: string }
   | { type: "saveTrust"; cwd: string }
   | ({ type: "startSidekick" } & SidekickStart)
   | { type: "steerSidekick"; key: RunKey; message: string }
+  | { type: "answerSidekick"; key: RunKey; id: string; denial: string | null }
   | { type: "abortSidekick"; key: RunKey }
   | { type: "releaseSidekick"; key: RunKey };
+
+export type Spend = {
+  tokens: Tokens;
+  usd: number | null;
+  /**
+   * Priced by us, or guessed by the worker.
+   */
+  estimated: boolean;
+  /**
+   * More may have been spent than is counted here.
+   */
+  incomplete: boolean;
+};
 
 /**
  * `interrupted` means that pi ended first.
  */
 export type Status = "queued" | "running" | "done" | "failed" | "stopped" | "interrupted";
 
-export type SubagentRequest =
-  | {
-      action: "start";
-      task: string;
-      /**
-       * `provider/id`, or a part of an id or a name.
-       */
-      model?: string;
-      thinking?: string;
-      /**
-       * As `provider/id`.
-       */
-      parentModel?: string;
-      parentThinking?: string;
-      /**
-       * The models that the user can call. Needed only with `model`.
-       */
-      available?: Array<AvailableModel>;
-    }
-  | { action: "message"; id: string; message: string }
-  | { action: "list" };
+export type SubagentRequest = {
+  task: string;
+  /**
+   * `provider/id`, or a part of an id or a name.
+   */
+  model?: string;
+  thinking?: string;
+  worktree?: boolean;
+  /**
+   * The entry of the caller's conversation up to which the subagent gets a copy.
+   */
+  forkAt?: string;
+};
 
 /**
  * Four counts that do not overlap: `input` excludes cached tokens.
@@ -349,11 +463,19 @@ export type Tokens = { input: number; output: number; cacheRead: number; cacheWr
 
 export type ToolDefinition = {
   name: string;
+  /**
+   * Otherwise it costs no tokens until the user activates it.
+   */
+  isActive: boolean;
   description: string;
   /**
    * A JSON Schema.
    */
   parameters: object;
+  /**
+   * The JSON Schema of what a script gets: the report's `details`, with its `text` and `isError`.
+   */
+  output: object;
 };
 
 export type TrustFacts = {

@@ -196,7 +196,7 @@ test("a model without a price has an unknown cost, and its budget is said not to
     model: "home-made",
     maxBudgetUsd: 1,
   });
-  assert.match(text, /1\.1k tok · \$—.*Cost: unknown.*budget of \$1 could not be enforced/s);
+  assert.match(text, /1\.1k tok · \$—.*Cost: unknown.*budget of \$1 cannot be enforced/s);
   assert.deepEqual([details.totalCostUsd, details.budget.enforcement], [null, "unenforced"]);
 });
 

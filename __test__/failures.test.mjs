@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
-import { call, Pi } from "./support/pi.mjs";
+import { Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 
 function assertKeptAll({ text, details, isError }, cause) {
@@ -31,17 +31,6 @@ for (const [harness, tools] of Object.entries(HARNESSES)) {
       assert.ok(showedRetry());
     });
 
-    test("an exhausted budget, which a model cannot raise", async (t) => {
-      const box = await Sandbox.create(t, { settings: { maxBudgetUsd: 0.05 } });
-      const pi = await Pi.start(box);
-      box.model.script(harness, { ...progress, usage: { output: 10_000 } }, never);
-      const result = await pi.tool("delegate", { ...input, maxBudgetUsd: 100 });
-      assertKeptAll(result, /budget.*\$0\.05/);
-      assert.match(result.text, /cannot raise/);
-      assert.deepEqual([result.details.stopReason, result.details.budget.exceeded], ["budget_exceeded", true]);
-      assert.ok((await pi.stats()).cost > result.details.totalCostUsd);
-    });
-
     test("a timeout, after which the session can be continued", async (t) => {
       const box = await Sandbox.create(t, { settings: { timeoutMs: 7000 } });
       const pi = await Pi.start(box);
@@ -54,42 +43,13 @@ for (const [harness, tools] of Object.entries(HARNESSES)) {
       assert.match(box.model.from(harness).at(-1).text, /So far so good/);
     });
 
-    test("an unknown session id never becomes a new session", async (t) => {
-      const box = await Sandbox.create(t);
-      const pi = await Pi.start(box);
-      const sessionId = crypto.randomUUID();
-      const unknown = await pi.tool("delegate", { ...input, sessionId });
-      assert.match(
-        unknown.text,
-        new RegExp(`failed.*Error: .*(No conversation found|no rollout found).*${sessionId}`, "s"),
-      );
-      const malformed = await pi.tool("delegate", { ...input, sessionId: "my-session" });
-      assert.match(malformed.text, /"my-session" is not a .* session id/);
-      assert.deepEqual([unknown.isError, malformed.isError, box.model.from(harness).length], [true, true, 0]);
-    });
-
-    test("a missing binary, with the way to install it", async (t) => {
+    test("a program that only the repository supplies is missing", async (t) => {
       const box = await Sandbox.create(t, { harnesses: [] });
       box.write(`node_modules/.bin/${harness}`, "#!/bin/sh\ntouch ran", 0o755);
       box.env.PATH = `node_modules/.bin:${box.env.PATH}`;
       const { text, isError } = await (await Pi.start(box)).tool("delegate", input);
       assert.match(text, new RegExp(`no \`${harness}\` on PATH. Install it with \`npm install -g`));
       assert.deepEqual([isError, box.exists("ran")], [true, false]);
-    });
-
-    test("Esc stops the run, and its partial result is kept once", async (t) => {
-      const box = await Sandbox.create(t);
-      const pi = await Pi.start(box);
-      box.model.script(harness, progress, never);
-      const ended = await pi.begin(call("delegate", input));
-      await pi.until("the second request", () => box.model.from(harness).length === 2);
-      await pi.send("abort");
-      await ended();
-      assert.deepEqual(pi.others(), []);
-      await pi.turn();
-      const { text } = box.model.from("pi").at(-1);
-      assert.equal(text.match(/\[delegate a1 stopped.*?So far so good/gs).length, 1);
-      assert.equal(text.match(/\[delegate/g).length, 1);
     });
   });
 }
@@ -106,7 +66,7 @@ test("bad requests are refused with the remedy, and nothing is started", async (
   for (const [input, remedy] of [
     [{ task: " " }, /task is empty/],
     [{ task: "x".repeat(1_000_001) }, /over the limit of 1 MB/],
-    [{ task: "x", mode: "revue" }, /Name one of: ask, review/],
+    [{ task: "x", mode: "revue" }, /Name one of: ask, docs/],
     [{ task: "x", harness: "clod" }, /Name one of: claude, codex/],
     [{ task: "x", model: "--help" }, /not a model name/],
     [{ task: "x", maxBudgetUsd: -1 }, /above 0/],

@@ -17,17 +17,12 @@ const nothingIsLeft = (box) =>
 
 /** Each starts a run whose shell starts the descendants, and returns how to cancel it and how to see its end. */
 const WORKERS = {
-  ...Object.fromEntries(
-    Object.entries(HARNESSES).map(([harness, { shell }]) => [
-      harness,
-      async (pi, command, lastReply) => {
-        pi.answer = () => true;
-        pi.box.model.script(harness, shell(command), lastReply);
-        const ended = await pi.begin(call("delegate", { harness, task: "Start them", allowDangerous: true }));
-        return { cancel: () => pi.send("abort"), ended };
-      },
-    ]),
-  ),
+  async claude(pi, command, lastReply) {
+    pi.answer = () => true;
+    pi.box.model.script("claude", HARNESSES.claude.shell(command), lastReply);
+    const ended = await pi.begin(call("delegate", { task: "Start them", allowDangerous: true }));
+    return { cancel: () => pi.send("abort"), ended };
+  },
   async subagent(pi, command, lastReply) {
     scriptChildren(pi.box, { "Start them": [call("bash", { command }), lastReply] });
     await pi.tool("subagent", { task: "Start them" });

@@ -37,17 +37,23 @@ for (const mode of ["fullscreen", "regular"]) {
       await terminal.sees(/Session: .*point 9\..*Transcript:/s);
     });
 
-    test("a typed command leaves the editor free, asks for permission, and stops on Esc twice", async (t) => {
+    test("a typed command asks for permission, has an overlay that minimizes, and stops on Esc twice", async (t) => {
       const { box, terminal } = await opened(t);
       box.model.script("claude", { text: "Starting now", ...HARNESSES.claude.shell("sh -c 'sleep 300'") });
       await terminal.enter("/claude implement the slow thing");
       await terminal.sees(/a1 \(claude implement\) wants to run a command.*sleep 300.*Allow once/s);
       terminal.press("Down", "Enter");
       await until("the command", () => sleepers(box));
+      await terminal.sees(/╭─ delegate claude · implement · 1▶.*the slow thing.*▶ Bash: sh -c.*m minimize/s);
+      terminal.press("m");
+      await terminal.loses("m minimize");
       terminal.write("still typing");
-      await terminal.sees(/● a1 claude implement: the slow thing +Bash: sh -c.*still typing/s);
-      terminal.press("C-u", "Escape");
-      await terminal.sees("esc again to stop a1");
+      await terminal.sees(/● a1 claude implement: the slow thing +Bash: sh -c.*still typing.*● 1▶ · ⏱/s);
+      terminal.press("C-u");
+      await terminal.enter("/delegate watch");
+      await terminal.sees("m minimize");
+      terminal.press("Escape");
+      await terminal.sees("esc again to cancel");
       terminal.press("Escape");
       await terminal.sees(/■ delegate a1 stopped.*Starting now/s);
       assert.deepEqual([sleepers(box), box.model.from("pi").length], [0, 0]);

@@ -92,7 +92,8 @@ export class Attachment {
     this.watched?.close?.();
     this.watched = { call };
     const { showOverlay } = await overlayModule();
-    if (this.isOpen && this.watched?.call === call && !this.watched.close && !this.dialogs.size) await showOverlay(this, call);
+    if (this.isOpen && this.watched?.call === call && !this.watched.close && !this.dialogs.size)
+      await showOverlay(this, call);
   }
 
   /** For a call that may start a run on one of pi's models. Listing those is slow, so it is done only if one is named. */
@@ -101,7 +102,9 @@ export class Attachment {
     const active = pi.getActiveTools();
     const withheldTools = [...deputy.catalog.toolNames, ...CORE_TOOLS.filter((name) => !active.includes(name))];
     deputy.parents.set(this.sessionId, { models: ctx.modelRegistry, conversation: ctx.sessionManager, withheldTools });
-    const available = namesModel ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name })) : [];
+    const available = namesModel
+      ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name }))
+      : [];
     const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
     return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available } };
   }

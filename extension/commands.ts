@@ -12,7 +12,8 @@ export async function runCommand(at: Attachment, name: string, text: string): Pr
   const caller = at.starter();
   // Only once a run exists, so that it covers no dialog.
   const openOverlay = (runs: RunView[]): void => {
-    if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(openOverlay)) guarded(deputy, () => at.watch(caller.id));
+    if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(openOverlay))
+      guarded(deputy, () => at.watch(caller.id));
   };
   if (mode === "tui") at.watchers.add(openOverlay);
   const finished = deputy.engine.command(caller, { name, text }).then((report) => {

@@ -28,7 +28,9 @@ export function registerDangerFlag(pi: ExtensionAPI): void {
 /** In the factory, or calls from before a `/reload` would lose their look. */
 export function registerRenderers(pi: ExtensionAPI, deputy: Deputy): void {
   const { toolNames, messageTypes } = deputy.catalog;
-  pi.registerToolRenderer((name, next) => next() ?? (toolNames.includes(name) ? toolRenderers(deputy, name) : undefined));
+  pi.registerToolRenderer(
+    (name, next) => next() ?? (toolNames.includes(name) ? toolRenderers(deputy, name) : undefined),
+  );
   for (const type of messageTypes) {
     pi.registerMessageRenderer<Report["details"]>(type, ({ content, details }, options, theme) =>
       // A person who typed a command is waiting to read all of its answer.
@@ -54,7 +56,15 @@ export function registerDoors(at: Attachment): boolean {
   };
   // Half a family would pair our ids with another extension's agents.
   const families = [...delegateTools.map((tool) => [tool]), subagentTools];
-  const ours = families.filter((family) => isFree(tools, "", family.map(({ name }) => name))).flat();
+  const ours = families
+    .filter((family) =>
+      isFree(
+        tools,
+        "",
+        family.map(({ name }) => name),
+      ),
+    )
+    .flat();
   for (const tool of ours) pi.registerTool(asPiTool(at, tool));
   const typed = delegateCommands.filter(({ name }) => isFree(commands, "/", [name]));
   for (const { name, description } of typed) {
@@ -113,7 +123,12 @@ function asPiTool(at: Attachment, { name, description, parameters, output, isAct
     async execute(_id, params, signal, update) {
       const { text, details, isError } = await callTool(at, name, params as never, signal, update);
       const { deputy: _mark, ...facts } = details;
-      return { content: [{ type: "text", text }], details, isError, structuredContent: { ...facts, text, isError } as never };
+      return {
+        content: [{ type: "text", text }],
+        details,
+        isError,
+        structuredContent: { ...facts, text, isError } as never,
+      };
     },
   };
 }

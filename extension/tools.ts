@@ -9,11 +9,20 @@ const CLOCK_MS = 1000;
 type Update = (partial: AgentToolResult<unknown>) => void;
 type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };
 
-export async function callTool(at: Attachment, name: string, params: Params, signal?: AbortSignal, update?: Update): Promise<Report> {
+export async function callTool(
+  at: Attachment,
+  name: string,
+  params: Params,
+  signal?: AbortSignal,
+  update?: Update,
+): Promise<Report> {
   const { engine } = at.deputy;
   switch (name) {
     case "subagent":
-      return engine.subagent(at.starter(Boolean(params.model)), { ...params, forkAt: params.fork ? forkPoint(at) : undefined });
+      return engine.subagent(at.starter(Boolean(params.model)), {
+        ...params,
+        forkAt: params.fork ? forkPoint(at) : undefined,
+      });
     case "subagent_message":
       return engine.message(at.starter(), params.id, params.message);
     case "subagent_stop":
@@ -30,16 +39,25 @@ export async function callTool(at: Attachment, name: string, params: Params, sig
 /** The entry before the message that makes this call, whose calls have no results yet. */
 function forkPoint({ ctx }: Attachment): string | undefined {
   const branch = ctx.sessionManager.getBranch();
-  return branch.findLast((entry) => entry.type === "message" && entry.message.role === "assistant")?.parentId ?? undefined;
+  return (
+    branch.findLast((entry) => entry.type === "message" && entry.message.role === "assistant")?.parentId ?? undefined
+  );
 }
 
-async function delegate(at: Attachment, request: DelegateRequest, signal?: AbortSignal, update?: Update): Promise<Report> {
+async function delegate(
+  at: Attachment,
+  request: DelegateRequest,
+  signal?: AbortSignal,
+  update?: Update,
+): Promise<Report> {
   const { engine } = at.deputy;
   const caller = at.starter();
   const show = (): void => {
     const call = engine.board(at.sessionId).calls.find(({ id }) => id === caller.id);
     const [first, second] = call?.runs ?? [];
-    const lines = second ? call?.runs.map((run) => `${run.label}: ${run.activity}`) : first?.feed.map((line) => `${line.mark} ${line.text}`);
+    const lines = second
+      ? call?.runs.map((run) => `${run.label}: ${run.activity}`)
+      : first?.feed.map((line) => `${line.mark} ${line.text}`);
     const text = lines?.join("\n") || first?.activity;
     if (text) update?.({ content: [{ type: "text", text }], details: { call } });
   };

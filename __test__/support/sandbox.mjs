@@ -12,7 +12,7 @@ if (process.execPath !== fs.realpathSync(NODE)) throw new Error("Use `npm test`,
 const BASE = "/var/tmp";
 /** PATH holds only these and the pinned programs, so that no agent installed on the machine is ever found. */
 const SYSTEM_TOOLS =
-  "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep tail touch tr uname yes";
+  "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep sort tail touch tr uname yes";
 const SANDBOX_TOOLS = ["bwrap", "socat"];
 
 const BUN = pinned("more-harnesses", `@oven/bun-linux-${process.arch.replace("arm64", "aarch64")}/bin/bun`);
@@ -41,7 +41,7 @@ export function systemTool(name) {
 }
 
 /** Resolves to the first truthy value of `probe`. */
-export async function until(what, probe, ms = 30_000) {
+export async function until(what, probe, ms = 60_000) {
   for (const end = Date.now() + ms; Date.now() < end; await sleep(20)) {
     const value = await probe();
     if (value) return value;

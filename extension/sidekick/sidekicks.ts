@@ -62,7 +62,11 @@ export class Sidekick {
     try {
       const session = this.session ?? (await Promise.race([this.open(start, parent), this.aborted.promise]));
       if (!session || this.isAborted) return;
-      this.report({ type: "opened", file: session.sessionFile ?? null, contextWindow: session.model?.contextWindow ?? null });
+      this.report({
+        type: "opened",
+        file: session.sessionFile ?? null,
+        contextWindow: session.model?.contextWindow ?? null,
+      });
       for (const message of this.earlySteers) this.steer(message);
       await session.prompt(start.prompt, { expandPromptTemplates: false, source: "extension" });
       await session.waitForIdle();

@@ -149,7 +149,8 @@ class Browser implements Component {
     };
     this.input.onSubmit = (message) => {
       this.input = undefined;
-      if (message.trim()) guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(this.at.starter(), id, message)));
+      if (message.trim())
+        guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(this.at.starter(), id, message)));
     };
   }
 

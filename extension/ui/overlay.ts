@@ -38,7 +38,8 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
       done();
     };
     // The queued ones first, so that none of them takes a place that another frees.
-    const cancel = (): unknown => Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
+    const cancel = (): unknown =>
+      Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
     at.watchers.add(refresh);
     at.watched = { call: id, close };
     guarded(deputy, () => at.showRuns());
@@ -48,7 +49,9 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
       render(width) {
         if (!call) return [];
         const what = call.runs.length > 1 ? "cancel all" : "cancel";
-        const keys = isArmed() ? theme.fg("warning", `esc again to ${what}`) : theme.fg("dim", `esc esc ${what} · m minimize`);
+        const keys = isArmed()
+          ? theme.fg("warning", `esc again to ${what}`)
+          : theme.fg("dim", `esc esc ${what} · m minimize`);
         const rows = [theme.fg("muted", call.runs[0]?.task ?? ""), ...callRows(call, FEED_LINES, width - 4, theme)];
         return framed(call.title, [rows, [keys]], width, theme, call.banner ? "error" : "border");
       },

@@ -54,16 +54,21 @@ export function renderReport(
   theme: Theme,
 ): Component {
   const clean = deputy.cleanText(text).replaceAll("\t", "    ");
-  const markdown = (source: string, width: number): readonly string[] => new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
+  const markdown = (source: string, width: number): readonly string[] =>
+    new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
   if (details?.page) return drawn((width) => markdown(clean, width), options.outputPad);
   if (details?.fanout) {
     // No answer has a line that starts so, since the engine quotes those.
     const [opening = "", ...sections] = clean.split(/\n\n(?=\[delegate a\d)/);
     const [header = "", ...rest] = opening.split("\n\n");
     const runs = details.runs as Report["details"][];
-    const members = sections.map((text, index) => renderReport(deputy, { text, details: runs[index] }, { ...options, outputPad: 0 }, theme));
+    const members = sections.map((text, index) =>
+      renderReport(deputy, { text, details: runs[index] }, { ...options, outputPad: 0 }, theme),
+    );
     const draw = (width: number): string[] => [
-      ...[notice ?? [], headingOf(header.slice(1, -1), details, theme)].flat().flatMap((line) => wrapTextWithAnsi(line, width)),
+      ...[notice ?? [], headingOf(header.slice(1, -1), details, theme)]
+        .flat()
+        .flatMap((line) => wrapTextWithAnsi(line, width)),
       ...markdown(rest.join("\n\n"), width),
       ...members.flatMap((member) => ["", ...member.render(width)]),
     ];

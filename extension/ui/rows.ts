@@ -100,13 +100,23 @@ export function callRows({ banner, runs }: CallView, feedLines: number, width: n
   const [only] = runs.length === 1 ? runs : [];
   return [
     ...(banner ? [fit(theme.bold(theme.fg("error", banner)), width)] : []),
-    ...runRows(runs.map((run) => ({ ...run, task: "" })), width, theme),
+    ...runRows(
+      runs.map((run) => ({ ...run, task: "" })),
+      width,
+      theme,
+    ),
     ...(only ? feedRows(only, feedLines, width, theme) : []),
   ];
 }
 
 /** A box with a title, and a rule between its parts. Lines have `width` less 4 to themselves. */
-export function framed(title: string, parts: (readonly string[])[], width: number, theme: Theme, color: ThemeColor = "border"): string[] {
+export function framed(
+  title: string,
+  parts: (readonly string[])[],
+  width: number,
+  theme: Theme,
+  color: ThemeColor = "border",
+): string[] {
   const edge = (text: string): string => theme.fg(color, text);
   const rule = (left: string, right: string, text = ""): string =>
     edge(`${left}─`) + theme.bold(text) + edge("─".repeat(Math.max(0, width - 3 - visibleWidth(text))) + right);
@@ -115,7 +125,8 @@ export function framed(title: string, parts: (readonly string[])[], width: numbe
   return [rule("╭", "╮", fit(` ${title} `, width - 3)), ...inside, rule("╰", "╯")].map((line) => fit(line, width));
 }
 
-export const padded = (lines: readonly string[], height: number): string[] => Array.from({ length: height }, (_, row) => lines[row] ?? "");
+export const padded = (lines: readonly string[], height: number): string[] =>
+  Array.from({ length: height }, (_, row) => lines[row] ?? "");
 
 export const AT_THE_BOTTOM = { overlay: true, overlayOptions: { anchor: "bottom-center", width: "100%" } } as const;
 

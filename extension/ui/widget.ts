@@ -69,7 +69,11 @@ export class Widget {
     const shown = calls.filter(({ id }) => rows.some(({ call }) => call === id));
     const banner = shown.find((call) => call.banner)?.banner;
     const keys = [more, "↓ all runs", shown.length && "/delegate watch"].filter(Boolean).join(" · ");
-    return [...(banner ? [theme.fg("error", banner)] : []), ...runRows(rows, width, theme), theme.fg("dim", `  ${keys}`)];
+    return [
+      ...(banner ? [theme.fg("error", banner)] : []),
+      ...runRows(rows, width, theme),
+      theme.fg("dim", `  ${keys}`),
+    ];
   }
 
   private takeKey(data: string): boolean {

@@ -21,7 +21,7 @@ pub fn resolved(path: &Path) -> Option<PathBuf> {
     while let Some(part) = rest.components().next() {
         let mut after: PathBuf = rest.components().skip(1).collect();
         match part {
-            Component::ParentDir => drop(done.pop()),
+            Component::ParentDir => _ = done.pop(),
             Component::CurDir => {}
             _ => done.push(part),
         }
@@ -39,7 +39,7 @@ pub fn resolved(path: &Path) -> Option<PathBuf> {
 fn tidied(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut done, part| {
         if part == Component::ParentDir {
-            drop(done.pop())
+            _ = done.pop()
         } else {
             done.push(part)
         }
