@@ -17,7 +17,7 @@ pub struct ClaudeStream {
     has_spoken: bool,
     /// Steering messages that Claude has not echoed.
     unread: Vec<String>,
-    /// How the last turn ended. While a message is unread, another turn follows.
+    /// How a turn ended while a message was unread. It stands unless another turn follows.
     ending: Option<Ending>,
     /// By the turns that have ended.
     spent: Spend,
@@ -123,10 +123,8 @@ impl Dialect for ClaudeStream {
     }
 
     fn steer(&mut self, message: &str, out: &mut Effects) {
-        if self.ending.is_none() {
-            self.unread.push(message.to_owned());
-            self.open(message, out);
-        }
+        self.unread.push(message.to_owned());
+        self.open(message, out);
     }
 
     fn close(&mut self, out: &mut Effects) {
@@ -323,12 +321,11 @@ impl ClaudeStream {
         if !self.has_spoken && ending == Ending::Completed {
             out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
         }
-        self.ending = Some(ending.clone());
         if self.unread.is_empty() || ending != Ending::Completed {
             out.end(ending);
         } else {
             // Claude still takes what it has queued, and then exits.
-            out.close_input = true;
+            (self.ending, out.close_input) = (Some(ending), true);
         }
     }
 
