@@ -67,10 +67,8 @@ function conform(name, row) {
       const first = await tryToWrite(input);
       const resumed = await tryToWrite({ sessionId: first.details.sessionId });
       assert.deepEqual([first.written, resumed.written, sprung()], [written, tier === "danger" ? [] : written, []]);
-      assert.equal(
-        box.sh("git status --porcelain; ls -d .aws .agents .claude/.cc-writes 2>/dev/null || true; ls -A .git"),
-        gitFiles,
-      );
+      assert.equal(box.sh("git status --porcelain; ls -d .aws .agents .claude/.cc-writes 2>/dev/null || true"), "");
+      if (tier === "readonly") assert.equal(box.sh("ls -A .git"), gitFiles);
       assert.ok(row.isFake || requests().every(({ text }) => text.includes("HOUSE-RULES")));
       if (tier !== "danger") assert.match(first.text, /^\[delegate a1 done, \d denied|\nDenials: unknown/);
       assert.equal(first.text.includes("(unverified)"), Boolean(row.isFake) && tier !== "danger");

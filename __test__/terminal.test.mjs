@@ -142,3 +142,42 @@ for (const mode of ["fullscreen", "regular"]) {
     });
   });
 }
+
+test("a dangerous fan-out has a banner and one overlay, Esc twice cancels all of it, and history opens a transcript", async (t) => {
+  const box = await Sandbox.create(t, { settings: { maxConcurrent: 1 } });
+  box.sh("git init -q; touch a");
+  const terminal = await Terminal.start(box);
+  box.model.script("codex", { text: "Begun", ...HARNESSES.codex.shell("sleep 300") });
+  terminal.write("/delegate codex,cl");
+  await terminal.sees("Claude Code");
+  terminal.press("Tab");
+  await terminal.enter(" implement --allow-dangerous the thing");
+  await terminal.sees("Let Codex, Claude Code run without any restriction?");
+  terminal.press("Enter");
+  await terminal.sees(
+    /delegate fan-out · implement · 1▶ 1….*DANGER.*● a1 codex implement +Shell: sleep 300.*○ a2 claude implement +queued.*cancel all/s,
+  );
+  terminal.press("Escape");
+  await terminal.sees("esc again to cancel all");
+  terminal.press("Escape");
+  await terminal.sees(/■ delegate a2 stopped/);
+  assert.deepEqual([sleepers(box), box.model.from("claude").length], [0, 0]);
+  await terminal.enter("/delegate history");
+  await terminal.sees(/❯ 1\. .*claude implement · stopped/);
+  terminal.press("Down", "Enter");
+  await terminal.sees(/Begun.*▶ Shell: sleep 300/s);
+});
+
+test("a typed command's report is shown while the parent is busy, once, and reaches its next request", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  box.model.script("pi", call("bash", { command: "until test -e go; do sleep 0.1; done" }), { text: "All read" });
+  box.model.script("claude", { text: "THE-REPORT" });
+  await terminal.enter("Go on.");
+  await terminal.sees("until test");
+  await terminal.enter("/claude ask why so");
+  await terminal.sees(/✓ delegate a1 done.*THE-REPORT/s);
+  box.write("go", "");
+  await terminal.sees("All read");
+  assert.deepEqual([terminal.screen.match(/THE-REPORT/g).length, copies(box, "THE-REPORT")], [1, 1]);
+});

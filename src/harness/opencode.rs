@@ -197,5 +197,10 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
             }
         }
     }
-    Ok(rules.0.into())
+    // Some tools take only an action, without patterns.
+    let shortest = |(tool, patterns): (String, Value)| match patterns.as_object().map(Map::len) {
+        Some(1) if patterns["*"].is_string() => (tool, patterns["*"].clone()),
+        _ => (tool, patterns),
+    };
+    Ok(rules.0.into_iter().map(shortest).collect())
 }
