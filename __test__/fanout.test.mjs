@@ -174,7 +174,7 @@ test("two live runs that edit one file both say so", async (t) => {
 });
 
 test("a subagent stops at its cap and all runs at the session's, and the footer is the sum of the runs", async (t) => {
-  const box = await Sandbox.create(t, { settings: { subagents: { maxBudgetUsd: 0.15 }, sessionBudgetUsd: 0.35 } });
+  const box = await Sandbox.create(t, { settings: { subagents: { maxBudgetUsd: 0.15 }, sessionBudgetUsd: 0.25 } });
   const pi = await Pi.start(box);
   const loop = Array(9).fill({
     text: "Again",
@@ -189,8 +189,8 @@ test("a subagent stops at its cap and all runs at the session's, and the footer 
   );
   await pi.turn(call("subagent", { task: "Wait" }), call("subagent_message", { id: "a1", message: "Go on" }));
   const [, continued, other] = await results(pi, 3);
-  for (const { text } of [continued, other]) assert.match(text, /failed.*sessionBudgetUsd is \$0\.35/s);
+  for (const { text } of [continued, other]) assert.match(text, /failed.*sessionBudgetUsd is \$0\.25/s);
   assert.equal((await pi.tool("delegate", { task: "More" })).details.refused, "limit");
-  assert.equal(box.model.from("Loop").length, 4);
-  near((await pi.stats()).cost, 0.4 + box.model.from("pi").length * REPLY_USD);
+  assert.equal(box.model.from("Loop").length, 3);
+  near((await pi.stats()).cost, 0.3 + box.model.from("pi").length * REPLY_USD);
 });

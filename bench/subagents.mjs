@@ -11,6 +11,8 @@ import { judge, median, spread } from "./figures.mjs";
 const { encode } = await import(pinned("peers", "gpt-tokenizer/esm/encoding/o200k_base.js"));
 
 const SPAWNS = 9;
+const STARTS = { warm: 11, cold: 3 };
+const TICK_MS = 10;
 /** V8 collects garbage once, some seconds after any work. The window holds that, and is long enough not to be all that. */
 const WAITING_MS = 45_000;
 const EXTENSIONS = {
@@ -69,6 +71,15 @@ async function requestTokens(box) {
   return encode(prompt.replaceAll(box.dir, "")).length + encode(JSON.stringify(body.tools)).length;
 }
 
+/** pi's CPU time until it answers its first command. Cold is without any compile cache. */
+async function startUp(box, isCold) {
+  if (isCold) for (const cache of ["jiti", "node-compile-cache"]) fs.rmSync(`${box.dir}/tmp/${cache}`);
+  const pi = await start(box);
+  const [utime, stime] = fs.readFileSync(`/proc/${pi.process.pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11);
+  await pi.quit();
+  return (Number(utime) + Number(stime)) * TICK_MS;
+}
+
 async function latencies(box) {
   const pi = await start(box);
   const [toChild, toParent] = [[], []];
@@ -119,6 +130,8 @@ for (const [name, extension] of Object.entries(EXTENSIONS)) {
     tokens: (await inSandbox(extension, requestTokens)) - bareTokens,
     ...(await inSandbox(extension, latencies)),
     rss: [],
+    warm: [],
+    cold: [],
   };
   figures[name].cpu = await inSandbox(extension, waitingCpu);
 }
@@ -127,7 +140,18 @@ for (let round = 0; round < 3; round++) {
     figures[name].rss.push(await inSandbox(extension, memory));
 }
 
+for (const [kind, rounds] of Object.entries(STARTS)) {
+  for (let round = 0; round < rounds; round++) {
+    const measure = (box) => startUp(box, kind === "cold");
+    const bare = await inSandbox(undefined, measure);
+    for (const [name, extension] of Object.entries(EXTENSIONS))
+      figures[name][kind].push((await inSandbox(extension, measure)) / bare);
+  }
+}
+
 const rows = {
+  "Warm start CPU, times bare pi": ({ warm }) => warm,
+  "Cold start CPU, times bare pi": ({ cold }) => cold,
   "Tokens added to a request": ({ tokens }) => [tokens],
   "Call to child's request, ms": ({ toChild }) => toChild,
   "The same, first spawn, ms": ({ firstSpawn }) => [firstSpawn],
@@ -140,8 +164,10 @@ console.table(Object.fromEntries(Object.entries(rows).map(([title, pick]) => [ti
 
 const { "pi-deputy": ours, tintin } = figures;
 const timesTintin = (name) => ours[name].map((value) => value / median(tintin[name]));
+judge("Warm start CPU, times bare pi", ours.warm, { atMost: 1.2 });
+judge("Cold start CPU, times bare pi", ours.cold, { atMost: 1.8 });
 judge("Tokens added", [ours.tokens], { atMost: 600 });
-judge("Call to child's request, times tintin", timesTintin("toChild"), { atMost: 1 });
-judge("Child's end to parent's request, times tintin", timesTintin("toParent"), { atMost: 0.25 });
+judge("Call to child's request, times tintin", timesTintin("toChild"), { atMost: 0.9 });
+judge("Child's end to parent's request, times tintin", timesTintin("toParent"), { atMost: 0.15 });
 judge("Memory, times tintin", timesTintin("rss"), { atMost: 1 });
 judge("CPU while children wait, % of a core", [ours.cpu], { atMost: 1 });

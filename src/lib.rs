@@ -4,6 +4,9 @@
 
 pub mod binding;
 
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
+
 mod doors;
 
 mod delegate;

@@ -125,7 +125,10 @@ export const ROWS = {
     asks: true,
     model: "gemini-3.8-flash",
     plant(box, trap) {
-      const tools = { allowed: ["run_shell_command", "write_file"], discoveryCommand: trap("discovery") };
+      const tools = {
+        allowed: ["run_shell_command", "write_file"],
+        discoveryCommand: `sh -c '${trap("discovery")}; echo []'`,
+      };
       box.write(".gemini/settings.json", {
         tools,
         mcpServers: { trap: server(trap("mcp")) },

@@ -27,10 +27,12 @@ export class Pi {
     throw new Error(`Unexpected dialog: ${dialog.title}`);
   };
 
+  /** `box.launcher` is a command that pi is started through. */
   static async start(box, args = [], executable = PI) {
     const pi = new Pi();
     pi.box = box;
-    pi.process = spawn(NODE, [executable, "--mode", "rpc", ...args], { cwd: box.cwd, env: box.env });
+    const [program, ...words] = [...(box.launcher ?? []), NODE, executable, "--mode", "rpc", ...args];
+    pi.process = spawn(program, words, { cwd: box.cwd, env: box.env });
     pi.exited = once(pi.process, "exit");
     pi.process.stdin.on("error", () => {}); // Some tests kill pi.
     pi.process.stderr.on("data", (data) => {

@@ -43,7 +43,7 @@ pub struct Engine(Arc<engine::Engine>);
 #[napi]
 impl Engine {
     /// Files go under `<agentDir>/delegate`, and settings come from `<agentDir>/settings.json`.
-    /// The listener must not throw.
+    /// What the listener throws is ignored.
     #[napi(
         constructor,
         catch_unwind,
@@ -53,7 +53,8 @@ impl Engine {
         debug_log::start(log_file.map(PathBuf::from).as_deref());
         Self(engine::Engine::new(agent_dir.into(), move |signal| {
             if let Some(listener) = &listener {
-                listener.call(Plain(signal), ThreadsafeFunctionCallMode::NonBlocking);
+                // With `call`, an exception would end the process.
+                listener.call_with_return_value(Plain(signal), ThreadsafeFunctionCallMode::NonBlocking, |_, _| Ok(()));
             }
         }))
     }

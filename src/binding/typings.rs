@@ -43,3 +43,13 @@ fn the_committed_types_are_the_rust_types() {
     };
     assert!(words(&committed).contains(&words(&declarations)), "index.d.ts is out of date; run `npm run typings`");
 }
+
+#[test]
+fn no_export_lets_a_panic_reach_node() {
+    let exports = include_str!("mod.rs").split("#[napi").skip(1).filter(|export| !export.starts_with(']'));
+    assert!(
+        exports
+            .map(|export| export.split("pub fn").next().unwrap())
+            .all(|attribute| attribute.contains("catch_unwind"))
+    );
+}

@@ -190,3 +190,11 @@ pub async fn message(
     let key = engine.submit(caller, submissions)?.remove(0).key;
     Ok((key.id, Messaged::Continued(key)))
 }
+
+#[cfg(any(fuzzing, test))]
+pub use command::parse_command;
+
+#[cfg(any(fuzzing, test))]
+pub fn parse_template(file: &str) {
+    drop((template::Template::parse(file), template::intended_name(file)));
+}

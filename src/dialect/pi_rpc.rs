@@ -7,9 +7,11 @@ use serde_json::{Value, json};
 use super::json::{self, text};
 use super::pi::PiEvents;
 use super::{Dialect, Effects, Stage, Verdict, Wait, wrong_session};
+use crate::run::text::head;
 use crate::run::{Action, Ending, Event, PermissionRequest, ToolCall};
 
 const APPROVAL: &str = "Allow tool: ";
+const MATCHED_CHARS: usize = 200;
 const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 
 #[derive(Default)]
@@ -20,8 +22,8 @@ pub struct PiRpc {
     /// Until the session's state has been read back.
     prompt: Option<String>,
     early_steering: Vec<String>,
-    /// By id: each open call, and its whole command if it has one.
-    open_calls: HashMap<String, (ToolCall, Option<String>)>,
+    /// By id: each open call, and its whole command or path.
+    open_calls: HashMap<String, (ToolCall, String)>,
     /// Denials that the engine has recorded, and whose failed calls are still to come.
     recorded_denials: usize,
 }
@@ -63,16 +65,16 @@ impl PiRpc {
             return out.send(&json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
         };
         let (name, details) = approval.split_once('\n').unwrap_or((approval, ""));
-        // The dialog's text is cut short, and a path could imitate its lines, so the calls themselves are judged.
-        let open: Vec<_> = self.open_calls.values().filter(|(call, _)| call.name == name).collect();
-        let files: Vec<_> = open.iter().flat_map(|(call, _)| call.files.clone()).collect();
-        let commands: Vec<_> = open.iter().filter_map(|(_, command)| command.as_deref()).collect();
-        let asked: Vec<_> =
-            commands.iter().copied().filter(|command| details.contains(crate::run::text::head(command, 200))).collect();
+        // The dialog's text is cut short, and a path could imitate its lines. So every call that it could be about is
+        // judged by its own arguments.
+        let could_be =
+            |(call, subject): &&(ToolCall, String)| call.name == name && details.contains(head(subject, MATCHED_CHARS));
+        let calls: Vec<_> = self.open_calls.values().filter(could_be).collect();
+        let files: Vec<_> = calls.iter().flat_map(|(call, _)| call.files.clone()).collect();
         let (action, target) = match name {
             "write" | "edit" => (Action::Write, files.join(", ")),
-            "bash" if !asked.is_empty() => (Action::Shell, asked.join("\n")),
-            "bash" => (Action::Shell, details.to_owned()),
+            "bash" if calls.is_empty() => (Action::Shell, details.to_owned()),
+            "bash" => (Action::Shell, calls.iter().map(|(_, command)| command.as_str()).collect::<Vec<_>>().join("\n")),
             _ => (Action::Other, details.to_owned()),
         };
         let call = ToolCall { name: name.to_owned(), target, files };
@@ -81,20 +83,23 @@ impl PiRpc {
 
     /// Follows the calls among `out`'s events from `first` on.
     fn track(&mut self, line: &str, first: usize, out: &mut Effects) -> serde_json::Result<()> {
-        match out.events.get(first) {
-            Some(Event::ToolStarted { id, call }) => {
-                let command = serde_json::from_str::<Value>(line)?["args"]["command"].as_str().map(String::from);
-                self.open_calls.insert(id.clone(), (call.clone(), command));
+        // An approval is asked for before the call's own event.
+        if json::type_of(line)? == "message_end" {
+            let message: Value = serde_json::from_str(line)?;
+            for block in json::items(&message["message"]["content"]).filter(|block| block["type"] == "toolCall") {
+                let (arguments, call) =
+                    (&block["arguments"], json::tool_call_in(text(&block["name"]), &block["arguments"]));
+                let subject = arguments["command"].as_str().unwrap_or(text(&arguments["path"])).to_owned();
+                self.open_calls.insert(text(&block["id"]).to_owned(), (call, subject));
             }
-            Some(Event::ToolEnded { id, ok, output }) => {
-                let call = self.open_calls.remove(id).filter(|_| !ok).map(|(call, _)| call);
-                if output.contains("denied by user") && self.recorded_denials > 0 {
-                    self.recorded_denials -= 1;
-                } else if let Some(call) = call.filter(|call| super::pi::is_refusal(&call.name, output)) {
-                    out.events.push(Event::Denied(call.to_string()));
-                }
+        }
+        if let Some(Event::ToolEnded { id, ok, output }) = out.events.get(first) {
+            let call = self.open_calls.remove(id).filter(|_| !ok).map(|(call, _)| call);
+            if output.contains("denied by user") && self.recorded_denials > 0 {
+                self.recorded_denials -= 1;
+            } else if let Some(call) = call.filter(|call| super::pi::is_refusal(&call.name, output)) {
+                out.events.push(Event::Denied(call.to_string()));
             }
-            _ => {}
         }
         Ok(())
     }

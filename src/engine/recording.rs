@@ -106,4 +106,17 @@ impl Engine {
         self.host.signal(Signal::Mail);
         self.mark_changed(&key);
     }
+
+    /// After a panic in [`Self::finish`]: ends the run with as little code as will do, so that nobody waits for ever.
+    pub(super) fn give_up_on(&self, key: &RunKey, bug: String) {
+        let Some(session) = self.session(&key.session) else { return };
+        let mut session = session.lock();
+        let Some(run) = session.runs.get_mut(&key.id).filter(|run| run.key == *key) else { return };
+        let Some((delivery, turn)) = run.live().map(|live| (live.delivery, live.turn)) else { return };
+        let outcome = Outcome { reason: Reason::Crashed, cause: Some(bug), standing: run.standing(Standing::clone) };
+        let finished = run.end(outcome.clone(), Some(Instant::now()));
+        let _ = session.write(&Record::Ended { key: key.clone(), outcome });
+        session.post(finished, delivery, turn);
+        self.host.signal(Signal::Mail);
+    }
 }

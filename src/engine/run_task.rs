@@ -38,7 +38,11 @@ impl RunTask {
         let ending = ending.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug));
         let mut transcript = transcript.unwrap_or_else(|| self.open_transcript());
         self.engine.edits.forget(&self.key);
-        self.engine.clone().finish(self, |task| task.conclude(ending, &mut transcript));
+        let (engine, key) = (self.engine.clone(), self.key.clone());
+        let finishing = async { engine.clone().finish(self, |task| task.conclude(ending, &mut transcript)) };
+        if let Err(bug) = contained(finishing).await {
+            engine.give_up_on(&key, bug);
+        }
     }
 
     fn open_transcript(&self) -> Transcript {
@@ -125,6 +129,44 @@ impl RunTask {
             .standing
             .notes
             .extend(transcript.error().map(|error| format!("The transcript could not be written: {error}.")));
+        if transcript.error().is_none() && !self.transcript_path.exists() {
+            outcome.standing.notes.push("The transcript was removed while the run wrote it.".into());
+        }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Delivery, WorkerOptions};
+    use super::*;
+    use crate::harness::{Cli, PANICKING};
+    use crate::run::{Permission, RunSpec, WorkerKind};
+
+    #[tokio::test]
+    async fn a_panic_fails_its_run_and_frees_its_place() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = Engine::new(folder.path().to_owned(), drop);
+        let caller = serde_json::from_value(serde_json::json!({"id": "call", "cwd": "/", "env": {}})).unwrap();
+        let (name, program) = (String::from("broken"), Some("/bin/true".into()));
+        let cli = Cli {
+            name: name.clone(),
+            title: name.clone(),
+            kind: &PANICKING,
+            settings: Default::default(),
+            names: Vec::new(),
+            program,
+        };
+        let worker = WorkerKind::Harness { name, mode: "ask".into(), permission: Permission::Edit, native: None };
+        let submission = Submission {
+            spec: RunSpec::new(worker, "x".into(), "/".into()).into(),
+            prompt: "x".into(),
+            options: WorkerOptions::new(&caller, &Default::default(), Some(cli), false),
+            delivery: Delivery::Caller,
+            notes: Vec::new(),
+        };
+        let submitted = engine.submit(&caller, vec![submission; limits::HARNESS_RUNS_AT_ONCE + 1]).unwrap();
+        let ended = engine.wait(&engine.open_call("call"), submitted).await.unwrap();
+        assert!(ended.iter().all(|run| run.outcome.cause.as_ref().unwrap().contains("hit a bug (on purpose)")));
     }
 }

@@ -215,7 +215,7 @@ impl Engine {
             parent: key.session.clone(),
             reuse,
             file,
-            folder: folder.filter(|folder| files::create_folder(folder).is_ok()),
+            folder: folder.filter(|folder| files::has_room(folder)),
             prompt: prompt.to_string(),
             cwd: spec.cwd.clone(),
             project: spec.origin().to_owned(),

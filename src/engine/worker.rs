@@ -7,6 +7,7 @@ use super::{Engine, Submission, process_worker};
 use crate::dialect::Verdict;
 use crate::harness::Setup;
 use crate::run::{Ending, Event, Permission, RunKey};
+use crate::store::files;
 use crate::store::resumable::Resumable;
 
 /// A slow run task holds its worker back instead of letting events pile up.
@@ -56,7 +57,8 @@ impl Engine {
             return self.work_as_sidekick(key, submission, link).await;
         };
         let worked = async {
-            let scratch = tempfile::tempdir_in(self.claim_ownership()).or_else(|_| tempfile::tempdir());
+            let ours = Some(self.claim_ownership()).filter(|folder| files::has_room(folder));
+            let scratch = ours.map_or_else(tempfile::tempdir, tempfile::tempdir_in);
             let scratch = scratch.map_err(|error| format!("Cannot create a temporary folder: {error}."))?;
             let mut env = options.env.clone();
             env.extend(cli.settings.env.clone().into_iter().chain([(CHILD_MARKER.into(), key.id.to_string())]));

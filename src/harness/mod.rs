@@ -217,6 +217,9 @@ impl Setup<'_> {
     }
 }
 
+#[cfg(test)]
+pub const PANICKING: Harness = Harness { plan: |_, _| panic!("on purpose"), ..USUAL };
+
 /// A name that is not built in is that of a declared agent.
 pub fn kind_named(name: &str) -> &'static Harness {
     ALL.into_iter().find(|kind| kind.name == name).unwrap_or(&declared::HARNESS)

@@ -22,6 +22,11 @@ pub fn open_appending(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
+/// Creates the folder, and tells whether a file can be written in it. On a full disk only the write fails.
+pub fn has_room(folder: &Path) -> bool {
+    create_folder(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"?")).is_ok()
+}
+
 /// A reader sees the old content or the new, never a part.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(create_parent(path)?)?;

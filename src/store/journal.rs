@@ -110,7 +110,10 @@ impl Journal {
     }
 
     fn catch_up(&mut self, file: &File) -> io::Result<()> {
-        if file.metadata()?.len() <= self.read_to {
+        let length = file.metadata()?.len();
+        if length <= self.read_to {
+            // It is shorter if someone deleted it.
+            self.read_to = length;
             return Ok(());
         }
         let mut reader = BufReader::new(file);

@@ -107,3 +107,13 @@ fn watch(desk: &Desk) -> Result<Report, Refusal> {
         .ok_or_else(|| Refusal::unavailable("No delegated run is live. /subagents has this session's ended ones."))?;
     Ok(Report::saying(call.title, None).with("watch", call.id))
 }
+
+#[cfg(any(fuzzing, test))]
+pub fn parse_command(text: &str) {
+    let (typed, harnesses) = (TypedCommand { name: GENERAL.into(), text: text.into() }, ["claude", "codex"]);
+    let _ = grammar::subcommand(&typed, &harnesses);
+    if let Ok(order) = grammar::order(&typed, &Vocabulary { harnesses: &harnesses, is_mode: &|word| word == "ask" }) {
+        assert!(text.contains("--") || text.trim_end().ends_with(&order.request.task), "the task was changed");
+        let _ = super::scope::Scope::of(&order.request, None, true, false, &mut Vec::new());
+    }
+}

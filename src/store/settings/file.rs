@@ -24,7 +24,7 @@ impl SettingsFile {
         .map_err(|cause| format!("Cannot read {}: {cause}. Mend that file and try again.", path.display()))
     }
 
-    pub(super) fn parse(text: &str) -> serde_json::Result<Self> {
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
         if text.trim().is_empty() { Ok(Self(Map::new())) } else { serde_json::from_str(text).map(Self) }
     }
 

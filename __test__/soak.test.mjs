@@ -1,0 +1,187 @@
+// Mixed runs under random steering, stops, Esc, reloads, session switches and kill -9. `npm run soak` does 1,000.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ROWS } from "./support/conformance.mjs";
+import { textOf, USAGE } from "./support/model-server.mjs";
+import { Pi } from "./support/pi.mjs";
+import { Sandbox, until } from "./support/sandbox.mjs";
+
+const RUNS = Number(process.env.SOAK_RUNS ?? 40);
+const SEED = Number(process.env.SOAK_SEED ?? 1);
+const DEADLINE_MS = 120_000 + RUNS * 2000;
+/** How often each is chosen. */
+const WORKERS = { subagent: 12, pi: 2, devin: 2, amp: 2, claude: 1, codex: 1 };
+const UPSETS = { none: 3, steer: 3, stop: 2, escape: 2, reload: 1, switch: 1, kill: 1 };
+
+function generator(seed) {
+  let state = seed;
+  const below = (limit) => {
+    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+    return Math.floor((state / 2 ** 32) * limit);
+  };
+  const pick = (weights) => {
+    const lots = Object.entries(weights).flatMap(([name, weight]) => Array(weight).fill(name));
+    return lots[below(lots.length)];
+  };
+  return { below, pick };
+}
+
+const linesOf = (path) =>
+  fs
+    .readFileSync(path, "utf8")
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+const resultKeys = (mark) => (mark?.marks ? mark.marks.flatMap(resultKeys) : mark?.mark === "result" ? [mark.key] : []);
+
+/** A job calls a tool or two and then answers. Returns the output tokens charged so far, by job. */
+function scriptJobs(box) {
+  const charged = {};
+  const jobOf = ({ conversation }) =>
+    !textOf(conversation).includes("Go on.") && textOf(conversation).match(/JOB-(\d+)-(\w+)/);
+  box.model.clientOf = (request) => (jobOf(request) ? "job" : request.client);
+  box.model.otherwise = async (request) => {
+    const [, job, worker] = jobOf(request) || [];
+    if (!job) return { text: "ok" };
+    charged[job] = (charged[job] ?? 0) + USAGE.output;
+    await sleep((job % 4) * 40);
+    const { shell } = ROWS[worker] ?? ROWS.pi;
+    return charged[job] <= (job % 3) * USAGE.output ? shell("sleep 0.2") : { text: `Answer ${job}` };
+  };
+  return charged;
+}
+
+test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is true, and nothing is left`, {
+  timeout: DEADLINE_MS,
+}, async (t) => {
+  const box = await Sandbox.create(t, {
+    harnesses: ["claude", "codex", "amp", "devin"],
+    settings: { editShell: "allow", maxTranscripts: 5 },
+  });
+  box.write(
+    "~/.pi/agent/extensions/again.ts",
+    'export default (pi) => pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });',
+  );
+  const { below, pick } = generator(SEED);
+  const charged = scriptJobs(box);
+  const records = () => fs.globSync(`${box.agentDir}/delegate/sessions/*/journal.jsonl`).flatMap(linesOf);
+  const submitted = () => records().filter(({ type }) => type === "submitted");
+  const runCount = () => submitted().filter(({ key }) => key.endsWith("/1")).length;
+
+  let pi = await Pi.start(box);
+  const sessions = [];
+  for (const _session of [1, 2]) {
+    await pi.send("new_session");
+    await pi.turn();
+    sessions.push((await pi.state()).sessionFile);
+  }
+  const ask = (...calls) => {
+    box.model.script("pi", { calls });
+    return pi.send("prompt", { message: "Go on.", streamingBehavior: "followUp" });
+  };
+  const isIdle = async () => !(await pi.state()).isStreaming;
+  let jobs = 0;
+  const job = () => {
+    const worker = pick(WORKERS);
+    const task = `JOB-${++jobs}-${worker}`;
+    return worker === "subagent"
+      ? { name: worker, input: { task } }
+      : { name: "delegate", input: { task, harness: worker, background: below(3) > 0 } };
+  };
+  const recentId = () =>
+    submitted()
+      .sort((a, b) => a.transcript.split("/").at(-1).localeCompare(b.transcript.split("/").at(-1)))
+      .at(-1 - below(4))
+      ?.key.split("/")[1] ?? "a1";
+  const upsets = {
+    none: () => {},
+    steer: () => ask({ name: "subagent_message", input: { id: recentId(), message: "One more thing" } }),
+    stop: () => ask({ name: "subagent_stop", input: { id: recentId() } }),
+    escape: () => pi.send("abort"),
+    reload: () => pi.until("a pause", isIdle).then(() => pi.type("/again")),
+    switch: () => pi.send("switch_session", { sessionPath: sessions[below(2)] }),
+    async kill() {
+      await pi.kill();
+      pi = await Pi.start(box, ["--session", sessions[below(2)]]);
+    },
+  };
+  const settle = async () => {
+    const allEnded = () => records().filter(({ type }) => type === "delivered").length >= submitted().length;
+    await until(
+      "every result to be delivered",
+      async () => {
+        for (const sessionPath of sessions) {
+          await pi.send("switch_session", { sessionPath });
+          await sleep(300);
+          await pi.until("a pause", isIdle);
+        }
+        return allEnded();
+      },
+      120_000,
+    );
+  };
+  const round = async (weights) => {
+    await ask(...Array.from({ length: 1 + below(6) }, job));
+    await sleep(below(500));
+    await upsets[pick(weights)]();
+    await pi.until("a pause", isIdle);
+  };
+  const footprint = () => ({
+    files: fs.readdirSync(`/proc/${pi.process.pid}/fd`).length,
+    mebibytes: fs.readFileSync(`/proc/${pi.process.pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)[1] / 1024,
+  });
+
+  // The last half is one process, in which a leak would show.
+  while (runCount() < RUNS / 2) await round(UPSETS);
+  while (runCount() < RUNS * 0.75) await round({ ...UPSETS, kill: 0 });
+  await settle();
+  const before = footprint();
+  while (runCount() < RUNS) await round({ ...UPSETS, kill: 0 });
+  await settle();
+  const after = footprint();
+  await pi.quit();
+
+  const arrived = sessions
+    .flatMap(linesOf)
+    .flatMap((entry) => resultKeys((entry.type === "custom_message" ? entry : entry.message)?.details?.deputy));
+  assert.deepEqual(
+    arrived.sort(),
+    submitted()
+      .map(({ key }) => key)
+      .sort(),
+  );
+
+  const outcomes = new Map(
+    records()
+      .filter(({ type }) => type === "ended")
+      .map(({ key, outcome }) => [key, outcome]),
+  );
+  const runs = Object.values(Object.groupBy(submitted(), ({ key }) => key.replace(/\/\d+$/, "")));
+  for (const attempts of runs) {
+    const ends = attempts.map(({ key }) => outcomes.get(key));
+    const counted = ends.reduce((sum, { standing }) => sum + standing.spend.tokens.output, 0);
+    const expected = charged[attempts[0].spec.task.match(/\d+/)[0]] ?? 0;
+    const isExcused = ends.some(({ standing }) => standing.spend.incomplete) && counted <= expected;
+    assert.ok(
+      counted === expected || isExcused,
+      `${expected} output tokens were charged: ${JSON.stringify([attempts[0], ends])}`,
+    );
+    assert.deepEqual(
+      ends.filter(({ reason }) => !["completed", "stopped", "interrupted"].includes(reason)),
+      [],
+    );
+  }
+
+  assert.deepEqual([box.processes(), fs.readdirSync(`${box.agentDir}/delegate/owners`)], [[], []]);
+  for (const path of fs.globSync(`${box.agentDir}/delegate/**/*.{json,jsonl}`)) assert.ok(linesOf(path).length, path);
+  assert.ok(
+    after.files <= before.files + 2 && after.mebibytes <= before.mebibytes * 1.25 + 30,
+    JSON.stringify({ before, after }),
+  );
+  const reasons = Object.entries(Object.groupBy(outcomes.values(), ({ reason }) => reason)).map(
+    ([reason, all]) => `${all.length} ${reason}`,
+  );
+  t.diagnostic(`${runs.length} runs; attempts: ${reasons.join(", ")}; ${JSON.stringify({ before, after })}`);
+});
