@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::driver::or_never;
@@ -11,7 +10,7 @@ use super::talk::{Talk, WIND_UP};
 use super::worker::{Command, Link};
 use crate::harness::Setup;
 use crate::run::{Event, limits};
-use crate::supervisor::{self, Frame, Framer, Tree};
+use crate::supervisor::{self, Frame, Framer, PipeReader, Tree};
 
 /// After the tree is gone, only a process that is out of our reach can still hold a pipe open.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -113,14 +112,14 @@ impl Phase {
 }
 
 struct Stream {
-    pipe: pipe::Receiver,
+    pipe: PipeReader,
     chunk: Vec<u8>,
     framer: Framer,
     is_open: bool,
 }
 
 impl Stream {
-    fn new(pipe: pipe::Receiver, chunk_bytes: usize, line_bytes: usize) -> Self {
+    fn new(pipe: PipeReader, chunk_bytes: usize, line_bytes: usize) -> Self {
         Self { pipe, chunk: Vec::with_capacity(chunk_bytes), framer: Framer::new(line_bytes), is_open: true }
     }
 

@@ -1,7 +1,6 @@
 //! A parent session's runs, kept in step with its journal. Its lock orders all that happens to them.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -234,7 +233,7 @@ impl Session {
 
     /// Takes in what other processes wrote, and if none of them has the session open, what they left undone.
     pub fn refresh(&mut self) {
-        let presence = self.presence.take().or_else(|| File::open(self.folder()).and_then(Lock::shared).ok());
+        let presence = self.presence.take().or_else(|| Lock::shared(&self.folder()).ok());
         self.read_journal();
         if let Some(presence) = presence.as_ref().filter(|_| self.awaits_other_processes()) {
             presence.if_alone(|| self.adopt());

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -14,7 +13,7 @@ use ts_rs::TS;
 use super::worker::CHILD_MARKER;
 use super::{Call, Engine};
 use crate::run::{Env, RunKey};
-use crate::supervisor::{self, Command, Tree};
+use crate::supervisor::{self, Command, PipeReader, Tree};
 
 /// After the shell exits, output is read until it pauses this long, but no longer than the second.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(100);
@@ -100,7 +99,7 @@ impl Engine {
     }
 }
 
-async fn relay<F: Future>(tree: &mut Tree, stdout: &mut pipe::Receiver, output: impl Fn(Vec<u8>) -> F) -> i32 {
+async fn relay<F: Future>(tree: &mut Tree, stdout: &mut PipeReader, output: impl Fn(Vec<u8>) -> F) -> i32 {
     const KILLED: i32 = 137;
     let mut exited_at: Option<Instant> = None;
     loop {
@@ -122,7 +121,7 @@ async fn relay<F: Future>(tree: &mut Tree, stdout: &mut pipe::Receiver, output: 
 }
 
 /// Discards what background jobs print, because a full or closed pipe would block or kill them.
-async fn keep_until(run_ended: CancellationToken, mut tree: Tree, mut stdout: pipe::Receiver) {
+async fn keep_until(run_ended: CancellationToken, mut tree: Tree, mut stdout: PipeReader) {
     let discard = async {
         let _ = tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await;
         tree.gone().await;

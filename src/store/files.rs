@@ -1,14 +1,30 @@
 //! Private files (folders 0700, files 0600), and text read as people save it.
+//!
+//! Windows has no modes: there a file is as private as the user's profile folder.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const JSON_FILE_BYTES: usize = 64_000_000;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)
+}
+
+#[cfg(unix)]
+pub fn is_executable(metadata: &Metadata) -> bool {
+    metadata.permissions().mode() & 0o100 != 0
+}
+
+#[cfg(windows)]
+pub fn is_executable(_: &Metadata) -> bool {
+    false
 }
 
 fn create_parent(path: &Path) -> io::Result<&Path> {
@@ -19,7 +35,10 @@ fn create_parent(path: &Path) -> io::Result<&Path> {
 /// Opens for reading and appending, creating the file and its folders if needed.
 pub fn open_appending(path: &Path) -> io::Result<File> {
     create_parent(path)?;
-    OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    options.mode(0o600);
+    options.read(true).append(true).create(true).open(path)
 }
 
 /// Creates the folder, and tells whether a file can be written in it. On a full disk only the write fails.

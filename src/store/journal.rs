@@ -3,8 +3,7 @@
 //! Two pi processes can have one session open, so each reads what the other added before it writes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -99,7 +98,10 @@ impl Journal {
         }
         let mut last = [0];
         // A crash may have cut the last line short.
-        if length == 0 || file.read_exact_at(&mut last, length - 1).is_err() || last != *b"\n" {
+        if length == 0
+            || file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)).is_err()
+            || last != *b"\n"
+        {
             lines.push(b'\n');
         }
         serde_json::to_writer(&mut lines, record)?;

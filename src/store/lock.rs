@@ -26,27 +26,51 @@ impl Lock {
         }
     }
 
-    /// Joins those who use `file`, which may be a folder.
-    pub fn shared(file: File) -> io::Result<Self> {
+    /// Joins those who use `folder`.
+    pub fn shared(folder: &Path) -> io::Result<Self> {
+        let file = lockable(folder)?;
         file.lock_shared()?;
         Ok(Self(file))
     }
 
-    /// As [`Self::shared`], for a file that is not ours and that another program may lock for long.
-    pub fn try_shared(file: File) -> io::Result<Self> {
+    /// As [`Self::shared`], for a folder that is not ours and that another program may lock for long.
+    pub fn try_shared(folder: &Path) -> io::Result<Self> {
+        let file = lockable(folder)?;
         file.try_lock_shared()?;
         Ok(Self(file))
     }
 
     /// For a shared lock: runs `action` if nobody else holds it, and keeps others out meanwhile.
     pub fn if_alone<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
+        self.prepare_to_change();
         let result = self.0.try_lock().is_ok().then(action);
+        self.prepare_to_change();
         // Even a failed upgrade gives up the shared lock.
         if let Err(error) = self.0.lock_shared() {
             tracing::warn!(%error, "lost a shared lock");
         }
         result
     }
+
+    /// Unix turns one kind of lock into the other. Windows would take it for a second lock.
+    fn prepare_to_change(&self) {
+        if cfg!(windows) {
+            let _ = self.0.unlock();
+        }
+    }
+}
+
+#[cfg(unix)]
+fn lockable(folder: &Path) -> io::Result<File> {
+    File::open(folder)
+}
+
+/// Windows cannot lock a folder, but it can lock a named stream of one, which no listing shows.
+#[cfg(windows)]
+fn lockable(folder: &Path) -> io::Result<File> {
+    let mut stream = folder.canonicalize()?.into_os_string();
+    stream.push(":pi-deputy-lock");
+    File::options().read(true).append(true).create(true).open(stream)
 }
 
 impl Drop for Lock {
@@ -72,14 +96,14 @@ impl Owner {
     pub fn claim(owners: &Path, name: &str) -> io::Result<Self> {
         // Keeps another process from sweeping our folder between its creation and its lock.
         files::create_folder(owners)?;
-        let gate = Lock(File::open(owners)?);
+        let gate = Lock(lockable(owners)?);
         gate.0.lock()?;
         for abandoned in files::list(owners).iter().filter(|folder| !Self::is_held(folder)) {
             let _ = std::fs::remove_dir_all(abandoned);
         }
         let folder = owners.join(name);
         files::create_folder(&folder)?;
-        Ok(Self { _lock: Lock::shared(File::open(&folder)?)?, folder })
+        Ok(Self { _lock: Lock::shared(&folder)?, folder })
     }
 
     pub fn is_alive(owners: &Path, name: &str) -> bool {
@@ -87,7 +111,7 @@ impl Owner {
     }
 
     fn is_held(folder: &Path) -> bool {
-        matches!(File::open(folder).and_then(Lock::try_exclusive_on), Ok(None))
+        matches!(lockable(folder).and_then(Lock::try_exclusive_on), Ok(None))
     }
 
     pub fn scratch(&self) -> &Path {
@@ -119,7 +143,7 @@ mod tests {
     #[test]
     fn a_shared_lock_knows_when_it_is_alone() {
         let folder = tempfile::tempdir().unwrap();
-        let join = || Lock::shared(File::open(folder.path()).unwrap()).unwrap();
+        let join = || Lock::shared(folder.path()).unwrap();
         let (first, second) = (join(), join());
         assert_eq!(first.if_alone(|| ()), None);
         assert_eq!(second.if_alone(|| ()), None);

@@ -1,45 +1,32 @@
-# Runs a program and ends all that it starts. This shell is a subreaper, so every orphan below it becomes its child.
-# $1: grace in 20 ms ticks. $2: "linger" to let background jobs outlive the program. The rest: the program.
+# Runs a program and ends all that it starts. The strategy's script, which comes before this one, defines:
+#   find_processes  sets keeper_found to what is left, without this shell and the watcher, and fails if nothing is.
+#                   It may keep notes in keeper_notes from one round of a sweep to the next.
+#   own_pid         sets keeper_watcher to the id of the subshell that calls it.
+#   has_exited PID
+# $1: a tick in seconds. $2: the grace in ticks. $3: "linger" to let background jobs outlive the program.
+# The rest: the program.
 # Descriptor 3 is a socket to the host. The exit code goes out on it; its end of file is the order to end.
 # Variables carry a prefix because assigning to an inherited one would change the program's environment.
-keeper_grace=$1 keeper_mode=$2 keeper_watcher=
-shift 2
+keeper_tick=$1 keeper_grace=$2 keeper_mode=$3 keeper_watcher= keeper_notes= keeper_over=
+shift 3
 trap : TERM INT HUP PIPE
 exec 4>&2 2>/dev/null
 
-pause() { command -p sleep 0.02; }
+pause() { command -p sleep "$keeper_tick"; }
 
-# Sets keeper_children to every child but the watcher, and fails if there is none.
-find_children() {
-  keeper_all= keeper_children=
-  if [ -e /proc/$$/task/$$/children ]; then
-    read -r keeper_all </proc/$$/task/$$/children
-  else # A kernel without CONFIG_PROC_CHILDREN.
-    for keeper_file in /proc/[0-9]*/stat; do
-      read -r keeper_stat <"$keeper_file" || continue
-      keeper_fields=${keeper_stat##*) ? }
-      [ "${keeper_fields%% *}" = $$ ] && keeper_all="$keeper_all ${keeper_stat%% *}"
-    done
-  fi
-  for keeper_pid in $keeper_all; do
-    [ "$keeper_pid" = "$keeper_watcher" ] || keeper_children="$keeper_children $keeper_pid"
-  done
-  [ -n "$keeper_children" ]
-}
-
-# Each child gets one SIGTERM as it surfaces. After the grace, SIGKILL repeats until none that we may signal is left.
+# Each process gets one SIGTERM as it is found. After the grace, SIGKILL repeats until none that we may signal is left.
 sweep() {
-  keeper_ticks=$keeper_grace keeper_asked=' '
-  while find_children; do
+  keeper_ticks=$keeper_grace keeper_asked=' ' keeper_notes=
+  while find_processes; do
     keeper_reached=
-    for keeper_pid in $keeper_children; do
+    for keeper_pid in $keeper_found; do
       keeper_signal=TERM
       case $keeper_asked in
         *" $keeper_pid "*) keeper_signal=0 ;;
         *) keeper_asked="$keeper_asked$keeper_pid " ;;
       esac
       [ $keeper_ticks -gt 0 ] || keeper_signal=KILL
-      { kill -$keeper_signal "$keeper_pid" || [ ! -e "/proc/$keeper_pid" ]; } && keeper_reached=1
+      { kill -$keeper_signal "$keeper_pid" || has_exited "$keeper_pid"; } && keeper_reached=1
     done
     [ -n "$keeper_reached" ] || return
     keeper_ticks=$((keeper_ticks - 1))
@@ -48,11 +35,13 @@ sweep() {
 }
 
 # The watcher sweeps again and again, because the order can come before the program has started.
+# SIGUSR2 kills it while it waits. Later it first finishes its sweep, whose notes may be the only trace of an orphan.
 (
   trap '' TERM INT HUP
-  read -r keeper_watcher keeper_stat </proc/self/stat
   read -r keeper_order <&3
-  while kill -0 $$; do sweep; pause; done
+  trap keeper_over=1 USR2
+  own_pid
+  while sweep; [ -z "$keeper_over" ] && kill -0 $$; do pause; done
 ) >/dev/null 4>&- &
 keeper_watcher=$!
 
@@ -60,11 +49,11 @@ keeper_watcher=$!
 (exec "$@" 2>&4 3>&- 4>&-)
 keeper_code=$?
 exec </dev/null >/dev/null 4>&-
-kill -KILL "$keeper_watcher"
+kill -USR2 "$keeper_watcher"
+echo $keeper_code >&3
 wait "$keeper_watcher"
 keeper_watcher=
-echo $keeper_code >&3
 
 # Reading in a subshell leaves this shell free to reap.
-[ "$keeper_mode" = linger ] && find_children && (trap '' TERM INT HUP; read -r keeper_order <&3)
+[ "$keeper_mode" = linger ] && find_processes && (trap '' TERM INT HUP; read -r keeper_order <&3)
 sweep

@@ -1,164 +1,17 @@
-//! A process tree on Linux, held by a keeper: `/bin/sh` running `keeper.sh` as a child subreaper.
+//! How a keeper finds its processes on Linux: it is a child subreaper, so none can get away.
 //!
 //! The subreaper flag survives exec, so no helper executable is needed. Making pi the subreaper would not survive
 //! pi's death, and a process group misses every descendant that calls setsid.
 
-use std::ffi::OsString;
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::CommandExt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use super::keeper::Strategy;
 
-use super::{Command, GRACE, Pipes};
-
-const KEEPER: &str = include_str!("keeper.sh");
-/// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
-const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
-const KEEPER_TICK_MS: u128 = 20;
-const LIFELINE_FD: RawFd = 3;
-/// The keeper may need the grace twice: for the program, then for what it left.
-const END_DEADLINE: Duration = Duration::from_secs(8);
-const PIPE_BYTES: usize = 256 * 1024;
-
-pub struct Tree {
-    /// Closing it, as our death does, ends the tree.
-    lifeline: UnixStream,
-    report: Vec<u8>,
-    /// Emptied when the keeper is reaped, after which its id may be someone else's.
-    keeper: Arc<Mutex<Option<Pid>>>,
-    gone: CancellationToken,
-    end_by: Option<Instant>,
-}
-
-impl Tree {
-    pub fn spawn(command: &Command) -> io::Result<(Self, Pipes)> {
-        Self::spawn_with(KEEPER, command)
+pub fn strategy() -> Strategy {
+    Strategy {
+        shell: "/bin/sh",
+        script: include_str!("linux.sh").into(),
+        tick: Duration::from_millis(20),
+        before_exec: || Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?),
     }
-
-    pub(super) fn spawn_with(script: &str, command: &Command) -> io::Result<(Self, Pipes)> {
-        if !command.cwd.is_dir() {
-            return Err(io::Error::other(format!("the folder {} does not exist", command.cwd.display())));
-        }
-        let (lifeline, far_end) = std::os::unix::net::UnixStream::pair()?;
-        let [(child_in, stdin), (stdout, child_out), (stderr, child_err)] = [io::pipe()?, io::pipe()?, io::pipe()?];
-        // Fewer wake-ups on a fast stream. It fails harmlessly when the user is over the pipe quota.
-        let _ = rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES);
-
-        let mut shell = std::process::Command::new("/bin/sh");
-        shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
-        shell
-            .current_dir(&command.cwd)
-            .env_clear()
-            .envs(&command.env)
-            .env(SCRIPT_VARIABLE, invocation(script, command));
-        shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
-        shell.stdin(child_in).stdout(child_out);
-        let far_fd = far_end.as_raw_fd();
-        // SAFETY: the closure makes only raw system calls, which are safe between fork and exec, and `far_end` stays
-        // open until `spawn` returns.
-        unsafe { shell.pre_exec(move || become_keeper(far_fd)) };
-        let keeper = shell.spawn()?;
-        tracing::debug!(pid = keeper.id(), program = ?command.program, args = ?command.args, "spawned");
-
-        lifeline.set_nonblocking(true)?;
-        let tree = Self {
-            lifeline: UnixStream::from_std(lifeline)?,
-            report: Vec::new(),
-            keeper: Arc::new(Mutex::new(Some(Pid::from_child(&keeper)))),
-            gone: CancellationToken::new(),
-            end_by: None,
-        };
-        tree.reap_on_a_thread(keeper)?;
-        let pipes = Pipes {
-            stdin: pipe::Sender::from_owned_fd(stdin.into())?,
-            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
-            stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
-        };
-        Ok((tree, pipes))
-    }
-
-    /// Not `tokio::process`: without pidfd it needs the SIGCHLD handler, which Node replaces.
-    fn reap_on_a_thread(&self, mut child: std::process::Child) -> io::Result<()> {
-        let (keeper, gone) = (self.keeper.clone(), self.gone.clone());
-        let reap = move || {
-            let exit = || {
-                rustix::process::waitid(
-                    WaitId::Pid(Pid::from_child(&child)),
-                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
-                )
-            };
-            let exited = rustix::io::retry_on_intr(exit).is_ok();
-            // If the keeper was killed, its group is what can still be found. The zombie keeps the id ours.
-            if let Some(group) = keeper.lock().take().filter(|_| exited) {
-                let _ = rustix::process::kill_process_group(group, Signal::KILL);
-            }
-            let _ = child.wait();
-            gone.cancel();
-        };
-        std::thread::Builder::new().name("deputy-reaper".into()).stack_size(128 * 1024).spawn(reap).map(drop)
-    }
-
-    /// Waits for the program itself. Death by a signal reads as 128 plus its number; `None` if the keeper was killed.
-    /// Cancel safe.
-    pub async fn exited(&mut self) -> Option<i32> {
-        while !self.report.ends_with(b"\n") {
-            self.lifeline.read_buf(&mut self.report).await.ok().filter(|count| *count > 0)?;
-        }
-        std::str::from_utf8(&self.report).ok()?.trim().parse().ok()
-    }
-
-    pub fn is_gone(&self) -> bool {
-        self.gone.is_cancelled()
-    }
-
-    /// Waits until the tree has ended by itself.
-    pub async fn gone(&self) {
-        self.gone.cancelled().await;
-    }
-
-    /// Sends SIGTERM, then SIGKILL after the grace, and waits until nothing is left. Cancel safe.
-    pub async fn end(&mut self) {
-        let _ = self.lifeline.shutdown().await;
-        let deadline = *self.end_by.get_or_insert_with(|| Instant::now() + END_DEADLINE);
-        if tokio::time::timeout_at(deadline, self.gone()).await.is_err()
-            && let Some(group) = *self.keeper.lock()
-        {
-            tracing::warn!(?group, "the keeper did not end in time");
-            let _ = rustix::process::kill_process_group(group, Signal::KILL);
-        }
-    }
-}
-
-/// `script`, after a line that sets its arguments.
-fn invocation(script: &str, command: &Command) -> OsString {
-    let mode = if command.like_a_terminal { "linger" } else { "sweep" };
-    let mut text =
-        format!("unset {SCRIPT_VARIABLE}; set -- {} {mode}", GRACE.as_millis() / KEEPER_TICK_MS).into_bytes();
-    for word in std::iter::once(command.program.as_os_str()).chain(command.args.iter().map(OsString::as_os_str)) {
-        let between_quotes: Vec<_> = word.as_bytes().split(|byte| *byte == b'\'').collect();
-        text.extend([&b" '"[..], &between_quotes.join(&br"'\''"[..]), b"'"].concat());
-    }
-    OsString::from_vec([&text[..], b"\n", script.as_bytes()].concat())
-}
-
-fn become_keeper(lifeline: RawFd) -> io::Result<()> {
-    rustix::process::setsid()?;
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    // SAFETY: the caller keeps `lifeline` open. The target is only overwritten by dup2, and never closed.
-    let (source, mut target) =
-        unsafe { (BorrowedFd::borrow_raw(lifeline), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(LIFELINE_FD))) };
-    if lifeline != LIFELINE_FD {
-        rustix::io::dup2(source, &mut target)?;
-    }
-    Ok(rustix::io::fcntl_setfd(&*target, rustix::io::FdFlags::empty())?)
 }

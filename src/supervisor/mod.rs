@@ -4,29 +4,46 @@
 //! is dropped and when this process dies. The last three are one mechanism, so the path taken after `kill -9` is the
 //! one that every cancellation exercises.
 
+#[cfg(windows)]
+mod job;
+#[cfg(unix)]
+mod keeper;
+#[cfg(any(windows, test))]
+mod launcher;
 mod lines;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(target_os = "macos", all(unix, test)))]
+mod macos;
 #[cfg(test)]
 mod tests;
+#[cfg(windows)]
+mod windows;
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("pi-deputy's process supervisor runs only on Linux.");
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("pi-deputy has a process supervisor only for Linux, macOS and Windows.");
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use lines::{Frame, Framer};
-pub use linux::Tree;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe;
 
+#[cfg(unix)]
+use self::keeper as system;
+pub use self::lines::{Frame, Framer};
+#[cfg(target_os = "linux")]
+use self::linux::strategy;
+#[cfg(target_os = "macos")]
+use self::macos::strategy;
+pub use self::system::{PipeReader, PipeWriter, Tree};
+#[cfg(windows)]
+use self::windows as system;
 use crate::run::Env;
 
-/// Between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long ending waits. A keeper may need its grace twice: for the program, then for what it left.
+const END_DEADLINE: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -44,7 +61,8 @@ impl Command {
     }
 
     pub fn shell(script: &str, cwd: &Path, env: Env) -> Self {
-        Self { args: vec!["-c".into(), script.into()], ..Self::new("/bin/sh".into(), cwd, env) }
+        let (program, args) = system::shell(script, &env);
+        Self { args, ..Self::new(program, cwd, env) }
     }
 
     pub fn args(&mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> &mut Self {
@@ -68,12 +86,24 @@ impl Command {
         self.env.insert(variable.to_owned(), value.into());
         self
     }
+
+    /// The system's own error would not say what is missing.
+    fn check_folder(&self) -> io::Result<()> {
+        let missing = || io::Error::other(format!("the folder {} does not exist", self.cwd.display()));
+        self.cwd.is_dir().then_some(()).ok_or_else(missing)
+    }
 }
 
 pub struct Pipes {
-    pub stdin: pipe::Sender,
-    pub stdout: pipe::Receiver,
-    pub stderr: pipe::Receiver,
+    pub stdin: PipeWriter,
+    pub stdout: PipeReader,
+    pub stderr: PipeReader,
+}
+
+/// Windows ignores the case of names, and spells one `Path`.
+fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    let in_any_case = || env.iter().find(|(other, _)| cfg!(windows) && other.eq_ignore_ascii_case(name));
+    env.get_key_value(name).or_else(in_any_case).map(|(_, value)| value.as_str())
 }
 
 /// Looks only in the absolute entries of `PATH`: a relative one would let a repository supply the program.
@@ -81,7 +111,7 @@ pub fn find_program(name: &str, env: &Env) -> Option<PathBuf> {
     if Path::new(name).components().count() > 1 {
         return Path::new(name).is_absolute().then(|| which::which(name).ok()).flatten();
     }
-    let folders = std::env::split_paths(env.get("PATH")?).filter(|folder| folder.is_absolute());
+    let folders = std::env::split_paths(variable(env, "PATH")?).filter(|folder| folder.is_absolute());
     which::which_in_global(name, std::env::join_paths(folders).ok()).ok()?.next()
 }
 
@@ -93,7 +123,11 @@ pub struct Captured {
 
 /// Runs a short command to its end. Output over `max_bytes` is [`io::ErrorKind::FileTooLarge`].
 pub async fn capture(command: &Command, max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
-    let (mut tree, Pipes { stdin, stdout, stderr }) = Tree::spawn(command)?;
+    collect(Tree::spawn(command)?, max_bytes, timeout).await
+}
+
+async fn collect(spawned: (Tree, Pipes), max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
+    let (mut tree, Pipes { stdin, stdout, stderr }) = spawned;
     drop(stdin);
     let work = async {
         let (stdout, stderr) = tokio::try_join!(read_bounded(stdout, max_bytes), read_bounded(stderr, max_bytes))?;
@@ -112,7 +146,7 @@ async fn read_bounded(pipe: impl AsyncRead + Unpin, max_bytes: usize) -> io::Res
 
 /// Writes to a child's stdin from a task of its own, so that a child that does not read blocks nothing else.
 /// Dropping the result closes stdin once all is written.
-pub fn feed(mut stdin: pipe::Sender) -> tokio::sync::mpsc::UnboundedSender<Vec<u8>> {
+pub fn feed(mut stdin: PipeWriter) -> tokio::sync::mpsc::UnboundedSender<Vec<u8>> {
     let (sender, mut queue) = tokio::sync::mpsc::unbounded_channel::<Vec<u8>>();
     tokio::spawn(async move {
         while let Some(bytes) = queue.recv().await

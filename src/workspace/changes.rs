@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::{Git, inert_git_env};
 use crate::run::{Env, limits, text};
+use crate::store::files;
 use crate::supervisor::{self, Command};
 
 const GH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
@@ -161,6 +161,6 @@ fn content(path: &Path) -> Result<(&'static str, String), Box<dyn std::error::Er
     if bytes.contains(&0) {
         return Err("binary".into());
     }
-    let mode = if metadata.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
+    let mode = if files::is_executable(&metadata) { "100755" } else { "100644" };
     Ok((mode, String::from_utf8_lossy(&bytes).into_owned()))
 }

@@ -1,6 +1,5 @@
 //! What a CLI leaves in a project unasked: the empty mount points of its sandbox, and its cache files.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use crate::store::lock::Lock;
@@ -15,7 +14,7 @@ pub struct Litter {
 impl Litter {
     /// `names` lists a folder's children before the folder.
     pub fn watch(workspace: &Path, names: &[&str]) -> Self {
-        let users = File::open(workspace).and_then(Lock::try_shared).ok();
+        let users = Lock::try_shared(workspace).ok();
         let paths = names.iter().map(|name| workspace.join(name));
         Self { absent_before: paths.filter(|path| path.symlink_metadata().is_err()).collect(), are_files: false, users }
     }

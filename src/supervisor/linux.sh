@@ -1,0 +1,21 @@
+# The keeper is a subreaper, so every orphan below it becomes its child. Ending its children in rounds ends all.
+find_processes() {
+  keeper_all= keeper_found=
+  if [ -e /proc/$$/task/$$/children ]; then
+    read -r keeper_all </proc/$$/task/$$/children
+  else # A kernel without CONFIG_PROC_CHILDREN.
+    for keeper_file in /proc/[0-9]*/stat; do
+      read -r keeper_stat <"$keeper_file" || continue
+      keeper_fields=${keeper_stat##*) ? }
+      [ "${keeper_fields%% *}" = $$ ] && keeper_all="$keeper_all ${keeper_stat%% *}"
+    done
+  fi
+  for keeper_pid in $keeper_all; do
+    [ "$keeper_pid" = "$keeper_watcher" ] || keeper_found="$keeper_found $keeper_pid"
+  done
+  [ -n "$keeper_found" ]
+}
+
+own_pid() { read -r keeper_watcher keeper_stat </proc/self/stat; }
+
+has_exited() { [ ! -e "/proc/$1" ]; }

@@ -1,0 +1,188 @@
+//! One suite for each of the keeper's strategies. Linux runs macOS's too, also in bash, which is a Mac's `/bin/sh`.
+
+use super::*;
+use crate::supervisor::keeper::Strategy;
+use crate::testing::system_env;
+
+type Make = fn() -> Strategy;
+
+macro_rules! suite {
+    ($($test:ident),* $(,)?) => {
+        #[cfg(target_os = "linux")]
+        suite!(on_linux = linux::strategy; $($test)*);
+        suite!(on_macos = macos::strategy; $($test)*);
+        #[cfg(target_os = "linux")]
+        suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..macos::strategy() }; $($test)*);
+    };
+    ($name:ident = $make:expr; $($test:ident)*) => {
+        mod $name {
+            use super::*;
+            $(#[tokio::test] async fn $test() { super::$test($make).await })*
+        }
+    };
+}
+
+suite!(
+    output_and_exit_code_pass_through_unchanged,
+    the_program_inherits_no_lifeline_and_no_ignored_signal,
+    ending_asks_first,
+    no_descendant_survives_an_order_our_death_or_the_programs_exit,
+    a_stubborn_child_without_an_environment_is_remembered_when_its_parent_ends,
+    another_tree_is_left_alone,
+    an_order_that_comes_before_the_start_is_not_lost,
+    in_a_terminal_a_background_job_lives_until_the_end,
+    a_search_for_the_command_does_not_find_its_keeper,
+    killing_the_keeper_does_not_hang_us,
+);
+
+fn shell(script: &str) -> Command {
+    Command::shell(script, Path::new("/"), system_env())
+}
+
+fn spawn(make: Make, command: &Command) -> (Tree, Pipes) {
+    Tree::spawn_with(make(), command).unwrap()
+}
+
+async fn output_of(make: Make, command: &Command) -> Captured {
+    collect(spawn(make, command), 1000, PATIENCE).await.unwrap()
+}
+
+/// A process that ignores SIGTERM, runs `setup` and prints its id. In Perl, because macOS has no `setsid` program.
+fn stubborn(setup: &str) -> String {
+    format!(r#"/usr/bin/perl -MPOSIX -e '$SIG{{TERM}} = "IGNORE"; {setup}; syswrite STDOUT, "$$\n"; sleep 300'"#)
+}
+
+/// An orphan may stay a zombie for a while, where the keeper does not adopt it.
+fn is_alive(pid: &str) -> bool {
+    assert!(pid.parse::<u32>().is_ok(), "{pid:?} is not a process id");
+    let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|letter| *letter != b'Z')
+}
+
+async fn output_and_exit_code_pass_through_unchanged(make: Make) {
+    let mut command = shell(r#"printf %s "$1$PI_DEPUTY_KEEPER"; echo oops >&2; exit 7"#);
+    let captured = output_of(make, command.args(["sh", "a'  \\b;\n$(c) *'"])).await;
+    assert_eq!(
+        (captured.code, &captured.stdout[..], &captured.stderr[..]),
+        (Some(7), &b"a'  \\b;\n$(c) *'"[..], "oops\n")
+    );
+}
+
+async fn the_program_inherits_no_lifeline_and_no_ignored_signal(make: Make) {
+    let script = "for fd in 2 3 4; do [ -e /dev/fd/$fd ] && echo $fd; done; kill -INT $$; echo survived";
+    let captured = output_of(make, &shell(script)).await;
+    assert_eq!((captured.code, &captured.stdout[..]), (Some(130), &b"2\n"[..]));
+}
+
+async fn ending_asks_first(make: Make) {
+    let (mut tree, mut pipes) = spawn(make, &shell("trap 'exit 42' TERM; echo ready; sleep 300 & wait"));
+    next_line(&mut pipes.stdout).await;
+    tree.end().await;
+    assert_eq!(tree.exited().await, Some(42));
+}
+
+async fn no_descendant_survives_an_order_our_death_or_the_programs_exit(make: Make) {
+    let mut kinds = vec![format!("{} &", stubborn("")), format!("(env -i {} &)", stubborn(""))];
+    // macOS may hide the environment of its own Perl, and then a daemon is out of reach.
+    if cfg!(target_os = "linux") {
+        kinds.extend([format!("{} &", stubborn("setsid")), format!("({} &)", stubborn("setsid; fork and exit"))]);
+    }
+    let command = shell(&format!("{}\nread -r line", kinds.join("\n")));
+    let ends = ["order", "death", "exit"].map(async |ending| {
+        let (mut tree, mut pipes) = spawn(make, &command);
+        let mut pids = Vec::new();
+        for _ in &kinds {
+            pids.push(next_line(&mut pipes.stdout).await);
+        }
+        assert!(pids.iter().all(|pid| is_alive(pid)));
+        match ending {
+            "order" => tree.end().await,
+            // All that our death does is to close the lifeline.
+            "death" => drop(tree),
+            _ => {
+                drop(pipes.stdin);
+                tree.gone().await;
+            }
+        }
+        let closed = tokio::time::timeout(PATIENCE, pipes.stdout.read_to_end(&mut Vec::new())).await;
+        assert!(closed.is_ok(), "one of {pids:?} survived the {ending}");
+    });
+    futures_util::future::join_all(ends).await;
+}
+
+async fn a_stubborn_child_without_an_environment_is_remembered_when_its_parent_ends(make: Make) {
+    let (mut tree, mut pipes) = spawn(make, &shell(&format!("env -i {} & wait", stubborn("setsid"))));
+    let pid = next_line(&mut pipes.stdout).await;
+    assert!(is_alive(&pid));
+    tree.end().await;
+    assert!(!is_alive(&pid));
+}
+
+async fn another_tree_is_left_alone(make: Make) {
+    let (mut other, mut pipes) = spawn(make, &shell("echo $$; exec sleep 300"));
+    let pid = next_line(&mut pipes.stdout).await;
+    output_of(make, &shell("sleep 300 &")).await;
+    assert!(is_alive(&pid));
+    other.end().await;
+}
+
+async fn an_order_that_comes_before_the_start_is_not_lost(make: Make) {
+    for _ in 0..25 {
+        let (mut tree, _pipes) = spawn(make, &shell("sleep 300"));
+        tree.end().await;
+        assert!(tree.exited().await.is_some_and(|code| code > 128));
+    }
+}
+
+async fn in_a_terminal_a_background_job_lives_until_the_end(make: Make) {
+    let (mut tree, mut pipes) = spawn(make, &Command { like_a_terminal: true, ..shell("sleep 300 & echo $! >&2") });
+    let pid = next_line(&mut pipes.stdout).await;
+    assert_eq!(tree.exited().await, Some(0));
+    assert!(tokio::time::timeout(Duration::from_millis(500), tree.gone()).await.is_err());
+    assert!(is_alive(&pid));
+    tree.end().await;
+    assert!(!is_alive(&pid));
+}
+
+async fn a_search_for_the_command_does_not_find_its_keeper(make: Make) {
+    let listed = output_of(make, &shell("ps -ww -o command= -p $PPID")).await.stdout;
+    let expected = format!("{} -c eval \"$PI_DEPUTY_KEEPER\" pi-deputy-keeper\n", make().shell);
+    assert_eq!(String::from_utf8_lossy(&listed), expected);
+}
+
+async fn killing_the_keeper_does_not_hang_us(make: Make) {
+    assert_eq!(output_of(make, &shell("kill -KILL $PPID; sleep 300")).await.code, None);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn on_linux_no_daemon_can_hide_with_or_without_the_kernels_list_of_children() {
+    let without_list = || {
+        let strategy = linux::strategy();
+        Strategy { script: strategy.script.replace("/children", "/absent"), ..strategy }
+    };
+    for make in [linux::strategy, without_list] {
+        let daemon = shell(&format!("(env -i {} &); sleep 300", stubborn("setsid; fork and exit")));
+        let (mut tree, mut pipes) = spawn(make, &daemon);
+        let pid = next_line(&mut pipes.stdout).await;
+        assert!(is_alive(&pid));
+        tree.end().await;
+        assert!(!is_alive(&pid));
+    }
+}
+
+#[tokio::test]
+async fn capture_is_bounded_in_size_and_time() {
+    let endless = capture(&shell("yes"), 1000, PATIENCE).await;
+    assert_eq!(endless.err().unwrap().kind(), io::ErrorKind::FileTooLarge);
+    let silent = capture(&shell("sleep 300"), 1000, Duration::from_millis(50)).await;
+    assert_eq!(silent.err().unwrap().kind(), io::ErrorKind::TimedOut);
+}
+
+#[test]
+fn a_relative_path_entry_is_never_searched() {
+    let relative = "../".repeat(std::env::current_dir().unwrap().components().count()) + "bin";
+    assert!(Path::new(&relative).join("sh").exists());
+    assert_eq!(find_program("sh", &Env::from([("PATH".into(), relative)])), None);
+    assert!(find_program("sh", &system_env()).is_some());
+}
