@@ -1,20 +1,38 @@
 // Loads the native addon for this platform. `index.d.ts` describes what it exports.
 const { existsSync } = require("node:fs");
-const { join } = require("node:path");
+const { addonPath, PLATFORM } = require("./npm/platform.cjs");
+const { version, optionalDependencies: prebuilt } = require("./package.json");
 
-const platform = `${process.platform}-${process.arch}`;
-const addon = join(__dirname, "npm", platform, "pi-deputy.node");
+// Only a packed pi-deputy lists the platform packages. A checkout builds its own addon.
+const remedy = prebuilt
+  ? "Remove pi-deputy with `pi remove` and install it again, with npm's optional dependencies allowed."
+  : `Run \`npm run build\` in ${__dirname} (it needs Rust), then restart pi.`;
 
-if (process.platform !== "linux") throw new Error(`pi-deputy runs only on Linux, not on ${process.platform}.`);
-if (!existsSync(addon)) {
-  throw new Error(
-    `pi-deputy's addon is not built. Run \`npm run build\` in ${__dirname} (it needs Rust), then restart pi.`,
-  );
+function locate() {
+  if (!prebuilt) {
+    if (existsSync(addonPath(PLATFORM))) return addonPath(PLATFORM);
+    throw new Error(`pi-deputy's addon is not built. ${remedy}`);
+  }
+  const name = `pi-deputy-${PLATFORM}`;
+  if (!prebuilt[name]) throw new Error(`pi-deputy has no addon for ${PLATFORM}. Install it from git to build one.`);
+  try {
+    return require.resolve(name);
+  } catch (cause) {
+    throw new Error(`pi-deputy's addon, the package ${name}, is missing. ${remedy}`, { cause });
+  }
 }
-try {
-  const { Engine, catalog, cleanText } = require(addon);
-  module.exports = { Engine, catalog, cleanText };
-} catch (cause) {
-  const remedy = `Run \`npm run build\` in ${__dirname}, then restart pi.`;
-  throw new Error(`pi-deputy's addon does not load (${cause.message}). ${remedy}`, { cause });
+
+function load(path) {
+  try {
+    return require(path);
+  } catch (cause) {
+    throw new Error(`pi-deputy's addon does not load (${cause.message}). ${remedy}`, { cause });
+  }
 }
+
+const { VERSION, Engine, catalog, cleanText } = load(locate());
+if (VERSION !== version) {
+  // A process cannot unload an addon, so `/reload` after an update still finds the old one.
+  throw new Error(`pi-deputy is ${version}, but its addon is ${VERSION}. Restart pi. If that does not help: ${remedy}`);
+}
+module.exports = { Engine, catalog, cleanText };

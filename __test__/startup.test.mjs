@@ -1,8 +1,9 @@
 // pi starts whatever is wrong with pi-deputy or beside it, and the user is told what to do.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { test } from "node:test";
+import { addonPath, PLATFORM } from "../npm/platform.cjs";
 import { pinned, ROOT } from "../scripts/toolchain.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { Pi, printMode } from "./support/pi.mjs";
@@ -21,7 +22,7 @@ async function ourTools(pi) {
 
 function copyOfThePackage(box, ...extra) {
   const copy = join(box.dir, "copy");
-  for (const name of ["package.json", "index.cjs", "extension", ...extra])
+  for (const name of ["package.json", "index.cjs", "npm/platform.cjs", "extension", ...extra])
     fs.cpSync(join(ROOT, name), join(copy, name), { recursive: true });
   return copy;
 }
@@ -42,7 +43,7 @@ test("a missing or broken addon gives a message", async (t) => {
   const pi = await Pi.start(box, ["-e", copy]);
   assert.deepEqual(await ourTools(pi), []);
   assert.match(pi.notices[0], /addon is not built. Run `npm run build` in .*copy/);
-  box.write(join(copy, `npm/${process.platform}-${process.arch}/pi-deputy.node`), "not a library");
+  box.write(join(copy, relative(ROOT, addonPath(PLATFORM))), "not a library");
   const { code, stdout, stderr } = await printMode(box, "-e", copy, "-p", "Hello");
   assert.deepEqual([code, stdout], [0, "ok\n"]);
   assert.match(stderr, /addon does not load.*npm run build/);

@@ -2,7 +2,9 @@
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { build, install, NODE, PI, pinned, ROOT, run, withPinnedNode } from "./toolchain.mjs";
+import { checkLayers } from "./layers.mjs";
+import { pack } from "./pack.mjs";
+import { build, cacheFolder, install, NODE, PI, pinned, ROOT, run, withPinnedNode } from "./toolchain.mjs";
 import { typings } from "./typings.mjs";
 
 const [command, ...args] = process.argv.slice(2);
@@ -37,6 +39,9 @@ function endToEnd(defaultNames) {
 
 const commands = {
   build: () => build(),
+  /** npm runs this for an install from git. pi cleans the checkout at each update, so cargo's files go elsewhere. */
+  prepare: () => build("release", { CARGO_TARGET_DIR: join(cacheFolder(), "target"), ...process.env }),
+  tarballs: () => console.log(pack(join(ROOT, "target/tarballs"), { isWhole: args.includes("--all") }).join("\n")),
   start() {
     install("host");
     build();
@@ -51,13 +56,13 @@ const commands = {
     offline("scripts/demo.mjs");
   },
   test() {
-    install("host", "harnesses", "more-harnesses", "old-pi");
+    install("host", "harnesses", "more-harnesses", "old-pi", "oldest-pi");
     run("cargo", ["test", "--locked"]);
     build();
     endToEnd([""]);
   },
   quick() {
-    install("host", "harnesses", "more-harnesses", "old-pi");
+    install("host", "harnesses", "more-harnesses", "old-pi", "oldest-pi");
     if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
     build("dev");
     endToEnd(["api"]);
@@ -70,6 +75,7 @@ const commands = {
   },
   lint() {
     install("host", "lint");
+    checkLayers();
     run("cargo", ["fmt", "--check"]);
     run("cargo", ["clippy", "--locked", "--all-targets", "--", "--deny", "warnings"]);
     tool("biome", "ci", "--error-on-warnings");

@@ -2,16 +2,20 @@
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { copyFileSync, existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { addonPath, PLATFORM } from "../npm/platform.cjs";
 
 export const ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
-const PLATFORM = `${process.platform}-${process.arch}`;
+
+const NEEDS_RUST =
+  "pi-deputy is built from source here, which needs Rust. Install it from https://rustup.rs, then try again in a new terminal.";
 
 /** A path in the `node_modules` of one of the private packages under `__test__/pinned`. */
 export const pinned = (name, ...path) => join(ROOT, "__test__/pinned", name, "node_modules", ...path);
 
-export const NODE = pinned("host", `node-${PLATFORM}`, "bin/node");
+export const NODE = pinned("host", `node-${process.platform}-${process.arch}`, "bin/node");
 export const PI = pinned("host", ".bin/pi");
 
 /** Puts the pinned Node first, and nothing else of ours, on PATH. */
@@ -21,7 +25,7 @@ export const withPinnedNode = (env = process.env) => ({ ...env, PATH: `${dirname
 export function run(command, args, options = {}) {
   const { status, error, stdout } = spawnSync(command, args, { cwd: ROOT, stdio: "inherit", ...options });
   if (error?.code === "ENOENT") {
-    const remedy = command === "cargo" ? " Install Rust from https://rustup.rs." : "";
+    const remedy = command === "cargo" ? ` ${NEEDS_RUST}` : "";
     console.error(`${command} was not found.${remedy}`);
   }
   if (status !== 0) process.exit(status ?? 1);
@@ -47,21 +51,25 @@ export function install(...names) {
   }
 }
 
-export function build(profile = "release") {
-  if (process.platform !== "linux") {
-    console.error("pi-deputy runs only on Linux.");
-    process.exit(1);
-  }
+/** With plain cargo, because an install from git has none of the pinned packages. */
+export function build(profile = "release", env = process.env) {
   const args = ["build", "--locked", "--profile", profile, "--message-format=json-render-diagnostics"];
-  const messages = run("cargo", args, { stdio: ["ignore", "pipe", "inherit"], maxBuffer: Infinity });
+  const messages = run("cargo", args, { env, stdio: ["ignore", "pipe", "inherit"], maxBuffer: Infinity });
   const artifacts = messages
     .trim()
     .split("\n")
     .map((line) => JSON.parse(line));
-  const library = artifacts.findLast((artifact) => artifact.target?.kind.includes("cdylib")).filenames[0];
-  const addon = join(ROOT, "npm", PLATFORM, "pi-deputy.node");
+  const { filenames } = artifacts.findLast((artifact) => artifact.target?.kind.includes("cdylib"));
+  const library = filenames.find((name) => /\.(so|dylib|dll)$/.test(name));
+  const addon = addonPath(PLATFORM);
   mkdirSync(dirname(addon), { recursive: true });
   // Writing over an addon that a running pi has mapped would crash that pi.
   copyFileSync(library, `${addon}.${process.pid}`);
   renameSync(`${addon}.${process.pid}`, addon);
+}
+
+/** For what has to outlive the checkout's untracked files. */
+export function cacheFolder() {
+  const usual = { darwin: join(homedir(), "Library/Caches"), win32: process.env.LOCALAPPDATA }[process.platform];
+  return join(process.env.XDG_CACHE_HOME || usual || join(homedir(), ".cache"), "pi-deputy");
 }

@@ -28,10 +28,10 @@ export class Pi {
   };
 
   /** `box.launcher` is a command that pi is started through. */
-  static async start(box, args = [], executable = PI) {
+  static async start(box, args = [], executable = PI, runtime = NODE) {
     const pi = new Pi();
     pi.box = box;
-    const [program, ...words] = [...(box.launcher ?? []), NODE, executable, "--mode", "rpc", ...args];
+    const [program, ...words] = [...(box.launcher ?? []), runtime, executable, "--mode", "rpc", ...args];
     pi.process = spawn(program, words, { cwd: box.cwd, env: box.env });
     pi.exited = once(pi.process, "exit");
     pi.process.stdin.on("error", () => {}); // Some tests kill pi.

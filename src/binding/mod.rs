@@ -24,6 +24,10 @@ use crate::store::debug_log;
 /// Weak, so that it does not keep `pi -p` from exiting.
 type Callback<T> = ThreadsafeFunction<T, Unknown<'static>, T, Status, false, true>;
 
+/// For `index.cjs`, which refuses an addon of another version than its own.
+#[napi(skip_typescript)]
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// The names that never change.
 #[napi(catch_unwind)]
 pub fn catalog() -> Plain<Catalog> {
