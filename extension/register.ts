@@ -5,12 +5,20 @@ import type { Report, ToolDefinition } from "../index.js";
 import { type Attachment, DANGER_FLAG } from "./attachment.ts";
 import { type Deputy, lazy, tellUser } from "./deputy.ts";
 import { SHOWN_TYPE } from "./mailbox.ts";
-import { callTool } from "./tools.ts";
-import { renderReport, toolRenderers } from "./ui/results.ts";
 
 const FLAG_OWNER: unique symbol = Symbol.for("pi-deputy flag owner");
 const LIST_COMMAND = "subagents";
 const commandsModule = lazy(() => import("./commands.ts"));
+const toolsModule = lazy(() => import("./tools.ts"));
+/** On first use too, but not by `import`: a renderer cannot wait. pi's loader supplies this `require`. */
+const results = (): typeof import("./ui/results.ts") => require("./ui/results.ts");
+
+function toolRenderers(deputy: Deputy, name: string): Pick<PiTool, "renderCall" | "renderResult"> {
+  return {
+    renderCall: (...args) => results().renderCall(deputy, name, ...args),
+    renderResult: (...args) => results().renderResult(deputy, ...args),
+  };
+}
 
 /** A flag can be registered only in the factory, and two of one name stop pi. So it is, only when needed and only once. */
 export function registerDangerFlag(pi: ExtensionAPI): void {
@@ -34,11 +42,16 @@ export function registerRenderers(pi: ExtensionAPI, deputy: Deputy): void {
   for (const type of messageTypes) {
     pi.registerMessageRenderer<Report["details"]>(type, ({ content, details }, options, theme) =>
       // A person who typed a command is waiting to read all of its answer.
-      renderReport(deputy, { text: String(content), details }, { ...options, isWhole: type === "delegate" }, theme),
+      results().renderReport(
+        deputy,
+        { text: String(content), details },
+        { ...options, isWhole: type === "delegate" },
+        theme,
+      ),
     );
   }
   pi.registerEntryRenderer<Report & { notice?: string }>(SHOWN_TYPE, ({ data }, options, theme) =>
-    data ? renderReport(deputy, data, { ...options, isWhole: true, outputPad: 1 }, theme) : undefined,
+    data ? results().renderReport(deputy, data, { ...options, isWhole: true, outputPad: 1 }, theme) : undefined,
   );
 }
 
@@ -121,7 +134,13 @@ function asPiTool(at: Attachment, { name, description, parameters, output, isAct
     defaultActive: isActive,
     ...toolRenderers(at.deputy, name),
     async execute(_id, params, signal, update) {
-      const { text, details, isError } = await callTool(at, name, params as never, signal, update);
+      const { text, details, isError } = await (await toolsModule()).callTool(
+        at,
+        name,
+        params as never,
+        signal,
+        update,
+      );
       const { deputy: _mark, ...facts } = details;
       return {
         content: [{ type: "text", text }],

@@ -43,7 +43,7 @@ pub fn acp(bytes: &[u8]) {
     let terms = Terms {
         title: "agent".into(),
         cwd: "/".into(),
-        resume: (bytes.len() % 2 == 0).then(|| "s".into()),
+        resume: bytes.len().is_multiple_of(2).then(|| "s".into()),
         mode: "plan".into(),
         model: None,
         thinking: Some("low".into()),

@@ -12,6 +12,8 @@ const FINE_PRINT = /^(Session|Cost|Denials|Patch|Fan-out): /;
 const BAD_NEWS = /^(Error:|Warning:|Verify: failed)/;
 const PLAIN_NEWS = /^(Changes|Worktree|Verify): /;
 
+type Arguments<Name extends "renderCall" | "renderResult"> = Parameters<NonNullable<ToolDefinition[Name]>>;
+
 interface Shown {
   text: string;
   details?: Report["details"];
@@ -61,9 +63,10 @@ export function renderReport(
     // No answer has a line that starts so, since the engine quotes those.
     const [opening = "", ...sections] = clean.split(/\n\n(?=\[delegate a\d)/);
     const [header = "", ...rest] = opening.split("\n\n");
+    // Collapsed, so that the table stays on the screen.
     const runs = details.runs as Report["details"][];
     const members = sections.map((text, index) =>
-      renderReport(deputy, { text, details: runs[index] }, { ...options, outputPad: 0 }, theme),
+      renderReport(deputy, { text, details: runs[index] }, { ...options, isWhole: false, outputPad: 0 }, theme),
     );
     const draw = (width: number): string[] => [
       ...[notice ?? [], headingOf(header.slice(1, -1), details, theme)]
@@ -106,27 +109,26 @@ export function renderReport(
   }, options.outputPad);
 }
 
-export function toolRenderers(deputy: Deputy, name: string): Pick<ToolDefinition, "renderCall" | "renderResult"> {
-  return {
-    renderCall(args, theme, { expanded }) {
-      const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
-      const words = (...parts: unknown[]): string =>
-        deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
-      const target = words(harness, mode, scope, model, id);
-      const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
-      const line = `${title} ${theme.fg("muted", words(task, message))}`;
-      return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
-    },
-    renderResult({ content, details }, { expanded }, theme, context) {
-      const { call } = (details ?? {}) as { call?: CallView };
-      if (call) return drawn((width) => callRows(call, FEED_LINES, width, theme));
-      const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
-      return renderReport(
-        deputy,
-        { text, details: details as Report["details"] },
-        { expanded, keyText: context.keyText },
-        theme,
-      );
-    },
-  };
+export function renderCall(
+  deputy: Deputy,
+  name: string,
+  ...[args, theme, { expanded }]: Arguments<"renderCall">
+): Component {
+  const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
+  const words = (...parts: unknown[]): string =>
+    deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
+  const target = words(harness, mode, scope, model, id);
+  const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
+  const line = `${title} ${theme.fg("muted", words(task, message))}`;
+  return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
+}
+
+export function renderResult(
+  deputy: Deputy,
+  ...[{ content, details }, { expanded }, theme, { keyText }]: Arguments<"renderResult">
+): Component {
+  const { call } = (details ?? {}) as { call?: CallView };
+  if (call) return drawn((width) => callRows(call, FEED_LINES, width, theme));
+  const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
+  return renderReport(deputy, { text, details: details as Report["details"] }, { expanded, keyText }, theme);
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::report::report;
 use crate::engine::{Mark, Report};
-use crate::run::{Absent, Finished, Spend, Status, text};
+use crate::run::{Finished, Spend, Status, text};
 
 /// `members` is not empty. Each shows at most `room` characters of its answer.
 pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
@@ -30,8 +30,10 @@ pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
         spend.cost_text(),
         text::duration(members.iter().map(|member| member.outcome.standing.elapsed_ms).max().unwrap_or(0)),
     );
-    let left_out =
-        absent.iter().map(|Absent { harness, why, .. }| format!("Left out {harness}: {}", text::one_line(why, 500)));
+    let left_out = absent.chunk_by(|first, next| first.why == next.why).map(|alike| {
+        let names: Vec<_> = alike.iter().map(|absent| absent.harness.as_str()).collect();
+        format!("Left out {}: {}", names.join(", "), text::one_line(&alike[0].why, 500))
+    });
     let has_work = members
         .iter()
         .any(|member| member.outcome.standing.changes.as_ref().is_some_and(|changes| changes.file_count > 0));

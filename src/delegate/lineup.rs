@@ -74,11 +74,14 @@ impl Lineup {
         let mut lineup = Self { is_fanout: true, ..Self::default() };
         let registry = desk.registry();
         let everyone = || registry.names().into_iter().filter(|name| *name != PI_HARNESS).map(String::from).collect();
-        for name in names.into_iter().flat_map(|name| if name == "all" { everyone() } else { vec![name] }) {
+        for name in names.iter().flat_map(|name| if name == "all" { everyone() } else { vec![name.clone()] }) {
             match find(desk, &name).await {
                 // `amp` and `omp` can be one program.
                 Ok(cli) if lineup.members.iter().any(|member| member.cli.name == cli.name) => {}
                 Ok(cli) => lineup.members.push(fresh(cli)),
+                Err(_) if !names.contains(&name) && !registry.is_present(&name) => {
+                    lineup.leave_out(&name, false, Refusal::unavailable("not installed; see /delegate status."));
+                }
                 Err(refusal) => lineup.leave_out(&name, registry.kind_of(&name).is_none(), refusal),
             }
         }

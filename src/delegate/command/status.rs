@@ -40,8 +40,7 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
         })
     };
 
-    let mut rows =
-        vec![["harness", "version", "readonly, edit, danger", "cost", "context %", "spent"].map(String::from).to_vec()];
+    let mut rows = vec![["harness", "version", "tiers", "cost", "context %", "spent"].map(String::from).to_vec()];
     let (mut advice, mut facts) = (Vec::new(), Vec::new());
     for (name, found) in names.iter().zip(found) {
         let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, _)| cli.kind);
@@ -50,7 +49,7 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
             Metering::Capped | Metering::EachRequest => "reported",
             Metering::Estimated => "estimated",
             Metering::AtTheEnd => "at the end",
-            Metering::EstimatedAtTheEnd => "estimated at the end",
+            Metering::EstimatedAtTheEnd => "estimated at end",
             Metering::Never => "never",
         };
         let version = found.map(|(_, version)| version).map_err(|missing| advice.push(missing)).ok();
@@ -92,7 +91,10 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
         ),
         format!("Live harness runs: {}, {limit}", desk.engine.harness_runs()),
         format!("{} on record in {}", text::count(records.len(), "run"), home.outputs().display()),
-        format!("Spent in all: {}; on subagents: {}", total.cost_text(), spent("subagent")),
+        match totals.is_empty() {
+            true => "Spent in all: nothing yet".to_owned(),
+            false => format!("Spent in all: {}; on subagents: {}", total.cost_text(), spent("subagent")),
+        },
     ];
     let page = format!("{}\n{}", text::table(rows), bullets(overview.into_iter().chain(advice).chain(desk.warnings())));
     Report::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
