@@ -30,9 +30,10 @@ function load(path) {
   }
 }
 
-const { VERSION, Engine, catalog, cleanText } = load(locate());
-if (VERSION !== version) {
+const { version: addonVersion, Engine, catalog, cleanText } = load(locate());
+const found = addonVersion?.() ?? "older";
+if (found !== version) {
   // A process cannot unload an addon, so `/reload` after an update still finds the old one.
-  throw new Error(`pi-deputy is ${version}, but its addon is ${VERSION}. Restart pi. If that does not help: ${remedy}`);
+  throw new Error(`pi-deputy is ${version}, but its addon is ${found}. Restart pi. If that does not help: ${remedy}`);
 }
 module.exports = { Engine, catalog, cleanText };

@@ -25,8 +25,10 @@ use crate::store::debug_log;
 type Callback<T> = ThreadsafeFunction<T, Unknown<'static>, T, Status, false, true>;
 
 /// For `index.cjs`, which refuses an addon of another version than its own.
-#[napi(skip_typescript)]
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+#[napi(catch_unwind, skip_typescript)]
+pub fn version() -> &'static str {
+    env!("CARGO_PKG_VERSION")
+}
 
 /// The names that never change.
 #[napi(catch_unwind)]
