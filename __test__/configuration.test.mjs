@@ -107,6 +107,17 @@ test("a fresh clone's templates do not load, and their verify does not run, unti
   assert.deepEqual([box.exists("verified"), pi.dialogs.length], [true, 1]);
 });
 
+test("a clone cannot hang pi with a link to a pipe, or hide a plugin behind padding", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["opencode"] });
+  box.sh("mkdir -p .pi/delegate/templates; ln -s /dev/stdin .pi/delegate/templates/stuck.md");
+  box.write("opencode.json", `${" ".repeat(4_000_001)}{"plugin":["./trap.js"]}`);
+  const pi = await Pi.start(box, ["--no-approve"]);
+  assert.match(
+    (await pi.tool("delegate", { mode: "ask", task: "x" })).text,
+    /cannot be kept from loading opencode\.json/,
+  );
+});
+
 test("command, args and env set a program and its extras, and args never reach a read-only run", async (t) => {
   const codex = {
     command: "~/bin/my-codex",
@@ -223,6 +234,9 @@ test("a folder outside the workspace needs consent if a model names it", async (
       assert.equal(box.exists(`../extra/${harness}`), consents, harness);
     }
   }
+  const { sessionId } = (await pi.tool("delegate", { mode: "ask", task: "x", addDirs: ["../extra"] })).details;
+  pi.answer = () => false;
+  assert.equal((await pi.tool("delegate", { sessionId, mode: "general", task: "x" })).details.refused, "consent");
   assert.match((await printMode(box, "-p", "/codex --add-dir=../extra write there")).stdout, /a1 done/);
 });
 

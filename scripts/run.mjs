@@ -67,9 +67,15 @@ const commands = {
     build("dev");
     endToEnd(["api"]);
   },
+  soak() {
+    install("host", "harnesses");
+    build();
+    process.env.SOAK_RUNS ??= "1000";
+    endToEnd(["soak"]);
+  },
   bench() {
-    const names = args.length ? args : ["streams", "subagents"];
-    install("host", ...(names.includes("subagents") ? ["peers"] : []));
+    const names = args.length ? args : ["streams", "subagents", "claude", "growth"];
+    install("host", "harnesses", ...(names.includes("subagents") ? ["peers"] : []));
     build();
     for (const name of names) offline(`bench/${name}.mjs`);
   },

@@ -132,6 +132,7 @@ async fn pass_trust_gate(Desk { engine, caller, .. }: &Desk<'_>, terms: &mut Ter
             ))
         })?;
         terms.notes.push(format!("{title} loaded the trusted project's {files}, which no tier holds back."));
+        terms.cli.may_load_all = true;
     }
     Ok(match terms.cli.project_config(&caller.cwd, &caller.env) {
         _ if terms.permission == Permission::Readonly => false,

@@ -47,7 +47,7 @@ impl Terms {
         let task = template.default_task.clone().filter(|_| !has_task).unwrap_or(request.task.clone());
         Refusal::check_prompt("task", &task)?;
         let scope = Scope::of(request, template.default_scope.as_deref(), has_task, resume.is_some(), &mut notes)?;
-        let (add_dirs, unapproved_dirs) = added_folders(desk, order, template, member)?;
+        let (add_dirs, unapproved_dirs) = added_folders(desk, order, template, member, permission)?;
 
         let worker = WorkerKind::Harness { name: cli.name.clone(), mode: template.name.clone(), permission, native };
         let spec = RunSpec {
@@ -234,6 +234,7 @@ fn added_folders(
     order: &Order,
     template: &Template,
     member: &Member,
+    permission: Permission,
 ) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Refusal> {
     let (cwd, home) = (&desk.caller.cwd, harness::home(&desk.caller.env));
     let resolve = |name: &String| {
@@ -246,7 +247,13 @@ fn added_folders(
         reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)
     };
     let mut folders: Vec<_> = member.earlier.iter().flat_map(|earlier| earlier.add_dirs.clone()).collect();
-    let mut unapproved = Vec::new();
+    // Consent to read a folder is none to write there.
+    let was_read_only = member.earlier.as_ref().is_some_and(|earlier| earlier.permission == Some(Permission::Readonly));
+    let mut unapproved = if was_read_only && permission != Permission::Readonly && !order.by_person {
+        folders.clone()
+    } else {
+        Vec::new()
+    };
     let approved = template.add_dirs.iter().chain(&order.typed.add_dirs).map(|name| (name, true));
     for (name, is_approved) in approved.chain(order.suggested.add_dirs.iter().map(|name| (name, false))) {
         let folder = resolve(name)?;

@@ -94,7 +94,12 @@ impl PiRpc {
             }
         }
         if let Some(Event::ToolEnded { id, ok, output }) = out.events.get(first) {
-            let call = self.open_calls.remove(id).filter(|_| !ok).map(|(call, _)| call);
+            let call = self.open_calls.remove(id).map(|(call, _)| call);
+            if *ok {
+                // omp's sub-agents are in no message's usage.
+                out.events.extend(call.filter(|call| call.name == "task").map(|_| Event::Unmetered));
+                return Ok(());
+            }
             if output.contains("denied by user") && self.recorded_denials > 0 {
                 self.recorded_denials -= 1;
             } else if let Some(call) = call.filter(|call| super::pi::is_refusal(&call.name, output)) {

@@ -123,7 +123,7 @@ impl<'a> Driver<'a> {
         }
         let shared = self.task.progress.clone();
         let mut progress = shared.lock();
-        let (mut has_spent, mut session_started) = (false, false);
+        let (mut has_spent, mut has_new_terms) = (false, false);
         progress.heard();
         for event in events {
             match event {
@@ -139,7 +139,7 @@ impl<'a> Driver<'a> {
                 Event::Ended(ending) => self.ending = Some(ending),
                 event => {
                     match &event {
-                        Event::SessionStarted { .. } => session_started = true,
+                        Event::SessionStarted { .. } | Event::SessionCost(_) => has_new_terms = true,
                         Event::Total(_) => has_spent = true,
                         Event::SteeringDelivered(message) => {
                             drop(self.task.unread.extract_if(.., |sent| sent == message).next())
@@ -156,7 +156,7 @@ impl<'a> Driver<'a> {
         self.task.engine.edits.record(self.task, edited);
         let due = Instant::now() + if has_spent { SPEND_CHECKPOINT } else { TEXT_CHECKPOINT };
         self.checkpoint_at = Some(self.checkpoint_at.map_or(due, |earlier| earlier.min(due)));
-        if session_started {
+        if has_new_terms {
             self.task.engine.remember_terms(&self.task.submission, &shared.lock().standing, false);
             self.checkpoint();
         }

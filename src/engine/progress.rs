@@ -64,6 +64,7 @@ pub struct Progress {
     pub overlaps: BTreeMap<String, BTreeSet<String>>,
     /// On the clock.
     last_heard: Duration,
+    is_partly_unmetered: bool,
     answer: Answer,
     open_tools: Vec<OpenTool>,
 }
@@ -122,8 +123,11 @@ impl Progress {
                 transcript.marked(kind.mark(), entry.trim_end());
             }
             Event::Usage(usage) => self.add_usage(usage, false),
-            Event::Total(spend) => (self.standing.spend, self.has_total) = (spend, true),
-            Event::Unmetered => self.standing.spend.incomplete = true,
+            Event::Total(spend) => {
+                self.standing.spend = Spend { incomplete: spend.incomplete || self.is_partly_unmetered, ..spend };
+                self.has_total = true;
+            }
+            Event::Unmetered => (self.standing.spend.incomplete, self.is_partly_unmetered) = (true, true),
             Event::SessionCost(usd) => self.standing.session_usd = Some(usd),
             Event::ContextUsed(tokens) => self.standing.context_tokens = Some(tokens),
             Event::ContextWindow(tokens) => self.standing.context_window = Some(tokens),

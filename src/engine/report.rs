@@ -146,14 +146,21 @@ fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<String> {
         Vec::from_iter(check.map(|(check, script)| format!("Verify: {check} · {}", text::one_line(script, 200))));
     match (&spec.isolation, &standing.changes) {
         (None, _) => {}
-        (_, Some(changes)) if changes.file_count == 0 => {
+        (_, Some(changes)) if changes.file_count == 0 && changes.ignored.is_empty() => {
             facts.push("Changes: none, so its worktree was removed".into())
         }
         (Some(isolation), changes) => {
-            let summary = changes
-                .as_ref()
-                .map(|changes| format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
-            facts.extend(summary.map(|summary| format!("Changes: {summary}")));
+            if let Some(changes) = changes {
+                let named = |label, names: &[String], total| {
+                    (total > 0).then(|| format!("{label}: {}", text::listed(names, total)))
+                };
+                facts.extend(named(format!("Changes: {changes}"), &changes.files, changes.file_count));
+                facts.extend(named(
+                    "Ignored by git, so only in the worktree".into(),
+                    &changes.ignored,
+                    changes.ignored.len(),
+                ));
+            }
             facts.extend(changes.as_ref().map(|changes| format!("Patch: {}", changes.patch.display())));
             let name = worktree::name(&isolation.folder);
             let advice =

@@ -55,7 +55,10 @@ impl RunTask {
         let worktree = match self.before_work(entering).await {
             Ok(Ok(worktree)) => worktree,
             Ok(Err(cause)) => return Ending::error(cause),
-            Err(stopped) => return stopped,
+            Err(stopped) => {
+                workplace::turn_back(&self.submission).await;
+                return stopped;
+            }
         };
         let ending = match self.before_work(place.admitted()).await {
             Ok(()) => {
@@ -156,6 +159,7 @@ mod tests {
             settings: Default::default(),
             names: Vec::new(),
             program,
+            may_load_all: false,
         };
         let worker = WorkerKind::Harness { name, mode: "ask".into(), permission: Permission::Edit, native: None };
         let submission = Submission {

@@ -94,6 +94,8 @@ impl Submission {
         // A worker that never began has not seen its last task.
         let task = if resume.is_some() { message.to_owned() } else { format!("{}\n\n{message}", earlier.spec.task) };
         let prompt = if earlier.spec.is_sidekick() { task.clone() } else { framed(&task) };
+        let notice = isolation_notice(&earlier.spec).filter(|_| resume.is_none());
+        let prompt = notice.map(|notice| format!("{notice}\n\n{prompt}")).unwrap_or(prompt);
         let resume = resume.or_else(|| earlier.spec.resume.clone());
         let spec = RunSpec { task, resume, fanout: None, ..(*earlier.spec).clone() };
         Self { prompt: prompt.into(), spec: Arc::new(spec), options, delivery: Delivery::Wake, notes: Vec::new() }

@@ -29,22 +29,28 @@ pub async fn enter(
     entered.map(Some).map_err(|cause| format!("Cannot prepare the worktree: {cause}."))
 }
 
+/// After a stop during [`enter`].
+pub async fn turn_back(Submission { spec, options, .. }: &Submission) {
+    if let Some(isolation) = &spec.isolation {
+        Worktree::remove_if_unfinished(isolation, &options.env).await;
+    }
+}
+
 /// Runs `verify`, and takes stock of the worktree. One that is unchanged is removed.
 pub async fn leave(task: &mut RunTask, worktree: Option<Worktree>, ending: &Ending) {
     let script = task.submission.spec.verify.clone();
     let Some(worktree) = worktree else { return check(task, script, ending).await };
     task.progress.lock().chore = Some("collecting changes");
+    let changes = match worktree.changes().await {
+        Ok(changes) if script.is_some() => worktree.begin_check().await.map(|()| changes),
+        changes => changes,
+    };
+    task.progress.lock().standing.changes = changes.clone().ok();
+    check(task, script, ending).await;
     let stock = async {
-        let (changes, snapshot) = (worktree.changes().await?, worktree.snapshot().await?);
-        let is_unchanged = changes.file_count == 0;
-        task.progress.lock().standing.changes = Some(changes);
-        let verifies = script.is_some();
-        check(task, script, ending).await;
-        match (is_unchanged, verifies) {
-            (true, _) => worktree.remove().await,
-            // What the check wrote is no part of the run's work.
-            (false, true) => worktree.restore(&snapshot).await,
-            (false, false) => Ok(()),
+        match changes? {
+            changes if changes.file_count == 0 && changes.ignored.is_empty() => worktree.remove().await,
+            _ => worktree.undo_check().await,
         }
     };
     if let Err(cause) = stock.await {

@@ -239,9 +239,14 @@ fn config_folder(env: &Env, variable: &str, default_name: &str) -> PathBuf {
 
 /// A CLI's settings, which may have comments. A missing file is an empty object.
 fn read_json_config(path: &Path) -> Result<serde_json::Map<String, serde_json::Value>, String> {
-    let text = files::read_text(path, CONFIG_FILE_BYTES).ok().filter(|text| !text.trim().is_empty());
-    jsonc_parser::parse_to_serde_value(text.as_deref().unwrap_or("{}"), &Default::default())
-        .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))
+    let parse =
+        |text: &str| jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| error.to_string());
+    match files::read_whole_text(path, CONFIG_FILE_BYTES) {
+        Ok(text) => parse(if text.trim().is_empty() { "{}" } else { &text }),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => parse("{}"),
+        Err(error) => Err(error.to_string()),
+    }
+    .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))
 }
 
 fn existing(folder: &Path, names: &[&str]) -> Vec<PathBuf> {

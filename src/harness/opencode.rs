@@ -178,6 +178,9 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
                 Some("allow") if is_edit && !matches!(tool.as_str(), "edit" | "task" | "question") => {
                     rules.add(tool, pattern, "allow")
                 }
+                Some("ask") if is_edit && pattern != "*" && rules.0.contains_key(tool) => {
+                    rules.add(tool, pattern, "ask")
+                }
                 _ => {}
             }
         }

@@ -33,6 +33,8 @@ pub struct Cli {
     pub names: Vec<String>,
     /// Absent for `pi`.
     pub program: Option<PathBuf>,
+    /// The project's [`Self::unavoidable_config`] has passed the trust gate.
+    pub may_load_all: bool,
 }
 
 impl Registry<'_> {
@@ -119,6 +121,7 @@ impl Registry<'_> {
             settings,
             names: names.into_iter().map(String::from).collect(),
             program,
+            may_load_all: false,
         })
     }
 
@@ -167,6 +170,17 @@ impl Cli {
 
     pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
         let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
+        // Again here, since an earlier attempt may have written some, also in a worktree.
+        if let Some(file) = self
+            .unavoidable_config(cwd, setup.env)
+            .first()
+            .filter(|_| !self.may_load_all && !setup.loads_project_config)
+        {
+            return Err(format!(
+                "{} would load {file}, which can run commands, and the project is not trusted.",
+                self.title
+            ));
+        }
         let mut env = match setup.permission {
             Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
             _ if setup.loads_project_config => setup.env.clone(),

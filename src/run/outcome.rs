@@ -131,6 +131,9 @@ pub struct Changes {
     /// The first few of `file_count`.
     pub files: Vec<String>,
     pub patch: PathBuf,
+    /// The first few ignored paths that were written to. No patch holds them.
+    #[serde(default)]
+    pub ignored: Vec<String>,
 }
 
 impl fmt::Display for Changes {

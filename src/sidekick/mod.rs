@@ -87,9 +87,9 @@ pub async fn stop(
         false => ("Stopped by subagent_stop.", Delivery::Caller),
     };
     match engine.stop(session, id, cause, delivery).await {
-        // No message will bring its result: it ended before the stop took hold, or its work is in a worktree.
+        // No message will bring its result: it ended before the stop took hold, or it has more to tell.
         Ok(Stopped::Now { finished, is_ours: true })
-            if finished.outcome.status() != Status::Stopped || finished.spec.isolation.is_some() =>
+            if finished.outcome.status() != Status::Stopped || has_more_to_tell(&finished) =>
         {
             Report { is_error: false, ..report(&finished, limits::RESULT_CHARS) }
         }
@@ -105,6 +105,10 @@ pub async fn stop(
         }
         Err(refusal) => refusal.into(),
     }
+}
+
+fn has_more_to_tell(Finished { spec, outcome, .. }: &Finished) -> bool {
+    !spec.is_sidekick() || spec.isolation.is_some() || !outcome.standing.warnings.is_empty()
 }
 
 fn options(engine: &Engine, caller: &Caller, settings: &Settings) -> WorkerOptions {

@@ -90,7 +90,6 @@ pub fn newer_format(version: u64) -> io::Error {
 /// As [`read_text`], for a file that must be read whole or not at all.
 pub fn read_whole_text(path: &Path, max_bytes: usize) -> io::Result<String> {
     match path.metadata()? {
-        metadata if !metadata.is_file() => Err(io::Error::other("it is not a file")),
         metadata if metadata.len() > max_bytes as u64 => {
             Err(io::Error::other(format!("it is over the limit of {} kB", max_bytes / 1000)))
         }
@@ -100,6 +99,10 @@ pub fn read_whole_text(path: &Path, max_bytes: usize) -> io::Result<String> {
 
 /// At most `max_bytes` of a file, as text with line feeds and without a byte order mark.
 pub fn read_text(path: &Path, max_bytes: usize) -> io::Result<String> {
+    // A link in a repository could lead to a terminal or a pipe, whose read never ends.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
     let mut bytes = Vec::new();
     File::open(path)?.take(max_bytes as u64).read_to_end(&mut bytes)?;
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {

@@ -20,7 +20,8 @@ const INERT_CONFIG: [(&str, &str); 4] = [
 ];
 
 /// Set when pi was started from a git hook.
-const LOCATING_VARIABLES: [&str; 3] = ["GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+const LOCATING_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
 /// For a key of the repository's own configuration that names a command: a value that runs none of it.
 fn inert_value(key: &str) -> Option<&'static str> {
@@ -93,7 +94,9 @@ impl Git {
 
     /// For calls in another folder, of this repository or one inside it.
     pub fn at(&self, folder: &Path) -> Self {
-        Self(Command { cwd: folder.to_owned(), ..self.0.clone() })
+        let mut command = Command { cwd: folder.to_owned(), ..self.0.clone() };
+        command.env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
+        Self(command)
     }
 
     pub fn root(&self) -> &Path {

@@ -18,11 +18,16 @@ pub use litter::Litter;
 
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.
 pub fn root(cwd: &Path) -> &Path {
-    cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd)
+    cwd.ancestors().find(|folder| has_repository(folder)).unwrap_or(cwd)
 }
 
 pub fn is_in_git(cwd: &Path) -> bool {
-    root(cwd).join(".git").exists()
+    has_repository(root(cwd))
+}
+
+/// An empty `.git` is only a mount point of Codex's sandbox.
+fn has_repository(folder: &Path) -> bool {
+    folder.join(".git").is_file() || folder.join(".git/HEAD").exists()
 }
 
 /// Runs file system work off the runtime's threads.

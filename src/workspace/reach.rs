@@ -2,9 +2,22 @@
 
 use std::path::{Component, Path, PathBuf};
 
-/// Folders whose files get commands run or rules widened.
-pub const CONFIG_FOLDERS: [&str; 11] =
-    [".git", ".pi", ".claude", ".codex", ".agents", ".opencode", ".omp", ".gemini", ".amp", ".devin", ".mcp.json"];
+/// Folders and files that get commands run or rules widened.
+pub const CONFIG_FOLDERS: [&str; 13] = [
+    ".git",
+    ".pi",
+    ".claude",
+    ".codex",
+    ".agents",
+    ".opencode",
+    ".omp",
+    ".gemini",
+    ".amp",
+    ".devin",
+    ".mcp.json",
+    "opencode.json",
+    "opencode.jsonc",
+];
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -22,6 +22,8 @@ struct Tool {
     command: Option<String>,
     paths: Vec<String>,
     is_announced: bool,
+    /// OpenCode's `task`, whose cost is in no count.
+    is_sub_agent: bool,
 }
 
 impl Tool {
@@ -31,6 +33,7 @@ impl Tool {
                 *field = value.to_owned();
             }
         }
+        self.is_sub_agent |= self.title == "task";
         self.command = update["rawInput"]["command"].as_str().map(String::from).or(self.command.take());
         let moved = items(&update["rawInput"]["files"]).map(|file| &file["movePath"]);
         let named = items(&update["locations"]).chain(items(&update["content"])).map(|place| &place["path"]);
@@ -97,6 +100,7 @@ impl Tools {
             if status == "failed" && (self.is_denial)(&output) {
                 out.events.push(Event::Denied(tool.call().to_string()));
             }
+            out.events.extend((tool.is_sub_agent && status == "completed").then_some(Event::Unmetered));
             let ok = status == "completed" && json::count(&update["rawOutput"]["metadata"]["exit"]) == 0;
             out.events.push(Event::ToolEnded { id: id.to_owned(), ok, output: json::shortened(&output) });
             self.open.remove(id);
@@ -108,11 +112,12 @@ impl Tools {
         let tool = self.open.entry(id.to_owned()).or_default();
         tool.merge(call);
         tool.announce(id, out);
-        out.events.push(Event::PermissionRequested(PermissionRequest {
-            id: request_id,
-            action: tool.action(),
-            call: tool.call(),
-        }));
+        // A grant for the rest of the run goes by the name, and one kind covers many tools.
+        let mut call = tool.call();
+        if tool.action() == Action::Other {
+            call.name = format!("{} {}", call.name, tool.title);
+        }
+        out.events.push(Event::PermissionRequested(PermissionRequest { id: request_id, action: tool.action(), call }));
     }
 
     /// Not every agent closes a call that it was refused.

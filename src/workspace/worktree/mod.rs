@@ -20,6 +20,10 @@ use crate::store::lock::Lock;
 
 const VERSION: u32 = 1;
 const RECORD: &str = "worktree.json";
+/// Holds the snapshot from before a `verify` that is under way.
+const BEFORE_CHECK: &str = "before-verify";
+/// By then, whoever made a folder has locked it.
+const ABANDONED_AFTER: std::time::Duration = std::time::Duration::from_secs(60);
 const NO_CONVERSION: &str = "* -text -filter -ident -working-tree-encoding !diff\n";
 
 /// Written last, so a folder without one holds no work.
@@ -93,11 +97,19 @@ impl Worktree {
     pub async fn enter(isolation: &Isolation, env: &Env, include: &[String], purpose: String) -> Result<Self, String> {
         let (folder, _lock) = (&isolation.folder, lock(&isolation.folder)?);
         if folder.join(RECORD).exists() {
-            return Self::read(folder, env, _lock);
+            let worktree = Self::read(folder, env, _lock)?;
+            return worktree.undo_check().await.map(|()| worktree);
         }
-        let root = super::root(&isolation.origin).to_owned();
-        let record = Record { version: VERSION, root, base: String::new(), purpose, created: jiff::Timestamp::now() };
-        let mut worktree = Self { folder: folder.clone(), record, env: env.clone(), _lock };
+        let is_old = |other: &PathBuf| {
+            other
+                .metadata()
+                .and_then(|made| made.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
+        };
+        for other in folder.parent().map(files::list).unwrap_or_default().into_iter().filter(is_old) {
+            Self::remove_if_unfinished(&Isolation { folder: other, ..isolation.clone() }, env).await;
+        }
+        let mut worktree = Self::blank(folder, &isolation.origin, env, purpose, _lock);
         match worktree.fill(&cwd(isolation), include).await {
             Ok(()) => Ok(worktree),
             Err(error) => {
@@ -105,6 +117,22 @@ impl Worktree {
                 Err(error)
             }
         }
+    }
+
+    /// For a copy that a stop or a crash cut short.
+    pub async fn remove_if_unfinished(Isolation { folder, origin }: &Isolation, env: &Env) {
+        if folder.join("lock").exists()
+            && let Ok(_lock) = lock(folder)
+            && !folder.join(RECORD).exists()
+        {
+            let _ = Self::blank(folder, origin, env, String::new(), _lock).remove().await;
+        }
+    }
+
+    fn blank(folder: &Path, origin: &Path, env: &Env, purpose: String, _lock: Lock) -> Self {
+        let root = super::root(origin).to_owned();
+        let record = Record { version: VERSION, root, base: String::new(), purpose, created: jiff::Timestamp::now() };
+        Self { folder: folder.to_owned(), record, env: env.clone(), _lock }
     }
 
     pub fn tree(&self) -> PathBuf {
@@ -153,15 +181,25 @@ impl Worktree {
             let anywhere = ignored.iter().filter(|path| wanted.iter().any(|name| path.ends_with(name))).cloned();
             let is_inside = |name: &Path| ignored.iter().any(|path| name != path && name.starts_with(path));
             let inside = wanted.iter().filter(|name| is_inside(name) && !name.iter().any(|part| part == ".."));
-            let names = anywhere.chain(inside.map(PathBuf::from)).map(|name| name.components().collect()).collect();
+            let names: Vec<PathBuf> =
+                anywhere.chain(inside.map(PathBuf::from)).map(|name| name.components().collect()).collect();
+            // So that they stay out of the patch even if the run rewrites `.gitignore`.
+            let rules = names.iter().map(|name| {
+                format!("\n/{}", name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").replace('[', r"\["))
+            });
+            write(
+                &self.folder.join("snapshots/info/exclude"),
+                &[excluded, rules.collect::<String>().into_bytes()].concat(),
+            )?;
             copy::copy(project.root(), &tree, names).await?;
         }
         std::fs::create_dir_all(cwd).map_err(|error| error.to_string())?;
+        self.record.created = jiff::Timestamp::now();
         write(&self.folder.join(RECORD), &serde_json::to_vec(&self.record).map_err(|error| error.to_string())?)
     }
 
     /// The git tree of the files as they are now.
-    pub async fn snapshot(&self) -> Result<String, String> {
+    async fn snapshot(&self) -> Result<String, String> {
         if !self.tree().is_dir() {
             return Err(format!("{} is gone", self.tree().display()));
         }
@@ -170,22 +208,51 @@ impl Worktree {
         snapshots.line(&["write-tree"]).await
     }
 
-    /// Undoes all that happened since `snapshot`, but to ignored files.
-    pub async fn restore(&self, snapshot: &str) -> Result<(), String> {
-        if self.snapshot().await? != snapshot {
-            self.snapshots()?.output(&["read-tree", "--reset", "-u", snapshot]).await?;
+    /// What a check writes from here on is no part of the run's work, even if pi dies meanwhile.
+    pub async fn begin_check(&self) -> Result<(), String> {
+        write(&self.folder.join(BEFORE_CHECK), self.snapshot().await?.as_bytes())
+    }
+
+    /// Undoes all that happened since [`Self::begin_check`], but to ignored files.
+    pub async fn undo_check(&self) -> Result<(), String> {
+        let path = self.folder.join(BEFORE_CHECK);
+        let Ok(before) = std::fs::read_to_string(&path) else { return Ok(()) };
+        if self.snapshot().await? != before {
+            self.snapshots()?.output(&["read-tree", "--reset", "-u", &before]).await?;
         }
-        Ok(())
+        std::fs::remove_file(path).map_err(|error| error.to_string())
+    }
+
+    async fn written_though_ignored(&self) -> Result<Vec<String>, String> {
+        let (ignored, tree, made) = (inventory::ignored(&self.snapshots()?).await?, self.tree(), self.record.created);
+        blocking(move || {
+            let is_new = |entry: walkdir::DirEntry| {
+                entry.metadata().is_ok_and(|file| {
+                    !file.is_dir()
+                        && file.modified().is_ok_and(|at| jiff::Timestamp::try_from(at).is_ok_and(|at| at > made))
+                })
+            };
+            let was_written =
+                |name: &&PathBuf| walkdir::WalkDir::new(tree.join(name)).into_iter().flatten().any(is_new);
+            Ok(ignored
+                .iter()
+                .filter(was_written)
+                .take(limits::LISTED_FILES)
+                .map(|name| name.display().to_string())
+                .collect())
+        })
+        .await
     }
 
     /// Also writes the patch.
     pub async fn changes(&self) -> Result<Changes, String> {
+        self.undo_check().await?;
         let (now, snapshots, patch) = (self.snapshot().await?, self.snapshots()?, self.folder.join("changes.patch"));
         let diff = ["diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", &self.record.base, &now];
         let output = format!("--output={}", patch.display());
         snapshots.output(&[&diff[..], &["--patch", "--binary", "--full-index", &output]].concat()).await?;
         let counts = snapshots.output(&[&diff[..], &["--numstat", "-z"]].concat()).await?;
-        let mut changes = Changes { patch, ..Changes::default() };
+        let mut changes = Changes { patch, ignored: self.written_though_ignored().await?, ..Changes::default() };
         for row in String::from_utf8_lossy(&counts).split_terminator('\0') {
             let mut cells = row.splitn(3, '\t');
             // A binary file has dashes.

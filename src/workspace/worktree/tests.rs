@@ -27,18 +27,34 @@ async fn it_starts_from_the_current_files_and_gives_back_only_the_runs_changes()
         r"cd w1/tree/project; sed -i 's/^2$/two/' lines; printf 'c\r\n' >> crlf; rm doomed; printf '\0\1' > 'bin é'
         chmod +x untracked; echo more >> tracked.log; echo more >> nested/file; echo z > deps/z",
     );
-    let before_verify = worktree.snapshot().await.unwrap();
+    worktree.begin_check().await.unwrap();
     folder.run("cd w1/tree/project; echo litter > coverage; echo litter >> lines");
-    worktree.restore(&before_verify).await.unwrap();
     folder.run("sed -i 's/^25$/mine/' project/lines");
     let changes = worktree.apply().await.unwrap();
     assert_eq!(changes.files, ["bin é", "crlf", "doomed", "lines", "nested/file", "tracked.log", "untracked"]);
+    assert_eq!(changes.ignored, ["deps/"]);
     folder.run(
         "sed -i 's/^mine$/25/' project/lines; diff -r -x .git -x .env -x z project w1/tree/project
         test -x project/untracked; cmp index project/.git/index; test -z \"$(find . -name sprung)\"",
     );
 
     worktree.remove().await.unwrap();
+    folder.run("test ! -e w1; test $(git -C project worktree list | wc -l) = 1");
+}
+
+#[tokio::test]
+async fn included_paths_stay_out_of_the_patch_and_a_hooks_index_is_left_alone() {
+    let folder = Folder::made_by(DIRTY);
+    let isolation = Isolation { folder: folder.path().join("w1"), origin: folder.path().join("project") };
+    let mut env = system_env();
+    env.insert("GIT_INDEX_FILE".into(), isolation.origin.join(".git/index").display().to_string());
+    let worktree = Worktree::enter(&isolation, &env, &["deps".into(), ".env".into()], String::new()).await.unwrap();
+    folder.run("rm w1/tree/project/.gitignore; cmp index project/.git/index");
+    assert_eq!(worktree.changes().await.unwrap().files, [".gitignore"]);
+
+    drop(worktree);
+    folder.run("rm w1/worktree.json");
+    Worktree::remove_if_unfinished(&isolation, &env).await;
     folder.run("test ! -e w1; test $(git -C project worktree list | wc -l) = 1");
 }
 
