@@ -11,6 +11,7 @@ import {
 import type { Caller, RunView, Signal, TrustFacts } from "../index.js";
 import { type Deputy, guarded, lazy, tellUser } from "./deputy.ts";
 import { Mailbox } from "./mailbox.ts";
+import { piProgram } from "./split/door.ts";
 import type { Widget } from "./ui/widget.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
@@ -33,6 +34,11 @@ export class Attachment {
   closeBrowser?: () => void;
   /** The call that the overlay shows, or will show again after a dialog. */
   watched?: { call: string; close?: () => void };
+  /** In controller mode: the session's own tools. */
+  toolsSetAside?: string[];
+  /** Present if the session may have to start in controller mode. */
+  restoreMode?: () => Promise<void>;
+  readonly dialogOpened = Promise.withResolvers<void>();
   private readonly announced = new Map<string, string>();
   private readonly dialogs = new Map<number, AbortController>();
   private widget?: Promise<Widget>;
@@ -99,14 +105,14 @@ export class Attachment {
   /** For a call that may start a run on one of pi's models. Listing those is slow, so it is done only if one is named. */
   starter(namesModel = true): Caller {
     const { pi, ctx, deputy } = this;
-    const active = pi.getActiveTools();
+    const active = this.toolsSetAside ?? pi.getActiveTools();
     const withheldTools = [...deputy.catalog.toolNames, ...CORE_TOOLS.filter((name) => !active.includes(name))];
     deputy.parents.set(this.sessionId, { models: ctx.modelRegistry, conversation: ctx.sessionManager, withheldTools });
     const available = namesModel
       ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name }))
       : [];
     const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
-    return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available } };
+    return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available }, pi: piProgram(this) };
   }
 
   caller(): Caller {
@@ -145,6 +151,7 @@ export class Attachment {
     const dialog = new AbortController();
     const { signal } = dialog;
     this.dialogs.set(id, dialog);
+    this.dialogOpened.resolve();
     this.closeBrowser?.();
     const covered = this.watched?.call;
     this.watched?.close?.();

@@ -27,7 +27,7 @@ export async function runCommand(at: Attachment, name: string, text: string): Pr
   else await finished;
 }
 
-function print(report: Report, isJsonMode: boolean): void {
+export function print(report: Report, isJsonMode: boolean): void {
   const { text, isError, details } = report;
   // pi sends `process.stdout.write` to stderr, to keep stdout for its own answer.
   const write = (line: string): void => Object.getPrototypeOf(process.stdout).write.call(process.stdout, `${line}\n`);
@@ -39,7 +39,7 @@ function print(report: Report, isJsonMode: boolean): void {
   else if (!details.status) write(JSON.stringify({ type: SHOWN_TYPE, ...report }));
 }
 
-async function show(at: Attachment, report: Report, isItsSession: boolean): Promise<void> {
+export async function show(at: Attachment, report: Report, isItsSession: boolean): Promise<void> {
   const { text, details } = report;
   const transcripts = details.transcripts as { label: string; file: string }[] | undefined;
   if (details.status) return isItsSession ? at.mailbox.showEarly(report) : undefined;

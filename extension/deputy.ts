@@ -18,6 +18,8 @@ export interface Deputy {
   attachment?: Attachment;
   models?: ModelRegistry;
   sidekicks?: Promise<Sidekicks>;
+  /** By provider: the extension that registers it. Looked up when an agent first needs one. */
+  providerFiles?: Map<string, string>;
 }
 
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */

@@ -19,6 +19,7 @@ export default function piDeputy(pi: ExtensionAPI): void {
     pi.on("session_start", (_event, ctx: ExtensionContext) => {
       const attachment = new Attachment(pi, ctx, deputy);
       if (registerDoors(attachment)) attachment.open();
+      return attachment.restoreMode?.();
     });
   } catch (error) {
     pi.on("session_start", (_event, ctx: ExtensionContext) => tellUser(ctx, (error as Error).message, "error"));

@@ -5,6 +5,7 @@ import type { Report, ToolDefinition } from "../index.js";
 import { type Attachment, DANGER_FLAG } from "./attachment.ts";
 import { type Deputy, lazy, tellUser } from "./deputy.ts";
 import { SHOWN_TYPE } from "./mailbox.ts";
+import { registerSplit, SPLIT_COMMANDS } from "./split/door.ts";
 
 const FLAG_OWNER: unique symbol = Symbol.for("pi-deputy flag owner");
 const LIST_COMMAND = "subagents";
@@ -58,7 +59,7 @@ export function registerRenderers(pi: ExtensionAPI, deputy: Deputy): void {
 /** Tells whether anything was registered. */
 export function registerDoors(at: Attachment): boolean {
   const { pi, deputy } = at;
-  const { delegateTools, delegateCommands, subagentTools } = deputy.engine.offer(at.caller());
+  const { delegateTools, delegateCommands, subagentTools, split } = deputy.engine.offer(at.caller());
   const [tools, commands] = [pi.getAllTools(), pi.getCommands()];
   const clashes = new Map<string, string[]>();
   const isFree = (taken: { name: string; sourceInfo: SourceInfo }[], prefix: string, names: string[]): boolean => {
@@ -93,6 +94,8 @@ export function registerDoors(at: Attachment): boolean {
       handler: () => at.browse(),
     });
   }
+  const hasSplit = split && isFree(tools, "", [split.tool.name]) && isFree(commands, "/", [...SPLIT_COMMANDS]);
+  if (hasSplit) registerSplit(at, split);
   pi.on("input", ({ text, source }) => {
     const hinted = source !== "extension" && pi.getActiveTools().includes("delegate") && deputy.engine.hint(text);
     return hinted ? { action: "transform", text: hinted } : undefined;
@@ -117,14 +120,14 @@ export function registerDoors(at: Attachment): boolean {
     for (const { name } of ours) isFree(others, "", [name]);
     warn();
   });
-  return ours.length + typed.length > 0;
+  return ours.length + typed.length > 0 || hasSplit === true;
 }
 
 function nameOf({ source, path }: SourceInfo): string {
   return /^(npm|git):/.test(source) ? source : path;
 }
 
-function asPiTool(at: Attachment, { name, description, parameters, output, isActive }: ToolDefinition): PiTool {
+export function asPiTool(at: Attachment, { name, description, parameters, output, isActive }: ToolDefinition, call?: (params: unknown) => Promise<Report>): PiTool {
   return {
     name,
     label: name,
@@ -134,13 +137,7 @@ function asPiTool(at: Attachment, { name, description, parameters, output, isAct
     defaultActive: isActive,
     ...toolRenderers(at.deputy, name),
     async execute(_id, params, signal, update) {
-      const { text, details, isError } = await (await toolsModule()).callTool(
-        at,
-        name,
-        params as never,
-        signal,
-        update,
-      );
+      const { text, details, isError } = await (call ? call(params) : (await toolsModule()).callTool(at, name, params as never, signal, update));
       const { deputy: _mark, ...facts } = details;
       return {
         content: [{ type: "text", text }],

@@ -9,6 +9,7 @@ use crate::delegate::{self, CommandDefinition, Desk};
 use crate::engine::{CHILD_MARKER, Caller, Charge, Engine, Mark, Moment, Report, ToolDefinition};
 use crate::run::{Finished, Permission, Refusal, limits};
 use crate::sidekick;
+use crate::split::{self, SplitOffer};
 
 const NOTICE_TYPE: &str = "deputy-notice";
 /// Even in a crowded wake-up, each result shows this much of its answer.
@@ -26,8 +27,12 @@ pub struct Catalog {
 
 pub fn catalog() -> Catalog {
     Catalog {
-        tool_names: delegate::TOOL_NAMES.into_iter().chain(sidekick::tools().map(|tool| tool.name)).collect(),
-        message_types: vec![delegate::MESSAGE_TYPE, sidekick::MESSAGE_TYPE, NOTICE_TYPE],
+        tool_names: delegate::TOOL_NAMES
+            .into_iter()
+            .chain(sidekick::tools().map(|tool| tool.name))
+            .chain([split::TOOL_NAME])
+            .collect(),
+        message_types: vec![delegate::MESSAGE_TYPE, sidekick::MESSAGE_TYPE, split::MESSAGE_TYPE, NOTICE_TYPE],
         child_marker: CHILD_MARKER,
     }
 }
@@ -39,6 +44,7 @@ pub struct Offer {
     delegate_tools: Vec<ToolDefinition>,
     delegate_commands: Vec<CommandDefinition>,
     subagent_tools: Vec<ToolDefinition>,
+    split: Option<SplitOffer>,
 }
 
 /// For what must work even while the settings are broken. A request then says so.
@@ -53,14 +59,20 @@ pub fn offer(engine: &Arc<Engine>, caller: &Caller) -> Offer {
         delegate_tools: if enable.delegate { delegate::tools(&desk).into() } else { Vec::new() },
         delegate_commands: if enable.delegate { delegate::commands(&desk) } else { Vec::new() },
         subagent_tools: if enable.subagents { sidekick::tools().into() } else { Vec::new() },
+        split: enable.split.then(|| split::offer(caller)),
     }
 }
 
 /// Sends a message to any run. What needs no dialog is done before this returns, so messages keep their order.
 pub fn message(engine: Arc<Engine>, caller: Caller, id: String, message: String) -> impl Future<Output = Report> {
-    let at_once = || {
+    let mut assignment = None;
+    let mut at_once = || {
         Refusal::check_prompt("message", &message)?;
         Ok(match engine.find(caller.session.as_deref().unwrap_or_default(), &id)? {
+            (spec, _) if spec.assignment.is_some() => {
+                assignment.clone_from(&spec.assignment);
+                None
+            }
             (spec, _) if spec.is_sidekick() => Some(
                 engine
                     .message(&caller, &id, &message, |ended| sidekick::continued(&engine, &caller, ended, &message))?,
@@ -73,9 +85,10 @@ pub fn message(engine: Arc<Engine>, caller: Caller, id: String, message: String)
     };
     let at_once: Result<_, Refusal> = at_once();
     async move {
-        let sent = match at_once.transpose() {
-            Some(sent) => sent,
-            None => delegate::message(&engine, &caller, &id, &message).await,
+        let sent = match (at_once.transpose(), assignment) {
+            (Some(sent), _) => sent,
+            (None, Some(assignment)) => split::message(&engine, &caller, &id, &assignment, &message).await,
+            (None, None) => delegate::message(&engine, &caller, &id, &message).await,
         };
         sent.map_or_else(Report::from, sidekick::messaged)
     }
@@ -138,6 +151,9 @@ fn letters(mut results: Vec<Arc<Finished>>, room: usize) -> Vec<Letter> {
 }
 
 fn letter(runs: &[Arc<Finished>], room: usize) -> Letter {
+    if let Some((only, assignment)) = runs.first().and_then(|only| Some((only, only.spec.assignment.as_ref()?))) {
+        return Letter { custom_type: split::MESSAGE_TYPE, report: split::report(only, assignment, room) };
+    }
     match runs {
         [only] if only.spec.is_sidekick() => {
             Letter { custom_type: sidekick::MESSAGE_TYPE, report: sidekick::report(only, room) }

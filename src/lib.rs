@@ -9,6 +9,8 @@ pub mod fuzzing;
 
 mod doors;
 
+mod split;
+
 mod delegate;
 mod sidekick;
 

@@ -114,12 +114,12 @@ export function renderCall(
   name: string,
   ...[args, theme, { expanded }]: Arguments<"renderCall">
 ): Component {
-  const { harness, mode, scope, model, id, task, message } = (args ?? {}) as Record<string, unknown>;
+  const given = (args ?? {}) as Record<string, unknown>;
   const words = (...parts: unknown[]): string =>
     deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
-  const target = words(harness, mode, scope, model, id);
+  const target = words(given.action, given.name, given.harness, given.mode, given.scope, given.model, given.id);
   const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
-  const line = `${title} ${theme.fg("muted", words(task, message))}`;
+  const line = `${title} ${theme.fg("muted", words(given.task, given.title, given.message))}`;
   return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
 }
 

@@ -19,6 +19,7 @@ use crate::doors::{self, Catalog, Mail, Offer};
 use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
 use crate::run::{RunKey, text};
 use crate::sidekick::{self, SubagentRequest};
+use crate::split::{self, AgentCall, Post, SplitRequest, TeamNews, TeamView};
 use crate::store::debug_log;
 
 /// Weak, so that it does not keep `pi -p` from exiting.
@@ -195,6 +196,30 @@ impl Engine {
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn stop<'a>(&self, env: &'a Env, session_id: String, run_id: String, by_user: bool) -> Result<Object<'a>> {
         promise(env, doors::stop(self.0.clone(), session_id, run_id, by_user))
+    }
+
+    /// Controller mode's tool and commands.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn split<'a>(&self, env: &'a Env, caller: Plain<Caller>, request: Plain<SplitRequest>) -> Result<Object<'a>> {
+        promise(env, split::serve(self.0.clone(), caller.0, request.0))
+    }
+
+    /// A project's tasks, for the widget. With `canAsk`, make the request in `summary` if there is one.
+    #[napi(catch_unwind)]
+    pub fn team(&self, cwd: String, can_ask: bool) -> Plain<TeamView> {
+        Plain(split::view(cwd.as_ref(), can_ask))
+    }
+
+    /// Returns a warning for the user, if there is one.
+    #[napi(catch_unwind)]
+    pub fn team_news(&self, cwd: String, news: Plain<TeamNews>) -> Option<String> {
+        split::hear(cwd.as_ref(), news.0)
+    }
+
+    /// For the process of a controller's agent: its tools and guards.
+    #[napi(catch_unwind)]
+    pub fn as_agent(&self, post: Plain<Post>, call: Plain<AgentCall>) -> Plain<Report> {
+        Plain(post.0.answer(call.0).unwrap_or_else(Report::from))
     }
 
     /// Tells the engine about a sidekick that a `startSidekick` signal asked for.

@@ -31,6 +31,7 @@ fn the_committed_types_are_the_rust_types() {
     }
     visit!(Board, Caller, Catalog, Completion, DelegateRequest, ListedPrice, Mail, Mark, Moment, Offer, SessionInfo);
     visit!(ShellCommand, ShellExit, SidekickReport, Signal, SubagentRequest, TypedCommand);
+    visit!(AgentCall, Post, SplitRequest, TeamNews, TeamView);
     let declarations = all.by_name.into_values().collect::<Vec<_>>().join("\n");
 
     let committed = match std::env::var_os("PI_DEPUTY_WRITE_TYPES") {

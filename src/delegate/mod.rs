@@ -2,6 +2,7 @@
 //!
 //! Everything that can refuse a request happens here, before anything is paid for.
 
+mod agent;
 mod command;
 mod comparison;
 mod consent;
@@ -18,6 +19,7 @@ mod terms;
 
 use std::sync::Arc;
 
+pub use agent::{AgentRun, allow_message, prepare_agent};
 pub use command::{CommandDefinition, Completion, TypedCommand, commands, complete, list_modes, run_command};
 pub use desk::Desk;
 pub use hints::hint;

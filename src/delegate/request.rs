@@ -5,9 +5,9 @@ use serde_json::json;
 use ts_rs::TS;
 
 use super::desk::Desk;
-use super::template::Access;
+use super::template::{Access, Template};
 use crate::engine::ToolDefinition;
-use crate::run::Permission;
+use crate::run::{Isolation, Permission};
 use crate::store::settings::ExtraTool;
 
 pub const TOOL_NAMES: [&str; 3] = ["delegate", "claude_delegate", "delegate_modes"];
@@ -68,6 +68,9 @@ pub struct Order {
     /// A dialog may leave out the middle of the task, because the person knows it.
     pub knows_task: bool,
     pub has_consent: bool,
+    /// For a controller's agent: in place of the mode's, and the worktree of its task.
+    pub template: Option<Template>,
+    pub isolation: Option<Isolation>,
 }
 
 impl Order {

@@ -39,8 +39,10 @@ impl Terms {
             .as_deref()
             .or(earlier.as_ref().map(|earlier| earlier.mode.as_str()))
             .unwrap_or(desk.default_mode());
-        let (entry, template) = desk.modes.find(mode, &cli.names)?;
-        let mut notes = entry.warnings();
+        let (mut notes, template) = match &order.template {
+            Some(template) => (Vec::new(), template),
+            None => desk.modes.find(mode, &cli.names).map(|(entry, template)| (entry.warnings(), template))?,
+        };
         let (permission, native) = access(order, template, member)?;
 
         let has_task = !request.task.trim().is_empty();
@@ -279,7 +281,7 @@ fn isolation(
     member: &Member,
     writes_in_a_fanout: bool,
 ) -> Result<Option<Isolation>, Refusal> {
-    let kept = member.earlier.as_ref().and_then(|earlier| earlier.isolation.clone());
+    let kept = order.isolation.clone().or_else(|| member.earlier.as_ref()?.isolation.clone());
     if kept.is_some() || !(writes_in_a_fanout || order.request.worktree == Some(true)) {
         return Ok(kept);
     }

@@ -6,6 +6,9 @@ use serde_json::value::RawValue;
 use super::json::{self, Str};
 use crate::run::{Ending, Event, Tokens, Usage};
 
+/// Starts the output of a call that an agent's guards blocked.
+pub const GUARD_DENIAL: &str = "Blocked by the controller's guards:";
+
 #[derive(Default)]
 pub struct PiEvents {
     pub has_prompt: bool,
@@ -165,5 +168,7 @@ impl PiEvents {
 
 /// Whether a failed call's output says that the session lacks the tool, or that its own rules refused the call.
 pub fn is_refusal(tool: &str, output: &str) -> bool {
-    output.starts_with(&format!("Tool {tool} not found")) || output.contains("is blocked by user policy")
+    output.starts_with(&format!("Tool {tool} not found"))
+        || output.contains("is blocked by user policy")
+        || output.starts_with(GUARD_DENIAL)
 }

@@ -18,6 +18,8 @@ const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 pub struct PiRpc {
     title: &'static str,
     resume: Option<String>,
+    /// For pi itself: the model and the thinking level that it must have.
+    wanted: Option<(String, String)>,
     events: PiEvents,
     /// Until the session's state has been read back.
     prompt: Option<String>,
@@ -33,9 +35,22 @@ impl PiRpc {
         Self { title: "omp", resume, ..Self::default() }
     }
 
+    /// pi silently clamps a thinking level and matches a model loosely, so both are read back before the prompt.
+    pub fn pi(session: &str, model: &str, thinking: &str) -> Self {
+        Self {
+            title: "pi",
+            resume: Some(session.into()),
+            wanted: Some((model.into(), thinking.into())),
+            ..Self::default()
+        }
+    }
+
     fn response(&mut self, response: &Value, out: &mut Effects) {
         match (text(&response["command"]), response["success"] == true) {
             ("get_state", true) => self.state(&response["data"], out),
+            ("prompt", true) if response["data"]["disposition"] == "handled" => {
+                out.end(Ending::error("An extension took the prompt for itself, so the model never got it."));
+            }
             (command @ ("get_state" | "prompt"), false) => {
                 out.end(Ending::error(format!("{} failed at {command}: {}", self.title, text(&response["error"]))));
             }
@@ -52,6 +67,13 @@ impl PiRpc {
         }
         let model = &state["model"];
         let name = model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
+        let has = (name.clone().unwrap_or("no model".into()), text(&state["thinkingLevel"]).to_owned());
+        if let Some((model, thinking)) = self.wanted.as_ref().filter(|wanted| **wanted != has) {
+            return out.abandon(Ending::error(format!(
+                "pi was asked for {model} with reasoning {thinking}, and selected {} with reasoning {}. Nothing was sent.",
+                has.0, has.1
+            )));
+        }
         out.events.push(Event::SessionStarted { id: id.to_owned(), model: name });
         out.events.extend(model["contextWindow"].as_u64().map(Event::ContextWindow));
         out.send(&json!({"id": "prompt", "type": "prompt", "message": prompt}));
@@ -59,7 +81,7 @@ impl PiRpc {
 
     fn dialog(&mut self, request: &Value, out: &mut Effects) {
         let (id, title) = (text(&request["id"]), text(&request["title"]));
-        let Some(approval) = title.strip_prefix(APPROVAL) else {
+        let Some(approval) = title.strip_prefix(APPROVAL).filter(|_| self.wanted.is_none()) else {
             // Unanswered, it would block the session and its abort.
             out.events.push(Event::Note(format!("A dialog was dismissed, since nobody sees it: {title}")));
             return out.send(&json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
@@ -95,6 +117,11 @@ impl PiRpc {
         }
         if let Some(Event::ToolEnded { id, ok, output }) = out.events.get(first) {
             let call = self.open_calls.remove(id).map(|(call, _)| call);
+            if *ok && self.wanted.is_some() && call.as_ref().is_some_and(|call| call.name.starts_with("split_")) {
+                let word = serde_json::from_str::<Value>(line)?["result"]["details"]["word"].take();
+                out.events.extend(serde_json::from_value(word).map(Event::Told));
+                return Ok(());
+            }
             if *ok {
                 // omp's sub-agents are in no message's usage.
                 out.events.extend(call.filter(|call| call.name == "task").map(|_| Event::Unmetered));
@@ -160,6 +187,9 @@ impl Dialect for PiRpc {
 
     fn interrupt(&mut self, out: &mut Effects) {
         if self.events.has_prompt {
+            if self.wanted.is_some() {
+                out.send(&json!({"type": "clear_queue"}));
+            }
             out.send(&json!({"type": "abort"}));
         }
     }

@@ -1,5 +1,6 @@
 //! Who is asking: one tool call or typed command, with the facts that only the host knows.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -30,6 +31,20 @@ pub struct Caller {
     pub allows_danger: Option<bool>,
     /// Needed for a run on one of pi's models.
     pub models: Option<Models>,
+    /// Needed for a controller's agent.
+    pub pi: Option<PiProgram>,
+}
+
+/// How to start another process of the running pi.
+#[derive(Clone, Debug, Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct PiProgram {
+    /// The executable, and its script if it has one.
+    pub command: Vec<String>,
+    /// The extension that gives an agent its tools and guards.
+    pub agent_extension: String,
+    /// By the id of each provider that an extension registered: the arguments that make a pi load it.
+    pub provider_args: BTreeMap<String, Vec<String>>,
 }
 
 /// A call in progress, which can be cancelled by its id until it is dropped.

@@ -43,6 +43,7 @@ struct Driver<'a> {
 pub async fn drive(task: &mut RunTask, transcript: &mut Transcript) -> Ending {
     let (link, commands, mut batches) = Link::new();
     let (engine, key, submission) = (task.engine.clone(), task.key.clone(), task.submission.clone());
+    submission.options.witness.iter().for_each(|witness| witness.began(&submission.prompt));
     let mut worker = Box::pin(engine.work(&key, &submission, link));
     let mut driver = Driver::new(task, transcript, commands);
     let mut is_working = true;
@@ -121,6 +122,7 @@ impl<'a> Driver<'a> {
                 self.prices.insert(model.clone(), self.task.engine.host.price(model, cli.kind.price_provider).await);
             }
         }
+        self.task.submission.options.witness.iter().for_each(|witness| witness.heard(&events));
         let shared = self.task.progress.clone();
         let mut progress = shared.lock();
         let (mut has_spent, mut has_new_terms) = (false, false);

@@ -29,6 +29,7 @@ mod submission;
 mod talk;
 mod trust;
 mod view;
+mod witness;
 mod worker;
 mod workplace;
 
@@ -59,6 +60,7 @@ pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_r
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use view::{Board, RunView};
+pub use witness::Witness;
 pub use worker::CHILD_MARKER;
 
 use crate::run::RunKey;

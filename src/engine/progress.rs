@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::answer::Answer;
 use super::feed::{Feed, FeedKind};
-use crate::run::{Event, Spend, Standing, Usage, limits, text};
+use crate::run::{Event, Spend, Standing, Usage, Word, limits, text};
 use crate::store::transcript::Transcript;
 
 const FACT_CHARS: usize = 300;
@@ -144,6 +144,9 @@ impl Progress {
             }
             Event::SteeringDelivered(message) => self.announce(FeedKind::Message, &message, transcript),
             Event::Note(note) => self.note(&note),
+            Event::Told(Word::Progress(said) | Word::Question(said) | Word::Artifact(said)) => {
+                self.announce(FeedKind::Text, &said, transcript)
+            }
             Event::Text(_) | Event::Thinking(_) | Event::PermissionRequested(_) | Event::Ended(_) => {}
         }
     }

@@ -72,6 +72,8 @@ impl Engine {
             }
         }
         let (key, mut outcome) = (task.key.clone(), conclude(&mut task));
+        let witness = task.submission.options.witness.as_ref();
+        let may_wake = witness.is_none_or(|witness| witness.ended(&mut outcome, !task.unread.is_empty()));
         tracing::info!(%key, reason = ?outcome.reason, cause = outcome.cause, "run ended");
         let written = session.write(&Record::Ended { key: key.clone(), outcome: outcome.clone() });
         outcome.standing.notes.extend(written.err().filter(|note| !outcome.standing.notes.contains(note)));
@@ -90,7 +92,7 @@ impl Engine {
             session.ledger.record_total(&key, &finished.spec, &finished.outcome.standing);
             session.post(
                 finished.clone(),
-                if is_interrupted && delivery == Delivery::Wake { Delivery::Quiet } else { delivery },
+                if (is_interrupted || !may_wake) && delivery == Delivery::Wake { Delivery::Quiet } else { delivery },
                 turn,
             );
         }

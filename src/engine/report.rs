@@ -18,7 +18,7 @@ use crate::run::{Finished, Refusal, Status, text};
 use crate::workspace::worktree;
 
 /// A line of an answer that starts with one of these is quoted.
-const OUR_LINES: [&str; 5] = ["[subagent ", "[delegate ", "transcript:", "full output:", "verify output:"];
+const OUR_LINES: [&str; 6] = ["[split ", "[subagent ", "[delegate ", "transcript:", "full output:", "verify output:"];
 
 /// A tool's result or a message's content.
 #[derive(Clone, Debug, Serialize, TS)]
@@ -163,8 +163,12 @@ fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<String> {
             }
             facts.extend(changes.as_ref().map(|changes| format!("Patch: {}", changes.patch.display())));
             let name = worktree::name(&isolation.folder);
-            let advice =
-                format!("Worktree: {name}, not applied. The user decides with /delegate diff, apply or discard {id}");
+            let advice = match spec.assignment {
+                Some(_) => format!("Worktree: {name} at {}, applied by `complete`", spec.cwd.display()),
+                None => format!(
+                    "Worktree: {name}, not applied. The user decides with /delegate diff, apply or discard {id}"
+                ),
+            };
             facts.extend(worktree::record(&isolation.folder).map(|_| advice));
         }
     }

@@ -193,7 +193,9 @@ impl Session {
         let mut results: Vec<_> =
             self.waiting_members.extract_if(.., |member| member.spec.fanout_id() == fanout).collect();
         results.push(finished.clone());
-        let (may_wait, now) = (results.iter().all(|result| result.outcome.reason == Reason::Completed), Instant::now());
+        let asks = finished.outcome.standing.handover.as_ref().is_some_and(|handover| handover.question.is_some());
+        let may_wait = !asks && results.iter().all(|result| result.outcome.reason == Reason::Completed);
+        let now = Instant::now();
         for result in results {
             self.outbox.push(result.key.clone(), result, delivery, may_wait.then_some(turn), now);
         }

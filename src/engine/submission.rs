@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::outbox::Delivery;
 use super::pool::Admission;
 use super::worker::framed;
-use super::{Caller, Engine};
+use super::{Caller, Engine, Witness};
 use crate::harness::{Abilities, Cli};
 use crate::run::{Env, Finished, Isolation, Refusal, RunSpec, limits};
 use crate::store::settings::Settings;
@@ -23,6 +23,7 @@ pub struct WorkerOptions {
     pub cli: Option<Cli>,
     pub loads_project_config: bool,
     pub readable: Vec<PathBuf>,
+    pub witness: Option<Arc<dyn Witness>>,
     pub(super) admission: Admission,
     pub(super) excluded_extensions: Vec<String>,
     pub(super) session_budget_usd: Option<f64>,
@@ -59,6 +60,7 @@ impl WorkerOptions {
             cli,
             loads_project_config,
             readable: Vec::new(),
+            witness: None,
             admission,
             excluded_extensions: settings.subagents.exclude_extensions.clone(),
             session_budget_usd: settings.session_budget_usd,

@@ -41,6 +41,8 @@ pub struct RunView {
     /// While it is live in this process: the id of the call that started it.
     pub call: Option<String>,
     pub is_sidekick: bool,
+    /// It is an agent's run on a task in controller mode.
+    pub is_assigned: bool,
     pub takes_messages: bool,
 }
 
@@ -88,8 +90,11 @@ fn summary(runs: &[&Run]) -> String {
 impl Session {
     fn calls(&self) -> Vec<(&Live, Vec<&Run>)> {
         let mut calls: Vec<(&Live, Vec<&Run>)> = Vec::new();
-        for (run, live) in
-            self.runs.values().filter(|run| !run.spec.is_sidekick()).filter_map(|run| Some((run, run.live()?)))
+        for (run, live) in self
+            .runs
+            .values()
+            .filter(|run| !run.spec.is_sidekick() && run.spec.assignment.is_none())
+            .filter_map(|run| Some((run, run.live()?)))
         {
             if calls.iter().all(|(known, _)| known.call != live.call) {
                 let is_member = |other: &&Run| {
@@ -160,12 +165,15 @@ impl Run {
             transcript: self.transcript.clone(),
             call: self.live().map(|live| live.call.clone()),
             is_sidekick: self.spec.is_sidekick(),
+            is_assigned: self.spec.assignment.is_some(),
             takes_messages: !matches!(self.state, State::Foreign { .. }),
         }
     }
 
     fn is_on_board(&self) -> bool {
         match &self.state {
+            // The task widget shows it.
+            _ if self.spec.assignment.is_some() => false,
             State::Live(live) => live.delivery != Delivery::Caller || self.spec.is_sidekick(),
             State::Foreign { .. } => false,
             State::Ended(_, at) => self.spec.is_sidekick() && at.is_some_and(|at| at.elapsed() < LINGER),

@@ -68,7 +68,8 @@ impl Engine {
             let setup = Setup {
                 cli,
                 spec,
-                permission: spec.permission().unwrap_or(Permission::Readonly),
+                // Without a tier it is a controller's agent, which has pi's own permissions.
+                permission: spec.permission().unwrap_or(Permission::Danger),
                 prompt,
                 env: &env,
                 loads_project_config: options.loads_project_config,

@@ -10,6 +10,7 @@ mod gemini;
 mod omp;
 mod opencode;
 mod pi;
+mod pi_process;
 mod registry;
 
 use std::path::{Path, PathBuf};

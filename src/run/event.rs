@@ -1,6 +1,6 @@
 //! What a worker reports. No vendor's words pass this line.
 
-use super::{Reason, Spend, Tokens};
+use super::{Reason, Spend, Tokens, Word};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -36,6 +36,7 @@ pub enum Event {
     PermissionRequested(PermissionRequest),
     Denied(String),
     SteeringDelivered(String),
+    Told(Word),
     /// Something that the result must mention.
     Note(String),
     Ended(Ending),

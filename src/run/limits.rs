@@ -30,3 +30,15 @@ pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 pub const DIALOG_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 pub const SHARED_WAKE_UP_WAIT: Duration = Duration::from_secs(10);
+pub const AGENT_FILE_BYTES: usize = 256_000;
+pub const AGENT_GUIDE_BYTES: usize = 16_384;
+pub const AGENT_MODELS: usize = 32;
+pub const AGENT_REPORT_CHARS: usize = 1_200;
+pub const TRACKER_TITLE_CHARS: usize = 120;
+pub const TRACKER_TEXT_CHARS: usize = 64_000;
+/// A task's instructions, acceptance and requirements together. It leaves room in [`TASK_BYTES`] for guidance.
+pub const TRACKER_TASK_BYTES: usize = 700_000;
+pub const TRACKER_CONTEXT_CHARS: usize = 130_000;
+pub const OVERVIEW_CHARS: usize = 4_000;
+pub const LISTED_TASKS: usize = 40;
+pub const FAILURES_IN_A_ROW: u32 = 3;

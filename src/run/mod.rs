@@ -1,5 +1,6 @@
 //! The vocabulary that every layer shares. A run is one task given to one worker.
 
+mod assignment;
 mod event;
 mod key;
 pub mod limits;
@@ -9,6 +10,7 @@ mod spec;
 mod spend;
 pub mod text;
 
+pub use assignment::{Assignment, Handover, Word};
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use key::{RunId, RunKey};
 pub use outcome::{Changes, Check, Finished, Outcome, Reason, Standing, Status};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{RunKey, RunSpec, Spend, text};
+use super::{Handover, RunKey, RunSpec, Spend, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -86,6 +86,9 @@ pub struct Standing {
     pub check: Option<Check>,
     /// For a run in a worktree.
     pub changes: Option<Changes>,
+    /// For a run with an assignment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Box<Handover>>,
 }
 
 /// How the run's `verify` command went.

@@ -8,6 +8,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use super::Assignment;
+
 /// The harness that is a pi session in this process.
 pub const PI_HARNESS: &str = "pi";
 pub const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
@@ -72,7 +74,7 @@ pub enum WorkerKind {
         /// The CLI's own mode, in place of the one that the tier would choose.
         native: Option<String>,
     },
-    /// A pi session in this process, with pi's own permissions.
+    /// A pi session with pi's own permissions: in this process, or with an assignment, in one of its own.
     Sidekick {
         /// It starts with the parent's conversation up to this entry.
         fork: Option<String>,
@@ -141,6 +143,8 @@ pub struct RunSpec {
     pub fanout: Option<Fanout>,
     #[serde(default)]
     pub asked: Asked,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assignment: Option<Assignment>,
 }
 
 impl RunSpec {
@@ -159,6 +163,7 @@ impl RunSpec {
             isolation: None,
             fanout: None,
             asked: Asked::default(),
+            assignment: None,
         }
     }
 
@@ -199,6 +204,9 @@ impl RunSpec {
     pub fn label(&self) -> String {
         match &self.worker {
             WorkerKind::Harness { name, mode, .. } => format!("{name} {mode}"),
+            WorkerKind::Sidekick { .. } if self.assignment.is_some() => {
+                self.assignment.iter().map(|assignment| assignment.agent.as_str()).collect()
+            }
             WorkerKind::Sidekick { .. } => {
                 let model = self.model.as_deref().unwrap_or("default");
                 model.split_once('/').map_or(model, |(_, id)| id).to_owned()

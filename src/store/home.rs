@@ -71,6 +71,21 @@ impl Home {
         self.path("pi-sessions").join(file_safe(id))
     }
 
+    /// Holds the session of a controller's agent on one task, and its role.
+    pub fn agent_session(&self, id: &str) -> PathBuf {
+        self.path("agent-sessions").join(file_safe(id))
+    }
+
+    /// pi's own sessions, in a folder for each project.
+    pub fn sessions_of_pi(&self) -> PathBuf {
+        self.agent_dir.join("sessions")
+    }
+
+    /// Where `pi install npm:…` puts packages.
+    pub fn packages(&self) -> PathBuf {
+        self.agent_dir.join("npm").join("node_modules")
+    }
+
     /// The legacy folder, then today's.
     pub fn templates(&self) -> [PathBuf; 2] {
         Self::templates_in(&self.agent_dir)

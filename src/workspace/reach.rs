@@ -49,7 +49,7 @@ pub fn resolved(path: &Path) -> Option<PathBuf> {
 }
 
 /// As a tool does that tidies a path before it opens it.
-fn tidied(path: &Path) -> PathBuf {
+pub fn tidied(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut done, part| {
         if part == Component::ParentDir {
             _ = done.pop()

@@ -64,6 +64,8 @@ pub struct Settings {
     pub enable: Enable,
     /// For subagents.
     pub subagents: SubagentSettings,
+    /// For controller mode.
+    pub split: SplitSettings,
     /// For one harness, by its name. A name that is not built in declares an ACP agent.
     pub harnesses: BTreeMap<String, HarnessSettings>,
     #[serde(skip)]
@@ -97,11 +99,29 @@ pub struct Enable {
     pub delegate: bool,
     /// The four `subagent` tools and `/subagents`.
     pub subagents: bool,
+    /// Controller mode: `/split`, `/split-agent` and `split_work`.
+    pub split: bool,
 }
 
 impl Default for Enable {
     fn default() -> Self {
-        Self { delegate: true, subagents: true }
+        Self { delegate: true, subagents: true, split: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct SplitSettings {
+    /// The pi packages that agents load if they are installed, by npm name or absolute path.
+    /// Otherwise `@xynogen/pix-optimizer` and `pi-gpt-search`.
+    #[serde(deserialize_with = "tolerant::names")]
+    pub packages: Vec<String>,
+}
+
+impl Default for SplitSettings {
+    fn default() -> Self {
+        Self { packages: ["@xynogen/pix-optimizer", "pi-gpt-search"].map(String::from).into() }
     }
 }
 

@@ -1,0 +1,33 @@
+//! What ties a run to a task in controller mode's tracker.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub task: String,
+    pub agent: String,
+}
+
+/// What an agent tells its controller while it works.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "content", rename_all = "camelCase")]
+pub enum Word {
+    Progress(String),
+    Question(String),
+    /// The name of an artifact that it has published.
+    Artifact(String),
+}
+
+/// What the end of a run meant for its task. It is journaled with the outcome, so a late result still says it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Handover {
+    pub event: String,
+    pub task_status: String,
+    pub question: Option<String>,
+    pub artifacts: Vec<String>,
+    /// The status of each steering message, oldest first.
+    pub steering: Vec<String>,
+    /// What the controller has to know before its next step.
+    pub advice: Option<String>,
+}

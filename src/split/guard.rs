@@ -1,0 +1,194 @@
+//! Keeps an agent's tools from the team's own files, and from Markdown. Paths are judged by where they lead.
+//! A shell command is judged by its words, which stops a slip and not a determined agent.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::child::Post;
+use super::project::{AGENTS, BASES, MODE_FILE, SEAT, TRACKER};
+use crate::dialect::json::text;
+use crate::dialect::pi::GUARD_DENIAL;
+use crate::run::Refusal;
+use crate::workspace::reach;
+
+const CLOSED: [&str; 5] = [TRACKER, AGENTS, BASES, MODE_FILE, SEAT];
+const PATCH_HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+
+pub struct Guard<'a> {
+    pub post: &'a Post,
+    pub cwd: PathBuf,
+    pub home: PathBuf,
+}
+
+fn denied(why: &str) -> Refusal {
+    Refusal::no_consent(format!("{GUARD_DENIAL} {why}"))
+}
+
+/// Some file systems ignore case.
+fn folded(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_lowercase().into()
+}
+
+fn strings(input: &Value) -> Vec<&str> {
+    match input {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+impl Guard<'_> {
+    pub fn check(&self, tool: &str, input: &Value) -> Result<(), Refusal> {
+        let mut named = ["path", "file_path"].into_iter().map(|key| text(&input[key])).filter(|name| !name.is_empty());
+        match tool {
+            "read" | "grep" | "find" | "ls" => named.try_for_each(|name| self.check_read(&self.cwd, name)),
+            "edit" | "write" => named.try_for_each(|name| self.check_write(&self.cwd, name)),
+            "apply_patch" => {
+                let lines = strings(input).into_iter().flat_map(str::lines);
+                let patched = lines
+                    .filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.trim().strip_prefix(heading)));
+                named.chain(patched).try_for_each(|name| self.check_write(&self.cwd, name.trim()))
+            }
+            "bash" | "powershell" | "exec_command" | "shell_command" | "write_stdin" => {
+                self.check_shell(&strings(input).join("\n"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// As it is written, and each place where it can lead.
+    fn readings(&self, cwd: &Path, name: &str) -> Vec<PathBuf> {
+        let name = name.trim_start_matches('@').trim_start_matches("file://");
+        let in_home =
+            ["~/", "$HOME/"].iter().find_map(|start| name.strip_prefix(start)).map(|rest| self.home.join(rest));
+        let path = in_home.unwrap_or_else(|| cwd.join(name.trim_start_matches("$PWD/")));
+        let tidied = reach::tidied(&path);
+        [reach::resolved(&path), reach::resolved(&tidied), Some(tidied)]
+            .into_iter()
+            .flatten()
+            .map(|path| folded(&path))
+            .collect()
+    }
+
+    fn check_read(&self, cwd: &Path, name: &str) -> Result<(), Refusal> {
+        let readings = self.readings(cwd, name);
+        // In a worktree there are two copies of them.
+        let is_reached = |closed: &&&str| {
+            let places = [&self.post.project, &self.cwd].into_iter().flat_map(|root| self.readings(root, closed));
+            places.into_iter().any(|place| readings.iter().any(|path| path.starts_with(&place)))
+        };
+        match CLOSED.iter().find(is_reached) {
+            Some(closed) => Err(denied(&format!(
+                "{closed} belongs to the controller. Ask with split_report for what you need from it."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_write(&self, cwd: &Path, name: &str) -> Result<(), Refusal> {
+        self.check_read(cwd, name)?;
+        let readings = self.readings(cwd, name);
+        if self.post.is_study && readings.iter().any(|path| path.starts_with(folded(&self.cwd))) {
+            return Err(denied("this task is study only, so it changes no file."));
+        }
+        if !self.post.edits_markdown
+            && readings.iter().any(|path| path.extension().is_some_and(|ending| ending == "md"))
+        {
+            return Err(denied(
+                "you may not edit Markdown, since your agent file lacks `editMarkdown: true`. Say in your report what should change.",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_shell(&self, script: &str) -> Result<(), Refusal> {
+        let script = script.replace(['"', '\''], "").replace('>', " > ");
+        // Inside a longer word, as in a line of Python.
+        CLOSED
+            .iter()
+            .filter(|closed| script.contains(*closed))
+            .try_for_each(|closed| self.check_read(&self.cwd, closed))?;
+        let mut cwd = self.cwd.clone();
+        for command in script.split([';', '|', '&', '\n', '(', ')', '`']) {
+            let words: Vec<_> = command
+                .split(|c: char| c.is_whitespace() || c == '<' || c == '=')
+                .filter(|word| !word.is_empty())
+                .collect();
+            words.iter().try_for_each(|word| self.check_read(&cwd, word))?;
+            written_by(&words).into_iter().try_for_each(|name| self.check_write(&cwd, name))?;
+            if let ["cd" | "pushd", folder, ..] = words[..] {
+                cwd = cwd.join(folder);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The files that a simple command plainly changes.
+fn written_by<'a>(words: &[&'a str]) -> Vec<&'a str> {
+    let redirected = words.windows(2).filter(|pair| pair[0] == ">" && pair[1] != ">").map(|pair| pair[1]);
+    let arguments = words.iter().copied().take_while(|word| *word != ">").skip(1);
+    let files: Vec<_> = arguments.clone().filter(|word| !word.starts_with('-')).collect();
+    let edits_in_place = || {
+        arguments
+            .clone()
+            .any(|word| word.starts_with("--in-place") || word.starts_with("-i") || word.starts_with("-pi"))
+    };
+    let changed = match words.first().copied() {
+        Some("tee" | "rm" | "mv" | "touch" | "truncate") => &files[..],
+        Some("sed" | "perl") if edits_in_place() => files.get(1..).unwrap_or_default(),
+        Some("cp" | "ln") => &files[files.len().saturating_sub(1)..],
+        _ => &[],
+    };
+    redirected.chain(changed.iter().copied()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Folder;
+
+    #[test]
+    fn a_path_is_judged_by_where_it_leads() {
+        let folder = Folder::made_by(
+            "mkdir -p .pi/tracker/t .pi/split-bases src; ln -s .pi/tracker books; ln -s notes.md alias",
+        );
+        let post = Post { project: folder.path().to_owned(), ..Post::default() };
+        let allows = |post: &Post, tool, input: Value| {
+            Guard { post, cwd: post.project.clone(), home: post.project.clone() }.check(tool, &input).is_ok()
+        };
+        for path in [
+            "books/t/state.json",
+            "src/../.pi/split-bases/x",
+            "@.pi/my-agents/a.md",
+            "~/.pi/split-mode.json",
+            ".PI/Tracker",
+        ] {
+            assert!(!allows(&post, "read", json!({"path": path})), "{path}");
+        }
+        for command in [
+            "cat books/t/*",
+            "cd .pi && ls tracker",
+            "echo x>>README.md",
+            "sed -i s/a/b/ a.md",
+            "ls | tee alias",
+            "cp a.txt b.md",
+        ] {
+            assert!(!allows(&post, "bash", json!({"command": command})), "{command}");
+        }
+        for command in
+            ["cat README.md > out.txt", "cp a.md b.txt", "sed -n 1p a.md", "ls .pi src 2>&1", "grep -r tracker src"]
+        {
+            assert!(allows(&post, "bash", json!({"command": command})), "{command}");
+        }
+        assert!(!allows(&post, "apply_patch", json!({"input": "*** Begin Patch\n*** Add File: a.MD\n+x"})));
+        assert!(allows(&post, "read", json!({"path": "alias"})) && !allows(&post, "write", json!({"path": "alias"})));
+        assert!(allows(&Post { edits_markdown: true, ..post.clone() }, "write", json!({"path": "alias"})));
+        assert!(!allows(&Post { is_study: true, ..post.clone() }, "write", json!({"path": "src/a.rs"})));
+        assert!(allows(&Post { is_study: true, ..post }, "bash", json!({"command": "ls 2>/dev/null"})));
+    }
+}

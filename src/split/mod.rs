@@ -1,0 +1,198 @@
+//! The controller's front door: a team of named agents, a tracker of their tasks, and knowledge bases.
+//!
+//! An agent's run is an ordinary run of the engine. A [`witness::Clerk`] follows it and keeps the task true, so it makes
+//! no difference who steers or stops it. Only the pi that holds the project's [`seat::Seat`] writes the tracker.
+
+mod agent;
+mod agent_edit;
+mod base;
+mod child;
+mod command;
+mod creation;
+mod dispatch;
+mod guard;
+mod history;
+mod launch;
+mod lifecycle;
+mod mode_file;
+mod office;
+mod papers;
+mod params;
+mod project;
+mod prompts;
+mod seat;
+mod summaries;
+mod task;
+mod team;
+mod tracker;
+mod views;
+mod witness;
+mod work;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use child::{AgentCall, Post};
+pub use params::TOOL_NAME;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ts_rs::TS;
+pub use views::{MESSAGE_TYPE, report};
+
+use self::mode_file::ModeFile;
+use self::office::Office;
+use self::summaries::SummaryRequest;
+use self::task::Order;
+use self::team::Team;
+use self::views::TaskRow;
+use crate::engine::{Caller, Engine, Messaged, Report, ToolDefinition};
+use crate::run::{Assignment, Refusal, RunId, limits};
+
+/// What a session needs before controller mode is loaded.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct SplitOffer {
+    tool: ToolDefinition,
+    /// For `/split`.
+    completions: Vec<&'static str>,
+    /// For the system prompt, while the mode is on.
+    instructions: &'static str,
+    creation_type: &'static str,
+    /// The project's file or this process has something to restore.
+    is_wanted: bool,
+}
+
+#[derive(Debug, Deserialize, TS)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum SplitRequest {
+    /// A call of `split_work`. The report has its answer in `result`.
+    Work {
+        #[ts(type = "unknown")]
+        params: Value,
+        is_creating: bool,
+    },
+    /// `/split`. If the report has `isOn`, that is the mode now.
+    Command { text: String },
+    /// `/split-agent`. The report has the turn's `prompt`.
+    CreateAgent { text: String },
+    /// At a session's start, with the mode that its entries record. The report has `isOn`.
+    Restore { saved: Option<bool> },
+    /// The report has the `providers` that the agents' files name.
+    Providers,
+}
+
+#[derive(Debug, Deserialize, TS)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum TeamNews {
+    UserSpoke,
+    Summarized {
+        reply: String,
+    },
+    SummaryFailed {
+        cause: String,
+    },
+    /// The summaries' model is not available, or lacks the reasoning level.
+    SummaryImpossible {
+        cause: String,
+    },
+}
+
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct TeamView {
+    rows: Vec<TaskRow>,
+    /// Counts the tasks that got no row.
+    more: Option<String>,
+    /// A request that is due now.
+    summary: Option<SummaryRequest>,
+    warning: Option<String>,
+}
+
+pub fn offer(caller: &Caller) -> SplitOffer {
+    SplitOffer {
+        tool: params::tool(),
+        completions: command::COMPLETIONS.into(),
+        instructions: prompts::CONTROLLER,
+        creation_type: creation::MESSAGE_TYPE,
+        // A file that cannot be read is restored too, so that the user hears of it.
+        is_wanted: Team::is_loaded(&caller.cwd)
+            || ModeFile::load(&caller.cwd).ok().is_none_or(|file| file.is_enabled()),
+    }
+}
+
+pub async fn serve(engine: Arc<Engine>, caller: Caller, request: SplitRequest) -> Report {
+    let office = Office::new(&engine, &caller);
+    let served = match request {
+        SplitRequest::Work { params, is_creating } => office.work(params, is_creating).await,
+        SplitRequest::Command { text } => office.command(&text).await,
+        SplitRequest::CreateAgent { text } => office.creation_prompt(&text).await,
+        SplitRequest::Restore { saved } => Ok(office.restore(saved).await),
+        SplitRequest::Providers => Ok(Report::saying(String::new(), None).with("providers", providers(&caller.cwd))),
+    };
+    let is_trusted = engine.trust_decision(&caller) == Some(true);
+    office.team.books().summaries.is_trusted = is_trusted;
+    served.unwrap_or_else(Report::from)
+}
+
+fn providers(project: &Path) -> BTreeSet<String> {
+    let agents = agent::names(project).into_iter().filter_map(|name| agent::Agent::read(project, &name).ok());
+    let models =
+        agents.filter(|agent| agent.tier.is_none()).flat_map(|agent| agent.choices).filter_map(|choice| choice.model);
+    models.filter_map(|model| Some(model.split_once('/')?.0.to_owned())).collect()
+}
+
+/// For `subagent_message`: steers the task's live run, or dispatches its agent again with the message as guidance.
+pub async fn message(
+    engine: &Arc<Engine>,
+    caller: &Caller,
+    id: &str,
+    to: &Assignment,
+    message: &str,
+) -> Result<(RunId, Messaged), Refusal> {
+    let office = Office::new(engine, caller);
+    let _sitting = office.sit().await?;
+    if office
+        .live_key(&to.task)
+        .is_some_and(|key| Some(&key.session) == caller.session.as_ref() && id.parse() == Ok(key.id))
+    {
+        return office.steer(&to.task, message).await;
+    }
+    let (model, think) = office
+        .team
+        .task(&to.task)?
+        .last_run_of(&to.agent)
+        .map(|run| (run.model.clone(), run.think.clone()))
+        .unwrap_or_default();
+    let order =
+        Order { agent: to.agent.clone(), guidance: Some(message.trim().to_owned()), model, think, ..Order::default() };
+    let key = office.dispatch(&to.task, order, true).await?.key;
+    key.map(|key| (key.id, Messaged::Continued(key)))
+        .ok_or_else(|| Refusal::unavailable(format!("Task {} is waiting for other tasks.", to.task)))
+}
+
+/// The widget's content. With `can_ask`, the caller makes the summary request if there is one.
+pub fn view(project: &Path, can_ask: bool) -> TeamView {
+    let team = Team::of(project);
+    let mut books = team.current_books();
+    let warning = books.summaries.reload(project);
+    let (rows, hidden) = views::rows(&books, books.summaries.are_on());
+    let summary = can_ask.then(|| books.summary_request(Instant::now())).flatten();
+    TeamView { rows, more: (hidden > 0).then(|| format!("+ {hidden} more · /split status")), summary, warning }
+}
+
+/// Returns a warning for the user.
+pub fn hear(project: &Path, news: TeamNews) -> Option<String> {
+    let team = Team::of(project);
+    let mut books = team.books();
+    match news {
+        TeamNews::UserSpoke => {
+            books.failures.retain(|_, count| *count < limits::FAILURES_IN_A_ROW);
+            None
+        }
+        TeamNews::Summarized { reply } => books.take_summary(Ok(reply), Instant::now()),
+        TeamNews::SummaryFailed { cause } => books.take_summary(Err(cause), Instant::now()),
+        TeamNews::SummaryImpossible { cause } => Some(books.summaries.give_up(&cause)),
+    }
+}
