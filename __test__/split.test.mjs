@@ -21,7 +21,7 @@ test("do A and B in parallel, review each, then do C", async (t) => {
   model.script("coder B", call("split_report", { kind: "question", content: "Which colour?" }), write("b.txt"), { text: "B is blue" });
   model.script("reviewer A", call("split_artifact", { content: finding }), { text: "One finding" });
   model.script("reviewer B", { text: "No findings" });
-  model.script("coder C", { text: "C is done" });
+  model.script("coder C", { text: "C is finished" });
 
   // The controller answers each result once, as soon as a request holds it.
   const id = (title) => idOf(box, title);
@@ -33,7 +33,7 @@ test("do A and B in parallel, review each, then do C", async (t) => {
     ["One finding", () => dispatch("A", "coder", { attach: ["reviews"] })],
     ["No findings", () => work("complete", { id: id("B") })],
     ["A is fixed", () => work("complete", { id: id("A") })],
-    ["C is done", () => work("complete", { id: id("C") })],
+    ["C is finished", () => work("complete", { id: id("C") })],
   ]);
   model.otherwise = ({ text }) => {
     const due = [...replies].filter(([sign]) => text.includes(sign) && replies.delete(sign));
@@ -53,7 +53,7 @@ test("do A and B in parallel, review each, then do C", async (t) => {
   assert.deepEqual([stateOf(box, id("A")).runs[0].lastSteering.status, stateOf(box, id("C")).status], ["queued", "waiting"]);
   assert.deepEqual(model.from("coder C"), []);
   steered.open(write("a.txt"));
-  await pi.until("all to be archived", () => ["A", "B", "C"].every((title) => stateOf(box, id(title)).accepted), 90_000);
+  await pi.until("all to be archived", () => ["A", "B", "C"].every((title) => stateOf(box, id(title)).accepted), 60_000);
   await controller.idle();
 
   const [first, afterSteering, fix] = model.from("coder A");

@@ -31,6 +31,7 @@ export class Pi {
   static async start(box, args = [], executable = PI, runtime = NODE) {
     const pi = new Pi();
     pi.box = box;
+    if (box.answerAtStart) pi.answer = box.answerAtStart;
     const [program, ...words] = [...(box.launcher ?? []), runtime, executable, "--mode", "rpc", ...args];
     pi.process = spawn(program, words, { cwd: box.cwd, env: box.env });
     pi.exited = once(pi.process, "exit");

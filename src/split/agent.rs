@@ -120,6 +120,10 @@ impl Agent {
             if let Some(known) = RESTRICTING_KEYS.iter().find(is_meant) {
                 return Err(format!("`{key}` is no key; write `{known}`"));
             }
+            let value = if key == "harness" { &written.harness } else { &written.permission };
+            if RESTRICTING_KEYS.contains(&key.as_str()) && value.as_deref().is_none_or(|value| value.trim().is_empty()) {
+                return Err(format!("`{key}` needs a value"));
+            }
         }
         for value in [&mut written.description, &mut written.artifact, &mut written.harness] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);

@@ -24,6 +24,8 @@ mod seat;
 mod summaries;
 mod task;
 mod team;
+#[cfg(test)]
+mod tests;
 mod tracker;
 mod views;
 mod witness;
