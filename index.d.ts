@@ -4,7 +4,7 @@
 export declare class Engine {
   /**
    * Files go under `<agentDir>/delegate`, and settings come from `<agentDir>/settings.json`.
-   * The listener must not throw.
+   * What the listener throws is ignored.
    */
   constructor(agentDir: string, listener?: (signal: Signal) => void, logFile?: string);
   /** Runs a task on a harness. A refusal or a failed run resolves too, with `isError`. */
@@ -44,6 +44,14 @@ export declare class Engine {
   list(sessionId: string): Report;
   /** Stops any run of the session, and resolves when all its processes are gone. */
   stop(sessionId: string, runId: string, byUser: boolean): Promise<Report>;
+  /** Controller mode's tool and commands. */
+  split(caller: Caller, request: SplitRequest): Promise<Report>;
+  /** A project's tasks, for the widget. With `canAsk`, make the request in `summary` if there is one. */
+  team(cwd: string, canAsk: boolean): TeamView;
+  /** Returns a warning for the user, if there is one. */
+  teamNews(cwd: string, news: TeamNews): string | null;
+  /** For the process of a controller's agent: its tools and guards. */
+  asAgent(post: Post, call: AgentCall): Report;
   /** Tells the engine about a sidekick that a `startSidekick` signal asked for. */
   report(key: RunKey, report: SidekickReport): void;
   /** Runs a shell command for a sidekick. What it leaves running ends with the run. */
@@ -55,6 +63,11 @@ export declare function catalog(): Catalog;
 
 /** Text without the control characters that could act on a terminal. */
 export declare function cleanText(text: string): string;
+
+export type AgentCall =
+  | { type: "tools" }
+  | { type: "guard"; cwd: string; home: string; name: string; input: unknown }
+  | { type: "run"; name: string; input: unknown };
 
 export type AvailableModel = { provider: string; id: string; name: string };
 
@@ -120,6 +133,10 @@ export type Caller = {
    * Needed for a run on one of pi's models.
    */
   models?: Models;
+  /**
+   * Needed for a controller's agent.
+   */
+  pi?: PiProgram;
 };
 
 export type Catalog = {
@@ -252,9 +269,33 @@ export type Offer = {
   delegateTools: Array<ToolDefinition>;
   delegateCommands: Array<CommandDefinition>;
   subagentTools: Array<ToolDefinition>;
+  split: SplitOffer | null;
 };
 
 export type Permission = "readonly" | "edit" | "danger";
+
+/**
+ * How to start another process of the running pi.
+ */
+export type PiProgram = {
+  /**
+   * The executable, and its script if it has one.
+   */
+  command: Array<string>;
+  /**
+   * The extension that gives an agent its tools and guards.
+   */
+  agentExtension: string;
+  /**
+   * By the id of each provider that an extension registered: the arguments that make a pi load it.
+   */
+  providerArgs: { [key in string]: Array<string> };
+};
+
+/**
+ * An agent's task, and what it may do there.
+ */
+export type Post = { project: string; task: string; artifact: string | null; editsMarkdown: boolean; isStudy: boolean };
 
 /**
  * Dollars per million tokens, as in pi's model list.
@@ -331,6 +372,10 @@ export type RunView = {
    */
   call: string | null;
   isSidekick: boolean;
+  /**
+   * It is an agent's run on a task in controller mode.
+   */
+  isAssigned: boolean;
   takesMessages: boolean;
 };
 
@@ -438,6 +483,33 @@ export type Spend = {
 };
 
 /**
+ * What a session needs before controller mode is loaded.
+ */
+export type SplitOffer = {
+  tool: ToolDefinition;
+  /**
+   * For `/split`.
+   */
+  completions: Array<string>;
+  /**
+   * For the system prompt, while the mode is on.
+   */
+  instructions: string;
+  creationType: string;
+  /**
+   * The project's file or this process has something to restore.
+   */
+  isWanted: boolean;
+};
+
+export type SplitRequest =
+  | { type: "work"; params: unknown; isCreating: boolean }
+  | { type: "command"; text: string }
+  | { type: "createAgent"; text: string }
+  | { type: "restore"; saved: boolean | null }
+  | { type: "providers" };
+
+/**
  * `interrupted` means that pi ended first.
  */
 export type Status = "queued" | "running" | "done" | "failed" | "stopped" | "interrupted";
@@ -454,6 +526,51 @@ export type SubagentRequest = {
    * The entry of the caller's conversation up to which the subagent gets a copy.
    */
   forkAt?: string;
+};
+
+/**
+ * One request to a model, whose outcome goes back through `teamNews`.
+ */
+export type SummaryRequest = {
+  provider: string;
+  model: string;
+  reasoning: string;
+  instructions: string;
+  input: string;
+  maxTokens: number;
+  timeoutMs: number;
+};
+
+export type TaskRow = {
+  agent: string;
+  /**
+   * Its summary, or else its title.
+   */
+  label: string;
+  /**
+   * `working 3m`, `question`, `review`, …
+   */
+  state: string;
+  tone: "working" | "idle" | "ready" | "attention" | "failed";
+};
+
+export type TeamNews =
+  | { type: "userSpoke" }
+  | { type: "summarized"; reply: string }
+  | { type: "summaryFailed"; cause: string }
+  | { type: "summaryImpossible"; cause: string };
+
+export type TeamView = {
+  rows: Array<TaskRow>;
+  /**
+   * Counts the tasks that got no row.
+   */
+  more: string | null;
+  /**
+   * A request that is due now.
+   */
+  summary: SummaryRequest | null;
+  warning: string | null;
 };
 
 /**

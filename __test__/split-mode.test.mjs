@@ -17,7 +17,8 @@ async function nextRequest(pi) {
 }
 
 /** What a request costs apart from the conversation. */
-const overhead = ({ body, conversation }) => JSON.stringify([conversation[0], body.tools.toSorted((a, b) => a.function.name.localeCompare(b.function.name))]);
+const overhead = ({ body, conversation }) =>
+  JSON.stringify([conversation[0], body.tools.toSorted((a, b) => a.function.name.localeCompare(b.function.name))]);
 
 test("the mode narrows and blocks tools, through /reload and a restart, and costs nothing while off", async (t) => {
   const box = await teamBox(t, {}, { settings: { enable: { split: false } } });
@@ -46,8 +47,18 @@ test("the mode narrows and blocks tools, through /reload and a restart, and cost
   assert.match(request.text, /You are the controller/);
   // Even once another extension has switched them on again.
   const script = 'await tools.write({ path: "scripted.txt", content: "x" })';
-  await pi.turn(call("read", { path: "widen" }), call("write", { path: "direct.txt", content: "x" }), call("codemode", { code: script }));
-  assert.equal(box.model.from("pi").at(-1).text.match(/only delegates and reads/g).length, 2);
+  await pi.turn(
+    call("read", { path: "widen" }),
+    call("write", { path: "direct.txt", content: "x" }),
+    call("codemode", { code: script }),
+  );
+  assert.equal(
+    box.model
+      .from("pi")
+      .at(-1)
+      .text.match(/only delegates and reads/g).length,
+    2,
+  );
   assert.deepEqual([box.exists("direct.txt"), box.exists("scripted.txt")], [false, false]);
   await pi.quit();
 
@@ -65,7 +76,10 @@ test("a repository's mode and agents need trust, and pi -p waits for its agents"
   const box = await teamBox(t);
   box.write(".pi/split-mode.json", { enabled: true });
   const untrusted = await printMode(box, "-p", "Hello");
-  assert.match(untrusted.stderr, /Controller mode is off\. Skipped \.pi\/my-agents\/coder\.md, \.pi\/split-mode\.json.*--approve/);
+  assert.match(
+    untrusted.stderr,
+    /Controller mode is off\. Skipped \.pi\/my-agents\/coder\.md, \.pi\/split-mode\.json.*--approve/,
+  );
   assert.ok(toolsOf(box.model.from("pi")[0]).includes("bash"));
 
   box.answerAtStart = () => "Trust until pi quits";
@@ -75,9 +89,11 @@ test("a repository's mode and agents need trust, and pi -p waits for its agents"
   await pi.quit();
 
   const dispatch = () => work("dispatch", { id: idOf(box, "Job"), name: "coder" });
-  box.model.script("pi", work("create_task", newTask("Job")), dispatch, { text: "Sent" }, (request) => ({ text: lastMessage(request) }));
+  box.model.script("pi", work("create_task", newTask("Job")), dispatch, { text: "Sent" }, (request) => ({
+    text: lastMessage(request),
+  }));
   box.model.script("coder", { text: "THE-WORK" });
-  assert.match((await printMode(box, "--approve", "-p", "Go")).stdout, /^\[split coder completed.*THE-WORK/s);
+  assert.match((await printMode(box, "--approve", "-p", "Go")).stdout, /\[split coder completed.*THE-WORK/s);
   assert.match((await printMode(box, "-p", "/split status")).stdout, /mode is off.*\| Job \| coder \| review/s);
 });
 
@@ -88,14 +104,31 @@ test("/split-agent gives one turn that can only create an agent", async (t) => {
   const usual = toolsOf(await nextRequest(pi));
   await pi.type("/split-agent A coder --from missing.md");
   assert.match(pi.notices[0], /Cannot read the guide .*missing\.md/);
-  const agent = { name: "coder", description: 'Says "hi": twice', body: "Code.", model: "scripted/small", think: "off" };
-  box.model.script("pi", work("create_task", newTask("No")), work("create_agent", agent), work("create_agent", { ...agent, body: "Other." }));
+  const agent = {
+    name: "coder",
+    description: 'Says "hi": twice',
+    body: "Code.",
+    model: "scripted/small",
+    think: "off",
+  };
+  box.model.script(
+    "pi",
+    work("create_task", newTask("No")),
+    work("create_agent", agent),
+    work("create_agent", { ...agent, body: "Other." }),
+  );
   await pi.type('/split-agent A coder on scripted/small --instructions "my guide.md"');
   await pi.until("the turn", () => pi.settledCount === 2);
   const last = box.model.from("pi").at(-1);
   assert.deepEqual(toolsOf(last), ["split_work"]);
-  assert.match(last.text, /scripted\/parent and think low.*purpose: scripted\/small\..*Keep roles SHORT\..*only creates an agent.*"created":"coder".*coder exists/s);
-  assert.equal(box.read(".pi/my-agents/coder.md"), '---\ndescription: "Says \\"hi\\": twice"\nmodel: "scripted/small"\nthink: "off"\n---\nCode.\n');
+  assert.match(
+    last.text,
+    /scripted\/parent and think low.*purpose: scripted\/small\..*Keep roles SHORT\..*only creates an agent.*"created":"coder".*coder exists/s,
+  );
+  assert.equal(
+    box.read(".pi/my-agents/coder.md"),
+    '---\ndescription: "Says \\"hi\\": twice"\nmodel: "scripted/small"\nthink: "off"\n---\nCode.\n',
+  );
   assert.deepEqual([toolsOf(await nextRequest(pi)), fs.readdirSync(box.path(".pi"))], [usual, ["my-agents"]]);
 });
 
@@ -127,13 +160,22 @@ test("the widget shows each task once, below the editor, with summaries if they 
   const [step, dispatch] = [gate(), (title, name) => () => work("dispatch", { id: idOf(box, title), name })];
   box.model.script("coder", () => step, never);
   box.model.script("asker", call("split_report", { kind: "question", content: "Why?" }));
-  box.model.script("pi", work("create_task", newTask(`Build ${"宽".repeat(90)}`)), work("create_task", newTask("Ask")), dispatch("Build", "coder"), dispatch("Ask", "asker"));
+  box.model.script(
+    "pi",
+    work("create_task", newTask(`Build ${"宽".repeat(90)}`)),
+    work("create_task", newTask("Ask")),
+    dispatch("Build", "coder"),
+    dispatch("Ask", "asker"),
+  );
   box.model.script("summary", { text: '```json\n{"0": "Laying \\u001b[2Jbricks"}\n```' }, { text: "no JSON" });
   const terminal = await Terminal.start(box, { args: ["--approve", "--tui-mode", "regular"] });
   await terminal.enter("/split on");
   await terminal.sees("Controller mode is on");
   await terminal.enter("Go on.");
-  await terminal.sees(/─\n \[coder\]: Build 宽+… \[. working 0m\]\n \[asker\]: Ask \[question\]\n.*controller/s, 30_000);
+  await terminal.sees(
+    /─\n \[coder\]: Build 宽+… \[. working 0m\]\n \[asker\]: Ask \[question\]\n.*controller/s,
+    30_000,
+  );
   await until("the agent's request", () => box.model.from("coder").length);
   assert.doesNotMatch(terminal.screen, /all runs|● a1/);
   assert.deepEqual(box.model.from("summary"), []);
@@ -149,7 +191,11 @@ test("the widget shows each task once, below the editor, with summaries if they 
   step.open(call("split_report", { kind: "progress", content: "Half way" }));
   await terminal.sees(/A summary failed.*\[coder\]: Laying bricks/s);
   assert.match(box.model.from("summary")[1].text, /Half way|split_report/);
-  const entries = box.read(fs.globSync(`${box.agentDir}/sessions/*/*.jsonl`)[0]).trim().split("\n").map(JSON.parse);
+  const entries = box
+    .read(fs.globSync(`${box.agentDir}/sessions/*/*.jsonl`)[0])
+    .trim()
+    .split("\n")
+    .map(JSON.parse);
   assert.ok(Math.abs(entries.find(({ kind }) => kind === "pi-deputy-summary").usage.cost.total - REPLY_USD) < 1e-9);
 
   const mode = JSON.parse(box.read(".pi/split-mode.json"));

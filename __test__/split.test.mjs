@@ -18,7 +18,9 @@ test("do A and B in parallel, review each, then do C", async (t) => {
   const { model } = box;
   const [steered, finding] = [gate(), "a.txt:1 lacks the *greeting*\n\n  keep this indentation"];
   model.script("coder A", () => steered, { text: "A is written" }, write("a.txt", "hello\n"), { text: "A is fixed" });
-  model.script("coder B", call("split_report", { kind: "question", content: "Which colour?" }), write("b.txt"), { text: "B is blue" });
+  model.script("coder B", call("split_report", { kind: "question", content: "Which colour?" }), write("b.txt"), {
+    text: "B is blue",
+  });
   model.script("reviewer A", call("split_artifact", { content: finding }), { text: "One finding" });
   model.script("reviewer B", { text: "No findings" });
   model.script("coder C", { text: "C is finished" });
@@ -47,20 +49,33 @@ test("do A and B in parallel, review each, then do C", async (t) => {
     () => together(dispatch("A", "coder"), dispatch("B", "coder"), dispatch("C", "coder")),
     async () => {
       await controller.asked("coder A");
-      return together(work("requirement", { id: id("A"), content: "Also greet." }), work("steer", { id: id("A"), content: "Mind it." }));
+      return together(
+        work("requirement", { id: id("A"), content: "Also greet." }),
+        work("steer", { id: id("A"), content: "Mind it." }),
+      );
     },
   );
-  assert.deepEqual([stateOf(box, id("A")).runs[0].lastSteering.status, stateOf(box, id("C")).status], ["queued", "waiting"]);
+  assert.deepEqual(
+    [stateOf(box, id("A")).runs[0].lastSteering.status, stateOf(box, id("C")).status],
+    ["queued", "waiting"],
+  );
   assert.deepEqual(model.from("coder C"), []);
   steered.open(write("a.txt"));
-  await pi.until("all to be archived", () => ["A", "B", "C"].every((title) => stateOf(box, id(title)).accepted), 60_000);
+  await pi.until(
+    "all to be archived",
+    () => ["A", "B", "C"].every((title) => stateOf(box, id(title)).accepted),
+    60_000,
+  );
   await controller.idle();
 
   const [first, afterSteering, fix] = model.from("coder A");
   assert.deepEqual(toolsOf(first), ["bash", "edit", "read", "split_report", "write"]);
   assert.deepEqual([first.model, first.body.reasoning_effort], ["small", "low"]);
   assert.match(lastMessage(first), /# instructions.md\n\nDo A\.\n\n# acceptance.md\n\nA is done\./);
-  assert.match(lastMessage(afterSteering), /\[Controller steering [0-9a-f]{16}\]\nMind it\.\n\n# requirements\/0001.md\n\nAlso greet\./);
+  assert.match(
+    lastMessage(afterSteering),
+    /\[Controller steering [0-9a-f]{16}\]\nMind it\.\n\n# requirements\/0001.md\n\nAlso greet\./,
+  );
   assert.ok(lastMessage(fix).includes(`# Attached: reviews/0001.md\n\n${finding}`));
   assert.deepEqual([fix.text.split("Do A.").length, fix.text.split("Also greet.").length], [2, 2]);
   assert.match(lastMessage(model.from("reviewer A")[0]), /Do A\..*Also greet\./s);
@@ -68,9 +83,15 @@ test("do A and B in parallel, review each, then do C", async (t) => {
   assert.doesNotMatch(model.from("pi").at(-1).text, /keep this indentation/);
 
   const { runs } = stateOf(box, id("A"));
-  assert.deepEqual(runs.map(({ agent, status, revision }) => `${agent} ${status} ${revision}`), ["coder done 1", "reviewer done 1", "coder done 1"]);
+  assert.deepEqual(
+    runs.map(({ agent, status, revision }) => `${agent} ${status} ${revision}`),
+    ["coder done 1", "reviewer done 1", "coder done 1"],
+  );
   assert.deepEqual([runs[0].lastSteering.status, runs[2].session], ["delivered", runs[0].session]);
-  assert.deepEqual([box.read("a.txt"), box.read(`.pi/tracker/${id("A")}/reviews/0001.md`)], ["hello\n", `${finding}\n`]);
+  assert.deepEqual(
+    [box.read("a.txt"), box.read(`.pi/tracker/${id("A")}/reviews/0001.md`)],
+    ["hello\n", `${finding}\n`],
+  );
   assert.equal((await controller.events()).length, 7);
   assert.ok(Math.abs((await pi.stats()).cost - model.requests.length * REPLY_USD) < 1e-9);
   assert.equal(fs.globSync(`${box.agentDir}/sessions/*/*.jsonl`).length, 1);
@@ -86,13 +107,17 @@ test("a second pi leaves live work alone; after kill -9 it is paused, and contin
   await until("the command", () => box.processes().some(({ command }) => command === "sleep 301"));
   await first.do("steer", { id, content: "NEVER-READ" });
   const status = await first.do("status", { id });
-  assert.deepEqual([status.status, status.activity, status.lastSteering.status], ["running", "bash: setsid sleep 300 & sleep 301", "queued"]);
+  assert.deepEqual(
+    [status.status, status.activity, status.lastSteering.status],
+    ["running", "bash: setsid sleep 300 & sleep 301", "queued"],
+  );
 
   const before = box.read(`.pi/tracker/${id}/state.json`);
   const second = await Pi.start(box, ["--approve"]);
   for (const command of ["/split on", "/split reset", "/split status"]) await second.type(command);
   assert.equal(second.notices.length, 4);
-  for (const notice of second.notices) assert.match(notice, new RegExp(`controller is another pi \\(process ${first.pi.process.pid},`));
+  for (const notice of second.notices)
+    assert.match(notice, new RegExp(`controller is another pi \\(process ${first.pi.process.pid},`));
   assert.match(second.notices[3], /mode is off.*\| Slow \| coder \| working 0m/s);
   await second.quit();
   assert.equal(box.read(`.pi/tracker/${id}/state.json`), before);
@@ -115,13 +140,29 @@ test("a second pi leaves live work alone; after kill -9 it is paused, and contin
 });
 
 test("a wrong model or reasoning level pauses the task with the reason, and nothing is sent", async (t) => {
-  const box = await teamBox(t, { typo: "model: scripted/smal\nthink: low", clamped: "model: scripted/unpriced\nthink: high" });
+  const box = await teamBox(t, {
+    typo: "model: scripted/smal\nthink: low",
+    clamped: "model: scripted/unpriced\nthink: high",
+  });
   const controller = await Controller.start(box);
   const [one, two] = [await controller.create("One"), await controller.create("Two")];
-  await controller.refuses("dispatch", { id: one, name: "typo", guidance: "KEPT" }, /scripted\/smal is not available.*paused/);
+  await controller.refuses(
+    "dispatch",
+    { id: one, name: "typo", guidance: "KEPT" },
+    /scripted\/smal is not available.*paused/,
+  );
   const { text } = await controller.run(two, "clamped");
-  assert.match(text, /^\[split clamped paused.*asked for scripted\/unpriced with reasoning high, and selected scripted\/unpriced with reasoning off/s);
-  assert.deepEqual((await controller.do("tasks")).map(({ status, reason }) => [status, /reasoning off|not available/.test(reason)]), [["paused", true], ["paused", true]]);
+  assert.match(
+    text,
+    /^\[split clamped paused.*asked for scripted\/unpriced with reasoning high, and selected scripted\/unpriced with reasoning off/s,
+  );
+  assert.deepEqual(
+    (await controller.do("tasks")).map(({ status, reason }) => [status, /reasoning off|not available/.test(reason)]),
+    [
+      ["paused", true],
+      ["paused", true],
+    ],
+  );
   assert.deepEqual([box.model.from("typo"), box.model.from("clamped")], [[], []]);
 
   await controller.do("archive", { id: two });
@@ -157,7 +198,13 @@ test("a budget stops an agent, and three failures in a row hold its task until t
 test("pause and the subagent tools keep the tracker true, and with the mode off a result starts no turn", async (t) => {
   const box = await teamBox(t);
   const [second, third] = [gate(), gate()];
-  box.model.script("coder", never, () => second, never, () => third);
+  box.model.script(
+    "coder",
+    never,
+    () => second,
+    never,
+    () => third,
+  );
   const controller = await Controller.start(box);
   const { pi } = controller;
   const id = await controller.create("Job");
@@ -182,19 +229,29 @@ test("pause and the subagent tools keep the tracker true, and with the mode off 
   assert.deepEqual([stateOf(box, id).status, stateOf(box, id).runs[2].lastSteering.content], ["running", "Hurry"]);
   await pi.tool("subagent_stop", { id: run });
   const { status, reason, runs } = stateOf(box, id);
-  assert.deepEqual([status, reason, runs[2].lastSteering.status], ["paused", "Stopped by subagent_stop.", "unconfirmed"]);
+  assert.deepEqual(
+    [status, reason, runs[2].lastSteering.status],
+    ["paused", "Stopped by subagent_stop.", "unconfirmed"],
+  );
 });
 
 test("a Codex reviewer checks a Claude coder in a worktree, which complete applies unless it conflicts", async (t) => {
-  const box = await teamBox(t, { coder: "harness: claude\npermission: edit", reviewer: "harness: codex\nartifact: reviews" });
+  const box = await teamBox(t, {
+    coder: "harness: claude\npermission: edit",
+    reviewer: "harness: codex\nartifact: reviews",
+  });
   box.sh("git init -q && echo old > kept.txt && git add kept.txt && git commit -qm start");
-  const inWorktree = (name, content) => (request) => call("Write", { file_path: `${request.text.match(/You work in (\S+), a private copy/)[1]}/${name}`, content });
+  const inWorktree = (name, content) => (request) =>
+    call("Write", { file_path: `${request.text.match(/You work in (\S+), a private copy/)[1]}/${name}`, content });
   box.model.script("claude", inWorktree("new.txt", "first\n"), { text: "Written" }, { text: "Fixed" });
   const steered = gate();
   box.model.script("codex", () => steered, { text: "new.txt:1 is dull" });
   const controller = await Controller.start(box);
   const id = await controller.create("Copy", { worktree: true });
-  assert.match((await controller.run(id, "coder")).text, /Changes: 1 file \+1 -0: new.txt.*applied by `complete`.*Written/s);
+  assert.match(
+    (await controller.run(id, "coder")).text,
+    /Changes: 1 file \+1 -0: new.txt.*applied by `complete`.*Written/s,
+  );
   assert.match(box.model.from("claude")[0].text, /ROLE-coder.*Do Copy\./s);
 
   // Read-only Codex cannot be steered, so the message continues its session.
@@ -202,7 +259,10 @@ test("a Codex reviewer checks a Claude coder in a worktree, which complete appli
   assert.match((await controller.asked("codex")).text, /This run is read-only/);
   assert.match((await controller.do("steer", { id, content: "Look closer" })).note, /when its turn ends/);
   steered.open({ text: "Fine so far" });
-  assert.match((await controller.event(3)).text, /now review\nArtifacts: reviews\/0001.md, reviews\/0002.md\nSteering: delivered/);
+  assert.match(
+    (await controller.event(3)).text,
+    /now review\nArtifacts: reviews\/0001.md, reviews\/0002.md\nSteering: delivered/,
+  );
   assert.equal(box.read(`.pi/tracker/${id}/reviews/0002.md`), "new.txt:1 is dull\n");
   await controller.run(id, "coder", { attach: ["reviews/0002.md"] });
   assert.match(box.model.from("claude").at(-1).text, /Written.*# Attached: reviews\/0002.md\n\nnew.txt:1 is dull/s);
@@ -218,18 +278,44 @@ test("a Codex reviewer checks a Claude coder in a worktree, which complete appli
 });
 
 test("an agent loads only what it needs, is kept from the team's files, and is never hung by a dialog", async (t) => {
-  const box = await teamBox(t, { coder: "model: own/special\nthink: off", writer: "model: scripted/small\nthink: low\neditMarkdown: true" });
+  const box = await teamBox(t, {
+    coder: "model: own/special\nthink: off",
+    writer: "model: scripted/small\nthink: low\neditMarkdown: true",
+  });
   const tool = (name, execute = "async () => ({ content: [] })") =>
     `pi.registerTool({ name: "${name}", label: "x", description: "x", parameters: { type: "object" }, execute: ${execute} });`;
-  const model = { id: "special", name: "x", reasoning: false, input: ["text"], cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 }, contextWindow: 100_000, maxTokens: 1000 };
+  const model = {
+    id: "special",
+    name: "x",
+    reasoning: false,
+    input: ["text"],
+    cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
+    contextWindow: 100_000,
+    maxTokens: 1000,
+  };
   const provider = { baseUrl: `${box.model.url}/v1`, api: "openai-completions", apiKey: "made-up", models: [model] };
-  box.write("~/.pi/agent/extensions/provider.js", `export default (pi) => pi.registerProvider("own", ${JSON.stringify(provider)});`);
+  box.write(
+    "~/.pi/agent/extensions/provider.js",
+    `export default (pi) => pi.registerProvider("own", ${JSON.stringify(provider)});`,
+  );
   box.write("~/.pi/agent/extensions/unrelated.js", `export default (pi) => { ${tool("unrelated")} }`);
-  const asking = 'async (_id, _input, _signal, _update, ctx) => ({ content: [{ type: "text", text: "ANSWER " + await ctx.ui.confirm("Sure?", "") }] })';
-  box.write("~/.pi/agent/npm/node_modules/pi-gpt-search/package.json", { name: "pi-gpt-search", pi: { extensions: ["./main.js"] } });
-  box.write("~/.pi/agent/npm/node_modules/pi-gpt-search/main.js", `export default (pi) => { ${tool("search", asking)} }`);
+  const asking =
+    'async (_id, _input, _signal, _update, ctx) => ({ content: [{ type: "text", text: "ANSWER " + await ctx.ui.confirm("Sure?", "") }] })';
+  box.write("~/.pi/agent/npm/node_modules/pi-gpt-search/package.json", {
+    name: "pi-gpt-search",
+    pi: { extensions: ["./main.js"] },
+  });
+  box.write(
+    "~/.pi/agent/npm/node_modules/pi-gpt-search/main.js",
+    `export default (pi) => { ${tool("search", asking)} }`,
+  );
   box.sh("git init -q && ln -s .pi/tracker books && mkdir .pi/split-bases");
-  const forbidden = [call("read", { path: "books/x/state.json" }), write(".pi/split-bases/x"), write("README.md"), call("bash", { command: "echo x > NOTES.md" })];
+  const forbidden = [
+    call("read", { path: "books/x/state.json" }),
+    write(".pi/split-bases/x"),
+    write("README.md"),
+    call("bash", { command: "echo x > NOTES.md" }),
+  ];
   box.model.script("coder", together(call("search", {}), ...forbidden, write("fine.txt")), { text: "Tried" });
   box.model.script("writer", write("README.md"), { text: "Documented" });
   const controller = await Controller.start(box);
@@ -240,5 +326,8 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
   assert.match(box.model.from("coder")[1].text, /ANSWER false/);
   await controller.run(id, "writer");
   await controller.do("complete", { id });
-  assert.deepEqual(["fine.txt", "README.md", "NOTES.md", ".pi/split-bases/x"].map((path) => box.exists(path)), [true, true, false, false]);
+  assert.deepEqual(
+    ["fine.txt", "README.md", "NOTES.md", ".pi/split-bases/x"].map((path) => box.exists(path)),
+    [true, true, false, false],
+  );
 });

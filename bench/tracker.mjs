@@ -18,10 +18,16 @@ async function project(archived) {
   const cwd = join(folder, `project-${archived}`);
   for (let number = 0; number < archived + OPEN_TASKS; number++) {
     const id = `20260101T000000000Z-task-${String(number).padStart(6, "0")}`;
-    const runs = [{ session: `split-${number}`, agent: "coder", revision: 0, status: "done", overview: "Done. ".repeat(100) }];
+    const runs = [
+      { session: `split-${number}`, agent: "coder", revision: 0, status: "done", overview: "Done. ".repeat(100) },
+    ];
     const state = { id, title: `Task ${number}`, status: number < archived ? "archived" : "review", revision: 0, runs };
     fs.mkdirSync(join(cwd, ".pi/tracker", id), { recursive: true });
-    for (const [name, text] of Object.entries({ "state.json": JSON.stringify(state, null, 2), "instructions.md": "Do it.\n", "acceptance.md": "Done.\n" }))
+    for (const [name, text] of Object.entries({
+      "state.json": JSON.stringify(state, null, 2),
+      "instructions.md": "Do it.\n",
+      "acceptance.md": "Done.\n",
+    }))
       fs.writeFileSync(join(cwd, ".pi/tracker", id, name), text);
   }
   const ask = async (request) => {
@@ -36,7 +42,8 @@ async function project(archived) {
     status: async () => (await ask({ type: "work", params: { action: "status" }, isCreating: false })).details.result,
     "widget refresh": () => engine.team(cwd, true).rows,
   };
-  for (const step of Object.values(steps)) if ((await step()).length !== OPEN_TASKS) throw new Error("Tasks are missing.");
+  for (const step of Object.values(steps))
+    if ((await step()).length !== OPEN_TASKS) throw new Error("Tasks are missing.");
   return { archived, openingMs, steps };
 }
 
@@ -48,7 +55,8 @@ async function microseconds(step) {
 
 const [small, large] = [await project(ARCHIVES[0]), await project(ARCHIVES[1])];
 await sleep(200);
-for (const { archived, openingMs } of [small, large]) console.log(`Opening a tracker of ${archived}, once in a process: ${spread([openingMs])} ms`);
+for (const { archived, openingMs } of [small, large])
+  console.log(`Opening a tracker of ${archived}, once in a process: ${spread([openingMs])} ms`);
 for (const name of Object.keys(small.steps)) {
   const [few, many] = [[], []];
   for (let round = 0; round < ROUNDS; round++) {
@@ -56,5 +64,9 @@ for (const name of Object.keys(small.steps)) {
     many.push(await microseconds(large.steps[name]));
   }
   console.log(`${name}: ${spread(few)} µs with ${small.archived} archived, ${spread(many)} µs with ${large.archived}`);
-  judge(`${name}, times that with ${small.archived}`, many.map((time) => time / median(few)), { atMost: 2 });
+  judge(
+    `${name}, times that with ${small.archived}`,
+    many.map((time) => time / median(few)),
+    { atMost: 2 },
+  );
 }

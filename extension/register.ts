@@ -127,7 +127,11 @@ function nameOf({ source, path }: SourceInfo): string {
   return /^(npm|git):/.test(source) ? source : path;
 }
 
-export function asPiTool(at: Attachment, { name, description, parameters, output, isActive }: ToolDefinition, call?: (params: unknown) => Promise<Report>): PiTool {
+export function asPiTool(
+  at: Attachment,
+  { name, description, parameters, output, isActive }: ToolDefinition,
+  call?: (params: unknown) => Promise<Report>,
+): PiTool {
   return {
     name,
     label: name,
@@ -137,7 +141,9 @@ export function asPiTool(at: Attachment, { name, description, parameters, output
     defaultActive: isActive,
     ...toolRenderers(at.deputy, name),
     async execute(_id, params, signal, update) {
-      const { text, details, isError } = await (call ? call(params) : (await toolsModule()).callTool(at, name, params as never, signal, update));
+      const { text, details, isError } = await (call
+        ? call(params)
+        : (await toolsModule()).callTool(at, name, params as never, signal, update));
       const { deputy: _mark, ...facts } = details;
       return {
         content: [{ type: "text", text }],

@@ -6,7 +6,12 @@ import { call, Pi } from "./pi.mjs";
 import { Sandbox } from "./sandbox.mjs";
 
 export const work = (action, more) => call("split_work", { action, ...more });
-export const newTask = (title, more) => ({ title, instructions: `Do ${title}.`, acceptance: `${title} is done.`, ...more });
+export const newTask = (title, more) => ({
+  title,
+  instructions: `Do ${title}.`,
+  acceptance: `${title} is done.`,
+  ...more,
+});
 export const toolsOf = (request) => request.body.tools.map((tool) => tool.function.name).sort();
 
 /** The text of a request's last message. */
@@ -53,7 +58,9 @@ export class Controller {
     this.box.model.script("pi", work(action, more));
     await this.pi.send("prompt", { message: "Go on.", streamingBehavior: "followUp" });
     const isIt = ({ type, toolName }) => type === "tool_execution_end" && toolName === "split_work";
-    const { result, isError } = await this.pi.until(`the result of ${action}`, () => this.pi.events.slice(before).find(isIt));
+    const { result, isError } = await this.pi.until(`the result of ${action}`, () =>
+      this.pi.events.slice(before).find(isIt),
+    );
     await this.idle();
     return { text: result.content[0].text, isError };
   }
@@ -98,4 +105,5 @@ export class Controller {
 }
 
 export const stateOf = (box, id) => JSON.parse(box.read(`.pi/tracker/${id}/state.json`));
-export const idOf = (box, title) => fs.readdirSync(box.path(".pi/tracker")).find((id) => id.includes(`Z-${title.toLowerCase()}-`));
+export const idOf = (box, title) =>
+  fs.readdirSync(box.path(".pi/tracker")).find((id) => id.includes(`Z-${title.toLowerCase()}-`));

@@ -26,7 +26,9 @@ export default function agent(pi: ExtensionAPI): void {
   }
   // A resumed session comes with the tools that it last had, and the user's defaults may lack some.
   pi.on("session_start", () => {
-    pi.setActiveTools([...new Set([...pi.getActiveTools(), "read", "bash", "edit", "write", ...tools.map(({ name }) => name)])]);
+    pi.setActiveTools([
+      ...new Set([...pi.getActiveTools(), "read", "bash", "edit", "write", ...tools.map(({ name }) => name)]),
+    ]);
   });
   pi.on("message_start", ({ message }) => {
     if (message.role === "user") hasAsked = false;

@@ -30,10 +30,15 @@ export class Controller {
     this.widget = new TaskWidget(attachment);
     const { pi, ctx, deputy } = attachment;
     // In order, since a dispatch may follow from the call before it.
-    pi.registerTool({ ...asPiTool(attachment, offer.tool, (params) => this.work(params)), executionMode: "sequential" });
+    pi.registerTool({
+      ...asPiTool(attachment, offer.tool, (params) => this.work(params)),
+      executionMode: "sequential",
+    });
     pi.on("tool_call", ({ toolName }) => {
       if (this.allowedTools()?.includes(toolName) !== false) return undefined;
-      const reason = this.isCreating ? "This turn only creates an agent." : "In controller mode this session only delegates and reads. Give the work to an agent with split_work.";
+      const reason = this.isCreating
+        ? "This turn only creates an agent."
+        : "In controller mode this session only delegates and reads. Give the work to an agent with split_work.";
       return { block: true, reason };
     });
     pi.on("input", async ({ source }) => {
@@ -48,8 +53,14 @@ export class Controller {
       this.isCreating = false;
       this.applyTools();
     });
-    if (ctx.sessionManager.getEntries().some((entry) => entry.type === "custom_message" && entry.customType === OLD_INSTRUCTIONS)) {
-      pi.on("context", ({ messages }) => ({ messages: messages.filter((message) => message.role !== "custom" || message.customType !== OLD_INSTRUCTIONS) }));
+    if (
+      ctx.sessionManager
+        .getEntries()
+        .some((entry) => entry.type === "custom_message" && entry.customType === OLD_INSTRUCTIONS)
+    ) {
+      pi.on("context", ({ messages }) => ({
+        messages: messages.filter((message) => message.role !== "custom" || message.customType !== OLD_INSTRUCTIONS),
+      }));
     }
   }
 
@@ -84,7 +95,8 @@ export class Controller {
     const report = await this.ask({ type: "createAgent", text });
     if (!this.at.isOpen) return;
     if (report.isError) return this.tell(report);
-    if (!ctx.isIdle()) return tellUser(ctx, "/split-agent needs an idle session. Wait for this turn to end, or press Esc.", "warning");
+    if (!ctx.isIdle())
+      return tellUser(ctx, "/split-agent needs an idle session. Wait for this turn to end, or press Esc.", "warning");
     this.isCreating = true;
     this.applyTools();
     const message = { customType: this.offer.creationType, content: String(report.details.prompt), display: false };

@@ -19,7 +19,9 @@ export interface SavedMode {
 }
 
 export function savedMode({ ctx }: Attachment): SavedMode | undefined {
-  const entry = ctx.sessionManager.getBranch().findLast((one) => one.type === "custom" && one.customType === MODE_ENTRY);
+  const entry = ctx.sessionManager
+    .getBranch()
+    .findLast((one) => one.type === "custom" && one.customType === MODE_ENTRY);
   return entry?.type === "custom" ? (entry.data as SavedMode) : undefined;
 }
 
@@ -34,7 +36,10 @@ export function registerSplit(at: Attachment, offer: SplitOffer): void {
   pi.registerCommand(split, {
     description: "Controller mode: on, off, status, reset, summary",
     handler: async (text) => (await controller()).command(text),
-    getArgumentCompletions: (text) => offer.completions.filter((value) => value.startsWith(text) && value !== text).map((value) => ({ value, label: value })),
+    getArgumentCompletions: (text) =>
+      offer.completions
+        .filter((value) => value.startsWith(text) && value !== text)
+        .map((value) => ({ value, label: value })),
   });
   pi.registerCommand(splitAgent, {
     description: "Create an agent for controller mode: <purpose> [--instructions <file.md>]",
@@ -56,7 +61,10 @@ export function piProgram({ ctx, deputy }: Attachment): PiProgram {
     if (file) return ["--no-extensions", "--extension", file];
     // Its owner is not known, so the agent loads all that this pi did.
     const { extensions = [], noExtensions } = parseArgs(process.argv.slice(2));
-    return [...(noExtensions ? ["--no-extensions"] : []), ...extensions.flatMap((path) => ["--extension", existsSync(path) ? resolve(path) : path])];
+    return [
+      ...(noExtensions ? ["--no-extensions"] : []),
+      ...extensions.flatMap((path) => ["--extension", existsSync(path) ? resolve(path) : path]),
+    ];
   };
   return {
     command: hasScript ? [process.execPath, script] : [process.execPath],

@@ -22,7 +22,10 @@ export async function findProviderFiles({ ctx, deputy }: Attachment, needed: str
     noThemes: true,
     extensionsOverride(all) {
       const { pendingProviderRegistrations, pendingNativeProviderRegistrations } = all.runtime;
-      const native = pendingNativeProviderRegistrations.map(({ provider, extensionPath }) => ({ name: provider.id, extensionPath }));
+      const native = pendingNativeProviderRegistrations.map(({ provider, extensionPath }) => ({
+        name: provider.id,
+        extensionPath,
+      }));
       for (const { name, extensionPath } of [...pendingProviderRegistrations, ...native]) {
         if (existsSync(extensionPath)) files.set(name, extensionPath);
       }

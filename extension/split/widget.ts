@@ -12,7 +12,13 @@ const USAGE_KIND = "pi-deputy-summary";
 const CLOCK_MS = 1000;
 /** One frame a tick: a faster spinner would keep pi drawing while it only waits. */
 const SPINNER = "◐◓◑◒";
-const COLORS: Record<TaskRow["tone"], ThemeColor> = { working: "accent", idle: "dim", ready: "success", attention: "warning", failed: "error" };
+const COLORS: Record<TaskRow["tone"], ThemeColor> = {
+  working: "accent",
+  idle: "dim",
+  ready: "success",
+  attention: "warning",
+  failed: "error",
+};
 
 export class TaskWidget {
   private readonly at: Attachment;
@@ -73,18 +79,38 @@ export class TaskWidget {
     this.refresh();
   }
 
-  private async ask({ provider, model: id, reasoning, instructions, input, maxTokens, timeoutMs }: SummaryRequest): Promise<TeamNews> {
+  private async ask({
+    provider,
+    model: id,
+    reasoning,
+    instructions,
+    input,
+    maxTokens,
+    timeoutMs,
+  }: SummaryRequest): Promise<TeamNews> {
     const { ctx, deputy } = this.at;
     const level = reasoning as ModelThinkingLevel;
     const model = ctx.modelRegistry.find(provider, id);
-    if (!model || !ctx.modelRegistry.hasConfiguredAuth(model)) return { type: "summaryImpossible", cause: `The model ${provider}/${id} is not available.` };
-    if (!getSupportedThinkingLevels(model).includes(level)) return { type: "summaryImpossible", cause: `The model ${provider}/${id} has no reasoning level ${level}.` };
-    const context = { systemPrompt: instructions, messages: [{ role: "user" as const, content: input, timestamp: Date.now() }] };
-    const options = { maxTokens, reasoning: level === "off" ? undefined : level, signal: AbortSignal.timeout(timeoutMs) };
-    const { content, usage, stopReason, errorMessage } = await ctx.modelRegistry.streamSimple(model, context, options).result();
+    if (!model || !ctx.modelRegistry.hasConfiguredAuth(model))
+      return { type: "summaryImpossible", cause: `The model ${provider}/${id} is not available.` };
+    if (!getSupportedThinkingLevels(model).includes(level))
+      return { type: "summaryImpossible", cause: `The model ${provider}/${id} has no reasoning level ${level}.` };
+    const context = {
+      systemPrompt: instructions,
+      messages: [{ role: "user" as const, content: input, timestamp: Date.now() }],
+    };
+    const options = {
+      maxTokens,
+      reasoning: level === "off" ? undefined : level,
+      signal: AbortSignal.timeout(timeoutMs),
+    };
+    const { content, usage, stopReason, errorMessage } = await ctx.modelRegistry
+      .streamSimple(model, context, options)
+      .result();
     // After a `/reload` or `/new`, the session that is open pays.
     if (usage.totalTokens) deputy.attachment?.pi.appendUsage({ kind: USAGE_KIND, provider, model: id, usage });
-    if (stopReason === "error" || stopReason === "aborted") return { type: "summaryFailed", cause: errorMessage ?? stopReason };
+    if (stopReason === "error" || stopReason === "aborted")
+      return { type: "summaryFailed", cause: errorMessage ?? stopReason };
     return { type: "summarized", reply: content.map((part) => (part.type === "text" ? part.text : "")).join("") };
   }
 }

@@ -121,7 +121,8 @@ impl Agent {
                 return Err(format!("`{key}` is no key; write `{known}`"));
             }
             let value = if key == "harness" { &written.harness } else { &written.permission };
-            if RESTRICTING_KEYS.contains(&key.as_str()) && value.as_deref().is_none_or(|value| value.trim().is_empty()) {
+            if RESTRICTING_KEYS.contains(&key.as_str()) && value.as_deref().is_none_or(|value| value.trim().is_empty())
+            {
                 return Err(format!("`{key}` needs a value"));
             }
         }

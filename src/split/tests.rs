@@ -42,9 +42,16 @@ fn titled(title: &str) -> Task {
 fn an_agent_file_means_the_same_however_it_is_written() {
     let clean = with(PAIR).unwrap();
     assert_eq!(clean.choices[0].think.as_deref(), Some("off"));
-    for keys in ["# note\ndescription: >\n  Codes\nmodel: 'a/b' # cheap\nthink: OFF\ncolour: [red]", "description: Codes\nmodels:\n- {model: a/b, think: off}\nmodel: c/d"] {
+    for keys in [
+        "# note\ndescription: >\n  Codes\nmodel: 'a/b' # cheap\nthink: OFF\ncolour: [red]",
+        "description: Codes\nmodels:\n- {model: a/b, think: off}\nmodel: c/d",
+    ] {
         let agent = with(keys).unwrap();
-        assert_eq!((&agent.choices, &agent.written.description), (&clean.choices, &clean.written.description), "{keys}");
+        assert_eq!(
+            (&agent.choices, &agent.written.description),
+            (&clean.choices, &clean.written.description),
+            "{keys}"
+        );
     }
     assert_eq!(with("description: x\nharness: Codex").unwrap().tier, Some(("codex".into(), Permission::Readonly)));
     assert_eq!(with(&format!("{PAIR}\npermission: edit")).unwrap().tier, Some(("pi".into(), Permission::Edit)));
@@ -113,7 +120,9 @@ fn whatever_a_task_accepts_fits_in_one_prompt() {
     let id = reopened(project.path()).create(titled("Long"), &widest, &widest).unwrap().id;
     let papers = Papers::of(project.path(), &id);
     let revision = std::iter::from_fn(|| papers.add_requirement(&"x".repeat(9_000)).ok()).last().unwrap();
-    assert!(papers.sections(Papers::definition(revision)).unwrap().join("\n\n").len() + widest.len() < limits::TASK_BYTES);
+    assert!(
+        papers.sections(Papers::definition(revision)).unwrap().join("\n\n").len() + widest.len() < limits::TASK_BYTES
+    );
 }
 
 proptest! {
