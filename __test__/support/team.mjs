@@ -62,13 +62,14 @@ export class Controller {
       this.pi.events.slice(before).find(isIt),
     );
     await this.idle();
-    return { text: result.content[0].text, isError };
+    return { text: result.content[0].text, isError, structured: result.structuredContent };
   }
 
   async do(action, more) {
-    const { text, isError } = await this.try(action, more);
+    const { text, isError, structured } = await this.try(action, more);
     assert.ok(!isError, text);
-    return JSON.parse(text);
+    assert.deepEqual(structured.result, JSON.parse(text));
+    return structured.result;
   }
 
   async refuses(action, more, reason) {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::agent::{self, Agent};
-use super::project::{AGENTS, MODE_FILE};
+use super::project::{AGENTS, BASES, MODE_FILE, SEAT, TRACKER};
 use super::team::{Sitting, Team};
 use crate::engine::{Caller, Engine};
 use crate::run::Refusal;
@@ -25,6 +25,12 @@ impl<'a> Office<'a> {
     }
 
     pub async fn sit(&self) -> Result<Sitting<'_>, Refusal> {
+        // Through a link, a repository could have us write and delete elsewhere.
+        let places = [".pi", TRACKER, BASES, SEAT, &format!("{SEAT}/lock")].map(String::from);
+        let links: Vec<_> = places.into_iter().filter(|place| self.project().join(place).is_symlink()).collect();
+        if !links.is_empty() {
+            self.engine.pass_trust_gate(self.caller, &links).await.map_err(Refusal::no_consent)?;
+        }
         self.team.sit(self.caller.session.as_deref()).await
     }
 

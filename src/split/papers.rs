@@ -126,10 +126,11 @@ impl Papers {
 
     /// All the task's texts. Where they do not fit, the oldest artifacts and then requirements give only their path.
     pub fn context(&self, revision: u32) -> Result<String, Refusal> {
-        let (definition, artifacts): (Vec<_>, _) = (Self::definition(revision).collect(), self.artifacts());
-        let (first, count) = (definition.len(), definition.len() + artifacts.len());
-        let names = [definition, artifacts].concat();
-        let mut sections = self.sections(names.iter().cloned())?;
+        let artifacts = self.artifacts();
+        let names = || Self::definition(revision).chain(artifacts.iter().cloned());
+        let mut sections = self.sections(names())?;
+        let names: Vec<_> = names().collect();
+        let (first, count) = (names.len() - artifacts.len(), names.len());
         let mut chars: usize = sections.iter().map(|section| section.chars().count()).sum();
         for index in (first..count).chain(2..first) {
             if chars <= limits::TRACKER_CONTEXT_CHARS {

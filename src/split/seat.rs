@@ -37,6 +37,11 @@ impl Seat {
         }
     }
 
+    /// `git clean` removes the lock's file, and another pi could then make a new one.
+    pub fn is_gone(project: &Path) -> bool {
+        !project.join(SEAT).join("lock").exists()
+    }
+
     /// Tells other processes who sits here.
     pub fn sign(&mut self, project: &Path, session: &str) {
         if self.signed_for.replace(session.to_owned()).as_deref() == Some(session) {
@@ -50,7 +55,7 @@ impl Seat {
     /// For a process that does not hold it: who does.
     pub fn other_holder(project: &Path) -> Option<String> {
         let lock = project.join(SEAT).join("lock");
-        (lock.exists() && matches!(Lock::try_exclusive(&lock), Ok(None))).then(|| holder(project))
+        (lock.is_file() && matches!(Lock::try_exclusive(&lock), Ok(None))).then(|| holder(project))
     }
 }
 

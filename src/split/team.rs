@@ -116,6 +116,8 @@ impl Team {
             books.seat = Some(Seat::take(&self.project)?);
             books.tracker.take_over();
             books.pause_lost_starts();
+        } else if Seat::is_gone(&self.project) {
+            books.seat = Some(Seat::take(&self.project)?);
         }
         if let Some(seat) = &mut books.seat {
             seat.sign(&self.project, session.unwrap_or_default());

@@ -133,7 +133,7 @@ impl Witness for Clerk {
         let may_wake = !goes_on && (books.is_on || self.always_wakes);
         let Books { tracker, failures, .. } = &mut *books;
         if let Some(task) = tracker.get_mut(&self.task) {
-            self.take_stock(task, outcome);
+            self.take_stock(task, outcome, goes_on);
             let (event, advice) = if goes_on {
                 ("continuing", None)
             } else {
@@ -165,9 +165,13 @@ impl Witness for Clerk {
 
 impl Clerk {
     /// What the attempt said and spent.
-    fn take_stock(&self, task: &mut Task, outcome: &mut Outcome) {
-        let (is_done, standing) = (outcome.status() == Status::Done, &mut outcome.standing);
+    fn take_stock(&self, task: &mut Task, outcome: &mut Outcome, goes_on: bool) {
         let Some(run) = task.runs.last_mut() else { return };
+        let said_nothing = outcome.standing.output.is_empty() && run.question.is_none() && run.artifacts.is_empty();
+        if outcome.status() == Status::Done && said_nothing && !goes_on {
+            (outcome.reason, outcome.cause) = (Reason::Error, Some("The agent ended without a report.".into()));
+        }
+        let (is_done, standing) = (outcome.status() == Status::Done, &mut outcome.standing);
         run.tokens = Some(run.tokens.unwrap_or(0) + standing.spend.tokens.input + standing.spend.tokens.output);
         let whole = || match standing.output_is_cut {
             true => format!(
