@@ -20,6 +20,7 @@ impl Cli {
             kind: &HARNESS,
             program: settings.command.first().map(PathBuf::from),
             names: Vec::new(),
+            may_load_all: false,
             settings,
         }
     }

@@ -140,6 +140,7 @@ impl Office<'_> {
         if let Some(worktree) = worktree {
             let changes = worktree.apply().await.map_err(refused)?;
             facts["applied"] = json!(format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
+            facts["ignoredByGitAndDropped"] = json!(changes.ignored);
             facts["warning"] = json!(
                 worktree.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}."))
             );
