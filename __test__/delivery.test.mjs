@@ -313,7 +313,7 @@ test("a result that a script consumed is not delivered again", async (t) => {
   const box = await Sandbox.create(t, { pi: { defaultTools: ["+codemode"] } });
   box.model.script("claude", { text: RESULT });
   const pi = await Pi.start(box);
-  await pi.turn(call("codemode", { code: 'text(await tools.delegate({ task: "Work" }))' }));
+  await pi.turn(call("codemode", { code: 'text((await tools.delegate({ task: "Work" })).answer)' }));
   await pi.quit();
   const reopened = await Pi.start(box, ["--continue"]);
   await reopened.turn();

@@ -35,7 +35,8 @@ pub struct Template {
 impl Template {
     /// The error starts with its line.
     pub fn parse(file: &str) -> Result<Self, String> {
-        let document = front_matter::parse(file).ok_or("line 1: it needs front matter between two `---` lines")?;
+        let document =
+            front_matter::parse(&text::clean(file)).ok_or("line 1: it needs front matter between two `---` lines")?;
         let mut template = Self {
             name: String::new(),
             description: String::new(),
@@ -109,7 +110,10 @@ impl Template {
                 seconds => self.timeout_sec = seconds,
             },
             // Ignoring it would leave the mode free to edit.
-            _ if PERMISSION_KEYS.iter().any(|known| strsim::damerau_levenshtein(known, &key) <= 2) => {
+            _ if PERMISSION_KEYS
+                .iter()
+                .any(|known| key.contains(known) || strsim::damerau_levenshtein(known, &key) <= 2) =>
+            {
                 return Err(format!("`{written}` is no key; write `permission`"));
             }
             _ => return Ok(Some(format!("`{written}` is no key, and was ignored"))),
@@ -207,9 +211,14 @@ mod tests {
 
     #[test]
     fn what_could_widen_a_mode_is_an_error_with_its_line_and_the_rest_a_warning() {
-        for lines in
-            ["permission readonly", "permision: readonly", "permissions: readonly", "permission:", "maxBudgetUsd: 1,5"]
-        {
+        for lines in [
+            "permission readonly",
+            "permision: readonly",
+            "permissions: readonly",
+            "* permission level: readonly",
+            "permission:",
+            "maxBudgetUsd: 1,5",
+        ] {
             assert!(with(lines).unwrap_err().starts_with("line 3: "), "{lines}");
         }
         assert_eq!(with("timeout: 5\ncolour: red\nharnesses: all").unwrap().warnings.len(), 3);
