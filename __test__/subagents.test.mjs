@@ -220,8 +220,8 @@ test("harness runs share the ids, the list and the stop", async (t) => {
   pi.post("prompt", { message: "/claude ask why so slow" });
   await asked(pi, "claude");
   assert.match((await pi.tool("subagent_list", {})).text, /^a1 running .*\na2 running .* claude ask .* why so slow$/);
-  assert.match((await pi.tool("subagent_message", { id: "a2", message: "Hurry" })).text, /harness run/);
-  assert.equal((await pi.tool("subagent_stop", { id: "a2" })).text, "a2 stopped.");
+  assert.match((await pi.tool("subagent_message", { id: "a2", message: "Hurry" })).text, /^a2 steered/);
+  assert.match((await pi.tool("subagent_stop", { id: "a2" })).text, /^\[delegate a2 stopped.*not delivered: Hurry/s);
   assert.deepEqual(pi.others(), []);
 });
 
