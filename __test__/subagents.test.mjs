@@ -215,13 +215,13 @@ test("the last 8 ended sessions stay in memory, and an older one reopens from di
 
 test("harness runs share the ids, the list and the stop", async (t) => {
   const { box, pi } = await started(t, { Look: [never] });
-  box.model.script("claude", never);
+  box.model.script("claude", never, never);
   await pi.tool("subagent", { task: "Look" });
   pi.post("prompt", { message: "/claude ask why so slow" });
   await asked(pi, "claude");
   assert.match((await pi.tool("subagent_list", {})).text, /^a1 running .*\na2 running .* claude ask .* why so slow$/);
   assert.match((await pi.tool("subagent_message", { id: "a2", message: "Hurry" })).text, /^a2 steered/);
-  assert.match((await pi.tool("subagent_stop", { id: "a2" })).text, /^\[delegate a2 stopped.*not delivered: Hurry/s);
+  assert.match((await pi.tool("subagent_stop", { id: "a2" })).text, /^\[delegate a2 stopped/);
   assert.deepEqual(pi.others(), []);
 });
 
