@@ -49,6 +49,8 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 24
+      - uses: mamba-org/setup-micromamba@v2
+        if: endsWith(matrix.platform, '-gnu')
       - name: Build and test
         if: ${{ !endsWith(matrix.platform, '-musl') }}
         run: bash .ci/platform
