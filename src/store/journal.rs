@@ -83,7 +83,9 @@ impl Journal {
         let mut file = files::open_appending(&self.path)?;
         file.lock()?;
         let written = self.append_locked(&mut file, record);
-        file.unlock().and(written)
+        // If this fails, the record is written all the same, and closing frees the lock.
+        let _ = file.unlock();
+        written
     }
 
     fn append_locked(&mut self, file: &mut File, record: &Record) -> io::Result<()> {

@@ -34,8 +34,9 @@ impl Lock {
     }
 
     /// As [`Self::shared`], for a folder that is not ours and that another program may lock for long.
+    /// It puts no file there, and so fails on Windows.
     pub fn try_shared(folder: &Path) -> io::Result<Self> {
-        let file = lockable(folder)?;
+        let file = File::open(folder)?;
         file.try_lock_shared()?;
         Ok(Self(file))
     }
@@ -65,19 +66,10 @@ fn lockable(folder: &Path) -> io::Result<File> {
     File::open(folder)
 }
 
-/// Windows cannot lock a folder, but it can lock a named stream of one, which no listing shows.
+/// Windows cannot lock a folder, so a file in it stands for it.
 #[cfg(windows)]
 fn lockable(folder: &Path) -> io::Result<File> {
-    let mut stream = folder.canonicalize()?.into_os_string();
-    stream.push(":pi-deputy-lock");
-    File::options().read(true).append(true).create(true).open(stream)
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a child that is between fork and exec has a copy of the descriptor.
-        let _ = self.0.unlock();
-    }
+    File::options().read(true).append(true).create(true).open(folder.join("folder.lock"))
 }
 
 /// This process as the owner of live runs: a locked folder, which also holds the runs' scratch files.
@@ -98,7 +90,7 @@ impl Owner {
         files::create_folder(owners)?;
         let gate = Lock(lockable(owners)?);
         gate.0.lock()?;
-        for abandoned in files::list(owners).iter().filter(|folder| !Self::is_held(folder)) {
+        for abandoned in files::list(owners).iter().filter(|folder| folder.is_dir() && !Self::is_held(folder)) {
             let _ = std::fs::remove_dir_all(abandoned);
         }
         let folder = owners.join(name);

@@ -1,6 +1,7 @@
 //! A Job Object, with Node as the program: it is on every machine that runs pi.
 
 use super::*;
+use crate::store::files;
 
 /// Starts a detached child that holds our stdout open for as long as it lives, and says so.
 const START_A_DAEMON: &str = "require('child_process')
@@ -19,8 +20,8 @@ fn node(script: &str) -> Command {
     command
 }
 
-async fn closes_within(patience: Duration, stdout: &mut PipeReader) -> bool {
-    tokio::time::timeout(patience, stdout.read_to_end(&mut Vec::new())).await.is_ok()
+async fn closes_within(patience: Duration, stream: &mut (impl AsyncRead + Unpin)) -> bool {
+    tokio::time::timeout(patience, stream.read_to_end(&mut Vec::new())).await.is_ok()
 }
 
 #[tokio::test]
@@ -54,6 +55,24 @@ async fn in_a_terminal_a_daemon_lives_until_the_tree_is_ended_or_dropped() {
 }
 
 #[tokio::test]
+async fn killing_the_host_ends_the_tree() {
+    // The test runs itself as the host, whose program stays connected to us for as long as it lives.
+    const PORT: &str = "PI_DEPUTY_TEST_PORT";
+    if let Ok(port) = std::env::var(PORT) {
+        let _tree = Tree::spawn(&node(&format!("require('net').connect({port}, '127.0.0.1')"))).unwrap();
+        return tokio::time::sleep(2 * PATIENCE).await;
+    }
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut host = std::process::Command::new(std::env::current_exe().unwrap());
+    host.arg("killing_the_host_ends_the_tree").env(PORT, listener.local_addr().unwrap().port().to_string());
+    let mut host = host.stdout(std::process::Stdio::null()).spawn().unwrap();
+    let accepted = tokio::time::timeout(PATIENCE, listener.accept()).await;
+    host.kill().unwrap();
+    host.wait().unwrap();
+    assert!(closes_within(PATIENCE, &mut accepted.unwrap().unwrap().0).await);
+}
+
+#[tokio::test]
 async fn a_shell_script_keeps_its_quotes() {
     let command = Command::shell(r#"echo "a b"&& exit 3"#, &std::env::temp_dir(), env());
     let captured = capture(&command, 100, PATIENCE).await.unwrap();
@@ -67,9 +86,10 @@ async fn npms_own_launcher_passes_on_what_cmd_could_not() {
         ("package.json", r#"{"name": "tool", "version": "1.0.0", "bin": "tool.js"}"#),
         ("tool.js", "#!/usr/bin/env node\nprocess.stdout.write(process.argv[2])"),
     ] {
-        std::fs::write(folder.path().join(name), text).unwrap();
+        files::write_atomically(&folder.path().join("tool").join(name), text.as_bytes()).unwrap();
     }
-    let install = Command::shell("npm install --global --offline --cache cache --prefix bin .", folder.path(), env());
+    let script = "npm install --global --install-links --offline --cache cache --prefix bin ./tool";
+    let install = Command::shell(script, folder.path(), env());
     let installed = capture(&install, 100_000, 4 * PATIENCE).await.unwrap();
     assert_eq!(installed.code, Some(0), "{}", installed.stderr);
 
