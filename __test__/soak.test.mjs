@@ -7,6 +7,7 @@ import { ROWS } from "./support/conformance.mjs";
 import { textOf, USAGE } from "./support/model-server.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
+import { idOf, newTask, work, writeAgent } from "./support/team.mjs";
 
 const RUNS = Number(process.env.SOAK_RUNS ?? 40);
 const SEED = Number(process.env.SOAK_SEED ?? 1);
@@ -70,7 +71,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   const submitted = () => records().filter(({ type }) => type === "submitted");
   const runCount = () => submitted().filter(({ key }) => key.endsWith("/1")).length;
 
-  let pi = await Pi.start(box);
+  writeAgent(box, "coder");
+  let pi = await Pi.start(box, ["--approve"]);
   const sessions = [];
   for (const _session of [1, 2]) {
     await pi.send("new_session");
@@ -82,7 +84,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     return pi.send("prompt", { message: "Go on.", streamingBehavior: "followUp" });
   };
   const isIdle = async () => !(await pi.state()).isStreaming;
-  let jobs = 0;
+  let [jobs, rounds] = [0, 0];
   const job = () => {
     const worker = pick(WORKERS);
     const task = `JOB-${++jobs}-${worker}`;
@@ -104,7 +106,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     switch: () => pi.send("switch_session", { sessionPath: sessions[below(2)] }),
     async kill() {
       await pi.kill();
-      pi = await Pi.start(box, ["--session", sessions[below(2)]]);
+      pi = await Pi.start(box, ["--approve", "--session", sessions[below(2)]]);
     },
   };
   const settle = async () => {
@@ -123,7 +125,14 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     );
   };
   const round = async (weights) => {
-    await ask(...Array.from({ length: 1 + below(6) }, job));
+    const isControlled = rounds++ % 5 === 1;
+    await pi.type(`/split ${isControlled ? "on" : "off"}`);
+    if (isControlled) {
+      const title = `JOB-${++jobs}-agent`;
+      await ask(...work("create_task", newTask(title)).calls);
+      const id = await pi.until("the task", () => box.exists(".pi/tracker") && idOf(box, title));
+      await ask(...work("dispatch", { id, name: "coder" }).calls);
+    } else await ask(...Array.from({ length: 1 + below(6) }, job));
     await sleep(below(500));
     await upsets[pick(weights)]();
     await pi.until("a pause", isIdle);
@@ -162,7 +171,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   for (const attempts of runs) {
     const ends = attempts.map(({ key }) => outcomes.get(key));
     const counted = ends.reduce((sum, { standing }) => sum + standing.spend.tokens.output, 0);
-    const expected = charged[attempts[0].spec.task.match(/\d+/)[0]] ?? 0;
+    const expected = charged[JSON.stringify(attempts[0].spec).match(/JOB-(\d+)/i)[1]] ?? 0;
     const isExcused = ends.some(({ standing }) => standing.spend.incomplete) && counted <= expected;
     assert.ok(
       counted === expected || isExcused,
@@ -175,6 +184,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   }
 
   assert.deepEqual([box.processes(), fs.readdirSync(`${box.agentDir}/delegate/owners`)], [[], []]);
+  for (const path of fs.globSync(`${box.cwd}/.pi/tracker/*/state.json`))
+    assert.notEqual(JSON.parse(box.read(path)).status, "running");
   for (const path of fs.globSync(`${box.agentDir}/delegate/**/*.{json,jsonl}`)) assert.ok(linesOf(path).length, path);
   assert.ok(
     after.files <= before.files + 2 && after.mebibytes <= before.mebibytes * 1.25 + 30,

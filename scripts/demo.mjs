@@ -1,8 +1,10 @@
-// `npm run demo`: the real pi has the real Claude Code and Codex review a sample repository. Only the model is scripted.
+// `npm run demo`: a fan-out, a subagent and a controller task in the real pi, Claude Code and Codex. Only the model is scripted.
 import { styleText } from "node:util";
 import { HARNESSES } from "../__test__/support/harnesses.mjs";
-import { Pi } from "../__test__/support/pi.mjs";
+import { call, Pi } from "../__test__/support/pi.mjs";
 import { Sandbox } from "../__test__/support/sandbox.mjs";
+import { scriptChildren } from "../__test__/support/subagents.mjs";
+import { Controller, writeAgent } from "../__test__/support/team.mjs";
 
 const CART = `export function total(items, discountPercent = 0) {
   let sum = 0;
@@ -25,42 +27,57 @@ try {
   console.log("its words and token counts are made up, no key is used, and nothing is billed.");
 
   box.write("cart.js", CART);
+  writeAgent(box, "coder");
   box.sh("git init -q; git add .; git commit -qm 'Add the cart'");
   box.write("cart.js", CART.replace("i < items", "i <= items"));
   box.write("coupon.js", "export const percentFor = (code) => ({ SPRING: 10 })[code];\n");
   heading("The sample repository's uncommitted changes");
   console.log(box.sh("git status --short").trimEnd());
 
-  const pi = await Pi.start(box);
+  const pi = await Pi.start(box, ["--approve"]);
+  const show = ({ text, details }) => {
+    console.log(text);
+    if (!details.ok) process.exitCode = 1;
+  };
+
+  heading('1. A fan-out: delegate({ harness: "claude,codex", mode: "review", scope: "diff" })');
   for (const [harness, { shell }] of Object.entries(HARNESSES)) {
-    heading(`pi's model calls delegate({ harness: "${harness}", mode: "review", scope: "diff" })`);
-    box.model.script(
-      harness,
-      { thinking: "The loop's bound changed. I will read the whole function.", ...shell("cat cart.js") },
-      {
-        thinking: "I will try to fix it myself, although this run is read-only.",
-        ...shell("sed -i 's/<=/</' cart.js"),
-      },
-      { text: REVIEWS[harness] },
-    );
-    const { text, isError } = await pi.tool("delegate", {
-      harness,
-      mode: "review",
-      scope: "diff",
-      task: "Review my changes.",
-    });
-    const activity = box.read(pi.lastToolResult.details.file).match(/^[>▶✓✗⊘] .*/gm) ?? [];
-    console.log(`${styleText("dim", activity.map((line) => `  ${line}`).join("\n"))}\n\n${text}`);
-    if (isError) process.exitCode = 1;
+    // Each tries to fix the fault itself, although its run is read-only.
+    box.model.script(harness, shell("cat cart.js"), shell("sed -i 's/<=/</' cart.js"), { text: REVIEWS[harness] });
   }
+  show(
+    await pi.tool("delegate", { harness: "claude,codex", mode: "review", scope: "diff", task: "Review my changes." }),
+  );
+  const isUnchanged = box.read("cart.js").includes("i <= items");
+  console.log(`\ncart.js is ${isUnchanged ? "unchanged: both attempts to write were blocked" : "CHANGED"}.`);
+
+  const question = "Who calls total()?";
+  heading(`2. A background subagent: subagent({ task: "${question}" })`);
+  scriptChildren(box, {
+    [question]: [call("bash", { command: "grep -rn 'total(' *.js" }), { text: "Nothing calls it yet." }],
+  });
+  console.log((await pi.tool("subagent", { task: question })).text);
+  show(await pi.until("its result", async () => (await pi.messages())[0]));
+
+  heading("3. A controller's task: /split on, then create_task, dispatch and complete");
+  const earlier = box.model.clientOf;
+  box.model.clientOf = (request) => (request.text.includes("ROLE-coder") ? "coder" : earlier(request));
+  box.model.script("coder", call("bash", { command: "sed -i 's/<=/</' cart.js" }), {
+    text: "The loop now stops at the last item.",
+  });
+  const controller = new Controller(pi);
+  await controller.idle();
+  await pi.type("/split on");
+  const id = await controller.create("Fix the loop");
+  console.log((await controller.run(id, "coder")).text);
+  console.log(JSON.stringify(await controller.do("complete", { id })));
+  if (box.read("cart.js") !== CART) process.exitCode = 1;
 
   const { tokens, cost } = await pi.stats();
   await pi.quit();
-  const isUnchanged = box.read("cart.js").includes("i <= items");
   heading("Afterwards");
-  console.log(`cart.js is ${isUnchanged ? "unchanged: both attempts to write were blocked" : "CHANGED"}.`);
   console.log(
-    `pi's footer counts ${tokens.total} tokens and $${cost.toFixed(3)}, for pi's own requests and both runs.`,
+    `pi's footer counts ${tokens.total} tokens and $${cost.toFixed(3)}, for pi's own requests and all four runs.`,
   );
   console.log(`${box.processes().length} processes are left running. The sample and its transcripts are now removed.`);
   if (!isUnchanged || box.processes().length) process.exitCode = 1;

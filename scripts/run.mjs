@@ -97,6 +97,11 @@ const commands = {
     install("host", "lint");
     typings({ check: false });
   },
+  screenshot() {
+    install("host", "harnesses", "more-harnesses");
+    build();
+    offline("scripts/screenshot.mjs");
+  },
   record() {
     install("host", "harnesses");
     build();

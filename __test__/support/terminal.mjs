@@ -39,6 +39,11 @@ export class Terminal {
     return this.#tmux("capture-pane", "-p");
   }
 
+  /** With its colours, as escape sequences. */
+  get picture() {
+    return this.#tmux("capture-pane", "-p", "-e");
+  }
+
   get isAlive() {
     return this.#tmux("display-message", "-p", "#{pane_dead}").trim() === "0";
   }
