@@ -29,14 +29,17 @@ const box = await Sandbox.create(undefined, {
   settings: { maxConcurrent: 3 },
   env: { COLORTERM: "truecolor" },
 });
-box.fake("npm", "#!/bin/sh\nsleep 300");
 const usage = { input: 9000, cacheRead: 21_000, output: 900 };
 box.model.script(
   "claude",
   { ...ROWS.claude.shell("ls"), usage },
   { text: "The session token is never checked for expiry.", usage },
 );
-box.model.script("codex", { ...ROWS.codex.shell("ls"), usage }, { ...ROWS.codex.shell("npm test"), usage });
+box.model.script(
+  "codex",
+  { ...ROWS.codex.shell("ls"), usage },
+  { text: "Reading the login handler", afterText: never },
+);
 box.model.script(
   "opencode",
   { text: "Reading the middleware", calls: [{ name: "read", input: { filePath: "." } }], usage },
@@ -44,9 +47,10 @@ box.model.script(
 );
 const terminal = await Terminal.start(box, { columns: COLUMNS, rows: 24 });
 await terminal.enter("/delegate all review the auth flow");
-await terminal.sees(/a1 claude review +done.*Shell: npm test.*opencode review.* 30\.9k tok/s, 60_000);
-const lines = terminal.picture.trimEnd().split("\n");
-await box.close();
+const lines = await terminal
+  .sees(/a1 claude review +done.*codex review +writing.*opencode review.* 30\.9k tok/s, 60_000)
+  .then(() => terminal.picture.trimEnd().split("\n"))
+  .finally(() => box.close());
 
 const shown = [
   "❯ /delegate all review the auth flow",
