@@ -19,7 +19,7 @@ function pieces(line, row) {
     const places = [...text].map(() => (MARGIN + CELL_WIDTH * column++).toFixed(1));
     const escaped = text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
     return text.trim()
-      ? `<text x="${places.join(" ")}" y="${MARGIN + CELL_HEIGHT * (row + 0.8)}" fill="${color}">${escaped}</text>`
+      ? `<text x="${places.join(" ")}" y="${MARGIN + CELL_HEIGHT * row + 14}" fill="${color}">${escaped}</text>`
       : [];
   });
 }
