@@ -2,9 +2,10 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { PI } from "../scripts/toolchain.mjs";
 import { never } from "./support/model-server.mjs";
-import { call } from "./support/pi.mjs";
-import { gate } from "./support/sandbox.mjs";
+import { call, Pi } from "./support/pi.mjs";
+import { gate, PROGRAMS } from "./support/sandbox.mjs";
 import { Controller, lastMessage, stateOf, teamBox } from "./support/team.mjs";
 
 test("agents queue, outlive /reload and /new, and write their state only when it changes", async (t) => {
@@ -71,4 +72,33 @@ test("an agent's tier holds: danger needs consent, and a permission alone means 
   assert.match((await controller.run(id, "reader")).text, /done, 1 denied/);
   assert.deepEqual([box.exists("edited.txt"), box.exists("read.txt")], [true, false]);
   assert.match((await controller.run(id, "silent")).text, /ended without a report.*now failed/s);
+});
+
+test("an agent is the running pi's own executable, and gets a provider whose extension cannot be told", async (t) => {
+  const box = await teamBox(t, { coder: "model: late/special\nthink: off" });
+  fs.rmSync(`${box.bin}/pi`);
+  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  const models = [
+    { id: "special", name: "x", reasoning: false, input: ["text"], cost, contextWindow: 100_000, maxTokens: 1000 },
+  ];
+  const provider = JSON.stringify({
+    baseUrl: `${box.model.url}/v1`,
+    api: "openai-completions",
+    apiKey: "made-up",
+    models,
+  });
+  const late = box.write(
+    "~/late.js",
+    `export default (pi) => pi.on("session_start", () => pi.registerProvider("late", ${provider}));`,
+  );
+  box.model.script("coder", call("bash", { command: "ls -l /proc/$PPID/exe" }), { text: "Done" });
+  const controller = new Controller(await Pi.start(box, ["--approve", "-e", late], PI, PROGRAMS.omp.bun));
+  const settings = box.read("~/.pi/agent/settings.json");
+  await controller.pi.type("/split on");
+  assert.match(
+    (await controller.run(await controller.create("Job"), "coder")).text,
+    /^\[split coder completed .* \$— /,
+  );
+  assert.match(lastMessage(box.model.from("coder")[1]), /\/bun$/m);
+  assert.deepEqual([box.model.from("coder")[0].model, box.read("~/.pi/agent/settings.json")], ["special", settings]);
 });

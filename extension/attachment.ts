@@ -11,7 +11,6 @@ import {
 import type { Caller, RunView, Signal, TrustFacts } from "../index.js";
 import { type Deputy, guarded, lazy, tellUser } from "./deputy.ts";
 import { Mailbox } from "./mailbox.ts";
-import { piProgram } from "./split/door.ts";
 import type { Widget } from "./ui/widget.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
@@ -112,7 +111,7 @@ export class Attachment {
       ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name }))
       : [];
     const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
-    return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available }, pi: piProgram(this) };
+    return { ...this.caller(), models: { current, thinking: pi.getThinkingLevel(), available } };
   }
 
   caller(): Caller {

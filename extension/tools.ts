@@ -3,6 +3,7 @@ import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { DelegateRequest, Report, SubagentRequest } from "../index.js";
 import type { Attachment } from "./attachment.ts";
 import { guarded } from "./deputy.ts";
+import { agentStarter } from "./split/program.ts";
 
 const CLOCK_MS = 1000;
 
@@ -24,7 +25,7 @@ export async function callTool(
         forkAt: params.fork ? forkPoint(at) : undefined,
       });
     case "subagent_message":
-      return engine.message(at.starter(), params.id, params.message);
+      return engine.message(agentStarter(at), params.id, params.message);
     case "subagent_stop":
       return engine.stop(at.sessionId, params.id, false);
     case "subagent_list":

@@ -6,7 +6,7 @@ import { print, show } from "../commands.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { asPiTool } from "../register.ts";
 import { MODE_ENTRY, savedMode } from "./door.ts";
-import { findProviderFiles } from "./providers.ts";
+import { agentStarter, findProviderFiles } from "./program.ts";
 import { TaskWidget } from "./widget.ts";
 
 const READING_TOOLS = ["read", "grep", "find", "ls"];
@@ -42,6 +42,8 @@ export class Controller {
       return { block: true, reason };
     });
     pi.on("input", async ({ source }) => {
+      // A creating turn that could not start has never settled.
+      if (ctx.isIdle()) this.isCreating = false;
       if (source !== "extension") deputy.engine.teamNews(ctx.cwd, { type: "userSpoke" });
       await this.restored;
     });
@@ -115,7 +117,7 @@ export class Controller {
   }
 
   private ask(request: SplitRequest): Promise<Report> {
-    return this.at.deputy.engine.split(this.at.starter(), request);
+    return this.at.deputy.engine.split(agentStarter(this.at), request);
   }
 
   private async tell(report: Report): Promise<void> {

@@ -1,9 +1,5 @@
 // All of controller mode that a session pays for until it is used: two commands, and a look at whether to restore it.
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import { parseArgs } from "@earendil-works/pi-coding-agent";
-import type { PiProgram, SplitOffer } from "../../index.js";
+import type { SplitOffer } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
 import { guarded, lazy } from "../deputy.ts";
 import type { Controller } from "./controller.ts";
@@ -50,25 +46,4 @@ export function registerSplit(at: Attachment, offer: SplitOffer): void {
     if (runs.some(({ isAssigned }) => isAssigned) && at.watchers.delete(onRuns)) guarded(deputy, controller);
   });
   if (offer.isWanted || savedMode(at)) at.restoreMode = () => controller().then((one) => one.restore());
-}
-
-export function piProgram({ ctx, deputy }: Attachment): PiProgram {
-  const script = process.argv[1];
-  // A compiled pi names a script that exists only inside it.
-  const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
-  const argsFor = (provider: string): string[] => {
-    const file = deputy.providerFiles?.get(provider);
-    if (file) return ["--no-extensions", "--extension", file];
-    // Its owner is not known, so the agent loads all that this pi did.
-    const { extensions = [], noExtensions } = parseArgs(process.argv.slice(2));
-    return [
-      ...(noExtensions ? ["--no-extensions"] : []),
-      ...extensions.flatMap((path) => ["--extension", existsSync(path) ? resolve(path) : path]),
-    ];
-  };
-  return {
-    command: hasScript ? [process.execPath, script] : [process.execPath],
-    agentExtension: fileURLToPath(new URL("./agent.ts", import.meta.url)),
-    providerArgs: Object.fromEntries(ctx.modelRegistry.getRegisteredProviderIds().map((id) => [id, argsFor(id)])),
-  };
 }

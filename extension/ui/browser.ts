@@ -4,6 +4,7 @@ import { type Component, Input, type KeyId, matchesKey, type TUI } from "@earend
 import type { Report, RunView } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
 import { guarded, tellUser } from "../deputy.ts";
+import { agentStarter } from "../split/program.ts";
 import { AT_THE_BOTTOM, feedRows, framed, padded, runRows, scrolledBy } from "./rows.ts";
 import { TranscriptView } from "./transcript.ts";
 
@@ -150,7 +151,7 @@ class Browser implements Component {
     this.input.onSubmit = (message) => {
       this.input = undefined;
       if (message.trim())
-        guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(this.at.starter(), id, message)));
+        guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(agentStarter(this.at), id, message)));
     };
   }
 

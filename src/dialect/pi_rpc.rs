@@ -20,6 +20,7 @@ pub struct PiRpc {
     resume: Option<String>,
     /// For pi itself: the model and the thinking level that it must have.
     wanted: Option<(String, String)>,
+    has_set_model: bool,
     events: PiEvents,
     /// Until the session's state has been read back.
     prompt: Option<String>,
@@ -51,7 +52,12 @@ impl PiRpc {
             ("prompt", true) if response["data"]["disposition"] == "handled" => {
                 out.end(Ending::error("An extension took the prompt for itself, so the model never got it."));
             }
-            (command @ ("get_state" | "prompt"), false) => {
+            // One at a time, since pi does not wait for a command before it takes the next.
+            ("set_model", true) => {
+                out.send(&json!({"type": "set_thinking_level", "level": self.wanted.as_ref().map(|wanted| &wanted.1)}));
+            }
+            ("set_thinking_level", _) => out.send(&json!({"id": "state", "type": "get_state"})),
+            (command @ ("get_state" | "set_model" | "prompt"), false) => {
                 out.end(Ending::error(format!("{} failed at {command}: {}", self.title, text(&response["error"]))));
             }
             _ => {}
@@ -69,6 +75,10 @@ impl PiRpc {
         let name = model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
         let has = (name.clone().unwrap_or("no model".into()), text(&state["thinkingLevel"]).to_owned());
         if let Some((model, thinking)) = self.wanted.as_ref().filter(|wanted| **wanted != has) {
+            if let Some((provider, id)) = model.split_once('/').filter(|_| !self.has_set_model) {
+                (self.has_set_model, self.prompt) = (true, Some(prompt));
+                return out.send(&json!({"type": "set_model", "provider": provider, "modelId": id}));
+            }
             return out.abandon(Ending::error(format!(
                 "pi was asked for {model} with reasoning {thinking}, and selected {} with reasoning {}. Nothing was sent.",
                 has.0, has.1

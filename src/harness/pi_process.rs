@@ -12,7 +12,8 @@ const HARNESS: Harness =
     Harness { name: PI_HARNESS, title: "pi", plan: |setup, command| Box::pin(async { plan(setup, command) }), ..USUAL };
 
 impl Cli {
-    /// `settings.command` starts with the executable, and `settings.args` say what it loads.
+    /// `settings.command` starts with the executable, and `settings.args` say what it loads. Without a `--model` among
+    /// them, the model is selected once pi has started.
     pub fn pi_process(settings: HarnessSettings) -> Self {
         Self {
             name: HARNESS.name.into(),
@@ -31,6 +32,6 @@ fn plan(Setup { spec, cli, .. }: &Setup, mut command: Command) -> Result<Launch,
         return Err("An agent needs a session, a model and a reasoning level.".into());
     };
     command.option("--mode", "rpc").option("--session-id", session);
-    command.option("--model", model).option("--thinking", thinking).args(&cli.settings.args);
+    command.option("--thinking", thinking).args(&cli.settings.args);
     Ok(Launch::new(command, PiRpc::pi(session, model, thinking)))
 }

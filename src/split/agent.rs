@@ -74,9 +74,11 @@ pub fn parts(file: &str) -> Result<(&str, &str), String> {
 
 fn yaml<T: serde::de::DeserializeOwned>(matter: &str) -> Result<T, String> {
     // The blank line stands for the opening `---`, so that line numbers are the file's.
-    serde_saphyr::from_str(&format!("\n{matter}")).map_err(|error| {
-        format!("its front matter is not valid: {}", text::one_line(&error.without_snippet().to_string(), 300))
-    })
+    let matter = format!("\n{matter}");
+    // Text from a web page can have no-break spaces, which YAML does not take for spaces.
+    serde_saphyr::from_str(&matter).or_else(|_| serde_saphyr::from_str(&matter.replace('\u{a0}', " "))).map_err(
+        |error| format!("its front matter is not valid: {}", text::one_line(&error.without_snippet().to_string(), 300)),
+    )
 }
 
 impl Choice {

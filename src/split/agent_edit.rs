@@ -50,7 +50,7 @@ fn edited(matter: &str, changes: &[(String, Value)]) -> String {
         if line.starts_with('#') {
             return true;
         }
-        if !line.starts_with([' ', '\t', '\n', '-', ']', '}']) {
+        if !line.starts_with([' ', '\u{a0}', '\t', '\n', '-', ']', '}']) {
             let key = line.split(':').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
             is_dropped = changes.iter().any(|(changed, _)| changed == key);
         }

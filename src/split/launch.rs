@@ -63,8 +63,11 @@ impl Launch<'_> {
         files::write_atomically(&role, prompts::role(self.agent).as_bytes())
             .map_err(|error| unwritable(&role, error))?;
 
-        let provider = self.choice.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default();
-        let mut args = pi.provider_args.get(provider).cloned().unwrap_or_else(|| vec!["--no-extensions".into()]);
+        let model = self.choice.model.as_deref().unwrap_or_default();
+        // An extension may register its provider only at session start, when `--model` has failed already.
+        let built_in = || vec!["--no-extensions".into(), "--model".into(), model.into()];
+        let mut args =
+            pi.provider_args.get(model.split('/').next().unwrap_or_default()).cloned().unwrap_or_else(built_in);
         let packages = settings.split.packages.iter().filter_map(|name| self.installed(name));
         for extension in packages.chain([PathBuf::from(&pi.agent_extension)]) {
             args.extend(["--extension".into(), extension.to_string_lossy().into_owned()]);

@@ -44,6 +44,7 @@ fn an_agent_file_means_the_same_however_it_is_written() {
     assert_eq!(clean.choices[0].think.as_deref(), Some("off"));
     for keys in [
         "# note\ndescription: >\n  Codes\nmodel: 'a/b' # cheap\nthink: OFF\ncolour: [red]",
+        "description:\u{a0}Codes\nmodel:\u{a0}a/b\nthink:\u{a0}off",
         "description: Codes\nmodels:\n- {model: a/b, think: off}\nmodel: c/d",
     ] {
         let agent = with(keys).unwrap();

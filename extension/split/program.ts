@@ -1,7 +1,34 @@
-// Finds which extension registers a provider, so that an agent on its models loads that one and no other.
+// How an agent's pi is started: from this pi's own executable, with the one extension that provides its model.
 import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { DefaultResourceLoader, getAgentDir, parseArgs, SettingsManager } from "@earendil-works/pi-coding-agent";
+import type { Caller, PiProgram } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
+
+/** For a call that may start a controller's agent. */
+export const agentStarter = (at: Attachment): Caller => ({ ...at.starter(), pi: piProgram(at) });
+
+function piProgram({ ctx, deputy }: Attachment): PiProgram {
+  const script = process.argv[1];
+  // A compiled pi names a script that exists only inside it.
+  const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
+  const argsFor = (provider: string): string[] => {
+    const file = deputy.providerFiles?.get(provider);
+    if (file) return ["--no-extensions", "--extension", file];
+    // Its owner is not known, so the agent loads all that this pi did.
+    const { extensions = [], noExtensions } = parseArgs(process.argv.slice(2));
+    return [
+      ...(noExtensions ? ["--no-extensions"] : []),
+      ...extensions.flatMap((path) => ["--extension", existsSync(path) ? resolve(path) : path]),
+    ];
+  };
+  return {
+    command: hasScript ? [process.execPath, script] : [process.execPath],
+    agentExtension: fileURLToPath(new URL("./agent.ts", import.meta.url)),
+    providerArgs: Object.fromEntries(ctx.modelRegistry.getRegisteredProviderIds().map((id) => [id, argsFor(id)])),
+  };
+}
 
 /** pi's registry does not record it, so the extensions' factories are run once more, and only once in a process. */
 export async function findProviderFiles({ ctx, deputy }: Attachment, needed: string[]): Promise<void> {
