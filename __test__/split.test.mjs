@@ -275,6 +275,12 @@ test("a Codex reviewer checks a Claude coder in a worktree, which complete appli
   assert.match((await controller.do("complete", { id })).applied, /new.txt/);
   assert.equal(box.read("new.txt"), "first\n");
   assert.equal((await controller.do("complete", { id })).alreadyCompleted, true);
+
+  box.model.script("claude", inWorktree("lost.txt", "gone\n"), { text: "Written" });
+  const lost = await controller.create("Lose", { worktree: true });
+  await controller.run(lost, "coder");
+  fs.rmSync(fs.globSync(`${box.agentDir}/delegate/**/${stateOf(box, lost).worktree}`)[0], { recursive: true });
+  await controller.refuses("complete", { id: lost }, /stays in review: its worktree had changes and is gone/);
 });
 
 test("an agent loads only what it needs, is kept from the team's files, and is never hung by a dialog", async (t) => {

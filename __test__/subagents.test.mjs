@@ -221,7 +221,10 @@ test("harness runs share the ids, the list and the stop", async (t) => {
   await asked(pi, "claude");
   assert.match((await pi.tool("subagent_list", {})).text, /^a1 running .*\na2 running .* claude ask .* why so slow$/);
   assert.match((await pi.tool("subagent_message", { id: "a2", message: "Hurry" })).text, /^a2 steered/);
-  assert.match((await pi.tool("subagent_stop", { id: "a2" })).text, /^\[delegate a2 stopped/);
+  assert.match((await pi.tool("subagent_stop", { id: "a2" })).text, /^a2 stopped\./);
+  await pi.until("the typed run's report", async () =>
+    (await pi.messages()).some(({ text }) => text.includes("[delegate a2 stopped")),
+  );
   assert.deepEqual(pi.others(), []);
 });
 

@@ -12,7 +12,7 @@ const [command, ...args] = process.argv.slice(2);
 const tool = (name, ...flags) => run(pinned("lint", ".bin", name), flags, { env: withPinnedNode() });
 
 /** Runs the pinned Node in a network of its own that has only loopback, where the machine allows one. */
-function offline(...nodeArgs) {
+function offline(nodeArgs, options) {
   const isRoot = process.getuid() === 0;
   // Others become root in a user namespace to bring loopback up, and then themselves again.
   const enter = isRoot ? ["--net"] : ["--net", "--map-root-user"];
@@ -20,9 +20,9 @@ function offline(...nodeArgs) {
   const isolate = [...enter, "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh", ...leave];
   const env = withPinnedNode();
   if (spawnSync("unshare", [...isolate, "true"]).status === 0)
-    return run("unshare", [...isolate, NODE, ...nodeArgs], { env });
+    return run("unshare", [...isolate, NODE, ...nodeArgs], { env, ...options });
   console.error("This machine allows no private network, so only the configuration keeps programs on loopback.");
-  return run(NODE, nodeArgs, { env });
+  return run(NODE, nodeArgs, { env, ...options });
 }
 
 /** Arguments that start with `-` go to Node's test runner; others choose files by a part of their name. */
@@ -34,7 +34,7 @@ function endToEnd(defaultNames) {
     .filter((file) => file.endsWith(".test.mjs") && names.some((name) => file.includes(name)))
     .map((file) => join("__test__", file));
   if (!files.length) throw new Error(`No test file's name has ${names.join(" or ")} in it.`);
-  offline("--test", "--test-concurrency=2", "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files);
+  offline(["--test", "--test-concurrency=2", "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files]);
 }
 
 const commands = {
@@ -53,7 +53,7 @@ const commands = {
   demo() {
     install("host", "harnesses");
     build();
-    offline("scripts/demo.mjs");
+    offline(["scripts/demo.mjs"]);
   },
   test() {
     install("host", "harnesses", "more-harnesses", "old-pi", "oldest-pi");
@@ -77,7 +77,7 @@ const commands = {
     const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker"];
     install("host", "harnesses", ...(names.includes("subagents") ? ["peers"] : []));
     build();
-    for (const name of names) offline(`bench/${name}.mjs`);
+    for (const name of names) offline([`bench/${name}.mjs`], { goesOn: true });
   },
   lint() {
     install("host", "lint");
@@ -100,12 +100,12 @@ const commands = {
   screenshot() {
     install("host", "harnesses", "more-harnesses");
     build();
-    offline("scripts/screenshot.mjs");
+    offline(["scripts/screenshot.mjs"]);
   },
   record() {
     install("host", "harnesses");
     build();
-    offline("scripts/record.mjs");
+    offline(["scripts/record.mjs"]);
   },
 };
 

@@ -22,13 +22,14 @@ export const PI = pinned("host", ".bin/pi");
 export const withPinnedNode = (env = process.env) => ({ ...env, PATH: `${dirname(NODE)}${delimiter}${env.PATH}` });
 
 /** Ends this script if the command fails. */
-export function run(command, args, options = {}) {
+export function run(command, args, { goesOn, ...options } = {}) {
   const { status, error, stdout } = spawnSync(command, args, { cwd: ROOT, stdio: "inherit", ...options });
   if (error?.code === "ENOENT") {
     const remedy = command === "cargo" ? ` ${NEEDS_RUST}` : "";
     console.error(`${command} was not found.${remedy}`);
   }
-  if (status !== 0) process.exit(status ?? 1);
+  if (status !== 0) process.exitCode = status ?? 1;
+  if (status !== 0 && !goesOn) process.exit();
   return stdout?.toString();
 }
 

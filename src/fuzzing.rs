@@ -61,7 +61,9 @@ pub fn command(bytes: &[u8]) {
 }
 
 pub fn front_matter(bytes: &[u8]) {
-    crate::delegate::parse_template(&String::from_utf8_lossy(bytes));
+    let text = String::from_utf8_lossy(bytes);
+    crate::delegate::parse_template(&text);
+    crate::split::parse_agent(&text);
 }
 
 pub fn settings(bytes: &[u8]) {

@@ -8,7 +8,7 @@ use super::Submission;
 use super::progress::Progress;
 use super::run_task::{Control, RunTask};
 use super::worker::CHILD_MARKER;
-use crate::run::{Check, Ending, Permission, RunId, limits, text};
+use crate::run::{Assignment, Check, Ending, Permission, RunId, limits, text};
 use crate::workspace::inventory::Snapshot;
 use crate::workspace::verify;
 use crate::workspace::worktree::Worktree;
@@ -102,7 +102,11 @@ impl Watch {
     pub async fn end(self, task: &RunTask) {
         let Some(before) = self.0 else { return };
         let after = Snapshot::take(&task.submission.spec.cwd, &task.submission.options.env).await;
-        let warning = match before.and_then(|before| Ok(before.differences(&after?))) {
+        let is_news =
+            |name: &String| task.submission.spec.assignment.is_none() || !Assignment::is_record(name.as_ref());
+        let changed =
+            before.and_then(|before| Ok(before.differences(&after?).into_iter().filter(is_news).collect::<Vec<_>>()));
+        let warning = match changed {
             Ok(changed) if changed.is_empty() => return,
             Ok(changed) => format!(
                 "FILES CHANGED during this read-only run, by it or by something else: {}",

@@ -1,11 +1,23 @@
 //! What ties a run to a task in controller mode's tracker.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: String,
     pub agent: String,
+}
+
+impl Assignment {
+    /// The project's folder of tasks.
+    pub const TRACKER: &str = ".pi/tracker";
+
+    /// Whether `file` is one that the controller writes while an agent runs.
+    pub fn is_record(file: &Path) -> bool {
+        file.ancestors().any(|folder| folder.ends_with(Self::TRACKER))
+    }
 }
 
 /// What an agent tells its controller while it works.

@@ -127,6 +127,7 @@ pub fn publish(project: &Path, home: &Home, task: &Task) -> Result<Value, Refusa
             preparation.agent, task.status, run.agent
         )));
     }
+    project::refuse_link(&project.join(BASES).join(name))?;
     let bytes = super::history::file_of(home, run).and_then(|file| std::fs::read(file).ok());
     let bytes =
         bytes.ok_or_else(|| Refusal::unavailable("The study's session file is gone. Prepare the base again."))?;

@@ -24,7 +24,7 @@ impl Office<'_> {
         match lower.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] | ["status"] => Ok(self.status()),
             ["on"] => self.switch_on().await,
-            ["off"] => Ok(self.switch_off()),
+            ["off"] => Ok(self.switch_off().await),
             ["reset"] => self.reset().await,
             ["summary"] | ["summary", "status"] => {
                 let settings = ModeFile::load(self.project())?.summary().map_err(Refusal::invalid)?;
@@ -62,17 +62,11 @@ impl Office<'_> {
         };
         let restored = restored.await;
         let is_on = matches!(restored, Ok(Some(_)));
-        self.set_mode(is_on);
+        self.team.set_mode(is_on);
         let report = |refusal: Refusal| {
             Report::from(Refusal { message: format!("Controller mode is off. {}", refusal.message), ..refusal })
         };
         restored.map_or_else(report, |_| saying("")).with("isOn", is_on)
-    }
-
-    fn set_mode(&self, is_on: bool) {
-        let mut books = self.team.books();
-        books.is_on = is_on;
-        books.leave_seat_if_idle();
     }
 
     /// The mode holds for this session even if the file cannot be written. Returns what to say of that.
@@ -88,7 +82,7 @@ impl Office<'_> {
         self.team.other_controller().map_or(Ok(()), |other| Err(super::seat::taken_by(&other)))?;
         self.pass_trust_gate().await?;
         let _sitting = self.sit().await?;
-        self.set_mode(true);
+        self.team.set_mode(true);
         let hint = if agent::names(self.project()).is_empty() {
             " It has no agents yet; make one with /split-agent."
         } else {
@@ -98,13 +92,14 @@ impl Office<'_> {
         Ok(saying(text).with("isOn", true))
     }
 
-    fn switch_off(&self) -> Report {
-        self.set_mode(false);
+    async fn switch_off(&self) -> Report {
+        self.team.set_mode(false);
         let going_on = match self.team.books().live.len() {
             0 => String::new(),
             count => format!(" Work goes on in {}.", text::count(count, "task")),
         };
-        let unsaved = if self.team.other_controller().is_none() { self.remember_mode(false) } else { String::new() };
+        let may_write = self.team.other_controller().is_none() && self.pass_links().await.is_ok();
+        let unsaved = if may_write { self.remember_mode(false) } else { String::new() };
         saying(format!("Controller mode is off.{going_on}{unsaved}")).with("isOn", false)
     }
 
@@ -166,6 +161,7 @@ impl Office<'_> {
     }
 
     async fn set_summaries(&self, change: impl FnOnce(SummarySettings) -> SummarySettings) -> Result<Report, Refusal> {
+        self.pass_links().await?;
         let file = ModeFile::load(self.project())?;
         let mut settings = change(file.summary().unwrap_or_default());
         if settings.enabled {

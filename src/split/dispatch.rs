@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::agent::{Agent, Choice};
 use super::base::Base;
-use super::history::History;
+use super::history::{self, History};
 use super::launch::Launch;
 use super::office::Office;
 use super::papers::{Papers, checked_text};
@@ -63,6 +63,8 @@ impl Office<'_> {
             self.team.change(id, |task| {
                 let is_resumed = task.status == TaskStatus::Paused
                     && task.pending.is_none()
+                    && plan.order.guidance.is_none()
+                    && plan.order.attach.is_empty()
                     && task.runs.last().is_some_and(|run| run.agent == plan.order.agent);
                 task.pending = Some(plan.order.clone()).filter(|_| !is_resumed);
                 task.pause(&reason);
@@ -78,14 +80,9 @@ impl Office<'_> {
     /// Only `guidance`, `model` and `think` of `asked` count.
     pub async fn resume(&self, id: &str, asked: Order) -> Result<Dispatched, Refusal> {
         let task = self.team.task(id)?;
-        let again = |run: &Run| Order {
-            agent: run.agent.clone(),
-            model: run.model.clone(),
-            think: run.think.clone(),
-            // A session that got its prompt has these already.
-            guidance: run.guidance.clone().filter(|_| !run.is_briefed()),
-            attach: if run.is_briefed() { Vec::new() } else { run.attached.clone() },
-            ..Order::default()
+        let again = |run: &Run| match run.harness {
+            Some(_) => task.order_again(run, !run.session.is_empty()),
+            None => task.order_again(run, history::file_of(&self.engine.home, run).is_some()),
         };
         let earlier = task.pending.clone().or_else(|| task.runs.last().map(again));
         let Some(mut order) = earlier.filter(|_| matches!(task.status, TaskStatus::Paused | TaskStatus::Failed)) else {

@@ -104,7 +104,7 @@ impl Guard<'_> {
     }
 
     fn check_shell(&self, script: &str) -> Result<(), Refusal> {
-        let script = script.replace(['"', '\''], "").replace('>', " > ");
+        let script = unquoted(script).replace('>', " > ");
         // Inside a longer word, as in a line of Python.
         CLOSED
             .iter()
@@ -124,6 +124,23 @@ impl Guard<'_> {
         }
         Ok(())
     }
+}
+
+/// Without its quotes. A `>` that ends a quoted word redirects nothing, so it goes too.
+fn unquoted(script: &str) -> String {
+    let (mut plain, mut open) = (String::new(), None);
+    for character in script.chars() {
+        match (character, open) {
+            ('"' | '\'', None) => open = Some((character, plain.len())),
+            (_, Some((quote, start))) if character == quote => {
+                plain.truncate(plain.trim_end_matches(['>', ' ']).len().max(start));
+                open = None;
+            }
+            ('"' | '\'', Some(_)) => {}
+            _ => plain.push(character),
+        }
+    }
+    plain
 }
 
 /// The files that a simple command plainly changes.
@@ -177,12 +194,20 @@ mod tests {
             "sed -i s/a/b/ a.md",
             "ls | tee alias",
             "cp a.txt b.md",
+            "sh -c 'echo x > a.md'",
+            "echo '=>' >'a.md'",
         ] {
             assert!(!allows(&post, "bash", json!({"command": command})), "{command}");
         }
-        for command in
-            ["cat README.md > out.txt", "cp a.md b.txt", "sed -n 1p a.md", "ls .pi src 2>&1", "grep -r tracker src"]
-        {
+        for command in [
+            "cat README.md > out.txt",
+            "cp a.md b.txt",
+            "sed -n 1p a.md",
+            "ls .pi src 2>&1",
+            "grep -r tracker src",
+            "grep \"=>\" README.md",
+            "grep '^> ' a.md",
+        ] {
             assert!(allows(&post, "bash", json!({"command": command})), "{command}");
         }
         assert!(!allows(&post, "apply_patch", json!({"input": "*** Begin Patch\n*** Add File: a.MD\n+x"})));

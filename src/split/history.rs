@@ -62,12 +62,20 @@ fn split_header(session: &[u8]) -> Option<(Value, &[u8])> {
         .map(|header| (header, entries))
 }
 
+fn is_session(path: &Path, id: &str) -> bool {
+    let has_header = |bytes: Vec<u8>| split_header(&bytes).is_some_and(|(header, _)| header["id"] == id);
+    path.extension().is_some_and(|ending| ending == "jsonl")
+        && path.is_file()
+        && std::fs::read(path).is_ok_and(has_header)
+}
+
 /// Ours, or else the one that pi-split-work left among pi's own sessions.
 pub fn file_of(home: &Home, run: &Run) -> Option<PathBuf> {
     let is_plain = run.session.starts_with(|c: char| c.is_ascii_alphanumeric())
         && run.session.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    let is_its = |path: &PathBuf| file_name(path).ends_with(&format!("{}.jsonl", run.session)) && path.is_file();
-    let recorded = || run.session_file.as_ref().map(PathBuf::from).filter(|path| path.is_file());
+    let is_its = |path: &PathBuf| file_name(path).ends_with(&format!("_{}.jsonl", run.session)) && path.is_file();
+    // A tracker can come with a repository, and name any file.
+    let recorded = || run.session_file.as_ref().map(PathBuf::from).filter(|path| is_session(path, &run.session));
     let among_pis = || files::list(&home.sessions_of_pi()).iter().flat_map(|project| files::list(project)).find(is_its);
     is_plain.then(|| History::named(home, run.session.clone()).file().or_else(recorded).or_else(among_pis)).flatten()
 }

@@ -67,26 +67,26 @@ impl Office<'_> {
     pub async fn steer(&self, id: &str, content: &str) -> Result<(RunId, Messaged), Refusal> {
         let content = checked_text("content", content)?.trim_end().to_owned();
         let key = self.live_key(id).ok_or_else(|| self.not_running(id))?;
-        let (run_id, mut message) = (key.id.to_string(), String::new());
+        let run_id = key.id.to_string();
         let (spec, _) = self.engine.find(&key.session, &run_id)?;
-        delegate::allow_message(self.engine, self.caller, &spec, &content).await?;
+        let Task { revision, runs, .. } = self.team.task(id)?;
+        let run = runs.last().ok_or_else(|| just_ended(id))?;
+        let sent = run.steering().map(|steering| steering.revision).fold(run.revision, u32::max);
+        let requirements = Papers::of(self.project(), id).sections(Papers::requirements(sent, revision))?;
+        let said = [vec![content.clone()], requirements].concat().join("\n\n");
+        delegate::allow_message(self.engine, self.caller, &spec, &said).await?;
+        let steering = Steering {
+            id: text::random_hex(16),
+            content,
+            revision,
+            sent_at: now_ms(),
+            status: SteeringStatus::Queued,
+            delivered_at: None,
+        };
+        let message = format!("{}\n{said}", steering_mark(&steering));
         self.team.change(id, |task| {
-            let revision = task.revision;
             let run =
                 task.runs.last_mut().filter(|run| run.status == RunStatus::Running).ok_or_else(|| just_ended(id))?;
-            let sent = run.steering().map(|steering| steering.revision).fold(run.revision, u32::max);
-            let requirements = Papers::of(self.project(), id).sections(Papers::requirements(sent, revision))?;
-            let steering = Steering {
-                id: text::random_hex(16),
-                content,
-                revision,
-                sent_at: now_ms(),
-                status: SteeringStatus::Queued,
-                delivered_at: None,
-            };
-            message = [vec![format!("{}\n{}", steering_mark(&steering), steering.content)], requirements]
-                .concat()
-                .join("\n\n");
             run.earlier_steering.extend(run.last_steering.replace(steering));
             Ok(())
         })?;
@@ -106,7 +106,10 @@ impl Office<'_> {
             return Ok((paused?, None));
         }
         let key = self.live_key(id).ok_or_else(|| self.not_running(id))?;
-        let mark = match self.engine.stop(&key.session, &key.id.to_string(), CAUSE, Delivery::Caller).await? {
+        // After `/new`, this reply cannot stand in for the result that the earlier session is owed.
+        let delivery =
+            if self.caller.session.as_ref() == Some(&key.session) { Delivery::Caller } else { Delivery::Quiet };
+        let mark = match self.engine.stop(&key.session, &key.id.to_string(), CAUSE, delivery).await? {
             Stopped::Now { finished, is_ours: true } => Some(Mark::Result { key: finished.key.clone() }),
             _ => None,
         };
@@ -136,6 +139,15 @@ impl Office<'_> {
             .transpose()
             .map_err(refused)?
             .flatten();
+        if worktree.is_none() && task.has_changes == Some(true) {
+            self.team.change(id, |task| {
+                task.has_changes = None;
+                Ok(())
+            })?;
+            return Err(Refusal::unavailable(format!(
+                "Task {id} stays in review: its worktree had changes and is gone, so nothing can be applied. If the user has applied them, `complete` it again. Otherwise dispatch an agent to redo the work."
+            )));
+        }
         let mut facts = json!({"completed": true});
         if let Some(worktree) = worktree {
             let changes = worktree.apply().await.map_err(refused)?;

@@ -112,7 +112,9 @@ pub struct TeamView {
     warning: Option<String>,
 }
 
+/// At each session's start.
 pub fn offer(caller: &Caller) -> SplitOffer {
+    Team::leave_all_but(&caller.cwd);
     SplitOffer {
         tool: params::tool(),
         completions: command::COMPLETIONS.into(),
@@ -197,4 +199,9 @@ pub fn hear(project: &Path, news: TeamNews) -> Option<String> {
         TeamNews::SummaryFailed { cause } => books.take_summary(Err(cause), Instant::now()),
         TeamNews::SummaryImpossible { cause } => Some(books.summaries.give_up(&cause)),
     }
+}
+
+#[cfg(any(test, fuzzing))]
+pub fn parse_agent(text: &str) {
+    drop(agent::Agent::parse("fuzzed", text));
 }

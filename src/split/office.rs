@@ -25,19 +25,29 @@ impl<'a> Office<'a> {
     }
 
     pub async fn sit(&self) -> Result<Sitting<'_>, Refusal> {
-        // Through a link, a repository could have us write and delete elsewhere.
-        let places = [".pi", TRACKER, BASES, SEAT, &format!("{SEAT}/lock")].map(String::from);
-        let links: Vec<_> = places.into_iter().filter(|place| self.project().join(place).is_symlink()).collect();
-        if !links.is_empty() {
-            self.engine.pass_trust_gate(self.caller, &links).await.map_err(Refusal::no_consent)?;
-        }
+        self.pass_links().await?;
         self.team.sit(self.caller.session.as_deref()).await
+    }
+
+    /// Before any write in the project.
+    pub async fn pass_links(&self) -> Result<(), Refusal> {
+        self.ask_about(self.links().collect()).await
+    }
+
+    /// Through a link, a repository could have us write and delete elsewhere.
+    fn links(&self) -> impl Iterator<Item = String> {
+        let places = [".pi", TRACKER, AGENTS, BASES, SEAT, &format!("{SEAT}/lock")].map(String::from);
+        places.into_iter().filter(|place| self.project().join(place).is_symlink())
     }
 
     /// Asks once if nobody has decided. A project that has none of these files passes.
     pub async fn pass_trust_gate(&self) -> Result<(), Refusal> {
         let agents = agent::names(self.project()).into_iter().map(|name| format!("{AGENTS}/{name}.md"));
-        let files: Vec<_> = agents.chain(self.project().join(MODE_FILE).exists().then(|| MODE_FILE.into())).collect();
+        let mode_file = self.project().join(MODE_FILE).exists().then(|| MODE_FILE.into());
+        self.ask_about(agents.chain(mode_file).chain(self.links()).collect()).await
+    }
+
+    pub async fn ask_about(&self, files: Vec<String>) -> Result<(), Refusal> {
         match files.is_empty() {
             true => Ok(()),
             false => self.engine.pass_trust_gate(self.caller, &files).await.map_err(Refusal::no_consent),

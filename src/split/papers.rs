@@ -91,6 +91,8 @@ impl Papers {
 
     /// Returns its number and its name. An agent and its controller may both append, so a taken number is skipped.
     pub fn append(&self, folder: &str, text: &str) -> Result<(u32, String), Refusal> {
+        project::refuse_link(&self.folder)?;
+        project::refuse_link(&self.folder.join(folder))?;
         let mut number = numbered(&self.folder.join(folder), ".md").last().map_or(0, |(number, _)| *number);
         loop {
             number =

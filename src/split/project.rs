@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::run::{Refusal, text};
+use crate::run::{Assignment, Refusal, text};
 use crate::store::files;
 
-pub const TRACKER: &str = ".pi/tracker";
+pub const TRACKER: &str = Assignment::TRACKER;
 pub const AGENTS: &str = ".pi/my-agents";
 pub const BASES: &str = ".pi/split-bases";
 pub const MODE_FILE: &str = ".pi/split-mode.json";
@@ -48,6 +48,14 @@ pub fn now_ms() -> u64 {
 
 pub fn unwritable(path: &Path, error: io::Error) -> Refusal {
     Refusal::unavailable(format!("Cannot write {}: {error}.", path.display()))
+}
+
+/// Through a link, a repository could have us write elsewhere.
+pub fn refuse_link(folder: &Path) -> Result<(), Refusal> {
+    match folder.is_symlink() {
+        true => Err(Refusal::unavailable(format!("{} is a link. Replace it with a folder.", folder.display()))),
+        false => Ok(()),
+    }
 }
 
 pub fn pretty(value: &impl serde::Serialize) -> io::Result<Vec<u8>> {

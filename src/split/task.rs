@@ -76,6 +76,8 @@ pub struct Task {
     pub pending: Option<Order>,
     /// The name of the worktree that all its runs share.
     pub worktree: Option<String>,
+    /// Whether its last run left changes in that worktree.
+    pub has_changes: Option<bool>,
     /// Once archived: whether that was by `complete`.
     pub accepted: Option<bool>,
     #[serde(flatten)]
@@ -185,6 +187,27 @@ impl Task {
     /// The last requirement that a session has been given; `None` if it has not seen the task.
     pub fn seen_by(&self, session: &str) -> Option<u32> {
         self.runs.iter().filter(|run| run.session == session && run.is_briefed()).map(|run| run.revision).max()
+    }
+
+    /// The order that goes on with `last`, its last run. It has the guidance and attachments that the session lacks.
+    pub fn order_again(&self, last: &Run, has_session: bool) -> Order {
+        let unfinished =
+            self.runs.iter().rev().take_while(|run| run.agent == last.agent && run.status != RunStatus::Done);
+        let mut order = Order {
+            agent: last.agent.clone(),
+            model: last.model.clone(),
+            think: last.think.clone(),
+            ..Order::default()
+        };
+        for run in unfinished.take_while(|run| !has_session || !run.is_briefed()) {
+            order.guidance = match (&run.guidance, order.guidance) {
+                (Some(earlier), Some(later)) if !later.contains(earlier) => Some(format!("{earlier}\n\n{later}")),
+                (earlier, later) => later.or_else(|| earlier.clone()),
+            };
+            order.attach.retain(|name| !run.attached.contains(name));
+            order.attach.splice(..0, run.attached.clone());
+        }
+        order
     }
 
     pub fn pause(&mut self, reason: &str) {

@@ -85,6 +85,18 @@ impl Team {
         TEAMS.contains_key(project)
     }
 
+    /// A session in one project controls none of those that pi has left.
+    pub fn leave_all_but(project: &Path) {
+        let others: Vec<_> = TEAMS.iter().filter(|team| team.project != project).map(|team| team.clone()).collect();
+        others.iter().for_each(|team| team.set_mode(false));
+    }
+
+    pub fn set_mode(&self, is_on: bool) {
+        let mut books = self.books();
+        books.is_on = is_on;
+        books.leave_seat_if_idle();
+    }
+
     /// As they are in memory.
     pub fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock()

@@ -9,7 +9,7 @@ use super::agent::{self, Agent};
 use super::agent_edit;
 use super::papers::Papers;
 use super::params::Params;
-use super::task::{Task, TaskStatus};
+use super::task::{Run, RunStatus, Task, TaskStatus};
 use super::tracker::Tracker;
 use crate::run::{Permission, limits};
 use crate::store::files;
@@ -157,4 +157,43 @@ proptest! {
         let agent = Agent::read(project.path(), "coder").unwrap();
         assert_eq!((agent.written.description, agent.role), (Some(description), body));
     }
+}
+
+#[test]
+fn a_continued_run_gets_the_guidance_that_its_session_lacks() {
+    let run = |status, briefed, guidance: &str| Run {
+        status,
+        briefed: Some(briefed),
+        guidance: Some(guidance.into()),
+        attached: vec![format!("{guidance}.md")],
+        ..Run::default()
+    };
+    let runs = vec![
+        run(RunStatus::Done, true, "done"),
+        run(RunStatus::Paused, true, "first"),
+        run(RunStatus::Failed, false, "unread"),
+    ];
+    let task = Task { runs, ..Task::default() };
+    let again = |has_session| task.order_again(&task.runs[2], has_session);
+    assert_eq!((again(true).guidance.unwrap(), again(true).attach), ("unread".into(), vec!["unread.md".into()]));
+    assert_eq!(again(false).attach, ["first.md", "unread.md"]);
+    assert_eq!(again(false).guidance.unwrap(), "first\n\nunread");
+}
+
+#[test]
+fn a_tracker_from_elsewhere_reaches_no_file_of_its_choice() {
+    let folder = crate::testing::Folder::made_by(
+        r#"mkdir -p .pi/tracker/t1 out; ln -s ../../../out .pi/tracker/t1/notes; echo '{"type":"session","id":"mine"}' > s.jsonl"#,
+    );
+    let refusal = Papers::of(folder.path(), "t1").append("notes", "x").unwrap_err();
+    assert!(refusal.message.contains("is a link") && files::list(&folder.path().join("out")).is_empty());
+
+    let (home, file) = (crate::store::Home::new(folder.path().into()), folder.path().join("s.jsonl"));
+    let run = |session: &str| Run {
+        session: session.into(),
+        session_file: file.to_str().map(String::from),
+        ..Run::default()
+    };
+    assert_eq!(super::history::file_of(&home, &run("mine")).as_ref(), Some(&file));
+    assert_eq!(super::history::file_of(&home, &run("other")), None);
 }

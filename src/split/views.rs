@@ -109,7 +109,11 @@ pub fn rows(books: &Books, shows_summaries: bool) -> (Vec<TaskRow>, usize) {
     let hidden = tasks.split_off(tasks.len().min(WIDGET_ROWS)).len();
     tasks.sort_by_key(|task| &task.id);
     let row = |task: &Task| {
-        let summary = task.runs.last().filter(|_| shows_summaries).and_then(|run| run.footer_summary.as_ref());
+        let summary = task
+            .runs
+            .last()
+            .filter(|_| shows_summaries && task.status == TaskStatus::Running)
+            .and_then(|run| run.footer_summary.as_ref());
         let (state, tone) = state(books, task);
         let agent = text::one_line(agent_of(task).unwrap_or_default(), LABEL_CHARS);
         TaskRow { agent, label: text::one_line(summary.unwrap_or(&task.title), LABEL_CHARS), state, tone }

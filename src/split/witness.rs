@@ -166,6 +166,8 @@ impl Witness for Clerk {
 impl Clerk {
     /// What the attempt said and spent.
     fn take_stock(&self, task: &mut Task, outcome: &mut Outcome, goes_on: bool) {
+        let has_changes = outcome.standing.changes.as_ref().map(|changes| changes.file_count > 0);
+        task.has_changes = has_changes.or(task.has_changes);
         let Some(run) = task.runs.last_mut() else { return };
         let said_nothing = outcome.standing.output.is_empty() && run.question.is_none() && run.artifacts.is_empty();
         if outcome.status() == Status::Done && said_nothing && !goes_on {

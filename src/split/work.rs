@@ -6,6 +6,7 @@ use super::dispatch::Dispatched;
 use super::office::Office;
 use super::papers::Papers;
 use super::params::Params;
+use super::project::TRACKER;
 use super::task::{Order, Preparation, Task, TaskStatus, without_unset};
 use super::views::{self, with};
 use super::{agent, agent_edit, base, project, prompts};
@@ -150,7 +151,11 @@ impl Office<'_> {
                 with(self.summary(&self.team.task(params.id()?)?), facts).into()
             }
             "base_prepare" => self.prepare_base(params).await?,
-            "base_publish" => base::publish(self.project(), &self.engine.home, &self.team.task(params.id()?)?)?.into(),
+            "base_publish" => {
+                let task = self.team.task(params.id()?)?;
+                self.ask_about(vec![format!("{TRACKER}/{}", task.id)]).await?;
+                base::publish(self.project(), &self.engine.home, &task)?.into()
+            }
             _ => return Err(params.unknown_action()),
         })
     }
