@@ -25,8 +25,11 @@ export declare class Engine {
   quit(): Promise<null>;
   /** Answers a `dialog` or `price` signal. */
   reply(id: number, answer: string | boolean | Array<ListedPrice> | null): void;
-  /** Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries. */
-  attach(session: SessionInfo): void;
+  /**
+   * Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries.
+   * Tells whether anything can be due to the session before it starts a run.
+   */
+  attach(session: SessionInfo): boolean;
   /** The session's runs go on, and their results wait for it. */
   detach(sessionId: string): void;
   /** Lets waiting `delegate` calls return while their runs go on. */

@@ -1,24 +1,24 @@
 // Typed commands: hands each to the engine, and shows or prints its answer.
 import type { Report, RunView } from "../index.js";
 import type { Attachment } from "./attachment.ts";
-import { guarded, lazy, tellUser } from "./deputy.ts";
-import { SHOWN_TYPE } from "./mailbox.ts";
+import { guarded, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
+import { starter } from "./starter.ts";
 
 const pagerModule = lazy(() => import("./ui/pager.ts"));
 
 export async function runCommand(at: Attachment, name: string, text: string): Promise<void> {
   const { deputy } = at;
   const { mode, hasUI } = at.ctx;
-  const caller = at.starter();
+  const caller = starter(at);
   // Only once a run exists, so that it covers no dialog.
   const openOverlay = (runs: RunView[]): void => {
     if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(openOverlay))
-      guarded(deputy, () => at.watch(caller.id));
+      guarded(deputy, () => at.screen.watch(caller.id));
   };
   if (mode === "tui") at.watchers.add(openOverlay);
   const finished = deputy.engine.command(caller, { name, text }).then((report) => {
     at.watchers.delete(openOverlay);
-    deputy.attachment?.mailbox.check();
+    deputy.attachment?.mailbox().check();
     if (!hasUI) return print(report, mode === "json");
     return deputy.attachment && show(deputy.attachment, report, at.isOpen);
   });
@@ -42,9 +42,9 @@ export function print(report: Report, isJsonMode: boolean): void {
 export async function show(at: Attachment, report: Report, isItsSession: boolean): Promise<void> {
   const { text, details } = report;
   const transcripts = details.transcripts as { label: string; file: string }[] | undefined;
-  if (details.status) return isItsSession ? at.mailbox.showEarly(report) : undefined;
+  if (details.status) return isItsSession ? at.mailbox().showEarly(report) : undefined;
   if (details.refused || at.ctx.mode !== "tui") return tellUser(at.ctx, text, details.refused ? "warning" : "info");
-  if (typeof details.watch === "string") return at.watch(details.watch);
+  if (typeof details.watch === "string") return at.screen.watch(details.watch);
   if (transcripts?.length) return (await pagerModule()).pickTranscript(at, transcripts);
   if (details.page) return at.pi.appendEntry(SHOWN_TYPE, { text, details: { page: true } });
   tellUser(at.ctx, text, "info");

@@ -1,4 +1,4 @@
-// What lives as long as the process: the addon, its engine, and what the engine's signals are routed to.
+// What lives as long as the process: the addon and its engine.
 import { createRequire } from "node:module";
 import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
 import type * as Addon from "../index.js";
@@ -22,10 +22,13 @@ export interface Deputy {
   providerFiles?: Map<string, string>;
 }
 
+/** An entry that the user sees and the model does not. */
+export const SHOWN_TYPE = "deputy-shown";
+
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
 
-const sidekicksModule = lazy(() => import("./sidekick/sidekicks.ts"));
+let signals: typeof import("./signals.ts") | undefined;
 
 export function loadDeputy(): Deputy {
   const holder = globalThis as { [KEY]?: Deputy };
@@ -34,7 +37,11 @@ export function loadDeputy(): Deputy {
 }
 
 function start(addon: typeof Addon): Deputy {
-  const listener = (signal: Addon.Signal): void => guarded(deputy, () => route(deputy, signal));
+  const listener = (signal: Addon.Signal): void =>
+    guarded(deputy, () => {
+      signals ??= require("./signals.ts") as typeof import("./signals.ts");
+      return signals.route(deputy, signal);
+    });
   const deputy: Deputy = {
     engine: new addon.Engine(getAgentDir(), listener, process.env.PI_DEPUTY_LOG || undefined),
     catalog: addon.catalog(),
@@ -43,30 +50,6 @@ function start(addon: typeof Addon): Deputy {
     parents: new Map(),
   };
   return deputy;
-}
-
-function route(deputy: Deputy, signal: Addon.Signal): unknown {
-  switch (signal.type) {
-    case "price": {
-      const listed = deputy.models?.getAll().filter((model) => model.id === signal.model) ?? [];
-      return deputy.engine.reply(
-        signal.id,
-        listed.map(({ provider, cost }) => ({ provider, price: cost })),
-      );
-    }
-    case "startSidekick":
-    case "steerSidekick":
-    case "answerSidekick":
-    case "abortSidekick":
-    case "releaseSidekick":
-      deputy.sidekicks ??= sidekicksModule().then(({ Sidekicks }) => new Sidekicks(deputy));
-      return deputy.sidekicks.then(
-        (sidekicks) => sidekicks.obey(signal),
-        (error) => deputy.engine.report(signal.key, { type: "finished", error: String(error) }),
-      );
-    default:
-      return deputy.attachment?.hear(signal);
-  }
 }
 
 /** For callbacks and timers, where an exception or a rejection would end pi. */

@@ -5,10 +5,8 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { Charge, Mail, Mark, Moment, Report } from "../index.js";
 import type { Attachment } from "./attachment.ts";
-import { guarded } from "./deputy.ts";
+import { guarded, SHOWN_TYPE } from "./deputy.ts";
 
-/** An entry that the user sees and the model does not. */
-export const SHOWN_TYPE = "deputy-shown";
 const USAGE_KIND = "pi-deputy";
 /** Compaction and tree navigation end without an event at which pi is idle. */
 const BUSY_POLL_MS = 100;

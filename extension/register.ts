@@ -3,8 +3,8 @@
 import type { ExtensionAPI, ToolDefinition as PiTool, SourceInfo } from "@earendil-works/pi-coding-agent";
 import type { Report, ToolDefinition } from "../index.js";
 import { type Attachment, DANGER_FLAG } from "./attachment.ts";
-import { type Deputy, lazy, tellUser } from "./deputy.ts";
-import { SHOWN_TYPE } from "./mailbox.ts";
+import type { Clash } from "./clashes.ts";
+import { type Deputy, lazy, SHOWN_TYPE } from "./deputy.ts";
 import { registerSplit, SPLIT_COMMANDS } from "./split/door.ts";
 
 const FLAG_OWNER: unique symbol = Symbol.for("pi-deputy flag owner");
@@ -61,11 +61,10 @@ export function registerDoors(at: Attachment): boolean {
   const { pi, deputy } = at;
   const { delegateTools, delegateCommands, subagentTools, split } = deputy.engine.offer(at.caller());
   const [tools, commands] = [pi.getAllTools(), pi.getCommands()];
-  const clashes = new Map<string, string[]>();
+  const clashes: Clash[] = [];
   const isFree = (taken: { name: string; sourceInfo: SourceInfo }[], prefix: string, names: string[]): boolean => {
     const rival = taken.find(({ name }) => names.includes(name))?.sourceInfo;
-    if (rival)
-      clashes.set(nameOf(rival), [...(clashes.get(nameOf(rival)) ?? []), ...names.map((name) => prefix + name)]);
+    if (rival) clashes.push({ rival, names: names.map((name) => prefix + name) });
     return !rival;
   };
   // Half a family would pair our ids with another extension's agents.
@@ -91,7 +90,7 @@ export function registerDoors(at: Attachment): boolean {
   if (subagentTools.length && isFree(commands, "/", [LIST_COMMAND])) {
     pi.registerCommand(LIST_COMMAND, {
       description: "List this session's runs; watch, message or stop one",
-      handler: () => at.browse(),
+      handler: () => at.screen.browse(),
     });
   }
   const hasSplit = split && isFree(tools, "", [split.tool.name]) && isFree(commands, "/", [...SPLIT_COMMANDS]);
@@ -102,15 +101,7 @@ export function registerDoors(at: Attachment): boolean {
   });
 
   const warn = (): void => {
-    for (const [rival, names] of clashes) {
-      const remedy = "To use pi-deputy's, remove that extension with `pi remove` or switch it off with `pi config`.";
-      tellUser(
-        at.ctx,
-        `pi-deputy left out ${names.join(", ")}, because ${rival} has the same name. ${remedy}`,
-        "warning",
-      );
-    }
-    clashes.clear();
+    if (clashes.length) (require("./clashes.ts") as typeof import("./clashes.ts")).warnOf(clashes.splice(0), at.ctx);
   };
   warn();
   // An extension that registers even later can still win a name, and pi says nothing.
@@ -121,10 +112,6 @@ export function registerDoors(at: Attachment): boolean {
     warn();
   });
   return ours.length + typed.length > 0 || hasSplit === true;
-}
-
-function nameOf({ source, path }: SourceInfo): string {
-  return /^(npm|git):/.test(source) ? source : path;
 }
 
 export function asPiTool(
@@ -141,16 +128,8 @@ export function asPiTool(
     defaultActive: isActive,
     ...toolRenderers(at.deputy, name),
     async execute(_id, params, signal, update) {
-      const { text, details, isError } = await (call
-        ? call(params)
-        : (await toolsModule()).callTool(at, name, params as never, signal, update));
-      const { deputy: _mark, ...facts } = details;
-      return {
-        content: [{ type: "text", text }],
-        details,
-        isError,
-        structuredContent: { ...facts, text, isError } as never,
-      };
+      const { asResult, callTool } = await toolsModule();
+      return asResult(await (call ? call(params) : callTool(at, name, params as never, signal, update)));
     },
   };
 }

@@ -4,6 +4,7 @@ import type { DelegateRequest, Report, SubagentRequest } from "../index.js";
 import type { Attachment } from "./attachment.ts";
 import { guarded } from "./deputy.ts";
 import { agentStarter } from "./split/program.ts";
+import { starter } from "./starter.ts";
 
 const CLOCK_MS = 1000;
 
@@ -20,7 +21,7 @@ export async function callTool(
   const { engine } = at.deputy;
   switch (name) {
     case "subagent":
-      return engine.subagent(at.starter(Boolean(params.model)), {
+      return engine.subagent(starter(at, Boolean(params.model)), {
         ...params,
         forkAt: params.fork ? forkPoint(at) : undefined,
       });
@@ -35,6 +36,16 @@ export async function callTool(
     default:
       return delegate(at, name === "claude_delegate" ? { ...params, harness: "claude" } : params, signal, update);
   }
+}
+
+export function asResult({ text, details, isError }: Report): AgentToolResult<unknown> {
+  const { deputy: _mark, ...facts } = details;
+  return {
+    content: [{ type: "text", text }],
+    details,
+    isError,
+    structuredContent: { ...facts, text, isError } as never,
+  };
 }
 
 /** The entry before the message that makes this call, whose calls have no results yet. */
@@ -52,7 +63,7 @@ async function delegate(
   update?: Update,
 ): Promise<Report> {
   const { engine } = at.deputy;
-  const caller = at.starter();
+  const caller = starter(at);
   const show = (): void => {
     const call = engine.board(at.sessionId).calls.find(({ id }) => id === caller.id);
     const [first, second] = call?.runs ?? [];
@@ -74,6 +85,6 @@ async function delegate(
     clearInterval(clock);
     at.watchers.delete(show);
     signal?.removeEventListener("abort", cancel);
-    if (at.isOpen) at.mailbox.check();
+    if (at.isOpen) at.mailbox().check();
   }
 }

@@ -79,7 +79,7 @@ export class Controller {
     });
     this.restored = restoring.catch(() => {});
     guarded(deputy, () => restoring);
-    await Promise.race([this.restored, this.at.dialogOpened.promise]);
+    await Promise.race([this.restored, this.at.screen.dialogOpened.promise]);
   }
 
   async command(text: string): Promise<void> {

@@ -5,9 +5,10 @@ import { fileURLToPath } from "node:url";
 import { DefaultResourceLoader, getAgentDir, parseArgs, SettingsManager } from "@earendil-works/pi-coding-agent";
 import type { Caller, PiProgram } from "../../index.js";
 import type { Attachment } from "../attachment.ts";
+import { starter } from "../starter.ts";
 
 /** For a call that may start a controller's agent. */
-export const agentStarter = (at: Attachment): Caller => ({ ...at.starter(), pi: piProgram(at) });
+export const agentStarter = (at: Attachment): Caller => ({ ...starter(at), pi: piProgram(at) });
 
 function piProgram({ ctx, deputy }: Attachment): PiProgram {
   const script = process.argv[1];

@@ -20,7 +20,7 @@ export async function browse(at: Attachment): Promise<void> {
   const { ctx, deputy, sessionId } = at;
   if (!deputy.engine.runs(sessionId).length) return tellUser(ctx, "No runs in this session yet.", "info");
   if (ctx.mode !== "tui") return tellUser(ctx, deputy.engine.list(sessionId).text, "info");
-  if (at.closeBrowser) return;
+  if (at.screen.closeBrowser) return;
   await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), AT_THE_BOTTOM);
 }
 
@@ -44,7 +44,7 @@ class Browser implements Component {
     this.theme = theme;
     this.clock = setInterval(() => guarded(at.deputy, this.refresh), CLOCK_MS).unref();
     at.watchers.add(this.refresh);
-    at.closeBrowser = () => {
+    at.screen.closeBrowser = () => {
       this.dispose();
       done();
     };
@@ -54,7 +54,7 @@ class Browser implements Component {
 
   dispose(): void {
     clearInterval(this.clock);
-    if (this.at.watchers.delete(this.refresh)) this.at.closeBrowser = undefined;
+    if (this.at.watchers.delete(this.refresh)) this.at.screen.closeBrowser = undefined;
   }
 
   invalidate(): void {}
@@ -127,7 +127,7 @@ class Browser implements Component {
     const is = (...keys: KeyId[]): boolean => keys.some((key) => matchesKey(data, key));
     const rows = scrolledBy(data, this.pageRows);
     [this.isAskingToStop, this.notice] = [false, ""];
-    if (!run || is("ctrl+c") || (!this.transcript && is("escape", "q"))) at.closeBrowser?.();
+    if (!run || is("ctrl+c") || (!this.transcript && is("escape", "q"))) at.screen.closeBrowser?.();
     else if (is("escape", "q", "left")) this.transcript = undefined;
     else if (rows) this.move(rows);
     else if (is("enter", "right")) this.transcript ??= new TranscriptView(run.transcript, at.deputy.cleanText);

@@ -17,7 +17,7 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
   let escapedAt = 0;
   const isArmed = (): boolean => Date.now() - escapedAt < SECOND_ESC_MS;
   if (!call) {
-    at.watched = undefined;
+    at.screen.watched = undefined;
     return;
   }
 
@@ -30,8 +30,8 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
     const clock = setInterval(() => guarded(deputy, refresh), CLOCK_MS).unref();
     const dispose = (): void => {
       clearInterval(clock);
-      if (at.watchers.delete(refresh)) at.watched = undefined;
-      guarded(deputy, () => at.showRuns());
+      if (at.watchers.delete(refresh)) at.screen.watched = undefined;
+      guarded(deputy, () => at.screen.showRuns());
     };
     const close = (): void => {
       dispose();
@@ -41,8 +41,8 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
     const cancel = (): unknown =>
       Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
     at.watchers.add(refresh);
-    at.watched = { call: id, close };
-    guarded(deputy, () => at.showRuns());
+    at.screen.watched = { call: id, close };
+    guarded(deputy, () => at.screen.showRuns());
     return {
       dispose,
       invalidate() {},

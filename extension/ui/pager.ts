@@ -11,11 +11,11 @@ const LIST_ROWS = 14;
 export async function pickTranscript(at: Attachment, entries: { label: string; file: string }[]): Promise<void> {
   let place = 0;
   let transcript: TranscriptView | undefined;
-  at.closeBrowser?.();
+  at.screen.closeBrowser?.();
   await at.ctx.ui.custom<void>((tui, theme, _keys, done) => {
     const pageRows = (): number =>
       Math.max(1, Math.min(tui.terminal.rows - CHROME_ROWS, transcript ? Infinity : LIST_ROWS));
-    at.closeBrowser = done;
+    at.screen.closeBrowser = done;
     return {
       invalidate() {},
       render(width) {
@@ -53,5 +53,5 @@ export async function pickTranscript(at: Attachment, entries: { label: string; f
       },
     };
   }, AT_THE_BOTTOM);
-  at.closeBrowser = undefined;
+  at.screen.closeBrowser = undefined;
 }

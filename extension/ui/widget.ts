@@ -36,7 +36,7 @@ export class Widget {
     if (!isOpen) return;
     const board = deputy.engine.board(sessionId);
     const { more, chip } = board;
-    const rows = board.rows.filter(({ call }) => call !== this.at.watched?.call);
+    const rows = board.rows.filter(({ call }) => call !== this.at.screen.watched?.call);
     if (chip !== this.board.chip) ctx.ui.setStatus(CHIP_KEY, chip ?? undefined);
     this.board = { ...board, rows };
     if (rows.length || chip) this.clock = setTimeout(() => guarded(deputy, () => this.refresh()), CLOCK_MS).unref();
@@ -78,7 +78,7 @@ export class Widget {
 
   private takeKey(data: string): boolean {
     if (!matchesKey(data, "down") || isKeyRelease(data) || !this.isOnEmptyPrompt()) return false;
-    guarded(this.at.deputy, () => this.at.browse());
+    guarded(this.at.deputy, () => this.at.screen.browse());
     return true;
   }
 

@@ -130,9 +130,10 @@ impl Engine {
     }
 
     /// Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries.
+    /// Tells whether anything can be due to the session before it starts a run.
     #[napi(catch_unwind)]
-    pub fn attach(&self, session: Plain<SessionInfo>) {
-        self.0.attach(session.0);
+    pub fn attach(&self, session: Plain<SessionInfo>) -> bool {
+        self.0.attach(session.0)
     }
 
     /// The session's runs go on, and their results wait for it.

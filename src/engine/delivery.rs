@@ -53,7 +53,8 @@ pub struct Collected {
 
 impl Engine {
     /// The first `collect` after this must be `Opening`, with the marks of all the session's entries.
-    pub fn attach(&self, info: SessionInfo) {
+    /// Tells whether anything can be due to the session before it starts a run.
+    pub fn attach(&self, info: SessionInfo) -> bool {
         if info.has_ui {
             self.load_unsaved_sessions(&info);
         }
@@ -63,6 +64,9 @@ impl Engine {
         (session.info, session.is_attached) = (info, true);
         session.seen.clear();
         session.ledger.forget_posted();
+        let has_runs = !session.runs.is_empty() || session.journal.path().exists();
+        drop(session);
+        has_runs || self.sessions.len() > 1
     }
 
     pub fn detach(&self, session_id: &str) {

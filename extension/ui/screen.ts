@@ -1,0 +1,97 @@
+// What a session shows of the engine's signals: dialogs, the widget, the overlay, and events for other extensions.
+import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
+import type { RunView, Signal } from "../../index.js";
+import type { Attachment } from "../attachment.ts";
+import { lazy, tellUser } from "../deputy.ts";
+import type { Widget } from "./widget.ts";
+
+/** On `pi.events`: a run's view, each time its status changes. */
+const RUN_EVENT = "pi-deputy:run";
+const widgetModule = lazy(() => import("./widget.ts"));
+const browserModule = lazy(() => import("./browser.ts"));
+const overlayModule = lazy(() => import("./overlay.ts"));
+
+export class Screen {
+  /** Closes the run list, which would cover a dialog. */
+  closeBrowser?: () => void;
+  /** The call that the overlay shows, or will show again after a dialog. */
+  watched?: { call: string; close?: () => void };
+  readonly dialogOpened = Promise.withResolvers<void>();
+  private readonly announced = new Map<string, string>();
+  private readonly dialogs = new Map<number, AbortController>();
+  private widget?: Promise<Widget>;
+  private readonly at: Attachment;
+
+  constructor(attachment: Attachment) {
+    this.at = attachment;
+  }
+
+  hear(signal: Signal): unknown {
+    switch (signal.type) {
+      case "mail":
+        return this.at.mailbox().check();
+      case "changed":
+        for (const watcher of this.at.watchers) watcher(signal.runs);
+        for (const run of signal.runs) this.announce(run);
+        return this.showRuns();
+      case "notice":
+        return tellUser(this.at.ctx, signal.text, "warning");
+      case "dialog":
+        return this.ask(signal);
+      case "withdrawn":
+        return this.dialogs.get(signal.id)?.abort();
+      case "saveTrust":
+        return new ProjectTrustStore(getAgentDir()).set(signal.cwd, true);
+    }
+  }
+
+  async browse(): Promise<void> {
+    await (await browserModule()).browse(this.at);
+  }
+
+  /** Opens the overlay on a call's runs. */
+  async watch(call: string): Promise<void> {
+    this.watched?.close?.();
+    this.watched = { call };
+    const { showOverlay } = await overlayModule();
+    if (this.at.isOpen && this.watched?.call === call && !this.watched.close && !this.dialogs.size)
+      await showOverlay(this.at, call);
+  }
+
+  private announce(run: RunView): void {
+    if (this.announced.get(run.key) === run.status) return;
+    this.announced.set(run.key, run.status);
+    this.at.pi.events.emit(RUN_EVENT, run);
+  }
+
+  private async ask({ id, title, body, options }: Signal & { type: "dialog" }): Promise<void> {
+    if (this.dialogs.has(id)) return;
+    const dialog = new AbortController();
+    const { signal } = dialog;
+    this.dialogs.set(id, dialog);
+    this.dialogOpened.resolve();
+    this.closeBrowser?.();
+    const covered = this.watched?.call;
+    this.watched?.close?.();
+    if (covered) this.watched = { call: covered };
+    const answer = options.length
+      ? await this.at.ctx.ui.select(`${title}\n\n${body}`, options, { signal })
+      : await this.at.ctx.ui.confirm(title, body, { signal });
+    this.dialogs.delete(id);
+    // A dialog that the end of the session closed is put to the next one.
+    if (!signal.aborted) this.at.deputy.engine.reply(id, answer ?? null);
+    if (this.watched) await this.watch(this.watched.call);
+  }
+
+  async showRuns(): Promise<void> {
+    if (!this.at.isOpen || !this.at.ctx.hasUI) return;
+    this.widget ??= widgetModule().then(({ Widget }) => new Widget(this.at));
+    (await this.widget).refresh();
+  }
+
+  close(): void {
+    this.closeBrowser?.();
+    this.watched?.close?.();
+    for (const dialog of this.dialogs.values()) dialog.abort();
+  }
+}
