@@ -18,7 +18,7 @@ export async function runCommand(at: Attachment, name: string, text: string): Pr
   if (mode === "tui") at.watchers.add(openOverlay);
   const finished = deputy.engine.command(caller, { name, text }).then((report) => {
     at.watchers.delete(openOverlay);
-    deputy.attachment?.mailbox().check();
+    deputy.attachment?.screen.checkMail();
     if (!hasUI) return print(report, mode === "json");
     return deputy.attachment && show(deputy.attachment, report, at.isOpen);
   });

@@ -41,7 +41,7 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
     const cancel = (): unknown =>
       Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
     at.watchers.add(refresh);
-    at.screen.watched = { call: id, close };
+    at.screen.watched = { call: id, close, refresh };
     guarded(deputy, () => at.screen.showRuns());
     return {
       dispose,

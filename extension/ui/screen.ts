@@ -15,7 +15,7 @@ export class Screen {
   /** Closes the run list, which would cover a dialog. */
   closeBrowser?: () => void;
   /** The call that the overlay shows, or will show again after a dialog. */
-  watched?: { call: string; close?: () => void };
+  watched?: { call: string; close?: () => void; refresh?: () => void };
   readonly dialogOpened = Promise.withResolvers<void>();
   private readonly announced = new Map<string, string>();
   private readonly dialogs = new Map<number, AbortController>();
@@ -29,7 +29,7 @@ export class Screen {
   hear(signal: Signal): unknown {
     switch (signal.type) {
       case "mail":
-        return this.at.mailbox().check();
+        return this.checkMail();
       case "changed":
         for (const watcher of this.at.watchers) watcher(signal.runs);
         for (const run of signal.runs) this.announce(run);
@@ -43,6 +43,12 @@ export class Screen {
       case "saveTrust":
         return new ProjectTrustStore(getAgentDir()).set(signal.cwd, true);
     }
+  }
+
+  /** An overlay whose runs have ended closes first, or it would swallow what is typed after their report appears. */
+  checkMail(): void {
+    this.watched?.refresh?.();
+    this.at.mailbox().check();
   }
 
   async browse(): Promise<void> {
