@@ -292,7 +292,8 @@ impl Session {
         for key in orphans {
             if let Some(Run { state: State::Foreign { standing, .. }, .. }) = self.foreign(&key) {
                 let mut standing = *std::mem::take(standing);
-                standing.spend.incomplete |= standing.session_id.is_some();
+                // Also without a checkpoint, since a request can be under way before the first is written.
+                standing.spend.incomplete = true;
                 let outcome = Outcome { reason: Reason::Interrupted, cause: Some(INTERRUPTED.into()), standing };
                 let record = Record::Ended { key: key.clone(), outcome };
                 let _ = self.write(&record);
