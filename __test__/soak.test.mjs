@@ -124,14 +124,22 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       120_000,
     );
   };
+  const create = async (title) => {
+    const before = pi.events.length;
+    await ask(...work("create_task", newTask(title)).calls);
+    const isIt = ({ type, toolName }) => type === "tool_execution_end" && toolName === "split_work";
+    const { isError, result } = await pi.until("the task", () => pi.events.slice(before).find(isIt));
+    // A wake-up that began before `/split on` takes the scripted call, and lacks the tool.
+    if (isError && /Tool split_work not found/.test(result.content[0].text)) return create(title);
+    assert.ok(!isError, result.content[0].text);
+    return pi.until(`the folder of ${title}`, () => idOf(box, title));
+  };
   const round = async (weights) => {
     const isControlled = rounds++ % 5 === 1;
     await pi.type(`/split ${isControlled ? "on" : "off"}`);
     if (isControlled) {
       const title = `JOB-${++jobs}-agent`;
-      await ask(...work("create_task", newTask(title)).calls);
-      const id = await pi.until("the task", () => box.exists(".pi/tracker") && idOf(box, title));
-      await ask(...work("dispatch", { id, name: "coder" }).calls);
+      await ask(...work("dispatch", { id: await create(title), name: "coder" }).calls);
     } else await ask(...Array.from({ length: 1 + below(6) }, job));
     await sleep(below(500));
     await upsets[pick(weights)]();
