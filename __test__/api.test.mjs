@@ -24,9 +24,21 @@ test("a run resolves with its report, and a cancelled one too", async (t) => {
 test("misuse throws a sentence, and a refusal is a value", async (t) => {
   const box = await Sandbox.create(t);
   const engine = new Engine(box.agentDir);
-  assert.throws(() => engine.delegate({ id: "call" }, { task: "x" }), /Not a valid Caller: missing field `cwd`/);
+  assert.throws(() => engine.delegate({ id: "call" }, { task: "x" }), /Not a valid Context: missing field `cwd`/);
   const { isError, details } = await engine.delegate(callerIn(box), { task: "" });
   assert.deepEqual([isError, details], [true, { refused: "invalid" }]);
+});
+
+test("a project is trusted, and danger allowed, only if the context says so", async (t) => {
+  const box = await Sandbox.create(t);
+  box.write(".pi/delegate/templates/own.md", "---\nname: own\npermission: edit\n---\nDo it.");
+  const engine = new Engine(box.agentDir);
+  const hasOwnMode = (more) => engine.modes({ ...callerIn(box), ...more }).text.includes("| own |");
+  assert.deepEqual([{}, { isTrusted: false }, { isTrusted: true }].map(hasOwnMode), [false, false, true]);
+  const typed = "codex ask --allow-dangerous --verify='exit 3' what is here";
+  assert.equal((await engine.command(callerIn(box), typed)).details.refused, "consent");
+  const { text } = await engine.command({ ...callerIn(box), allowsDanger: true }, typed);
+  assert.match(text, /a1 done, verify failed · codex ask · danger/);
 });
 
 test("a flood of output becomes at most 20 snapshots a second, and silence none", async (t) => {

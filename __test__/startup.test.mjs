@@ -22,7 +22,7 @@ async function ourTools(pi) {
 
 function copyOfThePackage(box, ...extra) {
   const copy = join(box.dir, "copy");
-  for (const name of ["package.json", "index.cjs", "npm/platform.cjs", "extension", ...extra])
+  for (const name of ["package.json", "npm/addon.cjs", "npm/platform.cjs", "extension", ...extra])
     fs.cpSync(join(ROOT, name), join(copy, name), { recursive: true });
   return copy;
 }

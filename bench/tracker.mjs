@@ -3,7 +3,7 @@ import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import addon from "../index.cjs";
+import { PiEngine } from "../npm/addon.cjs";
 import { judge, median, spread } from "./figures.mjs";
 
 const ARCHIVES = [20, 2000];
@@ -12,7 +12,7 @@ const [ROUNDS, CALLS] = [9, 200];
 
 const folder = fs.mkdtempSync(join(tmpdir(), "pi-deputy-tracker-"));
 process.on("exit", () => fs.rmSync(folder, { recursive: true }));
-const engine = new addon.Engine(join(folder, "agent"));
+const engine = new PiEngine(join(folder, "agent"), () => {});
 
 async function project(archived) {
   const cwd = join(folder, `project-${archived}`);
@@ -40,7 +40,7 @@ async function project(archived) {
   const openingMs = performance.now() - started;
   const steps = {
     status: async () => (await ask({ type: "work", params: { action: "status" }, isCreating: false })).details.result,
-    "widget refresh": () => engine.team(cwd, true).rows,
+    "widget refresh": () => engine.team(cwd).rows,
   };
   for (const step of Object.values(steps))
     if ((await step()).length !== OPEN_TASKS) throw new Error("Tasks are missing.");

@@ -8,7 +8,7 @@ import {
   parseArgs,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { Caller, RunView, TrustFacts } from "../index.js";
+import type { Caller, RunView, TrustFacts } from "../npm/addon.cjs";
 import { type Deputy, guarded } from "./deputy.ts";
 import type { Mailbox } from "./mailbox.ts";
 import type { Screen } from "./ui/screen.ts";

@@ -1,5 +1,5 @@
 // Typed commands: hands each to the engine, and shows or prints its answer.
-import type { Report, RunView } from "../index.js";
+import type { Report, RunView } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { guarded, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 import { starter } from "./starter.ts";

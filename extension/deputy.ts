@@ -1,13 +1,13 @@
 // What lives as long as the process: the addon and its engine.
 import { createRequire } from "node:module";
 import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
-import type * as Addon from "../index.js";
+import type * as Addon from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import type { Parent } from "./sidekick/session.ts";
 import type { Sidekicks } from "./sidekick/sidekicks.ts";
 
 export interface Deputy {
-  readonly engine: Addon.Engine;
+  readonly engine: Addon.PiEngine;
   readonly catalog: Addon.Catalog;
   readonly cleanText: (text: string) => string;
   /** By folder: whether it had files that pi protects when it was first opened. One that appears later was never approved. */
@@ -32,7 +32,7 @@ let signals: typeof import("./signals.ts") | undefined;
 
 export function loadDeputy(): Deputy {
   const holder = globalThis as { [KEY]?: Deputy };
-  holder[KEY] ??= start(createRequire(import.meta.url)("../index.cjs"));
+  holder[KEY] ??= start(createRequire(import.meta.url)("../npm/addon.cjs"));
   return holder[KEY];
 }
 
@@ -43,7 +43,7 @@ function start(addon: typeof Addon): Deputy {
       return signals.route(deputy, signal);
     });
   const deputy: Deputy = {
-    engine: new addon.Engine(getAgentDir(), listener, process.env.PI_DEPUTY_LOG || undefined),
+    engine: new addon.PiEngine(getAgentDir(), listener, process.env.PI_DEPUTY_LOG || undefined),
     catalog: addon.catalog(),
     cleanText: addon.cleanText,
     protectedAtStart: new Map(),

@@ -3,7 +3,7 @@
 // pi drops queued messages on Esc and spends a turn on each, so nothing is ever queued: results wait in the engine
 // and are appended between turns.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { Charge, Mail, Mark, Moment, Report } from "../index.js";
+import type { Charge, Mail, Mark, Moment, Report } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { guarded, SHOWN_TYPE } from "./deputy.ts";
 
@@ -144,5 +144,5 @@ function markOf(entry: SessionEntry): Mark | undefined {
     return { mark: "spend", key: entry.note ?? "", tokens: entry.usage, usd: entry.usage.cost.total };
   }
   const holder = entry.type === "message" ? entry.message : entry;
-  return (holder as { details?: Report["details"] }).details?.deputy;
+  return (holder as { details?: { deputy?: Mark } }).details?.deputy;
 }

@@ -1,7 +1,7 @@
 // Registers the tools and commands. pi does not start if two extensions' factories register one name, so this happens
 // at session start, after a look for clashes.
 import type { ExtensionAPI, ToolDefinition as PiTool, SourceInfo } from "@earendil-works/pi-coding-agent";
-import type { Report, ToolDefinition } from "../index.js";
+import type { Report, ToolDefinition } from "../npm/addon.cjs";
 import { type Attachment, DANGER_FLAG } from "./attachment.ts";
 import type { Clash } from "./clashes.ts";
 import { type Deputy, lazy, SHOWN_TYPE } from "./deputy.ts";

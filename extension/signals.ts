@@ -1,5 +1,5 @@
 // Takes each of the engine's signals to what deals with it.
-import type { Signal } from "../index.js";
+import type { Signal } from "../npm/addon.cjs";
 import { type Deputy, lazy } from "./deputy.ts";
 
 const sidekicksModule = lazy(() => import("./sidekick/sidekicks.ts"));

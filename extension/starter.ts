@@ -1,4 +1,4 @@
-import type { Caller } from "../index.js";
+import type { Caller } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 
 const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];

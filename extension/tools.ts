@@ -1,6 +1,6 @@
 // Our tools' calls: each gathers what only pi knows, and hands the call to the engine.
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { DelegateRequest, Report, SubagentRequest } from "../index.js";
+import type { DelegateRequest, Report, SubagentRequest } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { guarded } from "./deputy.ts";
 import { agentStarter } from "./split/program.ts";

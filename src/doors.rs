@@ -52,6 +52,10 @@ pub fn lenient_desk<'a>(engine: &'a Arc<Engine>, caller: &'a Caller) -> Desk<'a>
     Desk::new(engine, caller, engine.settings().unwrap_or_default())
 }
 
+pub fn modes(engine: &Arc<Engine>, caller: &Caller, harness: Option<&str>) -> Report {
+    delegate::list_modes(&lenient_desk(engine, caller), harness).unwrap_or_else(Report::from)
+}
+
 pub fn offer(engine: &Arc<Engine>, caller: &Caller) -> Offer {
     let desk = lenient_desk(engine, caller);
     let enable = &desk.settings.enable;

@@ -13,7 +13,7 @@ import {
   type parseArgs,
   type SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { SidekickStart } from "../../index.js";
+import type { SidekickStart } from "../../npm/addon.cjs";
 import { lazy } from "../deputy.ts";
 import { supervisedShell } from "./shell.ts";
 import type { Sidekick } from "./sidekicks.ts";

@@ -12,7 +12,7 @@ import {
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { SidekickStart } from "../../index.js";
+import type { SidekickStart } from "../../npm/addon.cjs";
 import { loadResources } from "./resources.ts";
 import type { Sidekick } from "./sidekicks.ts";
 

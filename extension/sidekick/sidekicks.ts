@@ -1,6 +1,6 @@
 // Carries out the engine's orders for sidekicks. One instance lives for the whole process, through every reload.
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import type { RunKey, SidekickReport, SidekickStart, Signal } from "../../index.js";
+import type { RunKey, SidekickReport, SidekickStart, Signal } from "../../npm/addon.cjs";
 import type { Deputy } from "../deputy.ts";
 import { createSession, type Parent } from "./session.ts";
 

@@ -1,7 +1,7 @@
 // The extension of a controller's agent, in that agent's own pi process: its two tools, and the guards on all others.
 import { homedir } from "node:os";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Post, ToolDefinition } from "../../index.js";
+import type { Post, ToolDefinition } from "../../npm/addon.cjs";
 import { loadDeputy } from "../deputy.ts";
 
 // Unlike the main entry this may throw: an agent must not start without its guards.

@@ -1,6 +1,6 @@
 // Controller mode in one session: narrows its tools, adds its instructions, and hands its calls to the engine.
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import type { Report, SplitOffer, SplitRequest } from "../../index.js";
+import type { Report, SplitOffer, SplitRequest } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { print, show } from "../commands.ts";
 import { guarded, tellUser } from "../deputy.ts";

@@ -1,5 +1,5 @@
 // All of controller mode that a session pays for until it is used: two commands, and a look at whether to restore it.
-import type { SplitOffer } from "../../index.js";
+import type { SplitOffer } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded, lazy } from "../deputy.ts";
 import type { Controller } from "./controller.ts";

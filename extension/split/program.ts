@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { DefaultResourceLoader, getAgentDir, parseArgs, SettingsManager } from "@earendil-works/pi-coding-agent";
-import type { Caller, PiProgram } from "../../index.js";
+import type { Caller, PiProgram } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { starter } from "../starter.ts";
 

@@ -2,7 +2,7 @@
 import { getSupportedThinkingLevels, type ModelThinkingLevel } from "@earendil-works/pi-ai";
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, visibleWidth } from "@earendil-works/pi-tui";
-import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../index.js";
+import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { fit } from "../ui/rows.ts";
@@ -49,7 +49,7 @@ export class TaskWidget {
     const { ctx, deputy, isOpen } = this.at;
     clearTimeout(this.clock);
     if (!isOpen || ctx.mode !== "tui") return;
-    const { rows, more, summary, warning } = deputy.engine.team(ctx.cwd, true);
+    const { rows, more, summary, warning } = deputy.engine.team(ctx.cwd);
     if (warning) tellUser(ctx, warning, "warning");
     if (summary) guarded(deputy, () => this.summarize(summary));
     if (rows.length) this.clock = setTimeout(() => guarded(deputy, () => this.refresh()), CLOCK_MS).unref();

@@ -1,7 +1,7 @@
 // `/subagents`: the session's runs, a live transcript of one, and the keys to message or stop it.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { Report, RunView } from "../../index.js";
+import type { Report, RunView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { agentStarter } from "../split/program.ts";

@@ -1,6 +1,6 @@
 // The framed overlay on the runs of one typed command.
 import { isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
-import type { CallView } from "../../index.js";
+import type { CallView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded } from "../deputy.ts";
 import { AT_THE_BOTTOM, callRows, framed } from "./rows.ts";

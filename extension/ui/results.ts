@@ -1,7 +1,7 @@
 // Draws our tool calls and results, collapsed and expanded.
 import { getMarkdownTheme, type Theme, type ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { CallView, Report } from "../../index.js";
+import type { CallView, Report } from "../../npm/addon.cjs";
 import type { Deputy } from "../deputy.ts";
 import { callRows, fit, LOOKS } from "./rows.ts";
 

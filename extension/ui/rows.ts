@@ -1,7 +1,7 @@
 // The pieces that the views share: rows, feeds and frames. A line wider than the terminal crashes pi, so each one is fitted.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type KeyId, matchesKey, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
-import type { CallView, FeedKind, RunView, Status } from "../../index.js";
+import type { CallView, FeedKind, RunView, Status } from "../../npm/addon.cjs";
 
 export const LOOKS: Record<Status, { icon: string; color: ThemeColor }> = {
   queued: { icon: "○", color: "dim" },

@@ -1,6 +1,6 @@
 // What a session shows of the engine's signals: dialogs, the widget, the overlay, and events for other extensions.
 import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
-import type { RunView, Signal } from "../../index.js";
+import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { lazy, tellUser } from "../deputy.ts";
 import type { Widget } from "./widget.ts";

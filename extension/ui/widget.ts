@@ -1,7 +1,7 @@
 // The widget above the editor, one row a run, the footer's chip, and the key that opens the list.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { Board } from "../../index.js";
+import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded } from "../deputy.ts";
 import { fit, runRows } from "./rows.ts";

@@ -2,7 +2,8 @@
 
 use std::sync::OnceLock;
 
-use napi::bindgen_prelude::{FromNapiValue, Object, ToNapiValue, TypeName, ValidateNapiValue};
+use napi::bindgen_prelude::{FromNapiValue, Object, ToNapiValue, TypeName, Unknown, ValidateNapiValue};
+use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Error, Result, Status, ValueType, sys};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +14,7 @@ use crate::engine::contained;
 
 const MAX_THREADS: usize = 4;
 
-/// Crosses as `T`'s JSON shape, so each type is defined once. `scripts/typings.mjs` unwraps it in `index.d.ts`.
+/// Crosses as `T`'s JSON shape, so each type is defined once. `scripts/typings.mjs` unwraps it in the typings.
 pub struct Plain<T>(pub T);
 
 impl<T> TypeName for Plain<T> {
@@ -44,6 +45,14 @@ impl<T: Serialize> ToNapiValue for Plain<T> {
         // SAFETY: the caller's guarantee for `env` is the one that this call needs.
         unsafe { Value::to_napi_value(env, serde_json::to_value(plain.0)?) }
     }
+}
+
+/// Weak, so that it does not keep `pi -p` from exiting.
+pub type Callback<T> = ThreadsafeFunction<T, Unknown<'static>, T, Status, false, true>;
+
+pub fn tell<T: Serialize + 'static>(listener: &Callback<Plain<T>>, value: T) {
+    // With `call`, an exception would end the process.
+    listener.call_with_return_value(Plain(value), ThreadsafeFunctionCallMode::NonBlocking, |_, _| Ok(()));
 }
 
 /// Started by the first run, so that loading the addon starts no thread.

@@ -1,11 +1,17 @@
-//! Keeps the type declarations in `index.d.ts` equal to the Rust types. `npm run typings` rewrites them.
+//! Keeps the type declarations in `index.d.ts` and `npm/addon.d.cts` equal to the Rust types. `npm run typings`
+//! rewrites them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use super::*;
-use crate::engine::{ListedPrice, Mark, ShellExit};
+use super::public::{Context, News};
+use crate::delegate::{Completion, DelegateRequest, TypedCommand};
+use crate::doors::{Catalog, Mail, Offer};
+use crate::engine::*;
+use crate::sidekick::SubagentRequest;
+use crate::split::{AgentCall, Post, SplitRequest, TeamNews, TeamView};
 
 struct Declarations {
     config: Config,
@@ -29,28 +35,34 @@ fn the_committed_types_are_the_rust_types() {
     macro_rules! visit {
         ($($name:ty),*) => { $(all.visit::<$name>();)* };
     }
-    visit!(Board, Caller, Catalog, Completion, DelegateRequest, ListedPrice, Mail, Mark, Moment, Offer, SessionInfo);
+    visit!(Context, DelegateRequest, News, Report);
+    let public = all.by_name.clone();
+    visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, SessionInfo);
     visit!(ShellCommand, ShellExit, SidekickReport, Signal, SubagentRequest, TypedCommand);
     visit!(AgentCall, Post, SplitRequest, TeamNews, TeamView);
-    let declarations = all.by_name.into_values().collect::<Vec<_>>().join("\n");
+    all.by_name.retain(|name, _| !public.contains_key(name));
+    check_or_write("index.d.ts", public);
+    check_or_write("npm/addon.d.cts", all.by_name);
+}
 
+fn check_or_write(file: &str, by_name: BTreeMap<String, String>) {
+    let declarations = by_name.into_values().collect::<Vec<_>>().join("\n");
     let committed = match std::env::var_os("PI_DEPUTY_WRITE_TYPES") {
-        Some(path) => return std::fs::write(path, declarations).unwrap(),
-        None => std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/index.d.ts")).unwrap(),
+        Some(folder) => return crate::store::files::write_atomically(&Path::new(&folder).join(file), declarations.as_bytes()).unwrap(),
+        None => std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap(),
     };
     // The file is formatted, so only the words are compared.
     let words = |text: &str| {
         text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
     };
-    assert!(words(&committed).contains(&words(&declarations)), "index.d.ts is out of date; run `npm run typings`");
+    assert!(words(&committed).contains(&words(&declarations)), "{file} is out of date; run `npm run typings`");
 }
 
 #[test]
 fn no_export_lets_a_panic_reach_node() {
-    let exports = include_str!("mod.rs").split("#[napi").skip(1).filter(|export| !export.starts_with(']'));
-    assert!(
-        exports
-            .map(|export| export.split("pub fn").next().unwrap())
-            .all(|attribute| attribute.contains("catch_unwind"))
-    );
+    for source in [include_str!("mod.rs"), include_str!("pi_engine.rs"), include_str!("public.rs")] {
+        for export in source.split("#[napi").skip(1).filter(|export| !export.starts_with(']')) {
+            assert!(export.split("pub fn").next().unwrap().contains("catch_unwind"), "{export}");
+        }
+    }
 }

@@ -59,6 +59,7 @@ pub use sidekick_worker::SidekickReport;
 pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_runs_at_once};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use trust::TrustFacts;
 pub use view::{Board, RunView};
 pub use witness::Witness;
 pub use worker::CHILD_MARKER;

@@ -28,7 +28,7 @@ pub struct Report {
     pub is_error: bool,
     /// A refusal has its code in `refused`.
     #[ts(
-        type = "{ [name: string]: unknown; deputy?: Mark; status?: Status; caution?: boolean; ok?: boolean; page?: boolean; refused?: string }"
+        type = "{ [name: string]: unknown; status?: Status; ok?: boolean; refused?: string }"
     )]
     pub details: Value,
 }

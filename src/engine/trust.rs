@@ -28,6 +28,10 @@ pub struct TrustFacts {
 }
 
 impl TrustFacts {
+    pub fn decided(is_trusted: bool) -> Self {
+        Self { pi_trusts: is_trusted, approved: is_trusted, ..Self::default() }
+    }
+
     fn decision(&self) -> Option<bool> {
         match self.default_trust.as_str() {
             _ if !self.pi_trusts => Some(false),

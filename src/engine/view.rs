@@ -66,8 +66,6 @@ pub struct CallView {
     pub title: String,
     /// For unrestricted runs.
     pub banner: Option<&'static str>,
-    /// It was a typed command.
-    pub is_typed: bool,
     pub runs: Vec<RunView>,
 }
 
@@ -118,7 +116,6 @@ fn call_view((live, runs): &(&Live, Vec<&Run>)) -> CallView {
             TASK_CHARS,
         ),
         banner: is_dangerous.then_some("⚠ DANGER: no sandbox. It can run any command and change any file."),
-        is_typed: spec.asked.by_person,
         runs: runs.iter().map(|run| run.view()).collect(),
     }
 }

@@ -176,13 +176,13 @@ pub async fn message(
         .ok_or_else(|| Refusal::unavailable(format!("Task {} is waiting for other tasks.", to.task)))
 }
 
-/// The widget's content. With `can_ask`, the caller makes the summary request if there is one.
-pub fn view(project: &Path, can_ask: bool) -> TeamView {
+/// The widget's content. The caller makes the summary request if there is one.
+pub fn view(project: &Path) -> TeamView {
     let team = Team::of(project);
     let mut books = team.current_books();
     let warning = books.summaries.reload(project);
     let (rows, hidden) = views::rows(&books, books.summaries.are_on());
-    let summary = can_ask.then(|| books.summary_request(Instant::now())).flatten();
+    let summary = books.summary_request(Instant::now());
     TeamView { rows, more: (hidden > 0).then(|| format!("+ {hidden} more · /split status")), summary, warning }
 }
 

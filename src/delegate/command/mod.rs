@@ -37,6 +37,10 @@ pub struct CommandDefinition {
 }
 
 impl TypedCommand {
+    pub fn general(text: String) -> Self {
+        Self { name: GENERAL.into(), text }
+    }
+
     fn pinned_harness(&self) -> Option<&str> {
         Some(self.name.as_str()).filter(|name| *name != GENERAL)
     }
@@ -110,7 +114,7 @@ fn watch(desk: &Desk) -> Result<Report, Refusal> {
 
 #[cfg(any(fuzzing, test))]
 pub fn parse_command(text: &str) {
-    let (typed, harnesses) = (TypedCommand { name: GENERAL.into(), text: text.into() }, ["claude", "codex"]);
+    let (typed, harnesses) = (TypedCommand::general(text.into()), ["claude", "codex"]);
     let _ = grammar::subcommand(&typed, &harnesses);
     if let Ok(order) = grammar::order(&typed, &Vocabulary { harnesses: &harnesses, is_mode: &|word| word == "ask" }) {
         assert!(text.contains("--") || text.trim_end().ends_with(&order.request.task), "the task was changed");

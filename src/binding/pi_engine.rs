@@ -1,0 +1,221 @@
+//! The engine as the shim drives it. It ships with the shim, so it may change in any release.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{Buffer, Object};
+use napi::threadsafe_function::ThreadsafeFunctionCallMode;
+use napi::{Env, Result};
+use napi_derive::napi;
+use serde_json::Value;
+
+use super::convert::{Callback, Plain, promise, runtime, tell};
+use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
+use crate::doors::{self, Mail, Offer};
+use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
+use crate::run::RunKey;
+use crate::sidekick::{self, SubagentRequest};
+use crate::split::{self, AgentCall, Post, SplitRequest, TeamNews, TeamView};
+use crate::store::debug_log;
+
+/// The engine of a pi process, to which its sessions attach.
+#[napi]
+pub struct PiEngine(Arc<engine::Engine>);
+
+#[napi]
+impl PiEngine {
+    #[napi(
+        constructor,
+        catch_unwind,
+        ts_args_type = "agentDir: string, listener: (signal: Signal) => void, logFile?: string"
+    )]
+    pub fn new(agent_dir: String, listener: Callback<Plain<Signal>>, log_file: Option<String>) -> Self {
+        debug_log::start(log_file.map(PathBuf::from).as_deref());
+        Self(engine::Engine::new(agent_dir.into(), move |signal| tell(&listener, signal)))
+    }
+
+    /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn delegate<'a>(
+        &self,
+        env: &'a Env,
+        caller: Plain<Caller>,
+        request: Plain<DelegateRequest>,
+    ) -> Result<Object<'a>> {
+        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&caller.0.id), caller.0, request.0))
+    }
+
+    /// As `delegate`, for a typed command. In a session, the result also comes through `collect`.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn command<'a>(&self, env: &'a Env, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Result<Object<'a>> {
+        promise(env, delegate::run_command(self.0.clone(), self.0.open_call(&caller.0.id), caller.0, typed.0))
+    }
+
+    /// The tools and commands to register in the caller's session.
+    #[napi(catch_unwind)]
+    pub fn offer(&self, caller: Plain<Caller>) -> Plain<Offer> {
+        Plain(doors::offer(&self.0, &caller.0))
+    }
+
+    /// Suggestions for a command that is being typed.
+    #[napi(catch_unwind)]
+    pub fn complete(&self, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Plain<Vec<Completion>> {
+        Plain(delegate::complete(&doors::lenient_desk(&self.0, &caller.0), &typed.0))
+    }
+
+    /// The modes of `delegate`, for all harnesses or one.
+    #[napi(catch_unwind)]
+    pub fn modes(&self, caller: Plain<Caller>, harness: Option<String>) -> Plain<Report> {
+        Plain(doors::modes(&self.0, &caller.0, harness.as_deref()))
+    }
+
+    /// With `autoDelegateHints`: the user's message with a hint, if it calls for one.
+    #[napi(catch_unwind)]
+    pub fn hint(&self, message: String) -> Option<String> {
+        delegate::hint(&self.0, &message)
+    }
+
+    /// Stops what the call with this id started. Its promise still resolves.
+    #[napi(catch_unwind)]
+    pub fn cancel(&self, call_id: String) {
+        self.0.cancel(&call_id);
+    }
+
+    /// Ends every run as interrupted.
+    #[napi(catch_unwind, ts_return_type = "Promise<null>")]
+    pub fn quit<'a>(&self, env: &'a Env) -> Result<Object<'a>> {
+        let engine = self.0.clone();
+        promise(env, async move { engine.quit().await })
+    }
+
+    /// Answers a `dialog` or `price` signal.
+    #[napi(catch_unwind, ts_args_type = "id: number, answer: string | boolean | Array<ListedPrice> | null")]
+    pub fn reply(&self, id: u32, answer: Plain<Value>) {
+        self.0.host.reply(id, answer.0);
+    }
+
+    /// Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries.
+    /// Tells whether anything can be due to the session before it starts a run.
+    #[napi(catch_unwind)]
+    pub fn attach(&self, session: Plain<SessionInfo>) -> bool {
+        self.0.attach(session.0)
+    }
+
+    /// The session's runs go on, and their results wait for it.
+    #[napi(catch_unwind)]
+    pub fn detach(&self, session_id: String) {
+        self.0.detach(&session_id);
+    }
+
+    /// Lets waiting `delegate` calls return while their runs go on.
+    #[napi(catch_unwind)]
+    pub fn send_to_background(&self, session_id: String) {
+        self.0.send_to_background(&session_id);
+    }
+
+    /// What is due to the session. `marks` are those in the entries added since the last call.
+    #[napi(catch_unwind, ts_args_type = "sessionId: string, moment: Moment, marks: Array<Mark>")]
+    pub fn collect(&self, session_id: String, moment: Plain<Moment>, marks: Vec<Plain<Value>>) -> Plain<Mail> {
+        // A session may hold marks of a newer version.
+        let known = marks.into_iter().filter_map(|mark| serde_json::from_value(mark.0).ok());
+        Plain(doors::collect(&self.0, &session_id, moment.0, known.collect()))
+    }
+
+    /// All the session's runs, oldest first.
+    #[napi(catch_unwind)]
+    pub fn runs(&self, session_id: String) -> Plain<Vec<RunView>> {
+        Plain(self.0.runs(&session_id))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn board(&self, session_id: String) -> Plain<Board> {
+        Plain(self.0.board(&session_id))
+    }
+
+    /// Starts a subagent.
+    #[napi(catch_unwind)]
+    pub fn subagent(&self, caller: Plain<Caller>, request: Plain<SubagentRequest>) -> Result<Plain<Report>> {
+        let _inside = runtime()?.enter();
+        Ok(Plain(sidekick::start(&self.0, &caller.0, request.0).unwrap_or_else(Report::from)))
+    }
+
+    /// Steers any live run of the session, or continues an ended one.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn message<'a>(
+        &self,
+        env: &'a Env,
+        caller: Plain<Caller>,
+        run_id: String,
+        message: String,
+    ) -> Result<Object<'a>> {
+        let _inside = runtime()?.enter();
+        promise(env, doors::message(self.0.clone(), caller.0, run_id, message))
+    }
+
+    /// The session's runs, as a model is told them.
+    #[napi(catch_unwind)]
+    pub fn list(&self, session_id: String) -> Plain<Report> {
+        Plain(sidekick::list(&self.0, &session_id))
+    }
+
+    /// Stops any run of the session, and resolves when all its processes are gone.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn stop<'a>(&self, env: &'a Env, session_id: String, run_id: String, by_user: bool) -> Result<Object<'a>> {
+        promise(env, doors::stop(self.0.clone(), session_id, run_id, by_user))
+    }
+
+    /// Controller mode's tool and commands.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn split<'a>(&self, env: &'a Env, caller: Plain<Caller>, request: Plain<SplitRequest>) -> Result<Object<'a>> {
+        promise(env, split::serve(self.0.clone(), caller.0, request.0))
+    }
+
+    /// A project's tasks, for the widget. Make the request in `summary` if there is one.
+    #[napi(catch_unwind)]
+    pub fn team(&self, cwd: String) -> Plain<TeamView> {
+        Plain(split::view(cwd.as_ref()))
+    }
+
+    /// Returns a warning for the user, if there is one.
+    #[napi(catch_unwind)]
+    pub fn team_news(&self, cwd: String, news: Plain<TeamNews>) -> Option<String> {
+        split::hear(cwd.as_ref(), news.0)
+    }
+
+    /// For the process of a controller's agent: its tools and guards.
+    #[napi(catch_unwind)]
+    pub fn as_agent(&self, post: Plain<Post>, call: Plain<AgentCall>) -> Plain<Report> {
+        Plain(post.0.answer(call.0).unwrap_or_else(Report::from))
+    }
+
+    /// Tells the engine about a sidekick that a `startSidekick` signal asked for.
+    #[napi(catch_unwind)]
+    pub fn report(&self, key: Plain<RunKey>, report: Plain<SidekickReport>) {
+        self.0.report(&key.0, report.0);
+    }
+
+    /// Runs a shell command for a sidekick. What it leaves running ends with the run.
+    #[napi(
+        catch_unwind,
+        ts_args_type = "key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void",
+        ts_return_type = "Promise<ShellExit>"
+    )]
+    pub fn shell<'a>(
+        &self,
+        env: &'a Env,
+        key: Plain<RunKey>,
+        command: Plain<ShellCommand>,
+        on_output: Callback<Buffer>,
+    ) -> Result<Object<'a>> {
+        let (engine, call) = (self.0.clone(), self.0.open_call(&command.0.id));
+        let output = move |bytes: Vec<u8>| {
+            let (taken, wait) = tokio::sync::oneshot::channel::<()>();
+            on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, _| {
+                drop(taken);
+                Ok(())
+            });
+            wait
+        };
+        promise(env, async move { engine.run_shell(&call, &key.0, command.0, output).await })
+    }
+}

@@ -1,0 +1,115 @@
+//! The API for plain Node, as in `index.d.ts`. What is here has to keep working in every later release.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::Object;
+use napi::{Env, Result};
+use napi_derive::napi;
+use serde::{Deserialize, Serialize};
+use ts_rs::TS;
+
+use super::convert::{Callback, Plain, promise, tell};
+use crate::delegate::{self, DelegateRequest, TypedCommand};
+use crate::doors;
+use crate::engine::{self, Caller, Report, RunView, Signal, TrustFacts};
+use crate::run::{self, text};
+use crate::store::debug_log;
+
+/// Where a call comes from.
+#[derive(Deserialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(optional_fields)]
+pub struct Context {
+    /// Any unique text. `cancel` takes it, and the run's views carry it.
+    id: String,
+    cwd: PathBuf,
+    /// The whole environment for the run.
+    #[ts(type = "Record<string, string | undefined>")]
+    env: run::Env,
+    /// The user trusts the project, so its templates and executable configuration may load.
+    is_trusted: Option<bool>,
+    /// The user consents to `allowDangerous`, and to folders outside the workspace.
+    allows_danger: Option<bool>,
+}
+
+impl From<Context> for Caller {
+    fn from(Context { id, cwd, env, is_trusted, allows_danger }: Context) -> Self {
+        let trust = is_trusted.map(TrustFacts::decided);
+        Self { id, cwd, env, trust, allows_danger, session: None, models: None, pi: None }
+    }
+}
+
+/// `changed` comes at most 20 times a second. A `notice` is something that the user should know now.
+#[derive(Serialize, TS)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum News {
+    Changed { runs: Vec<RunView> },
+    Notice { text: String },
+}
+
+/// Runs, supervises and accounts for agents. Make one per process.
+#[napi]
+pub struct Engine(Arc<engine::Engine>);
+
+#[napi]
+impl Engine {
+    /// Files go under `<agentDir>/delegate`, and settings come from `<agentDir>/settings.json`.
+    /// What the listener throws is ignored.
+    #[napi(
+        constructor,
+        catch_unwind,
+        ts_args_type = "agentDir: string, listener?: (news: News) => void, logFile?: string"
+    )]
+    pub fn new(agent_dir: String, listener: Option<Callback<Plain<News>>>, log_file: Option<String>) -> Self {
+        debug_log::start(log_file.map(PathBuf::from).as_deref());
+        Self(engine::Engine::new(agent_dir.into(), move |signal| match (&listener, signal) {
+            (Some(listener), Signal::Changed { runs }) => tell(listener, News::Changed { runs }),
+            (Some(listener), Signal::Notice { text }) => tell(listener, News::Notice { text }),
+            _ => {}
+        }))
+    }
+
+    /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn delegate<'a>(
+        &self,
+        env: &'a Env,
+        context: Plain<Context>,
+        request: Plain<DelegateRequest>,
+    ) -> Result<Object<'a>> {
+        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&context.0.id), context.0.into(), request.0))
+    }
+
+    /// As a person would type it after `/delegate`, so it may set `--verify` and raise a budget.
+    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    pub fn command<'a>(&self, env: &'a Env, context: Plain<Context>, text: String) -> Result<Object<'a>> {
+        let call = self.0.open_call(&context.0.id);
+        promise(env, delegate::run_command(self.0.clone(), call, context.0.into(), TypedCommand::general(text)))
+    }
+
+    /// The modes of `delegate`, for all harnesses or one.
+    #[napi(catch_unwind)]
+    pub fn modes(&self, context: Plain<Context>, harness: Option<String>) -> Plain<Report> {
+        Plain(doors::modes(&self.0, &context.0.into(), harness.as_deref()))
+    }
+
+    /// Stops what the call with this id started. Its promise still resolves.
+    #[napi(catch_unwind)]
+    pub fn cancel(&self, call_id: String) {
+        self.0.cancel(&call_id);
+    }
+
+    /// Ends every run as interrupted.
+    #[napi(catch_unwind, ts_return_type = "Promise<null>")]
+    pub fn quit<'a>(&self, env: &'a Env) -> Result<Object<'a>> {
+        let engine = self.0.clone();
+        promise(env, async move { engine.quit().await })
+    }
+}
+
+/// Text without the control characters that could act on a terminal.
+#[napi(catch_unwind)]
+pub fn clean_text(text: String) -> String {
+    text::clean(&text).into_owned()
+}
