@@ -25,6 +25,9 @@ export interface Deputy {
 /** An entry that the user sees and the model does not. */
 export const SHOWN_TYPE = "deputy-shown";
 
+/** How often a view with a live clock is drawn anew. */
+export const CLOCK_MS = 1000;
+
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
 

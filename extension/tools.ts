@@ -2,11 +2,10 @@
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { DelegateRequest, Report, SubagentRequest } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
-import { guarded } from "./deputy.ts";
+import { CLOCK_MS, guarded } from "./deputy.ts";
 import { agentStarter } from "./split/program.ts";
 import { starter } from "./starter.ts";
 
-const CLOCK_MS = 1000;
 
 type Update = (partial: AgentToolResult<unknown>) => void;
 type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };

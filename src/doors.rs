@@ -6,8 +6,8 @@ use serde::Serialize;
 use ts_rs::TS;
 
 use crate::delegate::{self, CommandDefinition, Desk};
-use crate::engine::{CHILD_MARKER, Caller, Charge, Engine, Mark, Moment, Report, ToolDefinition};
-use crate::run::{Finished, Permission, Refusal, limits};
+use crate::engine::{CHILD_MARKER, Caller, Charge, Engine, Mark, Messaged, Moment, Report, ToolDefinition};
+use crate::run::{Assignment, Finished, Permission, Refusal, RunId, limits};
 use crate::sidekick;
 use crate::split::{self, SplitOffer};
 
@@ -67,34 +67,37 @@ pub fn offer(engine: &Arc<Engine>, caller: &Caller) -> Offer {
     }
 }
 
+/// How far a message gets without waiting.
+enum Routed {
+    Sent((RunId, Messaged)),
+    ToAgent(Assignment),
+    ToHarness,
+}
+
 /// Sends a message to any run. What needs no dialog is done before this returns, so messages keep their order.
 pub fn message(engine: Arc<Engine>, caller: Caller, id: String, message: String) -> impl Future<Output = Report> {
-    let mut assignment = None;
-    let mut at_once = || {
-        Refusal::check_prompt("message", &message)?;
-        Ok(match engine.find(caller.session.as_deref().unwrap_or_default(), &id)? {
-            (spec, _) if spec.assignment.is_some() => {
-                assignment.clone_from(&spec.assignment);
-                None
-            }
-            (spec, _) if spec.is_sidekick() => Some(
-                engine
-                    .message(&caller, &id, &message, |ended| sidekick::continued(&engine, &caller, ended, &message))?,
-            ),
-            (spec, None) if spec.permission() != Some(Permission::Danger) => {
-                Some(delegate::steer(&engine, &caller, &id, &message)?)
-            }
-            _ => None,
-        })
+    let routed = route(&engine, &caller, &id, &message);
+    let sending = async move {
+        match routed? {
+            Routed::Sent(sent) => Ok(sent),
+            Routed::ToAgent(assignment) => split::message(&engine, &caller, &id, &assignment, &message).await,
+            Routed::ToHarness => delegate::message(&engine, &caller, &id, &message).await,
+        }
     };
-    let at_once: Result<_, Refusal> = at_once();
-    async move {
-        let sent = match (at_once.transpose(), assignment) {
-            (Some(sent), _) => sent,
-            (None, Some(assignment)) => split::message(&engine, &caller, &id, &assignment, &message).await,
-            (None, None) => delegate::message(&engine, &caller, &id, &message).await,
-        };
-        sent.map_or_else(Report::from, sidekick::messaged)
+    async { sending.await.map_or_else(Report::from, sidekick::messaged) }
+}
+
+fn route(engine: &Arc<Engine>, caller: &Caller, id: &str, message: &str) -> Result<Routed, Refusal> {
+    Refusal::check_prompt("message", message)?;
+    let (spec, ended) = engine.find(caller.session.as_deref().unwrap_or_default(), id)?;
+    if let Some(assignment) = &spec.assignment {
+        Ok(Routed::ToAgent(assignment.clone()))
+    } else if spec.is_sidekick() {
+        engine.message(caller, id, message, |ended| sidekick::continued(engine, caller, ended, message)).map(Routed::Sent)
+    } else if ended.is_none() && spec.permission() != Some(Permission::Danger) {
+        delegate::steer(engine, caller, id, message).map(Routed::Sent)
+    } else {
+        Ok(Routed::ToHarness)
     }
 }
 

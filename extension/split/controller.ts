@@ -1,6 +1,6 @@
 // Controller mode in one session: narrows its tools, adds its instructions, and hands its calls to the engine.
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import type { Report, SplitOffer, SplitRequest } from "../../npm/addon.cjs";
+import type { Report, SplitOffer, SplitRequest, ToolLimit } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { print, show } from "../commands.ts";
 import { guarded, tellUser } from "../deputy.ts";
@@ -9,7 +9,6 @@ import { MODE_ENTRY, savedMode } from "./door.ts";
 import { agentStarter, findProviderFiles } from "./program.ts";
 import { TaskWidget } from "./widget.ts";
 
-const READING_TOOLS = ["read", "grep", "find", "ls"];
 const STATUS_KEY = "split";
 const PROMPT_SECTION = "controller";
 /** pi-split-work left its instructions in the conversation, as hidden messages of this type. */
@@ -35,11 +34,8 @@ export class Controller {
       executionMode: "sequential",
     });
     pi.on("tool_call", ({ toolName }) => {
-      if (this.allowedTools()?.includes(toolName) !== false) return undefined;
-      const reason = this.isCreating
-        ? "This turn only creates an agent."
-        : "In controller mode this session only delegates and reads. Give the work to an agent with split_work.";
-      return { block: true, reason };
+      const { limit } = this;
+      return limit && !limit.tools.includes(toolName) ? { block: true, reason: limit.reason } : undefined;
     });
     pi.on("input", async ({ source }) => {
       // A creating turn that could not start has never settled.
@@ -136,15 +132,14 @@ export class Controller {
   }
 
   /** Absent while the session has its own tools. */
-  private allowedTools(): string[] | undefined {
-    const { name } = this.offer.tool;
-    if (this.isCreating) return [name];
-    return this.isOn ? [name, ...READING_TOOLS] : undefined;
+  private get limit(): ToolLimit | undefined {
+    if (this.isCreating) return this.offer.whileCreating;
+    return this.isOn ? this.offer.whileOn : undefined;
   }
 
   private applyTools(): void {
     const { pi } = this.at;
-    const [active, allowed] = [pi.getActiveTools(), this.allowedTools()];
+    const [active, allowed] = [pi.getActiveTools(), this.limit?.tools];
     const own = (this.at.toolsSetAside ?? active).filter((name) => name !== this.offer.tool.name);
     this.at.toolsSetAside = allowed && own;
     const wanted = allowed ?? own;

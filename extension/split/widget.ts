@@ -4,12 +4,11 @@ import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, visibleWidth } from "@earendil-works/pi-tui";
 import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
-import { guarded, tellUser } from "../deputy.ts";
-import { fit } from "../ui/rows.ts";
+import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
+import { fit } from "../ui/layout.ts";
 
 const WIDGET_KEY = "split-work-tasks";
 const USAGE_KIND = "pi-deputy-summary";
-const CLOCK_MS = 1000;
 /** One frame a tick: a faster spinner would keep pi drawing while it only waits. */
 const SPINNER = "◐◓◑◒";
 const COLORS: Record<TaskRow["tone"], ThemeColor> = {

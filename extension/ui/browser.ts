@@ -3,12 +3,12 @@ import type { Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Report, RunView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
-import { guarded, tellUser } from "../deputy.ts";
+import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { agentStarter } from "../split/program.ts";
-import { AT_THE_BOTTOM, feedRows, framed, padded, runRows, scrolledBy } from "./rows.ts";
+import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
+import { feedRows, runRows } from "./rows.ts";
 import { TranscriptView } from "./transcript.ts";
 
-const CLOCK_MS = 1000;
 const LIST_ROWS = 12;
 const FEED_LINES = 4;
 /** The frame, the run's row, two rules and the key line. */
@@ -99,7 +99,7 @@ class Browser implements Component {
 
   private listRows(width: number): string[] {
     const place = this.runs.findIndex(({ id }) => id === this.selectedId);
-    const first = Math.max(0, Math.min(place - (this.pageRows >> 1), this.runs.length - this.pageRows));
+    const first = firstShown(place, this.pageRows, this.runs.length);
     const rows = runRows(this.runs.slice(first, first + this.pageRows), width - 2, this.theme);
     return rows.map((row, index) => `${first + index === place ? this.theme.fg("accent", "❯") : " "} ${row}`);
   }

@@ -2,10 +2,10 @@
 import { isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
 import type { CallView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
-import { guarded } from "../deputy.ts";
-import { AT_THE_BOTTOM, callRows, framed } from "./rows.ts";
+import { CLOCK_MS, guarded } from "../deputy.ts";
+import { AT_THE_BOTTOM, framed } from "./layout.ts";
+import { callRows } from "./rows.ts";
 
-const CLOCK_MS = 1000;
 const FEED_LINES = 6;
 const SECOND_ESC_MS = 2000;
 

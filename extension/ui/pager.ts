@@ -1,7 +1,7 @@
 // `/delegate history` in the terminal: pick a past run, and read its transcript.
 import { matchesKey } from "@earendil-works/pi-tui";
 import type { Attachment } from "../attachment.ts";
-import { AT_THE_BOTTOM, framed, padded, scrolledBy } from "./rows.ts";
+import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
 import { TranscriptView } from "./transcript.ts";
 
 /** The frame, a rule and the key line. */
@@ -29,7 +29,7 @@ export async function pickTranscript(at: Attachment, entries: { label: string; f
             theme,
           );
         }
-        const first = Math.max(0, Math.min(place - (rows >> 1), entries.length - rows));
+        const first = firstShown(place, rows, entries.length);
         const lines = entries
           .slice(first, first + rows)
           .map(({ label }, index) => (first + index === place ? theme.fg("accent", `❯ ${label}`) : `  ${label}`));

@@ -3,7 +3,8 @@ import { getMarkdownTheme, type Theme, type ToolDefinition } from "@earendil-wor
 import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { CallView, Report } from "../../npm/addon.cjs";
 import type { Deputy } from "../deputy.ts";
-import { callRows, fit, LOOKS } from "./rows.ts";
+import { fit } from "./layout.ts";
+import { callRows, LOOKS } from "./rows.ts";
 
 const COLLAPSED_LINES = 3;
 const FEED_LINES = 6;

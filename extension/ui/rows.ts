@@ -1,7 +1,8 @@
-// The pieces that the views share: rows, feeds and frames. A line wider than the terminal crashes pi, so each one is fitted.
+// Runs as rows and feeds, for every view that shows them.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type KeyId, matchesKey, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import { visibleWidth } from "@earendil-works/pi-tui";
 import type { CallView, FeedKind, RunView, Status } from "../../npm/addon.cjs";
+import { fill, fit } from "./layout.ts";
 
 export const LOOKS: Record<Status, { icon: string; color: ThemeColor }> = {
   queued: { icon: "○", color: "dim" },
@@ -32,9 +33,6 @@ const FIGURES = [
 ] as const;
 const LABEL_WIDTH = 24;
 const NARROWEST_SPLIT = 24;
-
-export const fit = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…");
-export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
 
 /** With the columns aligned across the rows. */
 export function runRows(views: RunView[], width: number, theme: Theme): string[] {
@@ -109,36 +107,3 @@ export function callRows({ banner, runs }: CallView, feedLines: number, width: n
   ];
 }
 
-/** A box with a title, and a rule between its parts. Lines have `width` less 4 to themselves. */
-export function framed(
-  title: string,
-  parts: (readonly string[])[],
-  width: number,
-  theme: Theme,
-  color: ThemeColor = "border",
-): string[] {
-  const edge = (text: string): string => theme.fg(color, text);
-  const rule = (left: string, right: string, text = ""): string =>
-    edge(`${left}─`) + theme.bold(text) + edge("─".repeat(Math.max(0, width - 3 - visibleWidth(text))) + right);
-  const boxed = (line: string): string => `${edge("│")} ${fill(line, Math.max(1, width - 4))} ${edge("│")}`;
-  const inside = parts.flatMap((part, index) => [...(index ? [rule("├", "┤")] : []), ...part.map(boxed)]);
-  return [rule("╭", "╮", fit(` ${title} `, width - 3)), ...inside, rule("╰", "╯")].map((line) => fit(line, width));
-}
-
-export const padded = (lines: readonly string[], height: number): string[] =>
-  Array.from({ length: height }, (_, row) => lines[row] ?? "");
-
-export const AT_THE_BOTTOM = { overlay: true, overlayOptions: { anchor: "bottom-center", width: "100%" } } as const;
-
-/** How many rows a key scrolls by, if it does. */
-export function scrolledBy(data: string, pageRows: number): number | undefined {
-  const keys: [number, ...KeyId[]][] = [
-    [-1, "up", "k"],
-    [1, "down", "j"],
-    [-pageRows, "pageUp", "b"],
-    [pageRows, "pageDown", "space"],
-    [Number.MAX_SAFE_INTEGER, "shift+g", "end"],
-    [Number.MIN_SAFE_INTEGER, "g", "home"],
-  ];
-  return keys.find(([, ...names]) => names.some((name) => matchesKey(data, name)))?.[0];
-}

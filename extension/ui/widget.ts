@@ -3,11 +3,11 @@ import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
-import { guarded } from "../deputy.ts";
-import { fit, runRows } from "./rows.ts";
+import { CLOCK_MS, guarded } from "../deputy.ts";
+import { fit } from "./layout.ts";
+import { runRows } from "./rows.ts";
 
 const WIDGET_KEY = "pi-deputy";
-const CLOCK_MS = 1000;
 const CHIP_KEY = "delegate";
 
 export class Widget {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::request::{DelegateRequest, Order};
 use super::template::Template;
-use super::{Desk, consent, prepare};
+use super::Desk;
+use super::preparation::prepare;
 use crate::engine::{Caller, Delivery, Engine, Submission};
-use crate::run::{Isolation, Permission, Refusal, RunSpec};
+use crate::run::{Isolation, Permission, Refusal};
 
 pub struct AgentRun<'a> {
     pub name: &'a str,
@@ -28,11 +29,3 @@ pub async fn prepare_agent(engine: &Arc<Engine>, caller: &Caller, run: AgentRun<
     Ok(prepare(&desk, &order, Delivery::Wake).await?.remove(0))
 }
 
-/// A message gives an unrestricted run new work, which needs consent.
-pub async fn allow_message(engine: &Engine, caller: &Caller, spec: &RunSpec, message: &str) -> Result<(), Refusal> {
-    if spec.permission() != Some(Permission::Danger) {
-        return Ok(());
-    }
-    let title = format!("Let {} go on without any restriction?", spec.label());
-    consent::for_danger(engine, caller, &title, &format!("In {:?}\n\n{message}", spec.cwd), false).await
-}

@@ -3,7 +3,7 @@
 use super::desk::Desk;
 use super::request::Order;
 use crate::harness::Cli;
-use crate::run::{Absent, PI_HARNESS, Refusal, text};
+use crate::run::{Absent, PI_HARNESS, Refusal, text, is_hex_name, random_hex};
 use crate::store::history::{self, Record};
 use crate::store::resumable::Resumable;
 
@@ -22,7 +22,11 @@ pub struct Lineup {
 }
 
 pub fn is_fanout_id(id: &str) -> bool {
-    id.strip_prefix("fan_").is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    is_hex_name(id, "fan_", 16)
+}
+
+pub fn new_fanout_id() -> String {
+    format!("fan_{}", random_hex(16))
 }
 
 /// In lower case, without repeats and empty items.

@@ -238,13 +238,9 @@ fn added_folders(
     member: &Member,
     permission: Permission,
 ) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Refusal> {
-    let (cwd, home) = (&desk.caller.cwd, harness::home(&desk.caller.env));
+    let cwd = &desk.caller.cwd;
     let resolve = |name: &String| {
-        let path = name
-            .trim()
-            .strip_prefix("~/")
-            .zip(home)
-            .map_or_else(|| cwd.join(name.trim()), |(rest, home)| home.join(rest));
+        let path = harness::in_home(name.trim(), &desk.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
         let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
         reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)
     };

@@ -11,7 +11,6 @@ use ts_rs::TS;
 use super::trust::TrustFacts;
 use super::{Engine, Models};
 use crate::run::{Env, Refusal};
-use crate::store::settings::{Settings, SettingsFile};
 
 #[derive(Clone, Debug, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -77,14 +76,5 @@ impl Engine {
         if let Some(call) = self.calls.get(call_id) {
             call.cancel();
         }
-    }
-
-    /// In all pi processes.
-    pub fn harness_runs(&self) -> usize {
-        self.pool.harness_runs()
-    }
-
-    pub fn settings(&self) -> Result<Settings, Refusal> {
-        SettingsFile::load(&self.home.settings()).map(|file| file.settings()).map_err(Refusal::unavailable)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::Signal;
+use super::{Signal, or_never};
 use super::permission::{self, Denial, Gate};
 use super::run_task::{Control, RunTask};
 use super::worker::{Command, Link};
@@ -68,13 +68,6 @@ pub async fn drive(task: &mut RunTask, transcript: &mut Transcript) -> Ending {
         engine.mark_changed(&key);
     }
     driver.into_ending()
-}
-
-pub async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
-    match future {
-        Some(future) => future.await,
-        None => std::future::pending().await,
-    }
 }
 
 impl<'a> Driver<'a> {

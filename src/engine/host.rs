@@ -88,9 +88,9 @@ pub struct Host {
 }
 
 /// Withdraws a question whose asker gave up.
-struct Asked<'a>(&'a Host, u32);
+struct OpenQuestion<'a>(&'a Host, u32);
 
-impl Drop for Asked<'_> {
+impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
         if self.0.questions.remove(&self.1).is_some() {
             self.0.signal(Signal::Withdrawn { id: self.1 });
@@ -141,7 +141,7 @@ impl Host {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed);
         let (question, (asker, answer)) = (question(id), oneshot::channel());
         self.questions.insert(id, (question.clone(), asker));
-        let _asked = Asked(self, id);
+        let _open = OpenQuestion(self, id);
         self.signal(question);
         tokio::time::timeout(timeout, answer).await.ok()?.ok()
     }

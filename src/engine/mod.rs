@@ -55,7 +55,7 @@ pub use session::SessionInfo;
 pub use shell::ShellCommand;
 #[cfg(test)]
 pub use shell::ShellExit;
-pub use sidekick_worker::SidekickReport;
+pub use sidekick_worker::{READING_TOOLS, SidekickReport};
 pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_runs_at_once};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -64,9 +64,10 @@ pub use view::{Board, RunView};
 pub use witness::Witness;
 pub use worker::CHILD_MARKER;
 
-use crate::run::RunKey;
+use crate::run::{Refusal, RunKey};
 use crate::store::Home;
 use crate::store::lock::Owner;
+use crate::store::settings::{Settings, SettingsFile};
 
 pub struct Engine {
     pub home: Home,
@@ -104,6 +105,15 @@ impl Engine {
         })
     }
 
+    /// In all pi processes.
+    pub fn harness_runs(&self) -> usize {
+        self.pool.harness_runs()
+    }
+
+    pub fn settings(&self) -> Result<Settings, Refusal> {
+        SettingsFile::load(&self.home.settings()).map(|file| file.settings()).map_err(Refusal::unavailable)
+    }
+
     fn session(&self, id: &str) -> Option<Arc<Mutex<session::Session>>> {
         self.sessions.get(id).map(|session| session.clone())
     }
@@ -127,6 +137,14 @@ impl Engine {
             *owner = claimed.inspect_err(|error| tracing::warn!(%error, "cannot claim ownership")).ok();
         }
         owner.as_ref().map_or_else(std::env::temp_dir, |owner| owner.scratch().to_owned())
+    }
+}
+
+/// For a `select!` branch that may be absent.
+async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
     }
 }
 

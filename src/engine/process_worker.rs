@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::driver::or_never;
+use super::or_never;
 use super::talk::{Talk, WIND_UP};
 use super::worker::{Command, Link};
 use crate::harness::Setup;

@@ -18,7 +18,8 @@ use crate::dialect::pi::{self, PiEvents};
 use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, WorkerKind, limits};
 use crate::store::files;
 
-const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+/// Those of pi's tools that change nothing.
+pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]

@@ -1,6 +1,6 @@
 //! What a front door hands the engine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::outbox::Delivery;
@@ -113,10 +113,19 @@ impl Submission {
 }
 
 impl Engine {
+    /// Holds the worktrees of the project that `cwd` is in.
+    pub fn worktrees_of(&self, cwd: &Path) -> PathBuf {
+        self.home.worktrees(workspace::root(cwd))
+    }
+
+    pub fn worktree_named(&self, cwd: &Path, name: &str) -> Isolation {
+        Isolation { folder: self.worktrees_of(cwd).join(name), origin: cwd.to_owned() }
+    }
+
     /// Names a worktree for the caller's project. The run makes it.
     pub fn new_worktree(&self, caller: &Caller) -> Result<Isolation, Refusal> {
         match workspace::is_in_git(&caller.cwd) {
-            true => Ok(self.home.new_worktree(workspace::root(&caller.cwd), &caller.cwd)),
+            true => Ok(self.worktree_named(&caller.cwd, &worktree::new_name())),
             false => Err(Refusal::unavailable(format!(
                 "A worktree needs a git repository, and {} is in none. Run `git init` there first.",
                 caller.cwd.display()

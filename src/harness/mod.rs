@@ -226,7 +226,12 @@ pub fn kind_named(name: &str) -> &'static Harness {
     ALL.into_iter().find(|kind| kind.name == name).unwrap_or(&declared::HARNESS)
 }
 
-pub fn home(env: &Env) -> Option<&Path> {
+/// For a path that a person wrote with `~/`.
+pub fn in_home(name: &str, env: &Env) -> Option<PathBuf> {
+    Some(home(env)?.join(name.strip_prefix("~/")?))
+}
+
+fn home(env: &Env) -> Option<&Path> {
     env.get("HOME").or(env.get("USERPROFILE")).map(Path::new)
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, existing, home};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, existing, in_home};
 use crate::dialect::PiRpc;
 use crate::run::Permission;
 use crate::store::files;
@@ -107,7 +107,7 @@ fn without_outside_mentions(setup: &Setup) -> String {
         };
         let name = name.unwrap_or_default();
         let path =
-            name.strip_prefix("~/").zip(home(setup.env)).map_or_else(|| cwd.join(name), |(rest, home)| home.join(rest));
+            in_home(name, setup.env).unwrap_or_else(|| cwd.join(name));
         !name.is_empty() && path.exists() && reach::of_path(&path, &[cwd]) == Reach::Outside
     };
     let mut pieces = setup.prompt.split('@');

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, config_folder, existing, read_json_config};
 use crate::dialect::acp::{Acp, Terms};
 use crate::dialect::{OpenCodeRun, is_opencode_denial};
-use crate::run::{Permission, ShellPolicy, text};
+use crate::run::{Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
 use crate::workspace::instructions::Instructions;
@@ -50,7 +50,7 @@ fn plugins(folder: &Path) -> Vec<PathBuf> {
 async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
     let (spec, is_acp) = (setup.spec, setup.cli.settings.transport == Some(Transport::Acp));
     // A name that no configuration can know, and so none can widen.
-    let own_agent = format!("deputy-{}", text::random_hex(12));
+    let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
     let users = user_config(setup)?;
     let rules = rules(setup, &users, is_acp).await?;
@@ -77,7 +77,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     // Sub-agents follow the global rules, and not their parent's.
     command.set("OPENCODE_CONFIG_CONTENT", config.to_string()).set("OPENCODE_PERMISSION", rules.to_string());
     // Its ACP server also listens on loopback, by default for anyone.
-    command.set("OPENCODE_SERVER_PASSWORD", text::random_hex(24));
+    command.set("OPENCODE_SERVER_PASSWORD", random_hex(24));
 
     let launch = if is_acp {
         command.args(["acp"]).option("--cwd", &spec.cwd).args(setup.extra_args());

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{ALL, Abilities, Harness, Launch, Setup, amp, declared, home, omp};
+use super::{ALL, Abilities, Harness, Launch, Setup, amp, declared, home, in_home, omp};
 use crate::run::{Env, PI_HARNESS, Permission, text};
 use crate::store::settings::{HarnessSettings, Settings};
 use crate::store::{Home, files};
@@ -77,8 +77,8 @@ impl Registry<'_> {
                 format!("{title} is not installed: there is no `{name}` on PATH. Install it {install}.")
             });
         };
-        let expanded = command.strip_prefix("~/").zip(home(self.env)).map(|(rest, home)| home.join(rest));
-        supervisor::find_program(&expanded.map_or(command.clone(), |path| path.to_string_lossy().into_owned()), self.env).ok_or_else(|| {
+        let expanded = in_home(command, self.env).map_or(command.clone(), |path| path.to_string_lossy().into_owned());
+        supervisor::find_program(&expanded, self.env).ok_or_else(|| {
             format!("The setting delegate.harnesses.{name}.command is {command:?}, which is neither on PATH nor the absolute path of a program.")
         })
     }

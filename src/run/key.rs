@@ -1,4 +1,4 @@
-//! Names for runs: the short id that people and models use, and the key that is unique everywhere.
+//! Names: a run's short id that people and models use, its key that is unique everywhere, and random ones.
 
 use std::fmt;
 use std::str::FromStr;
@@ -54,6 +54,18 @@ impl FromStr for RunKey {
         };
         parse().ok_or_else(|| format!("{text:?} is not a run key"))
     }
+}
+
+/// `digits` random hexadecimal digits, at most 24.
+pub fn random_hex(digits: usize) -> String {
+    // These parts of the UUID hold neither its version nor its variant.
+    let hex = uuid::Uuid::new_v4().simple().to_string();
+    hex[..12].chars().chain(hex[20..].chars()).take(digits).collect()
+}
+
+/// Whether `name` is `prefix` and then `digits` hexadecimal digits.
+pub fn is_hex_name(name: &str, prefix: &str, digits: usize) -> bool {
+    name.strip_prefix(prefix).is_some_and(|hex| hex.len() == digits && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 macro_rules! stored_as_text {

@@ -52,7 +52,7 @@ pub fn path(project: &Path, name: &str) -> PathBuf {
 
 /// What their files are named, valid or not.
 pub fn names(project: &Path) -> Vec<String> {
-    let names = files::list(&project.join(AGENTS)).into_iter().map(|path| project::file_name(&path));
+    let names = files::list(&project.join(AGENTS)).into_iter().map(|path| files::name(&path));
     let names = names.filter_map(|name| name.strip_suffix(".md").map(String::from));
     names.filter(|name| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme")).collect()
 }

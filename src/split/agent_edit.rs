@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::agent::{self, Agent, Choice, FrontMatter};
 use super::params::Params;
 use super::project::{self, sha256, unwritable};
-use super::task::without_unset;
+use super::json::without_unset;
 use crate::run::{Refusal, limits};
 use crate::store::files;
 
@@ -76,7 +76,7 @@ pub fn create(project: &Path, params: &Params) -> Result<Value, Refusal> {
     project::check_name("an agent", name)?;
     let file = format!("---\n{}---\n{}\n", edited("", &changes(params)?), params.need("body", &params.body)?);
     let (agent, path) = (checked(name, &file)?, agent::path(project, name));
-    project::write_once(&path, file.as_bytes()).map_err(|error| match path.symlink_metadata() {
+    files::write_once(&path, file.as_bytes()).map_err(|error| match path.symlink_metadata() {
         Ok(_) => {
             Refusal::invalid(format!("The agent {name} exists. Choose another name, or change it with `edit_agent`."))
         }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::project::{self, BASES, numbered, sha256, unwritable};
-use super::task::{Run, RunStatus, Task, TaskStatus, without_unset};
+use super::project::{self, BASES, sha256, unwritable};
+use super::task::{Run, RunStatus, Task, TaskStatus};
+use super::json::{pretty, with, without_unset};
 use crate::run::{Refusal, text};
 use crate::store::{Home, files};
 
@@ -37,11 +38,11 @@ fn entry_path(project: &Path, name: &str, version: u32) -> PathBuf {
 
 /// Newest first.
 fn versions(project: &Path, name: &str) -> Vec<u32> {
-    numbered(&project.join(BASES).join(name), ".json").into_iter().rev().map(|(version, _)| version).collect()
+    files::numbered(&project.join(BASES).join(name), ".json").into_iter().rev().map(|(version, _)| version).collect()
 }
 
 fn names(project: &Path) -> Vec<String> {
-    let names = files::list(&project.join(BASES)).into_iter().map(|path| project::file_name(&path));
+    let names = files::list(&project.join(BASES)).into_iter().map(|path| files::name(&path));
     names.filter(|name| project::is_plain_name(name)).collect()
 }
 
@@ -119,7 +120,7 @@ pub fn publish(project: &Path, home: &Home, task: &Task) -> Result<Value, Refusa
     let name = &preparation.name;
     project::check_name("a base", name)?;
     if let Some(base) = Base::of_session(project, name, &run.session) {
-        return Ok(super::views::with(base.facts(), json!({"alreadyPublished": true})));
+        return Ok(with(base.facts(), json!({"alreadyPublished": true})));
     }
     if task.status != TaskStatus::Review || run.status != RunStatus::Done || run.agent != preparation.agent {
         return Err(Refusal::invalid(format!(
@@ -148,9 +149,9 @@ pub fn publish(project: &Path, home: &Home, task: &Task) -> Result<Value, Refusa
     };
     // The entry comes last, so a crash leaves no version without its session.
     files::write_atomically(&base.session_file, &bytes)
-        .and_then(|()| project::write_once(&path, &project::pretty(&without_unset(serde_json::to_value(&base)?))?))
+        .and_then(|()| files::write_once(&path, &pretty(&without_unset(serde_json::to_value(&base)?))?))
         .map_err(|error| unwritable(&path, error))?;
     let message =
         format!("Published. Dispatch {} with base {name} to start from it, and `complete` this task.", base.agent);
-    Ok(super::views::with(base.facts(), json!({"message": message})))
+    Ok(with(base.facts(), json!({"message": message})))
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::mode_file::{ModeFile, SummarySettings};
 use super::office::Office;
 use super::project::{MODE_FILE, TRACKER};
-use super::task::without_unset;
+use super::json::without_unset;
 use super::{agent, views};
 use crate::engine::Report;
 use crate::run::{Refusal, text};

@@ -103,7 +103,7 @@ impl Office<'_> {
     }
 
     fn guide(&self, name: &str) -> Result<String, Refusal> {
-        let in_home = name.strip_prefix("~/").zip(harness::home(&self.caller.env)).map(|(rest, home)| home.join(rest));
+        let in_home = harness::in_home(name, &self.caller.env);
         let path = in_home.unwrap_or_else(|| self.project().join(name.trim_start_matches('@')));
         let shown = text::one_line(&path.to_string_lossy(), 300);
         match files::read_whole_text(&path, limits::AGENT_GUIDE_BYTES) {

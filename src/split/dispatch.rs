@@ -16,8 +16,8 @@ use super::task::{BaseVersion, Order, Run, RunStatus, Task, TaskStatus};
 use super::team::LiveRun;
 use super::witness::Clerk;
 use crate::engine::Submission;
-use crate::run::{Assignment, Isolation, Refusal, RunKey, limits, text};
-use crate::workspace::{self, worktree};
+use crate::run::{Assignment, Isolation, Refusal, RunKey, limits, text, random_hex};
+use crate::workspace::worktree;
 
 /// What the controller is told, and the run if one has started.
 pub struct Dispatched {
@@ -205,16 +205,14 @@ impl Office<'_> {
     /// Only its name is stored, so a tracker from elsewhere cannot point at a folder of its choice.
     pub fn isolation(&self, task: &Task) -> Result<Option<Isolation>, Refusal> {
         let Some(name) = &task.worktree else { return Ok(None) };
-        if !name.strip_prefix('w').is_some_and(|hex| hex.len() == 8 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        {
+        if !worktree::is_name(name) {
             return Err(Refusal::unavailable(format!(
                 "Task {} is damaged: {:?} names no worktree.",
                 task.id,
                 text::one_line(name, 60)
             )));
         }
-        let folder = self.engine.home.worktrees(workspace::root(self.project())).join(name);
-        Ok(Some(Isolation { folder, origin: self.project().to_owned() }))
+        Ok(Some(self.engine.worktree_named(self.project(), name)))
     }
 
     async fn start(
@@ -281,7 +279,7 @@ impl Office<'_> {
             "model": choice.model, "think": choice.think, "base": pinned, "attached": attached, "background": true, "note": note,
         });
         let run = Run {
-            id: Some(text::random_hex(16)),
+            id: Some(random_hex(16)),
             session: session.unwrap_or_default(),
             agent: agent.name,
             revision: task.revision,

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::project::{file_name, unwritable};
+use super::project::unwritable;
 use super::task::Run;
-use crate::run::{Refusal, text};
+use crate::run::{Refusal, random_hex};
 use crate::store::{Home, files};
 
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct History {
 
 impl History {
     pub fn new(home: &Home) -> Self {
-        Self::named(home, format!("split-{}", text::random_hex(24)))
+        Self::named(home, format!("split-{}", random_hex(24)))
     }
 
     fn named(home: &Home, id: String) -> Self {
@@ -39,7 +39,7 @@ impl History {
     }
 
     pub fn file(&self) -> Option<PathBuf> {
-        files::list(&self.folder).into_iter().rfind(|path| file_name(path).ends_with(".jsonl"))
+        files::list(&self.folder).into_iter().rfind(|path| files::name(path).ends_with(".jsonl"))
     }
 
     /// Gives it the entries of the session whose file held `source`.
@@ -73,7 +73,7 @@ fn is_session(path: &Path, id: &str) -> bool {
 pub fn file_of(home: &Home, run: &Run) -> Option<PathBuf> {
     let is_plain = run.session.starts_with(|c: char| c.is_ascii_alphanumeric())
         && run.session.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    let is_its = |path: &PathBuf| file_name(path).ends_with(&format!("_{}.jsonl", run.session)) && path.is_file();
+    let is_its = |path: &PathBuf| files::name(path).ends_with(&format!("_{}.jsonl", run.session)) && path.is_file();
     // A tracker can come with a repository, and name any file.
     let recorded = || run.session_file.as_ref().map(PathBuf::from).filter(|path| is_session(path, &run.session));
     let among_pis = || files::list(&home.sessions_of_pi()).iter().flat_map(|project| files::list(project)).find(is_its);

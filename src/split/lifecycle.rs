@@ -12,7 +12,7 @@ use super::prompts::steering_mark;
 use super::task::{RunStatus, Steering, SteeringStatus, Task, TaskStatus};
 use crate::delegate;
 use crate::engine::{Caller, Delivery, Mark, Messaged, Stopped};
-use crate::run::{Refusal, RunId, RunKey, text};
+use crate::run::{Refusal, RunId, RunKey, text, random_hex};
 use crate::workspace::worktree::{self, Worktree};
 
 impl Office<'_> {
@@ -74,9 +74,9 @@ impl Office<'_> {
         let sent = run.steering().map(|steering| steering.revision).fold(run.revision, u32::max);
         let requirements = Papers::of(self.project(), id).sections(Papers::requirements(sent, revision))?;
         let said = [vec![content.clone()], requirements].concat().join("\n\n");
-        delegate::allow_message(self.engine, self.caller, &spec, &said).await?;
+        delegate::allow_message(self.engine, self.caller, &run_id, &spec, &said).await?;
         let steering = Steering {
-            id: text::random_hex(16),
+            id: random_hex(16),
             content,
             revision,
             sent_at: now_ms(),

@@ -12,6 +12,7 @@ mod creation;
 mod dispatch;
 mod guard;
 mod history;
+mod json;
 mod launch;
 mod lifecycle;
 mod mode_file;
@@ -49,7 +50,7 @@ use self::summaries::SummaryRequest;
 use self::task::Order;
 use self::team::Team;
 use self::views::TaskRow;
-use crate::engine::{Caller, Engine, Messaged, Report, ToolDefinition};
+use crate::engine::{Caller, Engine, Messaged, READING_TOOLS, Report, ToolDefinition};
 use crate::run::{Assignment, Refusal, RunId, limits};
 
 /// What a session needs before controller mode is loaded.
@@ -62,8 +63,18 @@ pub struct SplitOffer {
     /// For the system prompt, while the mode is on.
     instructions: &'static str,
     creation_type: &'static str,
+    while_on: ToolLimit,
+    /// For a `/split-agent` turn.
+    while_creating: ToolLimit,
     /// The project's file or this process has something to restore.
     is_wanted: bool,
+}
+
+#[derive(Serialize, TS)]
+pub struct ToolLimit {
+    tools: Vec<&'static str>,
+    /// For the model, when it calls another.
+    reason: &'static str,
 }
 
 #[derive(Debug, Deserialize, TS)]
@@ -120,6 +131,11 @@ pub fn offer(caller: &Caller) -> SplitOffer {
         completions: command::COMPLETIONS.into(),
         instructions: prompts::CONTROLLER,
         creation_type: creation::MESSAGE_TYPE,
+        while_on: ToolLimit {
+            tools: [TOOL_NAME].into_iter().chain(READING_TOOLS).collect(),
+            reason: "In controller mode this session only delegates and reads. Give the work to an agent with split_work.",
+        },
+        while_creating: ToolLimit { tools: vec![TOOL_NAME], reason: "This turn only creates an agent." },
         // A file that cannot be read is restored too, so that the user hears of it.
         is_wanted: Team::is_loaded(&caller.cwd)
             || ModeFile::load(&caller.cwd).ok().is_none_or(|file| file.is_enabled()),

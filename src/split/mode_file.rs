@@ -5,7 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::project::{MODE_FILE, pretty, unwritable};
+use super::json::pretty;
+use super::project::{MODE_FILE, unwritable};
 use crate::engine::thinking_level;
 use crate::run::Refusal;
 use crate::store::files;

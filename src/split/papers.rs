@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::project::{self, TRACKER, numbered, unwritable};
+use super::project::{self, TRACKER, unwritable};
 use crate::run::{Refusal, limits, text};
 use crate::store::files;
 
@@ -55,7 +55,7 @@ impl Papers {
     }
 
     pub fn last_requirement(&self) -> u32 {
-        numbered(&self.folder.join(REQUIREMENTS), ".md").last().map_or(0, |(number, _)| *number)
+        files::numbered(&self.folder.join(REQUIREMENTS), ".md").last().map_or(0, |(number, _)| *number)
     }
 
     /// The names of those after the first `seen`, up to `revision`.
@@ -70,10 +70,10 @@ impl Papers {
 
     /// Their names, by folder and then by number.
     pub fn artifacts(&self) -> Vec<String> {
-        let folders = files::list(&self.folder).into_iter().map(|path| project::file_name(&path));
+        let folders = files::list(&self.folder).into_iter().map(|path| files::name(&path));
         let entries = |folder: String| {
-            let found = numbered(&self.folder.join(&folder), ".md").into_iter();
-            found.map(move |(_, path)| format!("{folder}/{}", project::file_name(&path)))
+            let found = files::numbered(&self.folder.join(&folder), ".md").into_iter();
+            found.map(move |(_, path)| format!("{folder}/{}", files::name(&path)))
         };
         folders.filter(|name| name != REQUIREMENTS && project::is_plain_name(name)).flat_map(entries).collect()
     }
@@ -84,7 +84,7 @@ impl Papers {
         let is_it = |known: &&String| *known == name || known.split('/').next() == Some(name.trim_end_matches('/'));
         all.iter().rfind(is_it).cloned().ok_or_else(|| {
             let known = if all.is_empty() { "none".to_owned() } else { text::listed(&all, all.len()) };
-            let task = project::file_name(&self.folder);
+            let task = files::name(&self.folder);
             Refusal::invalid(format!("Task {task} has no artifact {:?}. It has: {known}.", text::one_line(name, 100)))
         })
     }
@@ -93,12 +93,12 @@ impl Papers {
     pub fn append(&self, folder: &str, text: &str) -> Result<(u32, String), Refusal> {
         project::refuse_link(&self.folder)?;
         project::refuse_link(&self.folder.join(folder))?;
-        let mut number = numbered(&self.folder.join(folder), ".md").last().map_or(0, |(number, _)| *number);
+        let mut number = files::numbered(&self.folder.join(folder), ".md").last().map_or(0, |(number, _)| *number);
         loop {
             number =
                 number.checked_add(1).ok_or_else(|| Refusal::over_limit(format!("{folder} has no number left.")))?;
             let name = entry_name(folder, number);
-            match project::write_once(&self.folder.join(&name), text.as_bytes()) {
+            match files::write_once(&self.folder.join(&name), text.as_bytes()) {
                 Ok(()) => return Ok((number, name)),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && self.folder.join(&name).exists() => {}
                 Err(error) => return Err(unwritable(&self.folder.join(name), error)),

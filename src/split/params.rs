@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::agent::Choice;
+use super::json::without_unset;
 use crate::engine::ToolDefinition;
 use crate::run::{Refusal, THINKING_LEVELS};
 
@@ -71,7 +72,7 @@ impl Params {
                 *field = json!(Some(text).filter(|text| !text.is_empty()));
             }
         }
-        serde_path_to_error::deserialize(super::task::without_unset(call))
+        serde_path_to_error::deserialize(without_unset(call))
             .map_err(|error| Refusal::invalid(format!("The parameters are not valid: {error}.")))
     }
 

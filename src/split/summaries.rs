@@ -10,7 +10,8 @@ use ts_rs::TS;
 
 use super::mode_file::{ModeFile, SummarySettings};
 use super::project::now_ms;
-use super::task::{Task, without_unset};
+use super::json::{with, without_unset};
+use super::task::Task;
 use super::team::Books;
 use crate::run::{limits, text};
 
@@ -114,7 +115,7 @@ impl Books {
                 let times = task.runs.last().map(
                     |run| json!({"elapsedSeconds": run.elapsed_seconds(), "activitySeconds": run.activity_seconds()}),
                 );
-                input.insert(asked.len().to_string(), super::views::with(facts, times.unwrap_or_default()));
+                input.insert(asked.len().to_string(), with(facts, times.unwrap_or_default()));
                 asked.push((task.id.clone(), id));
             }
         }

@@ -259,17 +259,3 @@ impl Run {
     }
 }
 
-/// Without the fields that are unset. `runs` stays even when empty, since pi-split-work's format requires it.
-pub fn without_unset(mut value: Value) -> Value {
-    match &mut value {
-        Value::Object(fields) => {
-            fields.retain(|name, field| {
-                !field.is_null() && (name == "runs" || field.as_array().is_none_or(|list| !list.is_empty()))
-            });
-            fields.values_mut().for_each(|field| *field = without_unset(field.take()));
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| *item = without_unset(item.take())),
-        _ => {}
-    }
-    value
-}

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::json::{pretty, without_unset};
 use super::papers::{self, ACCEPTANCE, INSTRUCTIONS, Papers, checked_text};
-use super::project::{self, TRACKER, unwritable};
+use super::project::{TRACKER, unwritable};
 use super::task::{self, Task, TaskStatus};
-use crate::run::{Refusal, limits, text};
+use crate::run::{Refusal, limits, text, random_hex};
 use crate::store::files;
 
 const STATE: &str = "state.json";
@@ -43,11 +44,11 @@ fn new_id(title: &str) -> String {
     let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let slug = if words.is_empty() { "task".to_owned() } else { words.join("-") };
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ");
-    format!("{time}-{}-{}", text::head(&slug, SLUG_CHARS).trim_end_matches('-'), text::random_hex(6))
+    format!("{time}-{}-{}", text::head(&slug, SLUG_CHARS).trim_end_matches('-'), random_hex(6))
 }
 
 fn encoded(task: &Task) -> std::io::Result<Vec<u8>> {
-    project::pretty(&task::without_unset(serde_json::to_value(task)?))
+    pretty(&without_unset(serde_json::to_value(task)?))
 }
 
 impl Tracker {
@@ -83,8 +84,8 @@ impl Tracker {
         self.open.clear();
         self.listed = None;
         self.refresh(|_| false);
-        project::sweep_drafts(&self.folder, 1);
-        self.open.keys().for_each(|id| project::sweep_drafts(&self.folder.join(id), 2));
+        files::sweep_drafts(&self.folder, 1);
+        self.open.keys().for_each(|id| files::sweep_drafts(&self.folder.join(id), 2));
     }
 
     fn remember(&mut self, id: &str, stamp: Stamp, task: Result<Task, String>) {

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use ts_rs::TS;
 
+use super::json::with;
 use super::project::now_ms;
 use super::task::{Run, RunStatus, Task, TaskStatus};
 use super::team::Books;
@@ -23,14 +24,6 @@ pub struct TaskRow {
     state: String,
     #[ts(type = "'working' | 'idle' | 'ready' | 'attention' | 'failed'")]
     tone: &'static str,
-}
-
-/// The object `facts`, with the fields of `more`.
-pub fn with(mut facts: Value, more: Value) -> Value {
-    if let (Value::Object(facts), Value::Object(more)) = (&mut facts, more) {
-        facts.extend(more.into_iter().filter(|(_, value)| !value.is_null()));
-    }
-    facts
 }
 
 fn seconds(from: Option<u64>, to: Option<u64>) -> Option<u64> {

@@ -8,6 +8,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+/// What `tempfile` starts a draft's name with.
+const DRAFT_PREFIX: &str = ".tmp";
 const JSON_FILE_BYTES: usize = 64_000_000;
 
 pub fn create_folder(path: &Path) -> io::Result<()> {
@@ -46,11 +48,14 @@ pub fn has_room(folder: &Path) -> bool {
     create_folder(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"?")).is_ok()
 }
 
+fn draft_of(path: &Path, content: &[u8]) -> io::Result<tempfile::NamedTempFile> {
+    let mut draft = tempfile::NamedTempFile::new_in(create_parent(path)?)?;
+    draft.write_all(content).map(|()| draft)
+}
+
 /// A reader sees the old content or the new, never a part.
 pub fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(create_parent(path)?)?;
-    draft.write_all(content)?;
-    draft.persist(path)?;
+    draft_of(path, content)?.persist(path)?;
     Ok(())
 }
 
@@ -68,6 +73,33 @@ pub fn list(folder: &Path) -> Vec<PathBuf> {
         std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort_unstable();
     paths
+}
+
+pub fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The file appears whole or not at all, and one that exists is never replaced.
+pub fn write_once(path: &Path, content: &[u8]) -> io::Result<()> {
+    draft_of(path, content)?.persist_noclobber(path)?;
+    Ok(())
+}
+
+/// The files in `folder` that are named by a number and `extension`, in order.
+pub fn numbered(folder: &Path, extension: &str) -> Vec<(u32, PathBuf)> {
+    let number = |path: PathBuf| Some((name(&path).strip_suffix(extension)?.parse().ok()?, path));
+    let mut found: Vec<_> = list(folder).into_iter().filter_map(number).collect();
+    found.sort_unstable();
+    found
+}
+
+/// Removes the drafts that a killed process left in `folder` and the folders in it.
+pub fn sweep_drafts(folder: &Path, depth: usize) {
+    let is_draft = |entry: &walkdir::DirEntry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX);
+    let entries = walkdir::WalkDir::new(folder).min_depth(1).max_depth(depth).into_iter().flatten();
+    for draft in entries.filter(is_draft).collect::<Vec<_>>() {
+        let _ = std::fs::remove_file(draft.path()).or_else(|_| std::fs::remove_dir_all(draft.path()));
+    }
 }
 
 /// `None` if the file is missing or has another shape.

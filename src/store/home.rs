@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
-use crate::run::{Isolation, RunSpec, text};
+use crate::run::RunSpec;
 
 /// The folder of pi-harness-delegate's own predecessor.
 const LEGACY_FOLDER: &str = "claude-delegate";
@@ -115,10 +115,6 @@ impl Home {
     /// Holds a folder for each worktree of the repository at `root`.
     pub fn worktrees(&self, root: &Path) -> PathBuf {
         self.path("worktrees").join(&digest(root.as_os_str().as_encoded_bytes())[..12])
-    }
-
-    pub fn new_worktree(&self, root: &Path, origin: &Path) -> Isolation {
-        Isolation { folder: self.worktrees(root).join(format!("w{}", text::random_hex(8))), origin: origin.to_owned() }
     }
 
     /// In a folder of its own, because the worker is given the folder.

@@ -9,7 +9,6 @@ use crate::engine::Report;
 use crate::run::{Refusal, RunId, limits, text};
 use crate::store::files;
 use crate::workspace::worktree::{self, Worktree};
-use crate::workspace::{self};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
@@ -29,12 +28,11 @@ impl Action {
 
 /// A run of this session, or a worktree's own name.
 pub fn is_id(word: &str) -> bool {
-    word.parse::<RunId>().is_ok()
-        || word.strip_prefix('w').is_some_and(|hex| hex.len() == 8 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    word.parse::<RunId>().is_ok() || worktree::is_name(word)
 }
 
 fn project_folder(desk: &Desk) -> PathBuf {
-    desk.engine.home.worktrees(workspace::root(&desk.caller.cwd))
+    desk.engine.worktrees_of(&desk.caller.cwd)
 }
 
 /// Oldest first.

@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Git, blocking, inventory};
-use crate::run::{Changes, Env, Isolation, limits};
+use crate::run::{Changes, Env, Isolation, limits, is_hex_name, random_hex};
 use crate::store::files;
 use crate::store::lock::Lock;
 
 const VERSION: u32 = 1;
+const NAME_DIGITS: usize = 8;
 const RECORD: &str = "worktree.json";
 /// Holds the snapshot from before a `verify` that is under way.
 const BEFORE_CHECK: &str = "before-verify";
@@ -58,8 +59,16 @@ pub fn cwd(isolation: &Isolation) -> PathBuf {
     tree_of(&isolation.folder, root).components().chain(below.components()).collect()
 }
 
+pub fn new_name() -> String {
+    format!("w{}", random_hex(NAME_DIGITS))
+}
+
+pub fn is_name(word: &str) -> bool {
+    is_hex_name(word, "w", NAME_DIGITS)
+}
+
 pub fn name(folder: &Path) -> String {
-    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    files::name(folder)
 }
 
 pub fn record(folder: &Path) -> Option<Record> {

@@ -1,6 +1,10 @@
-//! Text from children made safe to show, and the number formats that every view shares.
+//! Text from children, made safe to show and cut to size.
+
+mod format;
 
 use std::borrow::Cow;
+
+pub use format::{count, duration, fenced, listed, table, token_count};
 
 /// Controls other than tab and line feed, and the marks that reorder text on screen.
 fn is_unsafe(c: char) -> bool {
@@ -70,64 +74,6 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
-/// A Markdown code block that nothing in `content` can close.
-pub fn fenced(language: &str, content: &str) -> String {
-    let longest_run = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}{language}\n{}\n{fence}", content.trim_end_matches('\n'))
-}
-
-/// `999`, `12.3k`, `1.23M`.
-pub fn token_count(count: u64) -> String {
-    match count {
-        ..1_000 => count.to_string(),
-        1_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
-        _ => format!("{:.2}M", count as f64 / 1e6),
-    }
-}
-
-/// `42s`, `3m05s`.
-pub fn duration(ms: u64) -> String {
-    match ms / 1000 {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
-    }
-}
-
-/// `a, b and 3 more`, for a list of which `names` are the first.
-pub fn listed(names: &[String], total: usize) -> String {
-    let shown: Vec<_> = names.iter().take(super::limits::LISTED_FILES).map(|name| one_line(name, 200)).collect();
-    match total.saturating_sub(shown.len()) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-/// A Markdown table whose first row is its heading.
-pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut lines = Vec::new();
-    for row in rows {
-        let cells: Vec<_> = row.iter().map(|cell| one_line(cell, 200).replace('|', "\\|")).collect();
-        lines.push(format!("| {} |", cells.join(" | ")));
-        if lines.len() == 1 {
-            lines.push(format!("|{}", "---|".repeat(row.len())));
-        }
-    }
-    lines.join("\n")
-}
-
-/// `digits` random hexadecimal digits, at most 24.
-pub fn random_hex(digits: usize) -> String {
-    // These parts of the UUID hold neither its version nor its variant.
-    let hex = uuid::Uuid::new_v4().simple().to_string();
-    hex[..12].chars().chain(hex[20..].chars()).take(digits).collect()
-}
-
-/// `1 turn`, `2 turns`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,17 +88,6 @@ mod tests {
     #[test]
     fn an_approval_shows_what_would_be_hidden() {
         assert_eq!(spelled_out("ls\r\x1b[Krm\u{200b}"), "ls\\r\\u{1b}[Krm\\u{200b}");
-    }
-
-    #[test]
-    fn numbers_read_as_documented() {
-        assert_eq!([999, 12_345, 999_999, 1_234_567].map(token_count), ["999", "12.3k", "1.00M", "1.23M"]);
-        assert_eq!([42_900, 185_000, 7_200_000].map(duration), ["42s", "3m05s", "120m00s"]);
-    }
-
-    #[test]
-    fn a_fence_outgrows_its_content() {
-        assert_eq!(fenced("diff", "a\n````\n"), "`````diff\na\n````\n`````");
     }
 
     proptest::proptest! {

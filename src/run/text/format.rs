@@ -1,0 +1,72 @@
+//! How numbers, lists, tables and code blocks are written in every view.
+
+use super::one_line;
+use crate::run::limits;
+
+/// A Markdown code block that nothing in `content` can close.
+pub fn fenced(language: &str, content: &str) -> String {
+    let longest_run = content.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}{language}\n{}\n{fence}", content.trim_end_matches('\n'))
+}
+
+/// `999`, `12.3k`, `1.23M`.
+pub fn token_count(count: u64) -> String {
+    match count {
+        ..1_000 => count.to_string(),
+        1_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.2}M", count as f64 / 1e6),
+    }
+}
+
+/// `42s`, `3m05s`.
+pub fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
+}
+
+/// `a, b and 3 more`, for a list of which `names` are the first.
+pub fn listed(names: &[String], total: usize) -> String {
+    let shown: Vec<_> = names.iter().take(limits::LISTED_FILES).map(|name| one_line(name, 200)).collect();
+    match total.saturating_sub(shown.len()) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// A Markdown table whose first row is its heading.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut lines = Vec::new();
+    for row in rows {
+        let cells: Vec<_> = row.iter().map(|cell| one_line(cell, 200).replace('|', "\\|")).collect();
+        lines.push(format!("| {} |", cells.join(" | ")));
+        if lines.len() == 1 {
+            lines.push(format!("|{}", "---|".repeat(row.len())));
+        }
+    }
+    lines.join("\n")
+}
+
+/// `1 turn`, `2 turns`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_read_as_documented() {
+        assert_eq!([999, 12_345, 999_999, 1_234_567].map(token_count), ["999", "12.3k", "1.00M", "1.23M"]);
+        assert_eq!([42_900, 185_000, 7_200_000].map(duration), ["42s", "3m05s", "120m00s"]);
+    }
+
+    #[test]
+    fn a_fence_outgrows_its_content() {
+        assert_eq!(fenced("diff", "a\n````\n"), "`````diff\na\n````\n`````");
+    }
+
+}
