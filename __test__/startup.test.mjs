@@ -67,9 +67,23 @@ for (const order of ["before", "after"]) {
     assert.equal(pi.notices.length, 1);
     assert.match(
       pi.notices[0],
-      /left out subagent, subagent_message, subagent_stop, subagent_list, \/claude, because .*rival\.js.*pi remove/,
+      /left out subagent, subagent_message, subagent_stop, subagent_list, \/claude, because .*rival\.js.*without its `-e`/,
     );
     assert.match((await pi.tool("delegate", { task: "Say ok" })).text, /a1 done/);
+  });
+}
+
+for (const flags of [[], ["--local"]]) {
+  test(`the command that a clash names ends it, for a package of the ${flags.length ? "project" : "user"}`, async (t) => {
+    const box = await Sandbox.create(t);
+    box.write("~/the rival's/package.json", { name: "rival", pi: { extensions: ["./index.js"] } });
+    box.write("~/the rival's/index.js", `export default (pi) => { ${rivalTool("subagent")} }`);
+    box.write("~/.pi/agent/trust.json", { [box.cwd]: true });
+    assert.equal((await printMode(box, "install", ...flags, box.path("~/the rival's"))).code, 0);
+    const { stderr } = await printMode(box, "-p", "Hello");
+    box.sh(stderr.match(/left out subagent.*run `(pi remove .*)`/)[1]);
+    const pi = await Pi.start(box);
+    assert.deepEqual([await ourTools(pi), pi.notices], [OURS, []]);
   });
 }
 

@@ -7,16 +7,19 @@ export interface Clash {
   names: string[];
 }
 
-const REMEDY = "To use pi-deputy's, remove that extension with `pi remove` or switch it off with `pi config`.";
-
 /** One warning for each rival. */
 export function warnOf(clashes: Clash[], ctx: ExtensionContext): void {
-  for (const [rival, own] of Map.groupBy(clashes, ({ rival }) => nameOf(rival))) {
-    const names = own.flatMap(({ names }) => names).join(", ");
-    tellUser(ctx, `pi-deputy left out ${names}, because ${rival} has the same name. ${REMEDY}`, "warning");
+  for (const [advice, own] of Map.groupBy(clashes, ({ rival }) => adviceOn(rival))) {
+    tellUser(ctx, `pi-deputy left out ${own.flatMap(({ names }) => names).join(", ")}, because ${advice}`, "warning");
   }
 }
 
-function nameOf({ source, path }: SourceInfo): string {
-  return /^(npm|git):/.test(source) ? source : path;
+function adviceOn({ source, path, baseDir, origin, scope }: SourceInfo): string {
+  // The settings name a local package from their own folder, and `pi remove` takes it from the current one.
+  const name = /^(npm:|git[:@]|https?:|ssh:)/.test(source) ? source : (origin === "package" && baseDir) || path;
+  const word = /^[\w@:/.+-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`;
+  const local = scope === "project" ? " --local" : "";
+  let remedy = origin === "package" ? `run \`pi remove${local} ${word}\`` : `switch it off in \`pi config${local}\``;
+  if (scope === "temporary") remedy = "start pi without its `-e`";
+  return `${name} has the same name. To use pi-deputy's, ${remedy}.`;
 }
