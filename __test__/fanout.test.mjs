@@ -119,6 +119,21 @@ test("two harnesses edit one line of a dirty repository: the first patch applies
   assert.doesNotMatch(box.read("~/.codex/config.toml"), /trust_level/);
 });
 
+test("apply names the ignored files that it drops, and keeps a worktree that has no others", async (t) => {
+  const box = await Sandbox.create(t, { settings: { editShell: "allow" } });
+  box.sh(DIRTY);
+  const pi = await Pi.start(box);
+  for (const more of ["", "; echo more >> lines"]) {
+    box.model.script("pi harness", ROWS.pi.shell(`mkdir deps; echo built > deps/out${more}`));
+    await pi.type("/delegate pi implement it --worktree");
+  }
+  await pi.type("/delegate apply a1");
+  const [, tree] = pi.notices.at(-1).match(/only files that git ignores \(deps\/\). Copy what you want from (\S+),/);
+  assert.equal(box.read(`${tree}/deps/out`), "built\n");
+  await pi.type("/delegate apply a2");
+  assert.match(pi.notices.at(-1), /Applied a2.*lines\n\nIgnored by git, and so dropped: deps\//);
+});
+
 test("work in a worktree survives kill -9 and is listed in any session; an unchanged one is removed and made again", async (t) => {
   const box = await Sandbox.create(t, { settings: { maxTranscripts: 1 } });
   box.sh(DIRTY);

@@ -103,19 +103,7 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
             let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
             format!("{id}: {changes}\n\n{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())
         }
-        Action::Apply => {
-            let changes = worktree.apply().await.map_err(failed)?;
-            let left = worktree
-                .remove()
-                .await
-                .err()
-                .map(|cause| format!(" Its worktree could not be removed: {cause}."))
-                .unwrap_or_default();
-            format!(
-                "Applied {id} to your files, unstaged: {changes}. {}{left}",
-                text::listed(&changes.files, changes.file_count)
-            )
-        }
+        Action::Apply => apply(worktree, id).await.map_err(failed)?,
         Action::Discard => {
             worktree
                 .remove()
@@ -125,4 +113,21 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
         }
     };
     Ok(Report::page(page.trim_end()))
+}
+
+async fn apply(worktree: Worktree, id: &str) -> Result<String, String> {
+    let changes = worktree.apply().await?;
+    let ignored = text::listed(&changes.ignored, changes.ignored.len());
+    if changes.file_count == 0 && !ignored.is_empty() {
+        return Err(format!(
+            "it wrote only files that git ignores ({ignored}). Copy what you want from {}, then discard it",
+            worktree.tree().display()
+        ));
+    }
+    let sentences = [
+        Some(format!("Applied {id} to your files, unstaged: {changes}. {}", text::listed(&changes.files, changes.file_count))),
+        (!ignored.is_empty()).then(|| format!("Ignored by git, and so dropped: {ignored}")),
+        worktree.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}.")),
+    ];
+    Ok(sentences.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
 }
