@@ -53,11 +53,13 @@ pub struct Command {
     pub env: Env,
     /// As a shell in a terminal: stderr joins stdout, and background jobs live until the tree is ended.
     pub like_a_terminal: bool,
+    /// What [`capture`] gives it on stdin.
+    pub input: String,
 }
 
 impl Command {
     pub fn new(program: PathBuf, cwd: &Path, env: Env) -> Self {
-        Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false }
+        Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false, input: String::new() }
     }
 
     pub fn shell(script: &str, cwd: &Path, env: Env) -> Self {
@@ -123,12 +125,12 @@ pub struct Captured {
 
 /// Runs a short command to its end. Output over `max_bytes` is [`io::ErrorKind::FileTooLarge`].
 pub async fn capture(command: &Command, max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
-    collect(Tree::spawn(command)?, max_bytes, timeout).await
+    collect(Tree::spawn(command)?, &command.input, max_bytes, timeout).await
 }
 
-async fn collect(spawned: (Tree, Pipes), max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
+async fn collect(spawned: (Tree, Pipes), input: &str, max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
     let (mut tree, Pipes { stdin, stdout, stderr }) = spawned;
-    drop(stdin);
+    let _ = feed(stdin).send(input.into());
     let work = async {
         let (stdout, stderr) = tokio::try_join!(read_bounded(stdout, max_bytes), read_bounded(stderr, max_bytes))?;
         Ok(Captured { code: tree.exited().await, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })

@@ -99,6 +99,10 @@ impl Git {
         Self(command)
     }
 
+    pub fn with_input(&self, input: String) -> Self {
+        Self(Command { input, ..self.0.clone() })
+    }
+
     pub fn root(&self) -> &Path {
         &self.0.cwd
     }

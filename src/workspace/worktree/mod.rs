@@ -156,7 +156,8 @@ impl Worktree {
         self.clear().await?;
         let (project, tree) = (Git::open(&self.record.root, &self.env).await?, self.tree());
         let tree_name = tree.to_string_lossy();
-        if project.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await?.is_some() {
+        let committed = project.lookup(&["rev-parse", "--quiet", "--verify", "HEAD^{tree}"]).await?;
+        if committed.is_some() {
             project
                 .output(&["worktree", "add", "--force", "--quiet", "--no-checkout", "--detach", &tree_name, "HEAD"])
                 .await?;
@@ -182,9 +183,22 @@ impl Worktree {
         // Forced, for the files that are tracked although a rule ignores them.
         snapshots.output(&["add", "--all", "--force"]).await?;
         self.record.base = snapshots.line(&["write-tree"]).await?;
+        // The project's objects are borrowed, and `git gc` may prune those that no commit holds, such as a staged file.
+        let uncommitted = format!("{}\n{}", self.record.base, committed.map(|tree| format!("^{tree}\n")).unwrap_or_default());
+        let pack = self.folder.join("snapshots/objects/pack/pack");
+        snapshots.with_input(uncommitted).output(&["pack-objects", "--quiet", "--revs", &pack.to_string_lossy()]).await?;
 
         if !include.is_empty() {
-            let ignored = inventory::ignored(&project).await?;
+            self.bring_ignored(&project, include, excluded).await?;
+        }
+        std::fs::create_dir_all(cwd).map_err(|error| error.to_string())?;
+        self.record.created = jiff::Timestamp::now();
+        write(&self.folder.join(RECORD), &serde_json::to_vec(&self.record).map_err(|error| error.to_string())?)
+    }
+
+    /// `excluded` is the project's own `info/exclude`.
+    async fn bring_ignored(&self, project: &Git, include: &[String], excluded: Vec<u8>) -> Result<(), String> {
+            let ignored = inventory::ignored(project).await?;
             let wanted: Vec<_> = include.iter().map(|name| Path::new(name.trim_start_matches("./"))).collect();
             // A name counts at any depth, and a path may lead into an ignored folder.
             let anywhere = ignored.iter().filter(|path| wanted.iter().any(|name| path.ends_with(name))).cloned();
@@ -200,11 +214,7 @@ impl Worktree {
                 &self.folder.join("snapshots/info/exclude"),
                 &[excluded, rules.collect::<String>().into_bytes()].concat(),
             )?;
-            copy::copy(project.root(), &tree, names).await?;
-        }
-        std::fs::create_dir_all(cwd).map_err(|error| error.to_string())?;
-        self.record.created = jiff::Timestamp::now();
-        write(&self.folder.join(RECORD), &serde_json::to_vec(&self.record).map_err(|error| error.to_string())?)
+            copy::copy(project.root(), &self.tree(), names).await
     }
 
     /// The git tree of the files as they are now.
