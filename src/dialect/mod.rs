@@ -108,7 +108,12 @@ fn wrong_session(title: &str, wanted: &str, began: &str) -> Ending {
     Ending::error(format!("{title} did not resume {wanted} but began {began}."))
 }
 
-/// Both CLIs' sandboxes mount what a command may not change read-only, and say no more than the command does.
+/// Both CLIs' sandboxes say no more than the command does. On Linux they mount what it may not change read-only, and on
+/// macOS they refuse the call.
 fn blocked_by_sandbox(failed_output: &str) -> bool {
-    failed_output.contains("Read-only file system") || failed_output.contains("EROFS")
+    let signs = match cfg!(target_os = "macos") {
+        true => ["Operation not permitted", "operation not permitted"],
+        false => ["Read-only file system", "EROFS"],
+    };
+    signs.iter().any(|sign| failed_output.contains(sign))
 }
