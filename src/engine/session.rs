@@ -311,3 +311,22 @@ impl Session {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{key, sidekick_spec};
+
+    #[test]
+    fn a_run_that_was_killed_before_its_first_checkpoint_has_an_incomplete_spend() {
+        let folder = tempfile::tempdir().unwrap();
+        let info = SessionInfo { id: key(1).session, cwd: "/".into(), file: None, has_ui: false };
+        let open = |owner: &str| Session::new(info.clone(), Home::new(folder.path().to_owned()), owner.into());
+        let (spec, transcript) = (sidekick_spec().into(), folder.path().join("t.md"));
+        open("dead").write(&Record::Submitted { key: key(1), owner: "dead".into(), spec, transcript }).unwrap();
+        let mut session = open("next");
+        session.refresh();
+        let outcome = &session.outbox.take_all()[0].outcome;
+        assert_eq!((outcome.reason, outcome.standing.spend.incomplete), (Reason::Interrupted, true));
+    }
+}
