@@ -101,6 +101,15 @@ test("history lists and filters our runs and the predecessor's, and rerun repeat
   );
 });
 
+test("where `amp` reaches omp, its history and rerun find those runs", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["claude", "omp"] });
+  const pi = await Pi.start(box);
+  pi.answer = () => true;
+  for (const command of ["/amp ask first", "/claude ask second", "/amp rerun", "/amp history"]) await pi.type(command);
+  assert.match((await pi.messages())[2].text, /a3 done · omp ask/);
+  assert.deepEqual(pi.notices.at(-1).match(/\w+ ask/g), ["omp ask", "omp ask"]);
+});
+
 test("config shows no secret, and config init moves the older key while keeping the file as it is otherwise", async (t) => {
   const box = await Sandbox.create(t, {
     pi: { claudeDelegate: { model: "opus", harnesses: { codex: { env: { KEY: "SECRET" } } } } },

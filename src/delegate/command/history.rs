@@ -33,7 +33,16 @@ fn since(value: &str) -> Option<Timestamp> {
     ago().or_else(|| value.parse().ok()).or_else(local)
 }
 
-pub fn history(desk: &Desk, filters: &[String]) -> Result<Report, Refusal> {
+/// For the records of the program that `name` reaches here. `amp` can be omp, and was in pi-harness-delegate's.
+pub async fn ran_on(desk: &Desk<'_>, name: &str) -> impl Fn(&Record) -> bool + use<> {
+    let name = name.to_lowercase();
+    let reached = desk.registry().find(&name).await.map_or(name.clone(), |cli| cli.name);
+    move |record| {
+        [&name, &reached].contains(&&record.harness) || reached == "omp" && record.harness == "amp" && !record.is_ours()
+    }
+}
+
+pub async fn history(desk: &Desk<'_>, filters: &[String]) -> Result<Report, Refusal> {
     let (mut records, mut limit) = (history::all(&desk.engine.home), USUAL_ROWS);
     for filter in filters {
         let wrong = |expected: &str| {
@@ -55,11 +64,7 @@ pub fn history(desk: &Desk, filters: &[String]) -> Result<Report, Refusal> {
                 records.retain(|record| record.started_at >= since);
             }
             ("--harness", name) | (name, "") if desk.registry().kind_of(&name.to_lowercase()).is_some() => {
-                // The predecessor recorded omp as amp.
-                records.retain(|record| {
-                    record.harness.eq_ignore_ascii_case(name)
-                        || name == "omp" && record.harness == "amp" && !record.is_ours()
-                });
+                records.retain(ran_on(desk, name).await)
             }
             _ => return Err(wrong("--harness=, --mode=, --failed, --ok, --limit= or --since=")),
         }

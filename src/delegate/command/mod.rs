@@ -79,12 +79,12 @@ async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCo
         Some(Subcommand::Watch) => watch(&quiet),
         Some(Subcommand::Config) => config::show(&quiet),
         Some(Subcommand::ConfigInit) => config::initialize(&quiet),
-        Some(Subcommand::History(words)) => history::history(&quiet, &words),
+        Some(Subcommand::History(words)) => history::history(&quiet, &words).await,
         Some(Subcommand::Worktrees) => Ok(worktrees::list(&quiet).await),
         Some(Subcommand::Worktree(action, id)) => worktrees::act(&quiet, action, &id).await,
         Some(Subcommand::Rerun(rest)) => {
             let desk = open().await?;
-            carry_out(&desk, call, &rerun::order(&desk, &rest, typed.pinned_harness())?).await
+            carry_out(&desk, call, &rerun::order(&desk, &rest, typed.pinned_harness()).await?).await
         }
         None => {
             let desk = open().await?;

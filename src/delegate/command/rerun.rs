@@ -1,7 +1,7 @@
 //! `/delegate rerun`: a past request again, with today's template. What is stored never widens a run.
 
 use super::grammar::{self, Flags};
-use super::history::numbered;
+use super::history::{numbered, ran_on};
 use crate::delegate::Desk;
 use crate::delegate::lineup::records_of_fanout;
 use crate::delegate::request::{Allowances, DelegateRequest, Order};
@@ -10,14 +10,14 @@ use crate::store::history::{self, Record};
 
 const OWN_FLAGS: [&str; 5] = ["--here", "--fanout", "--resume", "--long-task", "--trust-origin"];
 
-pub fn order(desk: &Desk, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
+pub async fn order(desk: &Desk<'_>, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
     let (own, rest): (Vec<_>, Vec<_>) = typed.split(' ').partition(|word| OWN_FLAGS.contains(word));
     let mut flags = Flags::default();
     let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
     let mut target = rest.trim();
     grammar::take_switches(&mut target, &mut flags);
     let all = history::all(&desk.engine.home);
-    let record = choose(desk, &all, target, pinned_harness)?;
+    let record = choose(desk, &all, target, pinned_harness).await?;
     check(desk, &record, &own)?;
 
     let (asked, input) = (flags.request, record.input.clone());
@@ -65,7 +65,7 @@ pub fn order(desk: &Desk, typed: &str, pinned_harness: Option<&str>) -> Result<O
     })
 }
 
-fn choose(desk: &Desk, all: &[Record], target: &str, pinned_harness: Option<&str>) -> Result<Record, Refusal> {
+async fn choose(desk: &Desk<'_>, all: &[Record], target: &str, pinned_harness: Option<&str>) -> Result<Record, Refusal> {
     let is_id = target.starts_with("run_") && !target.contains(char::is_whitespace);
     let found = match target.parse() {
         _ if is_id => all.iter().find(|record| record.run_id.as_deref() == Some(target)).cloned(),
@@ -81,10 +81,11 @@ fn choose(desk: &Desk, all: &[Record], target: &str, pinned_harness: Option<&str
         }
         Ok(number) => numbered(number),
         Err(_) => {
-            let fits = |record: &&Record| {
-                record.run_id.is_some() && !record.partial && pinned_harness.is_none_or(|name| name == record.harness)
-            };
-            all.iter().find(fits).cloned()
+            let mut whole = all.iter().filter(|record| record.run_id.is_some() && !record.partial).cloned();
+            match pinned_harness {
+                Some(name) => whole.find(ran_on(desk, name).await),
+                None => whole.next(),
+            }
         }
     };
     found.ok_or_else(|| Refusal::invalid("There is no such run. /delegate history numbers them."))
