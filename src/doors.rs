@@ -47,17 +47,12 @@ pub struct Offer {
     split: Option<SplitOffer>,
 }
 
-/// For what must work even while the settings are broken. A request then says so.
-pub fn lenient_desk<'a>(engine: &'a Arc<Engine>, caller: &'a Caller) -> Desk<'a> {
-    Desk::new(engine, caller, engine.settings().unwrap_or_default())
-}
-
 pub fn modes(engine: &Arc<Engine>, caller: &Caller, harness: Option<&str>) -> Report {
-    delegate::list_modes(&lenient_desk(engine, caller), harness).unwrap_or_else(Report::from)
+    delegate::list_modes(&Desk::lenient(engine, caller), harness).unwrap_or_else(Report::from)
 }
 
 pub fn offer(engine: &Arc<Engine>, caller: &Caller) -> Offer {
-    let desk = lenient_desk(engine, caller);
+    let desk = Desk::lenient(engine, caller);
     let enable = &desk.settings.enable;
     Offer {
         delegate_tools: if enable.delegate { delegate::tools(&desk).into() } else { Vec::new() },

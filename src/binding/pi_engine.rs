@@ -10,7 +10,7 @@ use napi_derive::napi;
 use serde_json::Value;
 
 use super::convert::{Callback, Plain, promise, runtime, tell};
-use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
+use crate::delegate::{self, Completion, DelegateRequest, Desk, TypedCommand};
 use crate::doors::{self, Mail, Offer};
 use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
 use crate::run::RunKey;
@@ -60,7 +60,7 @@ impl PiEngine {
     /// Suggestions for a command that is being typed.
     #[napi(catch_unwind)]
     pub fn complete(&self, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Plain<Vec<Completion>> {
-        Plain(delegate::complete(&doors::lenient_desk(&self.0, &caller.0), &typed.0))
+        Plain(delegate::complete(&Desk::lenient(&self.0, &caller.0), &typed.0))
     }
 
     /// The modes of `delegate`, for all harnesses or one.

@@ -26,6 +26,11 @@ impl<'a> Desk<'a> {
         Self { engine, caller, settings, modes, skipped: None }
     }
 
+    /// For what must work even while the settings are broken. A request then says so.
+    pub fn lenient(engine: &'a Arc<Engine>, caller: &'a Caller) -> Self {
+        Self::new(engine, caller, engine.settings().unwrap_or_default())
+    }
+
     /// Passes the trust gate first, if the project has templates.
     pub async fn open(engine: &'a Arc<Engine>, caller: &'a Caller) -> Result<Self, Refusal> {
         let (settings, files) = (engine.settings()?, Modes::project_files(&caller.cwd));

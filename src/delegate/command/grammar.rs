@@ -32,6 +32,13 @@ pub struct Vocabulary<'a> {
     pub is_mode: &'a (dyn Fn(&str) -> bool + Sync),
 }
 
+impl Vocabulary<'_> {
+    /// In a list, one known name is enough: the report names the others. "All" starts a sentence.
+    fn is_harness(&self, word: &str) -> bool {
+        word != "All" && harness_list(word).iter().any(|name| name == "all" || self.harnesses.contains(&name.as_str()))
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Flags {
     pub request: DelegateRequest,
@@ -80,10 +87,14 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
     })
 }
 
-/// Apart from [`order`], because a script needs a refusal as JSON too. It may follow a harness and a mode.
-pub fn asks_for_json(text: &str) -> bool {
-    let words = || text.split_whitespace().filter(|word| *word == "--json" || !word.starts_with("--"));
-    words().take(3).chain(words().next_back()).any(|word| word == "--json")
+/// Apart from [`order`], because a script needs a refusal as JSON too.
+pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
+    let prose = take_flags(&typed.text, &mut Flags::default()).unwrap_or(typed.text.clone());
+    let is_subcommand = subcommand(typed, vocabulary.harnesses) != Ok(None);
+    let is_flag = |word: &&str| word.starts_with("--");
+    let is_no_task = |word: &&str| is_subcommand || is_flag(word) || vocabulary.is_harness(word) || (vocabulary.is_mode)(word);
+    let (before, after) = (prose.split_whitespace().take_while(is_no_task), prose.split_whitespace().rev().take_while(is_flag));
+    before.chain(after).any(|word| word == "--json")
 }
 
 pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Refusal> {
@@ -96,15 +107,10 @@ pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Ref
         }
         flags.request.harness = Some(pinned.to_owned());
     }
-    // In a list, one known name is enough: the report names the others. "All" starts a sentence.
-    let is_harness = |word: &str| {
-        word != "All"
-            && harness_list(word).iter().any(|name| name == "all" || vocabulary.harnesses.contains(&name.as_str()))
-    };
     let is_resume = flags.request.session_id.is_some() || flags.request.resume_fanout.is_some();
     take_switches(&mut rest, &mut flags);
     if flags.request.harness.is_none() && flags.request.resume_fanout.is_none() {
-        flags.request.harness = take_word(&mut rest, &is_harness);
+        flags.request.harness = take_word(&mut rest, &|word| vocabulary.is_harness(word));
     }
     take_switches(&mut rest, &mut flags);
     if flags.request.mode.is_none() {
@@ -148,10 +154,15 @@ pub fn take_switches(rest: &mut &str, flags: &mut Flags) {
 
 /// Returns the text without our flags. Inside backticks or double quotes, a flag is text.
 pub fn take_flags(text: &str, flags: &mut Flags) -> Result<String, Refusal> {
-    let (mut prose, mut rest) = (String::new(), text);
+    let (mut prose, mut rest, mut open_quote) = (String::new(), text, None);
     while let Some(first) = rest.chars().next() {
         let starts_word = prose.chars().next_back().is_none_or(char::is_whitespace);
         if starts_word && let Some((name, value, after)) = flag(rest)? {
+            if let Some(quote) = open_quote {
+                return Err(Refusal::invalid(format!(
+                    "The {quote} before --{name} is never closed, so that could be a flag or text. Close it, or put the flag first."
+                )));
+            }
             set(flags, name, value)?;
             rest = after.trim_start_matches(' ');
             continue;
@@ -161,6 +172,9 @@ pub fn take_flags(text: &str, flags: &mut Flags) -> Result<String, Refusal> {
             _ => &rest[..first.len_utf8()],
         };
         let quoted = matches!(first, '`' | '"').then(|| rest[opening.len()..].find(opening)).flatten();
+        if starts_word && matches!(first, '`' | '"') && quoted.is_none() {
+            open_quote = Some(opening);
+        }
         let (kept, after) = rest.split_at(quoted.map_or(opening.len(), |length| length + 2 * opening.len()));
         prose.push_str(kept);
         rest = after;
@@ -258,6 +272,21 @@ mod tests {
     }
 
     #[test]
+    fn json_is_asked_for_only_outside_the_task() {
+        let vocabulary = Vocabulary { harnesses: &HARNESSES, is_mode: &|word| word == "ask" };
+        for (line, expected) in [
+            ("delegate codex ask --verify='npm test' --json why", true),
+            ("delegate ask why --json --worktree", true),
+            ("delegate ask --budget=lots why --json", true),
+            ("delegate status --json codex", true),
+            ("delegate explain the --json flag", false),
+            ("delegate ask about `x --json`", false),
+        ] {
+            assert_eq!(asks_for_json(&command(line), &vocabulary), expected, "{line}");
+        }
+    }
+
+    #[test]
     fn words_and_flags_are_taken_wherever_they_stand() {
         let expected = DelegateRequest {
             task: "the auth flow".into(),
@@ -307,6 +336,7 @@ mod tests {
             ("delegate ask --budget 5 why", "--budget=<value>"),
             ("delegate ask --budget=lots why", "as in 0.50"),
             ("delegate ask --scope='src why", "never closed"),
+            ("delegate ask what is \"x --verify=make", "\" before --verify is never closed"),
             ("claude --harness=codex ask why", "/delegate codex"),
         ] {
             assert!(typed(line).unwrap_err().message.contains(remedy), "{line}");

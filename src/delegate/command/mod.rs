@@ -65,7 +65,13 @@ pub fn commands(desk: &Desk) -> Vec<CommandDefinition> {
 /// A run's result also goes through the outbox; this report is for showing anything else, or for printing.
 pub async fn run_command(engine: Arc<Engine>, call: Call, caller: Caller, typed: TypedCommand) -> Report {
     let report = run(&engine, &call, &caller, &typed).await.unwrap_or_else(Report::from);
-    if grammar::asks_for_json(&typed.text) { report.with("json", true) } else { report }
+    let asks_for_json = typed.text.contains("--json")
+        && with_vocabulary(&Desk::lenient(&engine, &caller), |words| grammar::asks_for_json(&typed, words));
+    if asks_for_json { report.with("json", true) } else { report }
+}
+
+fn with_vocabulary<T>(desk: &Desk, read: impl FnOnce(&Vocabulary) -> T) -> T {
+    read(&Vocabulary { harnesses: &desk.registry().names(), is_mode: &|word| desk.modes.is_mode_word(word) })
 }
 
 async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCommand) -> Result<Report, Refusal> {
@@ -88,10 +94,7 @@ async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCo
         }
         None => {
             let desk = open().await?;
-            let registry = desk.registry();
-            let vocabulary =
-                Vocabulary { harnesses: &registry.names(), is_mode: &|word| desk.modes.is_mode_word(word) };
-            let order = grammar::order(typed, &vocabulary).map_err(|refusal| {
+            let order = with_vocabulary(&desk, |words| grammar::order(typed, words)).map_err(|refusal| {
                 match refusal.message.ends_with(grammar::SEE_USAGE) {
                     true => Refusal {
                         message: format!("{}\nModes: {}", refusal.message, desk.modes.names().join(", ")),
