@@ -244,3 +244,28 @@ test("a stop that comes just after the answer returns the answer", async (t) => 
     1,
   );
 });
+
+test("in an RPC client, /subagents stops and continues a run through pi's dialogs", async (t) => {
+  const box = await Sandbox.create(t);
+  scriptChildren(box, { Wait: [never, { text: "WENT-ON" }] });
+  const pi = await Pi.start(box);
+  await pi.turn(spawn("Wait"));
+  await pi.until("the child's request", () => box.model.from("Wait").length);
+  for (const action of ["Stop it", "Send a message"]) {
+    pi.answer = ({ title, options }) => (title === "Runs" ? options[0] : options ? action : "CARRY-ON");
+    await pi.type("/subagents");
+  }
+  const [stopped, continued] = await results(pi, 2);
+  assert.deepEqual([stopped.details.status, continued.details.answer], ["stopped", "WENT-ON"]);
+  assert.match(box.model.from("Wait")[1].text, /CARRY-ON/);
+});
+
+test("a subagent thinks at its parent's level, and the predecessor's first name for the limit still counts", async (t) => {
+  const box = await Sandbox.create(t, { env: { PI_SIDE_AGENTS_CONCURRENCY: "1" } });
+  scriptChildren(box, { One: [never], Two: [] });
+  const pi = await Pi.start(box, ["--thinking", "high"]);
+  await pi.turn(spawn("One", "Two"));
+  const request = await pi.until("the child's request", () => box.model.from("One")[0]);
+  assert.equal(request.body.reasoning_effort, "high");
+  assert.match((await pi.tool("subagent_list", {})).text, /^a1 running.*\na2 queued/);
+});

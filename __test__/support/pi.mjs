@@ -51,13 +51,13 @@ export class Pi {
 
   async #hear(event) {
     this.events.push(event);
-    if (event.type !== "extension_ui_request" || !["select", "confirm"].includes(event.method)) return;
+    if (event.type !== "extension_ui_request" || !["select", "confirm", "input"].includes(event.method)) return;
     this.dialogs.push(event);
     const value = await this.answer(event);
     this.#write({
       type: "extension_ui_response",
       id: event.id,
-      ...(event.method === "select" ? { value } : { confirmed: value }),
+      ...(event.method === "confirm" ? { confirmed: value } : { value }),
     });
   }
 

@@ -7,6 +7,7 @@ import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { agentStarter } from "../split/program.ts";
 import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
 import { feedRows, runRows } from "./rows.ts";
+import { showMenu } from "./menu.ts";
 import { TranscriptView } from "./transcript.ts";
 
 const LIST_ROWS = 12;
@@ -19,7 +20,8 @@ const isLive = (run: RunView): boolean => run.call !== null;
 export async function browse(at: Attachment): Promise<void> {
   const { ctx, deputy, sessionId } = at;
   if (!deputy.engine.runs(sessionId).length) return tellUser(ctx, "No runs in this session yet.", "info");
-  if (ctx.mode !== "tui") return tellUser(ctx, deputy.engine.list(sessionId).text, "info");
+  if (!ctx.hasUI) return tellUser(ctx, deputy.engine.list(sessionId).text, "info");
+  if (ctx.mode !== "tui") return showMenu(at);
   if (at.screen.closeBrowser) return;
   await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), AT_THE_BOTTOM);
 }

@@ -1,0 +1,23 @@
+// `/subagents` for an RPC client, which can show pi's dialogs and none of our own views.
+import type { Attachment } from "../attachment.ts";
+import { tellUser } from "../deputy.ts";
+import { agentStarter } from "../split/program.ts";
+
+const [TRANSCRIPT, MESSAGE, STOP] = ["Where its transcript is", "Send a message", "Stop it"];
+
+export async function showMenu(at: Attachment): Promise<void> {
+  const { engine } = at.deputy;
+  const { ui } = at.ctx;
+  const runs = engine.runs(at.sessionId).reverse();
+  const rows = runs.map(({ id, status, label, cost, task }) => [`${id} ${status}`, label, cost, task].join(" · "));
+  const run = runs[rows.indexOf((await ui.select("Runs", rows)) ?? "")];
+  if (!run) return;
+  const actions = [TRANSCRIPT, ...(run.takesMessages ? [MESSAGE] : []), ...(run.call ? [STOP] : [])];
+  const action = await ui.select(`${run.id} · ${run.label}`, actions);
+  const message = action === MESSAGE ? await ui.input(`To ${run.id}`) : undefined;
+  if (!at.isOpen) return;
+  let said = action === TRANSCRIPT ? run.transcript : undefined;
+  if (action === STOP) said = (await engine.stop(at.sessionId, run.id, true)).text;
+  if (message?.trim()) said = (await engine.message(agentStarter(at), run.id, message)).text;
+  if (said && at.isOpen) tellUser(at.ctx, said, "info");
+}
