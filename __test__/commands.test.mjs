@@ -83,6 +83,9 @@ test("history lists and filters our runs and the predecessor's, and rerun repeat
     (await json(box, `/delegate history ${filters}`)).transcripts?.map(({ label }) => label.split(" · ")[1]);
   assert.deepEqual(await listed(""), ["codex ask", "claude review", "claude plan"]);
   assert.deepEqual(await listed("claude --since=2026-09-01 --ok"), ["claude review"]);
+  assert.deepEqual(await listed("--mode=plan"), ["claude plan"]);
+  assert.deepEqual(await listed("--limit=1"), ["codex ask"]);
+  assert.deepEqual(await listed("--failed"), []);
   assert.deepEqual(await listed("--since=soon"), undefined);
 
   await pi.type("/delegate rerun");
@@ -99,6 +102,15 @@ test("history lists and filters our runs and the predecessor's, and rerun repeat
     (await printMode(box, "-p", "/delegate rerun run_0123456789abcdef --trust-origin")).stderr,
     /was readonly.*is now edit/,
   );
+});
+
+test("rerun continues a session with --resume, and needs --here in another folder", async (t) => {
+  const box = await Sandbox.create(t);
+  const first = await json(box, "/claude ask why");
+  assert.equal((await json(box, `/delegate rerun ${first.runId} --resume`)).sessionId, first.sessionId);
+  const elsewhere = { ...box, cwd: box.home };
+  assert.match((await json(elsewhere, `/delegate rerun ${first.runId}`)).text, /Add --here/);
+  assert.equal((await json(elsewhere, `/delegate rerun ${first.runId} --here`)).status, "done");
 });
 
 test("where `amp` reaches omp, its history and rerun find those runs", async (t) => {

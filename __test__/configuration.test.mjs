@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
-import { Pi, printMode } from "./support/pi.mjs";
-import { PROGRAMS, Sandbox } from "./support/sandbox.mjs";
+import { call, Pi, printMode } from "./support/pi.mjs";
+import { gate, PROGRAMS, Sandbox } from "./support/sandbox.mjs";
 
 const TEMPLATES = "~/.pi/agent/delegate/templates";
 const template = (lines, body = "BODY") => `---\n${lines}\n---\n${body}\n`;
@@ -65,6 +65,42 @@ test("a template as people save it sets the tier, model, variables and verify, a
   );
   assert.equal(box.exists("verified"), false);
   assert.equal((await printMode(box, "-p", "/codex fix it")).code, 1);
+});
+
+test("a template's budget, timeout, folders and harnesses apply, and typed flags replace them", async (t) => {
+  const box = await Sandbox.create(t);
+  const outside = box.write("~/elsewhere/notes", "FROM-ELSEWHERE");
+  const keys = "permission: readonly\nmaxBudgetUsd: 0.5\ntimeout: 90\naddDirs: ~/elsewhere\nharnesses: codex, claude";
+  box.write(`${TEMPLATES}/both.md`, template(`name: both\ndescription: Asks two\n${keys}`));
+  box.model.script("claude", call("Read", { file_path: outside }));
+  const pi = await Pi.start(box);
+  await pi.type("/delegate both of them");
+  await pi.type("/codex both again --budget=2 --timeout=300");
+  const [fanout, single] = await pi.messages();
+  const terms = ({ harness, budget, timeoutMs }) => `${harness} ${budget.limitUsd} ${timeoutMs}`;
+  assert.deepEqual([...fanout.details.runs, single.details].map(terms), [
+    "codex 0.5 90000",
+    "claude 0.5 90000",
+    "codex 2 300000",
+  ]);
+  assert.match(box.model.from("claude")[1].text, /FROM-ELSEWHERE/);
+  await pi.type("/delegate list");
+  assert.match(pi.notices.at(-1), /\| general \| edit \| builtin \|.*\(default\).*\| both \| readonly \| user \| Asks two \|/s);
+  await pi.type("/delegate help");
+  assert.match(pi.notices.at(-1), /--verify=.*Modes: .*both/s);
+});
+
+test("sessionPersistence: false leaves no session, and inspectThinking counts thought in the live row", async (t) => {
+  const settings = { inspectThinking: true, harnesses: { claude: { sessionPersistence: false } } };
+  const box = await Sandbox.create(t, { settings });
+  const held = gate();
+  box.model.script("claude", { thinking: "Hm hm", text: "So", afterText: () => held });
+  const pi = await Pi.start(box);
+  await pi.tool("delegate", { mode: "ask", task: "x", background: true });
+  await pi.until("the count", () => pi.events.some(({ widgetLines }) => /thought 5 chars/.test(widgetLines)));
+  held.open();
+  const { details } = await pi.until("the result", async () => (await pi.messages())[0]);
+  assert.deepEqual([details.sessionId, fs.globSync(`${box.home}/.claude/projects/*/*.jsonl`)], [null, []]);
 });
 
 test("a native mode is shown, and one that is unknown or dangerous needs consent", async (t) => {

@@ -66,6 +66,28 @@ test("`all` leaves pi out and keeps to maxConcurrent; in the background it wakes
   assert.deepEqual([more, box.model.from("pi").length - before, box.model.from("codex")], [[], 1, []]);
 });
 
+test("a typed `all` runs its members at once, and can be resumed and run again", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["claude", "codex", "amp", "devin"] });
+  const names = ["claude", "codex", "amp", "devin"];
+  const pi = await Pi.start(box);
+  pi.answer = () => true;
+  const together = async () => {
+    await pi.until("all members", () => box.model.requests.length === names.length);
+    return { text: "TOGETHER" };
+  };
+  for (const name of names) box.model.script(name, together);
+  await pi.type("/delegate all ask why");
+  const [{ text, details }] = await pi.messages();
+  assert.deepEqual([details.harnesses, text.match(/TOGETHER/g).length], [names, 4]);
+  for (const command of [`/delegate --resume=${details.fanoutId} and then`, "/delegate rerun --fanout"])
+    await pi.type(command);
+  const members = ({ details }) => details.runs.map(({ id, resumed }) => `${id} ${resumed}`).join();
+  assert.deepEqual((await pi.messages()).slice(1).map(members), [
+    "a1 true,a2 true,a3 true,a4 true",
+    "a5 false,a6 false,a7 false,a8 false",
+  ]);
+});
+
 test("after kill -9, a fan-out's ended and interrupted members arrive as one report, once", async (t) => {
   const box = await Sandbox.create(t, { settings: { maxConcurrent: 1 } });
   const pi = await Pi.start(box);

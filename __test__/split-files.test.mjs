@@ -74,6 +74,28 @@ test("two clones of a base share its history and not each other's, and a version
   assert.deepEqual([stateOf(box, three).status, stateOf(box, three).runs], ["open", []]);
 });
 
+test("a new version of a base leaves clones on theirs, and an older one can be chosen", async (t) => {
+  const box = await teamBox(t);
+  const controller = await Controller.start(box);
+  const publish = async (text) => {
+    const count = (await controller.events()).length;
+    box.model.script("coder", { text });
+    const { task } = await controller.do("base_prepare", { base: "docs", name: "coder", instructions: "Read." });
+    await controller.event(count + 1);
+    return (await controller.do("base_publish", { id: task })).version;
+  };
+  const studyOf = async (id, more) => {
+    await controller.run(id, "coder", { base: "docs", ...more });
+    return box.model.from("coder").at(-1).text.match(/STUDY-\d/g).join();
+  };
+  const [early, late, chosen] = [await controller.create("A"), await controller.create("B"), await controller.create("C")];
+  assert.deepEqual([await publish("STUDY-1"), await studyOf(early), await publish("STUDY-2")], [1, "STUDY-1", 2]);
+  assert.deepEqual(
+    [await studyOf(early, { guidance: "More" }), await studyOf(late), await studyOf(chosen, { baseVersion: 1 })],
+    ["STUDY-1", "STUDY-2", "STUDY-1"],
+  );
+});
+
 /** A session among pi's own, where pi-split-work's children kept theirs. */
 function oldSession(box, id, said) {
   const timestamp = "2026-10-05T12:00:00.000Z";

@@ -155,6 +155,60 @@ test("archiving a task tells of those that waited for it, and /split reset asks 
   assert.deepEqual([await controller.do("tasks"), box.exists(".pi/my-agents/coder.md")], [[], true]);
 });
 
+test("summaries are switched by command, and one request at the chosen level covers all tasks", async (t) => {
+  const box = await teamBox(t);
+  box.model.script("coder", never, never);
+  const { pi } = await Controller.start(box);
+  const settingsAfter = async (command) => {
+    for (const words of [command, "status"]) await pi.type(`/split summary ${words}`);
+    return JSON.parse(pi.notices.at(-1));
+  };
+  await pi.type("/split summary on");
+  assert.match(pi.notices.at(-1), /need a model and an interval/);
+  const on = { enabled: true, provider: "scripted", model: "small-fast", intervalSeconds: 60, reasoning: "low" };
+  assert.deepEqual(await settingsAfter("on scripted/small-fast 60 low"), on);
+  assert.deepEqual(await settingsAfter("off"), { ...on, enabled: false });
+  await pi.quit();
+
+  for (const title of ["A", "B"])
+    box.model.script("pi", work("create_task", newTask(title)), () => work("dispatch", { id: idOf(box, title), name: "coder" }));
+  box.model.script("summary", { text: '{"0": "One label", "1": "Another label"}' });
+  const terminal = await Terminal.start(box, { args: ["--approve"] });
+  await terminal.enter("Go on.");
+  await until("both agents", () => box.model.from("coder").length === 2);
+  await terminal.enter("/split summary on");
+  for (const label of ["One label", "Another label"]) await terminal.sees(`[coder]: ${label}`);
+  assert.deepEqual(box.model.from("summary").map(({ body }) => body.reasoning_effort), ["low"]);
+});
+
+test("an edit of an agent applies from its next run, and a reset leaves its session", async (t) => {
+  const box = await teamBox(t);
+  const held = gate();
+  box.model.script("coder", call("bash", { command: "true" }), () => held);
+  const controller = await Controller.start(box);
+  const id = await controller.create("A");
+  await controller.do("dispatch", { id, name: "coder" });
+  await controller.asked("coder", 2);
+  const { recent } = await controller.do("status", { id });
+  assert.ok(recent.find(({ activity }) => activity === "bash: true").durationMs >= 0);
+  const { revision } = await controller.do("inspect_agent", { name: "coder" });
+  const models = [{ model: "scripted/small-fast", think: "off" }];
+  const edit = { description: "Anew", body: "You are ROLE-coder, EDITED.", models };
+  const edited = await controller.do("edit_agent", { name: "coder", expectedRevision: revision, ...edit });
+  assert.deepEqual([edited.runningTasks, (await controller.do("agents"))[0].description], [[id], "Anew"]);
+  held.open({ text: "Done." });
+  await controller.event(1);
+  await controller.run(id, "coder", { guidance: "Again" });
+  assert.deepEqual(
+    box.model.from("coder").map(({ model, text }) => `${model} ${text.includes("EDITED")}`),
+    ["small false", "small false", "small-fast true"],
+  );
+  const { sessionFile } = stateOf(box, id).runs[0];
+  controller.pi.answer = () => true;
+  await controller.pi.type("/split reset");
+  assert.deepEqual([box.exists(".pi/tracker"), box.exists(sessionFile)], [false, true]);
+});
+
 test("the widget shows each task once, below the editor, with summaries if they are on", async (t) => {
   const box = await teamBox(t, { coder: undefined, asker: undefined });
   const [step, dispatch] = [gate(), (title, name) => () => work("dispatch", { id: idOf(box, title), name })];
