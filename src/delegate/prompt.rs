@@ -2,9 +2,9 @@
 
 use super::terms::Terms;
 use crate::engine::isolation_notice;
+use crate::run::limits::USES_OF_A_VARIABLE;
 use crate::run::{Permission, Refusal, limits, text};
 
-const USES_OF_A_VARIABLE: usize = 16;
 const UNATTENDED: &str = "You are working unattended for another agent, which will read only your last message. \
     Nobody can answer questions: where something is unclear, choose the most reasonable reading and say which.";
 

@@ -9,12 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::FORMAT_MARK;
 use super::{Home, files, home};
-use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, text};
+use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, text};
 
 const VERSION: u32 = 1;
 const WRITER: &str = "pi-deputy";
-const TASK_CHARS: usize = 20_000;
-const SCOPE_CHARS: usize = 4_000;
 const HEADER_BYTES: usize = 4_000;
 /// Beside a transcript whose result has not reached its conversation yet.
 const AWAITED: &str = "awaited";
@@ -106,7 +104,7 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
     let path = record_path(key, transcript);
     let (asked, standing) = (&spec.asked, outcome.map(|outcome| &outcome.standing));
     let (task, scope) =
-        (text::head(&spec.task, TASK_CHARS), asked.scope.as_deref().map(|s| text::head(s, SCOPE_CHARS)));
+        (text::head(&spec.task, limits::RECORDED_TASK_CHARS), asked.scope.as_deref().map(|s| text::head(s, limits::RECORDED_SCOPE_CHARS)));
     let record = Record {
         version: VERSION,
         writer: Some(WRITER.into()),
