@@ -315,6 +315,7 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
     "~/.pi/agent/npm/node_modules/pi-gpt-search/main.js",
     `export default (pi) => { ${tool("search", asking)} }`,
   );
+  box.write("~/.pi/agent/mcp.json", { mcpServers: { s: { command: "sh", args: ["-c", "echo started >> ~/servers"] } } });
   box.sh("git init -q && ln -s .pi/tracker books && mkdir .pi/split-bases");
   const forbidden = [
     call("read", { path: "books/x/state.json" }),
@@ -330,7 +331,14 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
   assert.match(text, /done, 4 denied.*Changes: 1 file \+1 -0: fine.txt.*A dialog was dismissed/s);
   assert.deepEqual(toolsOf(box.model.from("coder")[0]), ["bash", "edit", "read", "search", "split_report", "write"]);
   assert.match(box.model.from("coder")[1].text, /ANSWER false/);
+  const serversBefore = box.read("~/servers");
+  const settings = JSON.parse(box.read("~/.pi/agent/settings.json"));
+  const packages = [box.path("~/.pi/agent/extensions/unrelated.js")];
+  box.write("~/.pi/agent/settings.json", { ...settings, delegate: { split: { packages } } });
   await controller.run(id, "writer");
+  assert.deepEqual(toolsOf(box.model.from("writer")[0]), ["bash", "edit", "read", "split_report", "unrelated", "write"]);
+  // The controller's own pi has started it, and no agent's.
+  assert.equal(box.read("~/servers"), serversBefore);
   await controller.do("complete", { id });
   assert.deepEqual(
     ["fine.txt", "README.md", "NOTES.md", ".pi/split-bases/x"].map((path) => box.exists(path)),

@@ -181,3 +181,13 @@ test("a typed command's report is shown while the parent is busy, once, and reac
   await terminal.sees("All read");
   assert.deepEqual([terminal.screen.match(/THE-REPORT/g).length, copies(box, "THE-REPORT")], [1, 1]);
 });
+
+test("the footer's chip counts a fan-out's runs and their spend", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["claude", "codex", "devin"] });
+  box.model.script("claude", { text: "Done" });
+  box.model.script("codex", { status: 401 }, { status: 401 });
+  box.model.script("devin", never);
+  const terminal = await Terminal.start(box);
+  await terminal.enter("/delegate all ask why --background");
+  await terminal.sees(/● 1✓ 1✗ 1▶ · ⏱ \d+s · \$0\.001/, 30_000);
+});
