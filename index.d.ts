@@ -6,168 +6,43 @@ export declare class Engine {
    * Files go under `<agentDir>/delegate`, and settings come from `<agentDir>/settings.json`.
    * What the listener throws is ignored.
    */
-  constructor(agentDir: string, listener?: (signal: Signal) => void, logFile?: string);
+  constructor(agentDir: string, listener?: (news: News) => void, logFile?: string);
   /** Runs a task on a harness. A refusal or a failed run resolves too, with `isError`. */
-  delegate(caller: Caller, request: DelegateRequest): Promise<Report>;
-  /** As `delegate`, for a typed command. In a session, the result also comes through `collect`. */
-  command(caller: Caller, typed: TypedCommand): Promise<Report>;
-  /** The tools and commands to register in the caller's session. */
-  offer(caller: Caller): Offer;
-  /** Suggestions for a command that is being typed. */
-  complete(caller: Caller, typed: TypedCommand): Array<Completion>;
+  delegate(context: Context, request: DelegateRequest): Promise<Report>;
+  /** As a person would type it after `/delegate`, so it may set `--verify` and raise a budget. */
+  command(context: Context, text: string): Promise<Report>;
   /** The modes of `delegate`, for all harnesses or one. */
-  modes(caller: Caller, harness?: string | undefined | null): Report;
-  /** With `autoDelegateHints`: the user's message with a hint, if it calls for one. */
-  hint(message: string): string | null;
+  modes(context: Context, harness?: string | undefined | null): Report;
   /** Stops what the call with this id started. Its promise still resolves. */
   cancel(callId: string): void;
   /** Ends every run as interrupted. */
   quit(): Promise<null>;
-  /** Answers a `dialog` or `price` signal. */
-  reply(id: number, answer: string | boolean | Array<ListedPrice> | null): void;
-  /**
-   * Follow it with a `collect` at the moment `opening`, given the marks of all the session's entries.
-   * Tells whether anything can be due to the session before it starts a run.
-   */
-  attach(session: SessionInfo): boolean;
-  /** The session's runs go on, and their results wait for it. */
-  detach(sessionId: string): void;
-  /** Lets waiting `delegate` calls return while their runs go on. */
-  sendToBackground(sessionId: string): void;
-  /** What is due to the session. `marks` are those in the entries added since the last call. */
-  collect(sessionId: string, moment: Moment, marks: Array<Mark>): Mail;
-  /** All the session's runs, oldest first. */
-  runs(sessionId: string): Array<RunView>;
-  board(sessionId: string): Board;
-  /** Starts a subagent. */
-  subagent(caller: Caller, request: SubagentRequest): Report;
-  /** Steers any live run of the session, or continues an ended one. */
-  message(caller: Caller, runId: string, message: string): Promise<Report>;
-  /** The session's runs, as a model is told them. */
-  list(sessionId: string): Report;
-  /** Stops any run of the session, and resolves when all its processes are gone. */
-  stop(sessionId: string, runId: string, byUser: boolean): Promise<Report>;
-  /** Controller mode's tool and commands. */
-  split(caller: Caller, request: SplitRequest): Promise<Report>;
-  /** A project's tasks, for the widget. With `canAsk`, make the request in `summary` if there is one. */
-  team(cwd: string, canAsk: boolean): TeamView;
-  /** Returns a warning for the user, if there is one. */
-  teamNews(cwd: string, news: TeamNews): string | null;
-  /** For the process of a controller's agent: its tools and guards. */
-  asAgent(post: Post, call: AgentCall): Report;
-  /** Tells the engine about a sidekick that a `startSidekick` signal asked for. */
-  report(key: RunKey, report: SidekickReport): void;
-  /** Runs a shell command for a sidekick. What it leaves running ends with the run. */
-  shell(key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void): Promise<ShellExit>;
 }
-
-/** The names that never change. */
-export declare function catalog(): Catalog;
 
 /** Text without the control characters that could act on a terminal. */
 export declare function cleanText(text: string): string;
 
-export type AgentCall =
-  | { type: "tools" }
-  | { type: "guard"; cwd: string; home: string; name: string; input: unknown }
-  | { type: "run"; name: string; input: unknown };
-
-export type AvailableModel = { provider: string; id: string; name: string };
-
 /**
- * The rows of the widget: runs that no tool call is showing, live ones first.
+ * Where a call comes from.
  */
-export type Board = {
-  rows: Array<RunView>;
-  /**
-   * Counts the runs that got no row.
-   */
-  more: string | null;
-  /**
-   * Oldest first.
-   */
-  calls: Array<CallView>;
-  /**
-   * For the footer, while there are `calls`: counts, time and spend.
-   */
-  chip: string | null;
-};
-
-/**
- * The harness runs that one call started, while any of them is live.
- */
-export type CallView = {
-  id: string;
-  title: string;
-  /**
-   * For unrestricted runs.
-   */
-  banner: string | null;
-  /**
-   * It was a typed command.
-   */
-  isTyped: boolean;
-  runs: Array<RunView>;
-};
-
-export type Caller = {
+export type Context = {
   /**
    * Any unique text. `cancel` takes it, and the run's views carry it.
    */
   id: string;
-  /**
-   * The attached session that asks. Without one, the result is only returned.
-   */
-  session?: string;
   cwd: string;
   /**
    * The whole environment for the run.
    */
   env: Record<string, string | undefined>;
   /**
-   * Without them the project is not trusted.
+   * The user trusts the project, so its templates and executable configuration may load.
    */
-  trust?: TrustFacts;
+  isTrusted?: boolean;
   /**
-   * A person's standing consent to `danger`, which counts only where there is no UI to ask.
+   * The user consents to `allowDangerous`, and to folders outside the workspace.
    */
   allowsDanger?: boolean;
-  /**
-   * Needed for a run on one of pi's models.
-   */
-  models?: Models;
-  /**
-   * Needed for a controller's agent.
-   */
-  pi?: PiProgram;
-};
-
-export type Catalog = {
-  toolNames: Array<string>;
-  /**
-   * The custom types of our messages.
-   */
-  messageTypes: Array<string>;
-  /**
-   * A process that has this variable was started by a run, and must not start runs.
-   */
-  childMarker: string;
-};
-
-/**
- * An amount to add to the session's totals. An unknown cost adds 0, since the footer takes only numbers.
- */
-export type Charge = { key: RunKey; provider: string; model: string; tokens: Tokens; usd: number };
-
-export type CommandDefinition = { name: string; description: string };
-
-export type Completion = {
-  /**
-   * Replaces all that follows the command's name.
-   */
-  value: string;
-  label: string;
-  description: string;
 };
 
 export type DelegateRequest = {
@@ -210,110 +85,10 @@ export type FeedKind = "toolRunning" | "toolDone" | "toolFailed" | "thinking" | 
 
 export type FeedLine = { kind: FeedKind; mark: string; text: string };
 
-export type Letter = { customType: string; report: Report };
-
-export type ListedPrice = { provider: string; price: Price };
-
 /**
- * What is due to a session now. Post the charges first, then the letters.
+ * `changed` comes at most 20 times a second. A `notice` is something that the user should know now.
  */
-export type Mail = {
-  charges: Array<Charge>;
-  letters: Array<Letter>;
-  /**
-   * Start a turn with the last letter, or when settling, go on.
-   */
-  wake: boolean;
-  /**
-   * For the user and not the model: results of sessions in this folder that were never saved.
-   */
-  strays: Array<Report>;
-  /**
-   * Collect again after this long, even without a `mail` signal.
-   */
-  askAgainInMs: number | null;
-  /**
-   * A result that would wake the parent is still to come.
-   */
-  expectsMore: boolean;
-};
-
-/**
- * What we leave in a session's entries, and the host reads back. They are the proof of delivery.
- */
-export type Mark =
-  | { mark: "started"; key: RunKey }
-  | { mark: "result"; key: RunKey }
-  | { mark: "several"; marks: Array<Mark> }
-  | { mark: "elsewhere"; keys: Array<RunKey> }
-  | { mark: "spend"; key: RunKey; tokens: Tokens; usd: number };
-
-export type Models = {
-  /**
-   * The caller's own, as `provider/id`.
-   */
-  current?: string;
-  thinking?: string;
-  /**
-   * Those that the user can call.
-   */
-  available: Array<AvailableModel>;
-};
-
-/**
- * What the parent is doing.
- */
-export type Moment = "opening" | "idle" | "busy" | "beforeRequest" | "requesting" | "settling" | "aborted";
-
-/**
- * What to register in a session. A front door that the settings turn off has nothing here.
- */
-export type Offer = {
-  delegateTools: Array<ToolDefinition>;
-  delegateCommands: Array<CommandDefinition>;
-  subagentTools: Array<ToolDefinition>;
-  split: SplitOffer | null;
-};
-
-export type Permission = "readonly" | "edit" | "danger";
-
-/**
- * How to start another process of the running pi.
- */
-export type PiProgram = {
-  /**
-   * The executable, and its script if it has one.
-   */
-  command: Array<string>;
-  /**
-   * The extension that gives an agent its tools and guards.
-   */
-  agentExtension: string;
-  /**
-   * By the id of each provider that an extension registered: the arguments that make a pi load it.
-   */
-  providerArgs: { [key in string]: Array<string> };
-};
-
-/**
- * An agent's task, and what it may do there.
- */
-export type Post = { project: string; task: string; artifact: string | null; editsMarkdown: boolean; isStudy: boolean };
-
-/**
- * Dollars per million tokens, as in pi's model list.
- */
-export type Price = {
-  input: number;
-  output: number;
-  cacheRead: number;
-  cacheWrite: number;
-  /**
-   * For a tier: the prompt size above which it applies.
-   */
-  inputTokensAbove?: number;
-  tiers?: Array<Price>;
-};
+export type News = { type: "changed"; runs: Array<RunView> } | { type: "notice"; text: string };
 
 /**
  * A tool's result or a message's content.
@@ -324,15 +99,7 @@ export type Report = {
   /**
    * A refusal has its code in `refused`.
    */
-  details: {
-    [name: string]: unknown;
-    deputy?: Mark;
-    status?: Status;
-    caution?: boolean;
-    ok?: boolean;
-    page?: boolean;
-    refused?: string;
-  };
+  details: { [name: string]: unknown; status?: Status; ok?: boolean; refused?: string };
 };
 
 /**
@@ -382,96 +149,6 @@ export type RunView = {
   takesMessages: boolean;
 };
 
-export type SessionInfo = {
-  id: string;
-  cwd: string;
-  /**
-   * Where pi saves it. The file may not exist yet.
-   */
-  file?: string;
-  hasUi: boolean;
-};
-
-export type ShellCommand = {
-  /**
-   * Any unique text, which `cancel` takes.
-   */
-  id: string;
-  program: string;
-  args: Array<string>;
-  stdin?: string;
-  cwd: string;
-  env: Record<string, string | undefined>;
-  timeoutSeconds?: number;
-};
-
-export type ShellExit =
-  { type: "exited"; code: number } | { type: "timedOut" } | { type: "cancelled" } | { type: "failed"; message: string };
-
-/**
- * What the host tells of a sidekick. `finished` comes last, and always.
- */
-export type SidekickReport =
-  | { type: "opened"; file: string | null; contextWindow: number | null }
-  | { type: "event"; json: string }
-  | { type: "asks"; id: string; name: string; json: string }
-  | { type: "blocked"; name: string; json: string }
-  | { type: "note"; text: string }
-  | { type: "finished"; error: string | null };
-
-export type SidekickStart = {
-  key: RunKey;
-  /**
-   * The id of the parent session.
-   */
-  parent: string;
-  /**
-   * The attempt whose session is still in memory, and is to be used.
-   */
-  reuse: RunKey | null;
-  /**
-   * Otherwise the session file to reopen; without one, a new session is made in `folder`.
-   */
-  file: string | null;
-  folder: string | null;
-  prompt: string;
-  cwd: string;
-  /**
-   * Whose settings and extensions apply. It differs from `cwd` in a worktree.
-   */
-  project: string;
-  /**
-   * A new session starts with the parent's conversation up to this entry.
-   */
-  fork: string | null;
-  /**
-   * For the harness `pi`: the tier, and the only tools that it has, if that is limited.
-   */
-  tier: Permission | null;
-  tools: Array<string> | null;
-  /**
-   * As `provider/id`.
-   */
-  model: string | null;
-  thinking: string | null;
-  isTrusted: boolean;
-  excludedExtensions: Array<string>;
-};
-
-export type Signal =
-  | { type: "changed"; runs: Array<RunView> }
-  | { type: "mail" }
-  | { type: "dialog"; id: number; title: string; body: string; options: Array<string> }
-  | { type: "notice"; text: string }
-  | { type: "withdrawn"; id: number }
-  | { type: "price"; id: number; model: string }
-  | { type: "saveTrust"; cwd: string }
-  | ({ type: "startSidekick" } & SidekickStart)
-  | { type: "steerSidekick"; key: RunKey; message: string }
-  | { type: "answerSidekick"; key: RunKey; id: string; denial: string | null }
-  | { type: "abortSidekick"; key: RunKey }
-  | { type: "releaseSidekick"; key: RunKey };
-
 export type Spend = {
   tokens: Tokens;
   usd: number | null;
@@ -486,141 +163,11 @@ export type Spend = {
 };
 
 /**
- * What a session needs before controller mode is loaded.
- */
-export type SplitOffer = {
-  tool: ToolDefinition;
-  /**
-   * For `/split`.
-   */
-  completions: Array<string>;
-  /**
-   * For the system prompt, while the mode is on.
-   */
-  instructions: string;
-  creationType: string;
-  /**
-   * The project's file or this process has something to restore.
-   */
-  isWanted: boolean;
-};
-
-export type SplitRequest =
-  | { type: "work"; params: unknown; isCreating: boolean }
-  | { type: "command"; text: string }
-  | { type: "createAgent"; text: string }
-  | { type: "restore"; saved: boolean | null }
-  | { type: "providers" };
-
-/**
  * `interrupted` means that pi ended first.
  */
 export type Status = "queued" | "running" | "done" | "failed" | "stopped" | "interrupted";
-
-export type SubagentRequest = {
-  task: string;
-  /**
-   * `provider/id`, or a part of an id or a name.
-   */
-  model?: string;
-  thinking?: string;
-  worktree?: boolean;
-  /**
-   * The entry of the caller's conversation up to which the subagent gets a copy.
-   */
-  forkAt?: string;
-};
-
-/**
- * One request to a model, whose outcome goes back through `teamNews`.
- */
-export type SummaryRequest = {
-  provider: string;
-  model: string;
-  reasoning: string;
-  instructions: string;
-  input: string;
-  maxTokens: number;
-  timeoutMs: number;
-};
-
-export type TaskRow = {
-  agent: string;
-  /**
-   * Its summary, or else its title.
-   */
-  label: string;
-  /**
-   * `working 3m`, `question`, `review`, …
-   */
-  state: string;
-  tone: "working" | "idle" | "ready" | "attention" | "failed";
-};
-
-export type TeamNews =
-  | { type: "userSpoke" }
-  | { type: "summarized"; reply: string }
-  | { type: "summaryFailed"; cause: string }
-  | { type: "summaryImpossible"; cause: string };
-
-export type TeamView = {
-  rows: Array<TaskRow>;
-  /**
-   * Counts the tasks that got no row.
-   */
-  more: string | null;
-  /**
-   * A request that is due now.
-   */
-  summary: SummaryRequest | null;
-  warning: string | null;
-};
 
 /**
  * Four counts that do not overlap: `input` excludes cached tokens.
  */
 export type Tokens = { input: number; output: number; cacheRead: number; cacheWrite: number };
-
-export type ToolDefinition = {
-  name: string;
-  /**
-   * Otherwise it costs no tokens until the user activates it.
-   */
-  isActive: boolean;
-  description: string;
-  /**
-   * A JSON Schema.
-   */
-  parameters: object;
-  /**
-   * The JSON Schema of what a script gets: the report's `details`, with its `text` and `isError`.
-   */
-  output: object;
-};
-
-export type TrustFacts = {
-  /**
-   * What pi reports, which is also true where nobody was asked.
-   */
-  piTrusts: boolean;
-  /**
-   * A decision saved for this folder or one above it, or `--approve`.
-   */
-  approved: boolean;
-  /**
-   * The folder had protected files when pi opened it, so pi's answer was a decision.
-   */
-  piDecided: boolean;
-  /**
-   * The user's global `defaultProjectTrust`.
-   */
-  defaultTrust: string;
-};
-
-export type TypedCommand = {
-  /**
-   * `delegate`, or a harness.
-   */
-  name: string;
-  text: string;
-};

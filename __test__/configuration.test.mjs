@@ -85,7 +85,10 @@ test("a template's budget, timeout, folders and harnesses apply, and typed flags
   ]);
   assert.match(box.model.from("claude")[1].text, /FROM-ELSEWHERE/);
   await pi.type("/delegate list");
-  assert.match(pi.notices.at(-1), /\| general \| edit \| builtin \|.*\(default\).*\| both \| readonly \| user \| Asks two \|/s);
+  assert.match(
+    pi.notices.at(-1),
+    /\| general \| edit \| builtin \|.*\(default\).*\| both \| readonly \| user \| Asks two \|/s,
+  );
   await pi.type("/delegate help");
   assert.match(pi.notices.at(-1), /--verify=.*Modes: .*both/s);
 });

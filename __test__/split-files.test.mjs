@@ -86,9 +86,17 @@ test("a new version of a base leaves clones on theirs, and an older one can be c
   };
   const studyOf = async (id, more) => {
     await controller.run(id, "coder", { base: "docs", ...more });
-    return box.model.from("coder").at(-1).text.match(/STUDY-\d/g).join();
+    return box.model
+      .from("coder")
+      .at(-1)
+      .text.match(/STUDY-\d/g)
+      .join();
   };
-  const [early, late, chosen] = [await controller.create("A"), await controller.create("B"), await controller.create("C")];
+  const [early, late, chosen] = [
+    await controller.create("A"),
+    await controller.create("B"),
+    await controller.create("C"),
+  ];
   assert.deepEqual([await publish("STUDY-1"), await studyOf(early), await publish("STUDY-2")], [1, "STUDY-1", 2]);
   assert.deepEqual(
     [await studyOf(early, { guidance: "More" }), await studyOf(late), await studyOf(chosen, { baseVersion: 1 })],

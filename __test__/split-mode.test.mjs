@@ -171,14 +171,19 @@ test("summaries are switched by command, and one request at the chosen level cov
   await pi.quit();
 
   for (const title of ["A", "B"])
-    box.model.script("pi", work("create_task", newTask(title)), () => work("dispatch", { id: idOf(box, title), name: "coder" }));
+    box.model.script("pi", work("create_task", newTask(title)), () =>
+      work("dispatch", { id: idOf(box, title), name: "coder" }),
+    );
   box.model.script("summary", { text: '{"0": "One label", "1": "Another label"}' });
   const terminal = await Terminal.start(box, { args: ["--approve"] });
   await terminal.enter("Go on.");
   await until("both agents", () => box.model.from("coder").length === 2);
   await terminal.enter("/split summary on");
   for (const label of ["One label", "Another label"]) await terminal.sees(`[coder]: ${label}`);
-  assert.deepEqual(box.model.from("summary").map(({ body }) => body.reasoning_effort), ["low"]);
+  assert.deepEqual(
+    box.model.from("summary").map(({ body }) => body.reasoning_effort),
+    ["low"],
+  );
 });
 
 test("an edit of an agent applies from its next run, and a reset leaves its session", async (t) => {

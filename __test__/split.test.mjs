@@ -315,7 +315,9 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
     "~/.pi/agent/npm/node_modules/pi-gpt-search/main.js",
     `export default (pi) => { ${tool("search", asking)} }`,
   );
-  box.write("~/.pi/agent/mcp.json", { mcpServers: { s: { command: "sh", args: ["-c", "echo started >> ~/servers"] } } });
+  box.write("~/.pi/agent/mcp.json", {
+    mcpServers: { s: { command: "sh", args: ["-c", "echo started >> ~/servers"] } },
+  });
   box.sh("git init -q && ln -s .pi/tracker books && mkdir .pi/split-bases");
   const forbidden = [
     call("read", { path: "books/x/state.json" }),
@@ -336,7 +338,14 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
   const packages = [box.path("~/.pi/agent/extensions/unrelated.js")];
   box.write("~/.pi/agent/settings.json", { ...settings, delegate: { split: { packages } } });
   await controller.run(id, "writer");
-  assert.deepEqual(toolsOf(box.model.from("writer")[0]), ["bash", "edit", "read", "split_report", "unrelated", "write"]);
+  assert.deepEqual(toolsOf(box.model.from("writer")[0]), [
+    "bash",
+    "edit",
+    "read",
+    "split_report",
+    "unrelated",
+    "write",
+  ]);
   // The controller's own pi has started it, and no agent's.
   assert.equal(box.read("~/servers"), serversBefore);
   await controller.do("complete", { id });

@@ -6,7 +6,6 @@ import { CLOCK_MS, guarded } from "./deputy.ts";
 import { agentStarter } from "./split/program.ts";
 import { starter } from "./starter.ts";
 
-
 type Update = (partial: AgentToolResult<unknown>) => void;
 type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };
 

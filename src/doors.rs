@@ -88,7 +88,9 @@ fn route(engine: &Arc<Engine>, caller: &Caller, id: &str, message: &str) -> Resu
     if let Some(assignment) = &spec.assignment {
         Ok(Routed::ToAgent(assignment.clone()))
     } else if spec.is_sidekick() {
-        engine.message(caller, id, message, |ended| sidekick::continued(engine, caller, ended, message)).map(Routed::Sent)
+        engine
+            .message(caller, id, message, |ended| sidekick::continued(engine, caller, ended, message))
+            .map(Routed::Sent)
     } else if ended.is_none() && spec.permission() != Some(Permission::Danger) {
         delegate::steer(engine, caller, id, message).map(Routed::Sent)
     } else {

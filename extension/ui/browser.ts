@@ -6,8 +6,8 @@ import type { Attachment } from "../attachment.ts";
 import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { agentStarter } from "../split/program.ts";
 import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
-import { feedRows, runRows } from "./rows.ts";
 import { showMenu } from "./menu.ts";
+import { feedRows, runRows } from "./rows.ts";
 import { TranscriptView } from "./transcript.ts";
 
 const LIST_ROWS = 12;

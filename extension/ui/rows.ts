@@ -106,4 +106,3 @@ export function callRows({ banner, runs }: CallView, feedLines: number, width: n
     ...(only ? feedRows(only, feedLines, width, theme) : []),
   ];
 }
-

@@ -48,7 +48,10 @@ fn the_committed_types_are_the_rust_types() {
 fn check_or_write(file: &str, by_name: BTreeMap<String, String>) {
     let declarations = by_name.into_values().collect::<Vec<_>>().join("\n");
     let committed = match std::env::var_os("PI_DEPUTY_WRITE_TYPES") {
-        Some(folder) => return crate::store::files::write_atomically(&Path::new(&folder).join(file), declarations.as_bytes()).unwrap(),
+        Some(folder) => {
+            return crate::store::files::write_atomically(&Path::new(&folder).join(file), declarations.as_bytes())
+                .unwrap();
+        }
         None => std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap(),
     };
     // The file is formatted, so only the words are compared.

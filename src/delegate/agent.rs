@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::request::{DelegateRequest, Order};
-use super::template::Template;
 use super::Desk;
 use super::preparation::prepare;
+use super::request::{DelegateRequest, Order};
+use super::template::Template;
 use crate::engine::{Caller, Delivery, Engine, Submission};
 use crate::run::{Isolation, Permission, Refusal};
 
@@ -28,4 +28,3 @@ pub async fn prepare_agent(engine: &Arc<Engine>, caller: &Caller, run: AgentRun<
     let desk = Desk::new(engine, caller, engine.settings()?);
     Ok(prepare(&desk, &order, Delivery::Wake).await?.remove(0))
 }
-

@@ -3,7 +3,7 @@
 use super::desk::Desk;
 use super::request::Order;
 use crate::harness::Cli;
-use crate::run::{Absent, PI_HARNESS, Refusal, text, is_hex_name, random_hex};
+use crate::run::{Absent, PI_HARNESS, Refusal, is_hex_name, random_hex, text};
 use crate::store::history::{self, Record};
 use crate::store::resumable::Resumable;
 

@@ -9,7 +9,13 @@ use crate::engine::{Caller, Delivery, Engine, Messaged};
 use crate::run::{Permission, Refusal, RunId, RunSpec};
 
 /// A message gives an unrestricted run new work, which needs consent.
-pub async fn allow_message(engine: &Engine, caller: &Caller, id: &str, spec: &RunSpec, message: &str) -> Result<(), Refusal> {
+pub async fn allow_message(
+    engine: &Engine,
+    caller: &Caller,
+    id: &str,
+    spec: &RunSpec,
+    message: &str,
+) -> Result<(), Refusal> {
     if spec.permission() != Some(Permission::Danger) {
         return Ok(());
     }
@@ -64,4 +70,3 @@ pub async fn message(
     let key = engine.submit(caller, submissions)?.remove(0).key;
     Ok((key.id, Messaged::Continued(key)))
 }
-

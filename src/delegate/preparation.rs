@@ -75,4 +75,3 @@ async fn pass_trust_gate(Desk { engine, caller, .. }: &Desk<'_>, terms: &mut Ter
         config => engine.pass_trust_gate(caller, &config).await.map_err(|note| terms.notes.push(note)).is_ok(),
     })
 }
-

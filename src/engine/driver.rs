@@ -7,10 +7,10 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Signal, or_never};
 use super::permission::{self, Denial, Gate};
 use super::run_task::{Control, RunTask};
 use super::worker::{Command, Link};
+use super::{Signal, or_never};
 use crate::harness::{Abilities, Metering};
 use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, text};
 use crate::store::transcript::Transcript;

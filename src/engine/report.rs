@@ -27,9 +27,7 @@ pub struct Report {
     pub text: String,
     pub is_error: bool,
     /// A refusal has its code in `refused`.
-    #[ts(
-        type = "{ [name: string]: unknown; status?: Status; ok?: boolean; refused?: string }"
-    )]
+    #[ts(type = "{ [name: string]: unknown; status?: Status; ok?: boolean; refused?: string }")]
     pub details: Value,
 }
 

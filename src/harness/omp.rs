@@ -106,8 +106,7 @@ fn without_outside_mentions(setup: &Setup) -> String {
                 .map(|word| word.trim_matches(|c| "`\"'()[]{}<>,;:!?".contains(c)).trim_end_matches('.')),
         };
         let name = name.unwrap_or_default();
-        let path =
-            in_home(name, setup.env).unwrap_or_else(|| cwd.join(name));
+        let path = in_home(name, setup.env).unwrap_or_else(|| cwd.join(name));
         !name.is_empty() && path.exists() && reach::of_path(&path, &[cwd]) == Reach::Outside
     };
     let mut pieces = setup.prompt.split('@');

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::agent::{self, Agent, Choice, FrontMatter};
+use super::json::without_unset;
 use super::params::Params;
 use super::project::{self, sha256, unwritable};
-use super::json::without_unset;
 use crate::run::{Refusal, limits};
 use crate::store::files;
 

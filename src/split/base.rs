@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::json::{pretty, with, without_unset};
 use super::project::{self, BASES, sha256, unwritable};
 use super::task::{Run, RunStatus, Task, TaskStatus};
-use super::json::{pretty, with, without_unset};
 use crate::run::{Refusal, text};
 use crate::store::{Home, files};
 

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
+use super::json::without_unset;
 use super::mode_file::{ModeFile, SummarySettings};
 use super::office::Office;
 use super::project::{MODE_FILE, TRACKER};
-use super::json::without_unset;
 use super::{agent, views};
 use crate::engine::Report;
 use crate::run::{Refusal, text};

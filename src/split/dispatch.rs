@@ -16,7 +16,7 @@ use super::task::{BaseVersion, Order, Run, RunStatus, Task, TaskStatus};
 use super::team::LiveRun;
 use super::witness::Clerk;
 use crate::engine::Submission;
-use crate::run::{Assignment, Isolation, Refusal, RunKey, limits, text, random_hex};
+use crate::run::{Assignment, Isolation, Refusal, RunKey, limits, random_hex, text};
 use crate::workspace::worktree;
 
 /// What the controller is told, and the run if one has started.

@@ -30,4 +30,3 @@ pub fn without_unset(mut value: Value) -> Value {
 pub fn pretty(value: &impl serde::Serialize) -> io::Result<Vec<u8>> {
     Ok((serde_json::to_string_pretty(value)? + "\n").into_bytes())
 }
-

@@ -12,7 +12,7 @@ use super::prompts::steering_mark;
 use super::task::{RunStatus, Steering, SteeringStatus, Task, TaskStatus};
 use crate::delegate;
 use crate::engine::{Caller, Delivery, Mark, Messaged, Stopped};
-use crate::run::{Refusal, RunId, RunKey, text, random_hex};
+use crate::run::{Refusal, RunId, RunKey, random_hex, text};
 use crate::workspace::worktree::{self, Worktree};
 
 impl Office<'_> {

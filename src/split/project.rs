@@ -50,4 +50,3 @@ pub fn refuse_link(folder: &Path) -> Result<(), Refusal> {
         false => Ok(()),
     }
 }
-

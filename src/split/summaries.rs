@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use ts_rs::TS;
 
+use super::json::{with, without_unset};
 use super::mode_file::{ModeFile, SummarySettings};
 use super::project::now_ms;
-use super::json::{with, without_unset};
 use super::task::Task;
 use super::team::Books;
 use crate::run::{limits, text};

@@ -258,4 +258,3 @@ impl Run {
         self.queued_steering().for_each(|steering| steering.status = SteeringStatus::Unconfirmed);
     }
 }
-

@@ -9,7 +9,7 @@ use super::json::{pretty, without_unset};
 use super::papers::{self, ACCEPTANCE, INSTRUCTIONS, Papers, checked_text};
 use super::project::{TRACKER, unwritable};
 use super::task::{self, Task, TaskStatus};
-use crate::run::{Refusal, limits, text, random_hex};
+use crate::run::{Refusal, limits, random_hex, text};
 use crate::store::files;
 
 const STATE: &str = "state.json";

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::dispatch::Dispatched;
+use super::json::{with, without_unset};
 use super::office::Office;
 use super::papers::Papers;
 use super::params::Params;
 use super::project::TRACKER;
 use super::task::{Order, Preparation, Task, TaskStatus};
-use super::json::{with, without_unset};
 use super::views;
 use super::{agent, agent_edit, base, project, prompts};
 use crate::engine::{Mark, Messaged, Report};

@@ -103,8 +103,10 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
     let Some((harness, mode)) = spec.harness().zip(spec.mode()) else { return Ok(()) };
     let path = record_path(key, transcript);
     let (asked, standing) = (&spec.asked, outcome.map(|outcome| &outcome.standing));
-    let (task, scope) =
-        (text::head(&spec.task, limits::RECORDED_TASK_CHARS), asked.scope.as_deref().map(|s| text::head(s, limits::RECORDED_SCOPE_CHARS)));
+    let (task, scope) = (
+        text::head(&spec.task, limits::RECORDED_TASK_CHARS),
+        asked.scope.as_deref().map(|s| text::head(s, limits::RECORDED_SCOPE_CHARS)),
+    );
     let record = Record {
         version: VERSION,
         writer: Some(WRITER.into()),

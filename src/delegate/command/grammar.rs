@@ -92,8 +92,10 @@ pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
     let prose = take_flags(&typed.text, &mut Flags::default()).unwrap_or(typed.text.clone());
     let is_subcommand = subcommand(typed, vocabulary.harnesses) != Ok(None);
     let is_flag = |word: &&str| word.starts_with("--");
-    let is_no_task = |word: &&str| is_subcommand || is_flag(word) || vocabulary.is_harness(word) || (vocabulary.is_mode)(word);
-    let (before, after) = (prose.split_whitespace().take_while(is_no_task), prose.split_whitespace().rev().take_while(is_flag));
+    let is_no_task =
+        |word: &&str| is_subcommand || is_flag(word) || vocabulary.is_harness(word) || (vocabulary.is_mode)(word);
+    let (before, after) =
+        (prose.split_whitespace().take_while(is_no_task), prose.split_whitespace().rev().take_while(is_flag));
     before.chain(after).any(|word| word == "--json")
 }
 

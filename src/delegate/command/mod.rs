@@ -94,15 +94,16 @@ async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCo
         }
         None => {
             let desk = open().await?;
-            let order = with_vocabulary(&desk, |words| grammar::order(typed, words)).map_err(|refusal| {
-                match refusal.message.ends_with(grammar::SEE_USAGE) {
-                    true => Refusal {
-                        message: format!("{}\nModes: {}", refusal.message, desk.modes.names().join(", ")),
-                        ..refusal
-                    },
-                    false => refusal,
-                }
-            })?;
+            let order =
+                with_vocabulary(&desk, |words| grammar::order(typed, words)).map_err(|refusal| {
+                    match refusal.message.ends_with(grammar::SEE_USAGE) {
+                        true => Refusal {
+                            message: format!("{}\nModes: {}", refusal.message, desk.modes.names().join(", ")),
+                            ..refusal
+                        },
+                        false => refusal,
+                    }
+                })?;
             carry_out(&desk, call, &order).await
         }
     }

@@ -65,7 +65,12 @@ pub async fn order(desk: &Desk<'_>, typed: &str, pinned_harness: Option<&str>) -
     })
 }
 
-async fn choose(desk: &Desk<'_>, all: &[Record], target: &str, pinned_harness: Option<&str>) -> Result<Record, Refusal> {
+async fn choose(
+    desk: &Desk<'_>,
+    all: &[Record],
+    target: &str,
+    pinned_harness: Option<&str>,
+) -> Result<Record, Refusal> {
     let is_id = target.starts_with("run_") && !target.contains(char::is_whitespace);
     let found = match target.parse() {
         _ if is_id => all.iter().find(|record| record.run_id.as_deref() == Some(target)).cloned(),

@@ -125,7 +125,10 @@ async fn apply(worktree: Worktree, id: &str) -> Result<String, String> {
         ));
     }
     let sentences = [
-        Some(format!("Applied {id} to your files, unstaged: {changes}. {}", text::listed(&changes.files, changes.file_count))),
+        Some(format!(
+            "Applied {id} to your files, unstaged: {changes}. {}",
+            text::listed(&changes.files, changes.file_count)
+        )),
         (!ignored.is_empty()).then(|| format!("Ignored by git, and so dropped: {ignored}")),
         worktree.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}.")),
     ];

@@ -68,5 +68,4 @@ mod tests {
     fn a_fence_outgrows_its_content() {
         assert_eq!(fenced("diff", "a\n````\n"), "`````diff\na\n````\n`````");
     }
-
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Git, blocking, inventory};
-use crate::run::{Changes, Env, Isolation, limits, is_hex_name, random_hex};
+use crate::run::{Changes, Env, Isolation, is_hex_name, limits, random_hex};
 use crate::store::files;
 use crate::store::lock::Lock;
 
@@ -184,9 +184,13 @@ impl Worktree {
         snapshots.output(&["add", "--all", "--force"]).await?;
         self.record.base = snapshots.line(&["write-tree"]).await?;
         // The project's objects are borrowed, and `git gc` may prune those that no commit holds, such as a staged file.
-        let uncommitted = format!("{}\n{}", self.record.base, committed.map(|tree| format!("^{tree}\n")).unwrap_or_default());
+        let uncommitted =
+            format!("{}\n{}", self.record.base, committed.map(|tree| format!("^{tree}\n")).unwrap_or_default());
         let pack = self.folder.join("snapshots/objects/pack/pack");
-        snapshots.with_input(uncommitted).output(&["pack-objects", "--quiet", "--revs", &pack.to_string_lossy()]).await?;
+        snapshots
+            .with_input(uncommitted)
+            .output(&["pack-objects", "--quiet", "--revs", &pack.to_string_lossy()])
+            .await?;
 
         if !include.is_empty() {
             self.bring_ignored(&project, include, excluded).await?;
@@ -198,23 +202,23 @@ impl Worktree {
 
     /// `excluded` is the project's own `info/exclude`.
     async fn bring_ignored(&self, project: &Git, include: &[String], excluded: Vec<u8>) -> Result<(), String> {
-            let ignored = inventory::ignored(project).await?;
-            let wanted: Vec<_> = include.iter().map(|name| Path::new(name.trim_start_matches("./"))).collect();
-            // A name counts at any depth, and a path may lead into an ignored folder.
-            let anywhere = ignored.iter().filter(|path| wanted.iter().any(|name| path.ends_with(name))).cloned();
-            let is_inside = |name: &Path| ignored.iter().any(|path| name != path && name.starts_with(path));
-            let inside = wanted.iter().filter(|name| is_inside(name) && !name.iter().any(|part| part == ".."));
-            let names: Vec<PathBuf> =
-                anywhere.chain(inside.map(PathBuf::from)).map(|name| name.components().collect()).collect();
-            // So that they stay out of the patch even if the run rewrites `.gitignore`.
-            let rules = names.iter().map(|name| {
-                format!("\n/{}", name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").replace('[', r"\["))
-            });
-            write(
-                &self.folder.join("snapshots/info/exclude"),
-                &[excluded, rules.collect::<String>().into_bytes()].concat(),
-            )?;
-            copy::copy(project.root(), &self.tree(), names).await
+        let ignored = inventory::ignored(project).await?;
+        let wanted: Vec<_> = include.iter().map(|name| Path::new(name.trim_start_matches("./"))).collect();
+        // A name counts at any depth, and a path may lead into an ignored folder.
+        let anywhere = ignored.iter().filter(|path| wanted.iter().any(|name| path.ends_with(name))).cloned();
+        let is_inside = |name: &Path| ignored.iter().any(|path| name != path && name.starts_with(path));
+        let inside = wanted.iter().filter(|name| is_inside(name) && !name.iter().any(|part| part == ".."));
+        let names: Vec<PathBuf> =
+            anywhere.chain(inside.map(PathBuf::from)).map(|name| name.components().collect()).collect();
+        // So that they stay out of the patch even if the run rewrites `.gitignore`.
+        let rules = names.iter().map(|name| {
+            format!("\n/{}", name.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").replace('[', r"\["))
+        });
+        write(
+            &self.folder.join("snapshots/info/exclude"),
+            &[excluded, rules.collect::<String>().into_bytes()].concat(),
+        )?;
+        copy::copy(project.root(), &self.tree(), names).await
     }
 
     /// The git tree of the files as they are now.

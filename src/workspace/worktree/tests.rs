@@ -70,7 +70,9 @@ async fn a_conflict_changes_nothing_and_names_its_files() {
 
 #[tokio::test]
 async fn it_outlasts_the_pruning_of_a_file_that_was_only_staged() {
-    let folder = Folder::made_by("git init -q project; cd project; git commit -q --allow-empty -m first; seq 30 > lines; git add lines");
+    let folder = Folder::made_by(
+        "git init -q project; cd project; git commit -q --allow-empty -m first; seq 30 > lines; git add lines",
+    );
     let worktree = enter(&folder, "w1").await;
     folder.run("sed -i 's/^2$/two/' w1/tree/project/lines");
     folder.run("cd project; echo mine >> lines; git commit -qam second; git gc -q --prune=now");
