@@ -11,7 +11,7 @@ import { judge, median, spread } from "./figures.mjs";
 const { encode } = await import(pinned("peers", "gpt-tokenizer/esm/encoding/o200k_base.js"));
 
 const SPAWNS = 9;
-const STARTS = { warm: 11, cold: 5 };
+const STARTS = { warm: 11, cold: 11 };
 const TICK_MS = 10;
 /** V8 collects garbage once, some seconds after any work. The window holds that, and is long enough not to be all that. */
 const WAITING_MS = 45_000;

@@ -8,9 +8,10 @@ import {
   parseArgs,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { Caller, RunView, TrustFacts } from "../npm/addon.cjs";
+import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
 import { type Deputy, guarded } from "./deputy.ts";
 import type { Mailbox } from "./mailbox.ts";
+import type { Controller } from "./split/controller.ts";
 import type { Screen } from "./ui/screen.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
@@ -26,9 +27,10 @@ export class Attachment {
   readonly watchers = new Set<(runs: RunView[]) => void>();
   /** In controller mode: the session's own tools. */
   toolsSetAside?: string[];
-  /** Present if the session may have to start in controller mode. */
-  restoreMode?: () => Promise<void>;
-  // Loaded on first use, since pi compiles all that a start needs. By `require`, because their callers cannot wait.
+  /** Present unless controller mode is turned off or another extension has its names. */
+  split?: SplitOffer | null;
+  controller?: Promise<Controller>;
+  // Loaded by `require`, because their callers cannot wait.
   private openMailbox?: Mailbox;
   private openScreen?: Screen;
 
@@ -60,8 +62,10 @@ export class Attachment {
     return this.openMailbox;
   }
 
-  open(): void {
+  async open({ tools, commands, split }: Offer): Promise<void> {
+    if (!tools.length && !commands.length) return;
     const { pi, ctx, deputy, sessionId } = this;
+    this.split = split;
     deputy.attachment = this;
     deputy.models = ctx.modelRegistry;
     const file = ctx.sessionManager.getSessionFile();
@@ -69,9 +73,11 @@ export class Attachment {
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_shutdown", ({ reason }) => this.close(reason === "quit"));
-    if (mayHaveMail || ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type)))
-      this.mailbox();
+    const hasHistory = ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type));
+    if (mayHaveMail || hasHistory) this.mailbox();
     if (deputy.engine.runs(sessionId).length) guarded(deputy, () => this.screen.showRuns());
+    if (split?.isWanted || hasHistory)
+      await (require("./split/door.ts") as typeof import("./split/door.ts")).restoreMode(this);
   }
 
   caller(): Caller {

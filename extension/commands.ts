@@ -1,12 +1,32 @@
 // Typed commands: hands each to the engine, and shows or prints its answer.
+import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { Report, RunView } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { guarded, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
+import { controllerOf } from "./split/door.ts";
 import { starter } from "./starter.ts";
 
 const pagerModule = lazy(() => import("./ui/pager.ts"));
 
-export async function runCommand(at: Attachment, name: string, text: string): Promise<void> {
+export async function runCommand(
+  at: Attachment,
+  name: string,
+  text: string,
+  ctx: ExtensionCommandContext,
+): Promise<void> {
+  switch (name) {
+    case "subagents":
+      return at.screen.browse();
+    case "split":
+      return (await controllerOf(at))?.command(text);
+    case "split-agent":
+      return (await controllerOf(at))?.createAgent(text, ctx);
+    default:
+      return delegate(at, name, text);
+  }
+}
+
+async function delegate(at: Attachment, name: string, text: string): Promise<void> {
   const { deputy } = at;
   const { mode, hasUI } = at.ctx;
   const caller = starter(at);

@@ -1,8 +1,9 @@
 // pi-deputy's entry. It decides nothing: it registers, drives pi's SDK and draws, and the addon does the rest.
+// After an install pi compiles all that a start loads, so what can wait is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
-import { Attachment } from "./attachment.ts";
+import { Attachment, DANGER_FLAG } from "./attachment.ts";
 import { loadDeputy, tellUser } from "./deputy.ts";
-import { registerDangerFlag, registerDoors, registerRenderers } from "./register.ts";
+import { registerDoors, registerRenderers } from "./register.ts";
 
 const OLDEST_PI = "1.8.0";
 
@@ -12,14 +13,15 @@ export default function piDeputy(pi: ExtensionAPI): void {
     if (VERSION.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {
       throw new Error(`pi-deputy needs pi ${OLDEST_PI} or newer, and this is ${VERSION}. Update pi to use it.`);
     }
-    registerDangerFlag(pi);
+    if (process.argv.some((arg) => [`--${DANGER_FLAG}`, "--help", "-h"].includes(arg))) {
+      (require("./flag.ts") as typeof import("./flag.ts")).registerDangerFlag(pi);
+    }
     const deputy = loadDeputy();
     if (process.env[deputy.catalog.childMarker]) return;
     registerRenderers(pi, deputy);
     pi.on("session_start", (_event, ctx: ExtensionContext) => {
       const attachment = new Attachment(pi, ctx, deputy);
-      if (registerDoors(attachment)) attachment.open();
-      return attachment.restoreMode?.();
+      return attachment.open(registerDoors(attachment));
     });
   } catch (error) {
     pi.on("session_start", (_event, ctx: ExtensionContext) => tellUser(ctx, (error as Error).message, "error"));

@@ -9,7 +9,10 @@ import { starter } from "./starter.ts";
 type Update = (partial: AgentToolResult<unknown>) => void;
 type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };
 
-export async function callTool(
+export const runTool = async (...args: Parameters<typeof callTool>): Promise<AgentToolResult<unknown>> =>
+  asResult(await callTool(...args));
+
+async function callTool(
   at: Attachment,
   name: string,
   params: Params,

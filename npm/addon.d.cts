@@ -12,7 +12,9 @@ export declare class PiEngine {
   /** As `delegate`, for a typed command. In a session, the result also comes through `collect`. */
   command(caller: Caller, typed: TypedCommand): Promise<Report>;
   /** The tools and commands to register in the caller's session. */
-  offer(caller: Caller): Offer;
+  offer(caller: Caller, taken: Array<Taken>): Offer;
+  /** The warnings for our tools that other extensions have taken over. */
+  lost(tools: Array<Taken>): Array<string>;
   /** Suggestions for a command that is being typed. */
   complete(caller: Caller, typed: TypedCommand): Array<Completion>;
   /** The modes of `delegate`, for all harnesses or one. */
@@ -219,14 +221,22 @@ export type Models = {
 export type Moment = "opening" | "idle" | "busy" | "beforeRequest" | "requesting" | "settling" | "aborted";
 
 /**
- * What to register in a session. A front door that the settings turn off has nothing here.
+ * It lacks what the settings turn off, and the names that other extensions have.
  */
 export type Offer = {
-  delegateTools: Array<ToolDefinition>;
-  delegateCommands: Array<CommandDefinition>;
-  subagentTools: Array<ToolDefinition>;
+  tools: Array<ToolDefinition>;
+  commands: Array<CommandDefinition>;
   split: SplitOffer | null;
+  /**
+   * For the user: what was left out, and how to get it.
+   */
+  warnings: Array<string>;
 };
+
+/**
+ * pi's `SourceInfo`.
+ */
+export type Owner = { path: string; source: string; scope: string; origin: string; baseDir?: string };
 
 export type Permission = "readonly" | "edit" | "danger";
 
@@ -364,10 +374,6 @@ export type Signal =
 export type SplitOffer = {
   tool: ToolDefinition;
   /**
-   * For `/split`.
-   */
-  completions: Array<string>;
-  /**
    * For the system prompt, while the mode is on.
    */
   instructions: string;
@@ -416,6 +422,11 @@ export type SummaryRequest = {
   maxTokens: number;
   timeoutMs: number;
 };
+
+/**
+ * Another extension's tool, or with a leading `/`, its command.
+ */
+export type Taken = { name: string; owner: Owner };
 
 export type TaskRow = {
   agent: string;

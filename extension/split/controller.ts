@@ -5,6 +5,7 @@ import type { Attachment } from "../attachment.ts";
 import { print, show } from "../commands.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { asPiTool } from "../register.ts";
+import { asResult } from "../tools.ts";
 import { MODE_ENTRY, savedMode } from "./door.ts";
 import { agentStarter, findProviderFiles } from "./program.ts";
 import { TaskWidget } from "./widget.ts";
@@ -30,7 +31,8 @@ export class Controller {
     const { pi, ctx, deputy } = attachment;
     // In order, since a dispatch may follow from the call before it.
     pi.registerTool({
-      ...asPiTool(attachment, offer.tool, (params) => this.work(params)),
+      ...asPiTool(attachment, offer.tool),
+      execute: async (_id, params) => asResult(await this.work(params)),
       executionMode: "sequential",
     });
     pi.on("tool_call", ({ toolName }) => {

@@ -1,5 +1,11 @@
 // Draws our tool calls and results, collapsed and expanded.
-import { getMarkdownTheme, type Theme, type ToolDefinition } from "@earendil-works/pi-coding-agent";
+import {
+  type EntryRenderer,
+  getMarkdownTheme,
+  type MessageRenderer,
+  type Theme,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { CallView, Report } from "../../npm/addon.cjs";
 import type { Deputy } from "../deputy.ts";
@@ -50,12 +56,20 @@ function headingOf(header: string, { status = "done", caution }: Report["details
   return `${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`;
 }
 
-export function renderReport(
+export function renderMessage(deputy: Deputy, ...[message, options, theme]: Parameters<MessageRenderer>): Component {
+  const shown = { text: String(message.content), details: message.details as Shown["details"] };
+  // A person who typed a command is waiting to read all of its answer.
+  return renderReport(deputy, shown, { ...options, isWhole: message.customType === "delegate" }, theme);
+}
+
+export function renderEntry(
   deputy: Deputy,
-  { text, details, notice }: Shown,
-  options: Options,
-  theme: Theme,
-): Component {
+  ...[{ data }, options, theme]: Parameters<EntryRenderer>
+): Component | undefined {
+  return data ? renderReport(deputy, data as Shown, { ...options, isWhole: true, outputPad: 1 }, theme) : undefined;
+}
+
+function renderReport(deputy: Deputy, { text, details, notice }: Shown, options: Options, theme: Theme): Component {
   const clean = deputy.cleanText(text).replaceAll("\t", "    ");
   const markdown = (source: string, width: number): readonly string[] =>
     new Markdown(source, 0, 0, getMarkdownTheme()).render(width);

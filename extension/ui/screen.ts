@@ -2,7 +2,8 @@
 import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
 import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
-import { lazy, tellUser } from "../deputy.ts";
+import { guarded, lazy, tellUser } from "../deputy.ts";
+import { controllerOf } from "../split/door.ts";
 import type { Widget } from "./widget.ts";
 
 /** On `pi.events`: a run's view, each time its status changes. */
@@ -33,6 +34,8 @@ export class Screen {
       case "changed":
         for (const watcher of this.at.watchers) watcher(signal.runs);
         for (const run of signal.runs) this.announce(run);
+        // A message from another front door can start a task's run.
+        if (signal.runs.some(({ isAssigned }) => isAssigned)) guarded(this.at.deputy, () => controllerOf(this.at));
         return this.showRuns();
       case "notice":
         return tellUser(this.at.ctx, signal.text, "warning");

@@ -10,8 +10,8 @@ use napi_derive::napi;
 use serde_json::Value;
 
 use super::convert::{Callback, Plain, promise, runtime, tell};
-use crate::delegate::{self, Completion, DelegateRequest, Desk, TypedCommand};
-use crate::doors::{self, Mail, Offer};
+use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
+use crate::doors::{self, Mail, Offer, Taken};
 use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
 use crate::run::RunKey;
 use crate::sidekick::{self, SubagentRequest};
@@ -53,14 +53,20 @@ impl PiEngine {
 
     /// The tools and commands to register in the caller's session.
     #[napi(catch_unwind)]
-    pub fn offer(&self, caller: Plain<Caller>) -> Plain<Offer> {
-        Plain(doors::offer(&self.0, &caller.0))
+    pub fn offer(&self, caller: Plain<Caller>, taken: Plain<Vec<Taken>>) -> Plain<Offer> {
+        Plain(doors::offer(&self.0, &caller.0, &taken.0))
+    }
+
+    /// The warnings for our tools that other extensions have taken over.
+    #[napi(catch_unwind)]
+    pub fn lost(&self, tools: Plain<Vec<Taken>>) -> Vec<String> {
+        doors::warnings(&tools.0)
     }
 
     /// Suggestions for a command that is being typed.
     #[napi(catch_unwind)]
     pub fn complete(&self, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Plain<Vec<Completion>> {
-        Plain(delegate::complete(&Desk::lenient(&self.0, &caller.0), &typed.0))
+        Plain(doors::complete(&self.0, &caller.0, &typed.0))
     }
 
     /// The modes of `delegate`, for all harnesses or one.

@@ -20,7 +20,7 @@ mod terms;
 use std::sync::Arc;
 
 pub use agent::{AgentRun, prepare_agent};
-pub use command::{CommandDefinition, Completion, TypedCommand, commands, complete, list_modes, run_command};
+pub use command::{Completion, TypedCommand, commands, complete, list_modes, run_command};
 pub use desk::Desk;
 pub use hints::hint;
 pub use message::{allow_message, message, steer};

@@ -49,7 +49,7 @@ pub use ledger::Charge;
 pub use models::{Models, thinking_level};
 pub use outbox::{Delivery, Moment};
 use parking_lot::Mutex;
-pub use report::{Report, ToolDefinition};
+pub use report::{CommandDefinition, Report, ToolDefinition};
 pub use runs::{Messaged, Stopped};
 pub use session::SessionInfo;
 pub use shell::ShellCommand;

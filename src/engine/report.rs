@@ -46,6 +46,12 @@ pub struct ToolDefinition {
     pub output: Value,
 }
 
+#[derive(Serialize, TS)]
+pub struct CommandDefinition {
+    pub name: String,
+    pub description: String,
+}
+
 impl ToolDefinition {
     pub fn new(name: &'static str, description: &'static str, properties: Value, required: &[&str]) -> Self {
         let [text, flag, number] = ["string", "boolean", "number"].map(|kind| json!({"type": kind}));

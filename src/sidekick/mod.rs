@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Deserialize;
-pub use texts::{MESSAGE_TYPE, elsewhere, messaged, report, tools};
+pub use texts::{COMMAND_NAME, MESSAGE_TYPE, command, elsewhere, messaged, report, tools};
 use ts_rs::TS;
 
 use crate::engine::{self, Caller, Delivery, Engine, Mark, Report, Stopped, Submission, WorkerOptions};

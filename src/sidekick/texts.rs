@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use crate::engine::{Mark, Messaged, Report, RunView, ToolDefinition};
+use crate::engine::{CommandDefinition, Mark, Messaged, Report, RunView, ToolDefinition};
 use crate::run::{Finished, Reason, RunId, RunKey, Status, THINKING_LEVELS, text};
 
 pub const MESSAGE_TYPE: &str = "subagent-result";
+pub const COMMAND_NAME: &str = "subagents";
 pub const FORK_NOTICE: &str = "You are a background copy of the agent in the conversation above. Do only the task \
     below, by yourself: you cannot start other agents.";
 const LISTED_RUNS: usize = 50;
@@ -35,6 +36,13 @@ pub fn tools() -> [ToolDefinition; 4] {
         tool("subagent_stop", "Stop an agent.", json!({"id": string}), &["id"]),
         tool("subagent_list", "List agents.", json!({}), &[]),
     ]
+}
+
+pub fn command() -> CommandDefinition {
+    CommandDefinition {
+        name: COMMAND_NAME.into(),
+        description: "List this session's runs; watch, message or stop one".into(),
+    }
 }
 
 pub fn messaged((id, how): (RunId, Messaged)) -> Report {

@@ -7,11 +7,28 @@ use super::mode_file::{ModeFile, SummarySettings};
 use super::office::Office;
 use super::project::{MODE_FILE, TRACKER};
 use super::{agent, views};
-use crate::engine::Report;
+use crate::delegate::{Completion, TypedCommand};
+use crate::engine::{CommandDefinition, Report};
 use crate::run::{Refusal, text};
 
-pub const COMPLETIONS: [&str; 7] = ["on", "off", "status", "reset", "summary on", "summary off", "summary status"];
+pub const COMMAND_NAMES: [&str; 2] = ["split", "split-agent"];
+const COMPLETIONS: [&str; 7] = ["on", "off", "status", "reset", "summary on", "summary off", "summary status"];
 const USAGE: &str = "Use /split on, off, status, reset, summary status, summary off, or summary on [provider/model seconds [reasoning]].";
+
+pub fn commands() -> [CommandDefinition; 2] {
+    let [split, agent] = COMMAND_NAMES;
+    [
+        (split, "Controller mode: on, off, status, reset, summary"),
+        (agent, "Create an agent for controller mode: <purpose> [--instructions <file.md>]"),
+    ]
+    .map(|(name, description)| CommandDefinition { name: name.into(), description: description.into() })
+}
+
+pub fn complete(TypedCommand { name, text }: &TypedCommand) -> Vec<Completion> {
+    let fits = |words: &&str| name == COMMAND_NAMES[0] && words.starts_with(text) && words != text;
+    let completion = |words: &str| Completion { value: words.into(), label: words.into(), description: String::new() };
+    COMPLETIONS.into_iter().filter(fits).map(completion).collect()
+}
 
 fn saying(text: impl Into<String>) -> Report {
     Report::saying(text.into(), None)

@@ -38,6 +38,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use child::{AgentCall, Post};
+pub use command::{COMMAND_NAMES, commands, complete};
 pub use params::TOOL_NAME;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -58,8 +59,6 @@ use crate::run::{Assignment, Refusal, RunId, limits};
 #[serde(rename_all = "camelCase")]
 pub struct SplitOffer {
     tool: ToolDefinition,
-    /// For `/split`.
-    completions: Vec<&'static str>,
     /// For the system prompt, while the mode is on.
     instructions: &'static str,
     creation_type: &'static str,
@@ -128,7 +127,6 @@ pub fn offer(caller: &Caller) -> SplitOffer {
     Team::leave_all_but(&caller.cwd);
     SplitOffer {
         tool: params::tool(),
-        completions: command::COMPLETIONS.into(),
         instructions: prompts::CONTROLLER,
         creation_type: creation::MESSAGE_TYPE,
         while_on: ToolLimit {

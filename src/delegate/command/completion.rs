@@ -26,9 +26,9 @@ const SUBCOMMANDS: [(&str, &str); 11] = [
 #[derive(Debug, Serialize, TS)]
 pub struct Completion {
     /// Replaces all that follows the command's name.
-    value: String,
-    label: String,
-    description: String,
+    pub value: String,
+    pub label: String,
+    pub description: String,
 }
 
 type Choices = Vec<(String, String)>;

@@ -13,12 +13,12 @@ use std::sync::Arc;
 
 pub use completion::{Completion, complete};
 pub use listing::list_modes;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use ts_rs::TS;
 
 use self::grammar::{Subcommand, Vocabulary};
 use super::{Desk, carry_out};
-use crate::engine::{Call, Caller, Engine, Report};
+use crate::engine::{Call, Caller, CommandDefinition, Engine, Report};
 use crate::run::{PI_HARNESS, Refusal};
 
 const GENERAL: &str = "delegate";
@@ -26,14 +26,8 @@ const GENERAL: &str = "delegate";
 #[derive(Debug, Deserialize, TS)]
 pub struct TypedCommand {
     /// `delegate`, or a harness.
-    name: String,
-    text: String,
-}
-
-#[derive(Serialize, TS)]
-pub struct CommandDefinition {
-    name: String,
-    description: String,
+    pub name: String,
+    pub text: String,
 }
 
 impl TypedCommand {
