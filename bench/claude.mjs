@@ -7,7 +7,7 @@ import { call, Pi } from "../__test__/support/pi.mjs";
 import { Sandbox } from "../__test__/support/sandbox.mjs";
 import { judge, spread } from "./figures.mjs";
 
-const ROUNDS = 15;
+const ROUNDS = 61;
 const FLAGS =
   "-p --verbose --output-format stream-json --permission-mode dontAsk --restricted --strict-mcp-config --tools Read,Grep,Glob,Bash";
 

@@ -80,6 +80,14 @@ async function startUp(box, isCold) {
   return (Number(utime) + Number(stime)) * TICK_MS;
 }
 
+/** Code that an extension loads on first use is compiled only once after it changes. */
+async function fillCompileCache(box) {
+  box.model.script("child", { text: "FINDING" });
+  const pi = await start(box);
+  await pi.turn(box.spawning(1));
+  await pi.until("the wake-up", () => box.model.from("pi").some(({ text }) => text.includes("FINDING")));
+}
+
 async function latencies(box) {
   const pi = await start(box);
   const [toChild, toParent] = [[], []];
@@ -126,6 +134,7 @@ async function waitingCpu(box) {
 const bareTokens = await inSandbox(undefined, requestTokens);
 const figures = {};
 for (const [name, extension] of Object.entries(EXTENSIONS)) {
+  await inSandbox(extension, fillCompileCache);
   figures[name] = {
     tokens: (await inSandbox(extension, requestTokens)) - bareTokens,
     ...(await inSandbox(extension, latencies)),

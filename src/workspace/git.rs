@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::run::{Env, limits, text};
+use crate::store::files;
 use crate::supervisor::{self, Captured, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+const CONFIG_BYTES: usize = 100_000;
 
 /// A clone can track a folder that is laid out as a git directory, and a plain `git status` runs its monitor.
 const WARY_CONFIG: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
@@ -35,6 +37,23 @@ fn inert_value(key: &str) -> Option<&'static str> {
     }
 }
 
+/// Saves asking git, in the usual case: no repository that it could find from `cwd` has a section that [`inert_value`]
+/// knows, or takes configuration from elsewhere.
+fn is_plainly_inert(cwd: &Path, env: &Env) -> bool {
+    const WORDS: [&str; 6] = ["filter", "gpg", "diff", "submodule", "include", "worktreeconfig"];
+    let is_absent = |path: PathBuf| path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+    let is_plain = |folder: &Path| {
+        let config =
+            || files::read_whole_text(&folder.join(".git/config"), CONFIG_BYTES).map(|text| text.to_lowercase());
+        let has_plain_config = || config().is_ok_and(|text| !WORDS.iter().any(|word| text.contains(word)));
+        // A folder with a `HEAD` could be a git directory itself.
+        is_absent(folder.join("HEAD"))
+            && (is_absent(folder.join(".git/HEAD")) || is_absent(folder.join(".git/commondir")) && has_plain_config())
+    };
+    let is_redirected = LOCATING_VARIABLES.iter().any(|name| env.contains_key(*name));
+    !is_redirected && cwd.canonicalize().is_ok_and(|cwd| cwd.ancestors().all(is_plain))
+}
+
 fn add_config<'a>(env: &mut Env, settings: impl IntoIterator<Item = (&'a str, &'a str)>) {
     let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
     let parameters = env.entry("GIT_CONFIG_PARAMETERS".into()).or_default();
@@ -55,7 +74,9 @@ pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
     let mut env = wary_git_env(env);
     env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
     add_config(&mut env, INERT_CONFIG);
-    let Some(program) = supervisor::find_program("git", &env) else { return Ok(env) };
+    let Some(program) = supervisor::find_program("git", &env).filter(|_| !is_plainly_inert(cwd, &env)) else {
+        return Ok(env);
+    };
     let git = Git(Command::new(program, cwd, env));
     let listing = git.run(&["config", "--list", "--show-scope", "--name-only", "-z"]).await?.stdout;
     let listing = String::from_utf8_lossy(&listing);
@@ -166,4 +187,28 @@ fn first_line(output: &[u8]) -> String {
 
 fn failure(args: &[&str], captured: &Captured) -> String {
     format!("git {} failed: {}", args[0], text::one_line(&captured.stderr, 500))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Folder, system_env};
+
+    #[tokio::test]
+    async fn a_filter_is_made_inert_wherever_git_would_find_it() {
+        for script in [
+            "git config Filter.trap.clean x",
+            "git config --file .git/more filter.trap.clean x; git config include.path more",
+            "git config extensions.worktreeConfig true; git config --worktree filter.trap.clean x",
+            "git config filter.trap.clean x; mkdir here/.git; touch here/.git/HEAD here/.git/config",
+            "git config filter.trap.clean x; git commit -q --allow-empty -m a; git worktree add -q here",
+            "git init -q other; git -C other config filter.trap.clean x; echo ../other/.git > .git/commondir",
+            "git init -q other; git -C other config filter.trap.clean x; rmdir here; mkdir other/in; ln -s other/in here",
+        ] {
+            let folder = Folder::made_by(&format!("git init -q; mkdir here; {script}"));
+            let env = inert_git_env(&folder.path().join("here"), system_env()).await.unwrap();
+            assert!(env["GIT_CONFIG_PARAMETERS"].contains("'filter.trap.clean'=''"), "{script}");
+        }
+        assert!(is_plainly_inert(Folder::made_by("git init -q").path(), &system_env()));
+    }
 }
