@@ -80,7 +80,8 @@ struct Concurrency {
     #[serde(deserialize_with = "tolerant::count")]
     global: Option<usize>,
     /// For one harness, by its name.
-    per_harness: BTreeMap<String, usize>,
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, usize>"))]
+    per_harness: BTreeMap<String, tolerant::Count>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -214,7 +215,7 @@ impl Settings {
     }
 
     pub fn runs_at_once_on(&self, names: &[&str]) -> Option<usize> {
-        names.iter().find_map(|name| self.max_concurrent.per_harness.get(*name)).copied().filter(|limit| *limit > 0)
+        names.iter().find_map(|name| self.max_concurrent.per_harness.get(*name)?.0).filter(|limit| *limit > 0)
     }
 
     pub fn kept_transcripts(&self) -> Option<usize> {

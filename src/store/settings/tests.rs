@@ -45,6 +45,15 @@ fn a_limit_for_one_harness_leaves_the_shared_limit_at_its_default() {
 }
 
 #[test]
+fn a_limit_reads_alike_however_its_number_is_written() {
+    for three in [json!(3), json!(3.0), json!(" 3")] {
+        assert_eq!(read(json!({"delegate": {"maxConcurrent": three}})).harness_runs_at_once(), Some(3));
+        let settings = read(json!({"delegate": {"maxConcurrent": {"global": three, "perHarness": {"amp": three}}}}));
+        assert_eq!((settings.harness_runs_at_once(), settings.runs_at_once_on(&["amp"])), (Some(3), Some(3)));
+    }
+}
+
+#[test]
 fn wrong_values_and_keys_are_named_and_the_rest_applies() {
     let settings = read(json!({"delegate": {
         "timeoutMs": -1, "defaultMode": "ask", "maxConcurrent": {"global": 2, "perHarness": {"amp": "many"}},
@@ -56,7 +65,7 @@ fn wrong_values_and_keys_are_named_and_the_rest_applies() {
         settings.warnings,
         [
             "The setting delegate.timeoutMs was ignored: -1 is not a whole number above 0.",
-            "The setting delegate.maxConcurrent.perHarness.amp was ignored: invalid type: string \"many\", expected usize.",
+            "The setting delegate.maxConcurrent.perHarness.amp was ignored: \"many\" is not a whole number (0 for no limit).",
             "The setting delegate.harnesses.claude.modle is unknown and was ignored. Did you mean model?",
             "The setting delegate.harnesses.claude.args was ignored: invalid type: integer `1`, expected a string.",
             "The setting delegate.harnesses.codex was ignored: invalid type: integer `7`, expected an object.",

@@ -105,8 +105,16 @@ pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>
     checked(deserializer, "a whole number (0 for no limit)", whole_number).map(|count| Some(count as usize))
 }
 
+/// A [`count`] as the value in a map.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct Count(#[serde(deserialize_with = "count")] pub Option<usize>);
+
 /// Not an untagged enum, whose errors would not name the key inside.
 pub(super) fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Concurrency, D::Error> {
+    fn global<E: Error>(limit: impl Into<Value>) -> Result<Concurrency, E> {
+        Ok(Concurrency { global: count(limit.into()).map_err(E::custom)?, ..Concurrency::default() })
+    }
     struct NumberOrObject;
     impl<'de> Visitor<'de> for NumberOrObject {
         type Value = Concurrency;
@@ -116,11 +124,15 @@ pub(super) fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
         }
 
         fn visit_u64<E: Error>(self, limit: u64) -> Result<Concurrency, E> {
-            Ok(Concurrency { global: Some(limit as usize), ..Concurrency::default() })
+            global(limit)
+        }
+
+        fn visit_f64<E: Error>(self, limit: f64) -> Result<Concurrency, E> {
+            global(limit)
         }
 
         fn visit_str<E: Error>(self, limit: &str) -> Result<Concurrency, E> {
-            Ok(Concurrency { global: count(Value::from(limit)).map_err(E::custom)?, ..Concurrency::default() })
+            global(limit)
         }
 
         fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Concurrency, A::Error> {
