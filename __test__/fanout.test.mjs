@@ -141,6 +141,21 @@ test("two harnesses edit one line of a dirty repository: the first patch applies
   assert.doesNotMatch(box.read("~/.codex/config.toml"), /trust_level/);
 });
 
+test("a run's id reaches its worktree from any session, and never one of two that could be meant", async (t) => {
+  const box = await Sandbox.create(t);
+  box.sh(DIRTY);
+  box.model.script("claude", ROWS.claude.write("OLD"), { text: "Done" }, ROWS.claude.write("NEW"));
+  box.model.script("pi", call("delegate", { task: "The old idea", worktree: true }));
+  await printMode(box, "-p", "Go on.");
+  assert.match((await printMode(box, "-p", "/delegate diff a1")).stdout, /OLD/);
+  const { stdout } = await printMode(box, "-p", "/claude implement the new idea --worktree");
+  const [, name] = stdout.match(/apply or discard (w\w+)/);
+  const { stderr } = await printMode(box, "--continue", "-p", "/delegate apply a1");
+  assert.match(stderr, new RegExp(`Several sessions have a run a1.*The old idea\\n- ${name} for .*the new idea`, "s"));
+  await printMode(box, "-p", `/delegate apply ${name}`);
+  assert.deepEqual([box.exists("OLD"), box.exists("NEW")], [false, true]);
+});
+
 test("apply names the ignored files that it drops, and keeps a worktree that has no others", async (t) => {
   const box = await Sandbox.create(t, { settings: { editShell: "allow" } });
   box.sh(DIRTY);

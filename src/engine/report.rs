@@ -143,8 +143,8 @@ impl Report {
 }
 
 /// The outcome of `verify`, and what is in the worktree.
-fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<String> {
-    let (id, standing) = (key.id, &outcome.standing);
+fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<String> {
+    let standing = &outcome.standing;
     let check = standing.check.as_ref().zip(spec.verify.as_ref());
     let mut facts =
         Vec::from_iter(check.map(|(check, script)| format!("Verify: {check} · {}", text::one_line(script, 200))));
@@ -170,7 +170,7 @@ fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<String> {
             let advice = match spec.assignment {
                 Some(_) => format!("Worktree: {name} at {}, applied by `complete`", spec.cwd.display()),
                 None => format!(
-                    "Worktree: {name}, not applied. The user decides with /delegate diff, apply or discard {id}"
+                    "Worktree: not applied. The user decides with /delegate diff, apply or discard {name}"
                 ),
             };
             facts.extend(worktree::record(&isolation.folder).map(|_| advice));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::listing::bullets;
 use crate::delegate::Desk;
 use crate::engine::Report;
 use crate::run::{Refusal, RunId, limits, text};
@@ -69,20 +70,30 @@ pub async fn list(desk: &Desk<'_>) -> Report {
     Report::page(&page).with("worktrees", facts)
 }
 
-pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
-    let folder = match id.parse::<RunId>() {
-        Err(_) => project_folder(desk).join(id),
-        Ok(_) => {
-            let hinted = |refusal: Refusal| Refusal {
-                message: format!("{} /delegate worktrees lists those of all sessions.", refusal.message),
-                ..refusal
-            };
-            let (spec, _) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), id).map_err(hinted)?;
-            let in_place =
-                || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
-            spec.isolation.clone().ok_or_else(in_place)?.folder
+/// Each session has its own `a1`. The id means this session's unless a later one could be meant.
+fn folder_of(desk: &Desk, run: RunId) -> Result<PathBuf, Refusal> {
+    let id = run.to_string();
+    let mut named: Vec<_> = all(desk).into_iter().filter(|(_, record)| record.purpose.split(' ').next() == Some(&id)).collect();
+    if let Ok((spec, _)) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), &id) {
+        let in_place = || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
+        let own = spec.isolation.clone().ok_or_else(in_place)?.folder;
+        match named.iter().position(|(folder, _)| *folder == own) {
+            Some(place) => drop(named.drain(..place)),
+            None => return Ok(own),
         }
-    };
+    }
+    match &named[..] {
+        [(only, _)] => Ok(only.clone()),
+        [] => Err(Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."))),
+        several => {
+            let lines = several.iter().map(|(folder, record)| format!("{} for {}", worktree::name(folder), record.purpose));
+            Err(Refusal::invalid(format!("Several sessions have a run {id}. Name its worktree:{}", bullets(lines))))
+        }
+    }
+}
+
+pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
+    let folder = id.parse().map_or_else(|_| Ok(project_folder(desk).join(id)), |run| folder_of(desk, run))?;
     let failed = |cause: String| {
         Refusal::unavailable(format!(
             "Nothing was changed. Cannot {} {id}: {cause}.",
@@ -101,7 +112,15 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
             let patch = files::read_text(&changes.patch, limits::RESULT_CHARS + 1)
                 .map_err(|error| failed(error.to_string()))?;
             let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
-            format!("{id}: {changes}\n\n{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())
+            let parts = [
+                Some(format!("{id}: {changes}")),
+                (changes.file_count > 0).then(|| format!("{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())),
+                (!changes.ignored.is_empty()).then(|| {
+                    let ignored = text::listed(&changes.ignored, changes.ignored.len());
+                    format!("Ignored by git, so only in {}: {ignored}", worktree.tree().display())
+                }),
+            ];
+            parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
         }
         Action::Apply => apply(worktree, id).await.map_err(failed)?,
         Action::Discard => {
@@ -116,7 +135,8 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
 }
 
 async fn apply(worktree: Worktree, id: &str) -> Result<String, String> {
-    let changes = worktree.apply().await?;
+    let kept = |cause| format!("{cause}. Its files stay in {}, to merge by hand or discard", worktree.tree().display());
+    let changes = worktree.apply().await.map_err(kept)?;
     let ignored = text::listed(&changes.ignored, changes.ignored.len());
     if changes.file_count == 0 && !ignored.is_empty() {
         return Err(format!(
