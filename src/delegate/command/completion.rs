@@ -9,7 +9,7 @@ use crate::delegate::Desk;
 use crate::run::{THINKING_LEVELS, text};
 use crate::workspace::worktree;
 
-const SUBCOMMANDS: [(&str, &str); 11] = [
+pub const SUBCOMMANDS: [(&str, &str); 11] = [
     ("status", "Harnesses, their versions and spend"),
     ("list", "The modes"),
     ("watch", "Open the live run's overlay"),
