@@ -67,7 +67,7 @@ for (const order of ["before", "after"]) {
     assert.equal(pi.notices.length, 1);
     assert.match(
       pi.notices[0],
-      /left out subagent, subagent_message, subagent_stop, subagent_list, \/claude, because .*rival\.js.*without its `-e`/,
+      /left out subagent, subagent_message, subagent_stop, subagent_list, \/claude, because .*rival\.js has subagent, \/claude too.*without that `-e`/,
     );
     assert.match((await pi.tool("delegate", { task: "Say ok" })).text, /a1 done/);
   });
@@ -78,21 +78,20 @@ for (const flags of [[], ["--local"]]) {
     const box = await Sandbox.create(t);
     box.write("~/the rival's/package.json", { name: "rival", pi: { extensions: ["./index.js"] } });
     box.write("~/the rival's/index.js", `export default (pi) => { ${rivalTool("subagent")} }`);
-    box.write("~/.pi/agent/trust.json", { [box.cwd]: true });
-    assert.equal((await printMode(box, "install", ...flags, box.path("~/the rival's"))).code, 0);
-    const { stderr } = await printMode(box, "-p", "Hello");
+    assert.equal((await printMode(box, "install", "--approve", ...flags, box.path("~/the rival's"))).code, 0);
+    const { stderr } = await printMode(box, "--approve", "-p", "Hello");
     box.sh(stderr.match(/left out subagent.*run `(pi remove .*)`/)[1]);
-    const pi = await Pi.start(box);
+    const pi = await Pi.start(box, ["--approve"]);
     assert.deepEqual([await ourTools(pi), pi.notices], [OURS, []]);
   });
 }
 
-test("a tool that another extension takes over later is reported too", async (t) => {
+test("a name that another extension takes later is reported too", async (t) => {
   const box = await Sandbox.create(t);
-  const rival = box.write("~/late.js", `export default (pi) => pi.on("input", () => { ${rivalTool("delegate")} })`);
+  const rival = box.write("~/late.js", `export default (pi) => pi.on("input", () => { ${rivalTool("delegate")} pi.registerCommand("split", { handler() {} }); })`);
   const pi = await Pi.start(box, ["-e", rival]);
   await pi.turn();
-  assert.match(pi.notices.join(), /left out delegate, because .*late\.js/);
+  assert.match(pi.notices.join(), /left out delegate, \/split, because .*late\.js/);
 });
 
 test("two copies of pi-deputy start, also with the flag, and one of them works", async (t) => {
@@ -101,6 +100,13 @@ test("two copies of pi-deputy start, also with the flag, and one of them works",
   assert.deepEqual(await ourTools(pi), OURS);
   await pi.type("/codex ask who is there");
   assert.equal((await pi.messages()).length, 1);
+});
+
+test("a mistyped switch, and a prompt that pi took for the danger flag's value, are named at start", async (t) => {
+  const box = await Sandbox.create(t, { settings: { enable: { subagent: false } } });
+  const { stderr } = await printMode(box, "-p", "--allow-dangerous-delegation", "Hello");
+  assert.match(stderr, /enable\.subagent is unknown.*Did you mean subagents/);
+  assert.match(stderr, /took "Hello" for the value of --allow-dangerous-delegation/);
 });
 
 test("a pi that a run starts cannot start runs", async (t) => {

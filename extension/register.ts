@@ -1,6 +1,6 @@
 // Registers the tools and commands. pi does not start if two extensions' factories register one name, so this happens
 // at session start, when the names of the others are known.
-import type { ExtensionAPI, ToolDefinition as PiTool, ToolInfo } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ToolDefinition as PiTool } from "@earendil-works/pi-coding-agent";
 import type { Offer, Taken, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { type Deputy, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
@@ -10,7 +10,11 @@ const toolsModule = lazy(() => import("./tools.ts"));
 /** On first use too, but not by `import`: a renderer cannot wait. pi's loader supplies this `require`. */
 const results = (): typeof import("./ui/results.ts") => require("./ui/results.ts");
 
-const asTaken = ({ name, sourceInfo }: Pick<ToolInfo, "name" | "sourceInfo">): Taken => ({ name, owner: sourceInfo });
+/** All tools and commands. pi numbers commands that share a name. */
+function registered(pi: ExtensionAPI): (Taken & { description?: string })[] {
+  const commands = pi.getCommands().map((one) => ({ ...one, name: `/${one.name.replace(/:\d+$/, "")}` }));
+  return [...pi.getAllTools(), ...commands].map(({ name, description, sourceInfo }) => ({ name, description, owner: sourceInfo }));
+}
 
 function toolRenderers(deputy: Deputy, name: string): Pick<PiTool, "renderCall" | "renderResult"> {
   return {
@@ -33,8 +37,7 @@ export function registerRenderers(pi: ExtensionAPI, deputy: Deputy): void {
 export function registerDoors(at: Attachment): Offer {
   const { pi, ctx } = at;
   const { engine } = at.deputy;
-  const commands = pi.getCommands().map((command) => ({ ...command, name: `/${command.name}` }));
-  const offer = engine.offer(at.caller(), [...pi.getAllTools(), ...commands].map(asTaken));
+  const offer = engine.offer(at.caller(), registered(pi));
   for (const tool of offer.tools) pi.registerTool(asPiTool(at, tool));
   for (const { name, description } of offer.commands) {
     pi.registerCommand(name, {
@@ -51,9 +54,10 @@ export function registerDoors(at: Attachment): Offer {
   // An extension that registers even later can still win a name, and pi says nothing.
   const stopLooking = pi.on("before_agent_start", () => {
     stopLooking();
-    const isLost = (tool: ToolInfo): boolean =>
-      offer.tools.some(({ name, description }) => name === tool.name && description !== tool.description);
-    for (const warning of engine.lost(pi.getAllTools().filter(isLost).map(asTaken))) tellUser(ctx, warning, "warning");
+    const ours = [...offer.tools, ...offer.commands.map((one) => ({ ...one, name: `/${one.name}` }))];
+    const lost = registered(pi).filter(({ name, description }) =>
+      ours.some((own) => own.name === name && own.description !== description));
+    for (const warning of engine.lost(lost)) tellUser(ctx, warning, "warning");
   });
   return offer;
 }

@@ -57,10 +57,10 @@ impl PiEngine {
         Plain(doors::offer(&self.0, &caller.0, &taken.0))
     }
 
-    /// The warnings for our tools that other extensions have taken over.
+    /// The warnings for our names that other extensions have taken over.
     #[napi(catch_unwind)]
-    pub fn lost(&self, tools: Plain<Vec<Taken>>) -> Vec<String> {
-        doors::warnings(&tools.0)
+    pub fn lost(&self, names: Plain<Vec<Taken>>) -> Vec<String> {
+        doors::warnings(&names.0)
     }
 
     /// Suggestions for a command that is being typed.

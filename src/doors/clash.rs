@@ -27,19 +27,21 @@ struct Owner {
 }
 
 impl Owner {
-    fn advice(&self) -> String {
+    /// What people call it, and how to be rid of it.
+    fn name_and_remedy(&self) -> (String, String) {
         let is_remote =
             ["npm:", "git:", "git@", "http:", "https:", "ssh:"].iter().any(|start| self.source.starts_with(start));
         // The settings name a local package from their own folder, and `pi remove` takes it from the current one.
         let folder = self.base_dir.as_ref().filter(|_| self.origin == "package");
         let name = text::clean(if is_remote { &self.source } else { folder.unwrap_or(&self.path) });
-        let local = if self.scope == "project" { " --local" } else { "" };
+        // It was loaded, so the project is trusted, but perhaps only for this once.
+        let local = if self.scope == "project" { " --local --approve" } else { "" };
         let remedy = match (self.scope.as_str(), self.origin.as_str()) {
-            ("temporary", _) => "start pi without its `-e`".to_owned(),
+            ("temporary", _) => "start pi without that `-e`".to_owned(),
             (_, "package") => format!("run `pi remove{local} {}`", shell_word(&name)),
-            _ => format!("switch it off in `pi config{local}`"),
+            _ => format!("switch that one off in `pi config{local}`"),
         };
-        format!("{name} has the same name. To use pi-deputy's, {remedy}.")
+        (name.into_owned(), remedy)
     }
 }
 
@@ -53,8 +55,8 @@ fn shell_word(text: &str) -> String {
 
 pub struct Clashes<'a> {
     taken: &'a [Taken],
-    /// By the advice on its rival: what is left out.
-    left_out: BTreeMap<String, Vec<String>>,
+    /// By its rival's name and remedy: what is left out, and the names that both have.
+    left_out: BTreeMap<(String, String), (Vec<String>, Vec<&'a str>)>,
 }
 
 impl<'a> Clashes<'a> {
@@ -67,20 +69,23 @@ impl<'a> Clashes<'a> {
         let names: Vec<_> =
             tools.iter().map(|name| name.to_string()).chain(commands.iter().map(|name| format!("/{name}"))).collect();
         let Some(rival) = self.taken.iter().find(|taken| names.contains(&taken.name)) else { return true };
-        self.left_out.entry(rival.owner.advice()).or_default().extend(names);
+        let (left_out, shared) = self.left_out.entry(rival.owner.name_and_remedy()).or_default();
+        left_out.extend(names);
+        shared.push(&rival.name);
         false
     }
 
     /// One for each rival.
     pub fn warnings(self) -> Vec<String> {
-        let warning = |(advice, names): (String, Vec<String>)| {
-            format!("pi-deputy left out {}, because {advice}", names.join(", "))
-        };
-        self.left_out.into_iter().map(warning).collect()
+        let warnings = self.left_out.into_iter().map(|((rival, remedy), (left_out, shared))| {
+            let (left_out, shared) = (left_out.join(", "), shared.join(", "));
+            format!("pi-deputy left out {left_out}, because {rival} has {shared} too. To use pi-deputy's, {remedy}.")
+        });
+        warnings.collect()
     }
 }
 
-/// For our tools that others have taken since they were registered.
+/// For our names that others have taken since they were registered.
 pub fn warnings(lost: &[Taken]) -> Vec<String> {
     let mut clashes = Clashes::among(lost);
     for tool in lost {
@@ -96,14 +101,13 @@ mod tests {
     #[test]
     fn the_remedy_fits_the_way_in_which_the_rival_was_installed() {
         for (source, scope, origin, remedy) in [
-            ("npm:pi-sidekicks", "user", "package", "run `pi remove npm:pi-sidekicks`."),
-            ("../rival", "project", "package", "run `pi remove --local /rival`."),
-            ("auto", "user", "top-level", "switch it off in `pi config`."),
-            ("cli", "temporary", "top-level", "start pi without its `-e`."),
+            ("npm:pi-sidekicks", "user", "package", "run `pi remove npm:pi-sidekicks`"),
+            ("../rival", "project", "package", "run `pi remove --local --approve /rival`"),
+            ("auto", "user", "top-level", "switch that one off in `pi config`"),
+            ("cli", "temporary", "top-level", "start pi without that `-e`"),
         ] {
             let owner = serde_json::json!({"path": "/rival/a.ts", "baseDir": "/rival", "source": source, "scope": scope, "origin": origin});
-            let advice = serde_json::from_value::<Owner>(owner).unwrap().advice();
-            assert!(advice.ends_with(remedy), "{advice}");
+            assert_eq!(serde_json::from_value::<Owner>(owner).unwrap().name_and_remedy().1, remedy);
         }
     }
 }

@@ -62,7 +62,9 @@ pub fn offer(engine: &Arc<Engine>, caller: &Caller, taken: &[Taken]) -> Offer {
         offer.commands.extend(split::commands());
         offer.split = Some(split::offer(caller));
     }
-    Offer { warnings: clashes.warnings(), ..offer }
+    // Others are told in a result, but a door that fails to close gives none.
+    let of_switches = desk.settings.warnings.iter().filter(|warning| warning.contains("delegate.enable")).cloned();
+    Offer { warnings: of_switches.chain(clashes.warnings()).collect(), ..offer }
 }
 
 /// A declared agent could have the name of another door's command.
