@@ -97,6 +97,14 @@ test("a repository's mode and agents need trust, and pi -p waits for its agents"
   assert.match((await printMode(box, "-p", "/split status")).stdout, /mode is off.*\| Job \| coder \| review/s);
 });
 
+test("the mode file that /split on has just written needs no trust", async (t) => {
+  const pi = await Pi.start(await teamBox(t, {}));
+  await pi.type("/split on");
+  await pi.type("/split-agent A coder");
+  await pi.until("the turn", () => pi.settledCount === 1);
+  assert.deepEqual(pi.dialogs, []);
+});
+
 test("/split-agent gives one turn that can only create an agent", async (t) => {
   const box = await teamBox(t, {});
   box.write("my guide.md", "\ufeffKeep roles SHORT.\r\n");

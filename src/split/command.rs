@@ -74,7 +74,7 @@ impl Office<'_> {
             }
             // Before any dialog, so that a second pi is not asked in vain.
             self.team.other_controller().map_or(Ok(()), |other| Err(super::seat::taken_by(&other)))?;
-            self.pass_trust_gate().await?;
+            self.pass_trust_gate_with(true).await?;
             self.sit().await.map(Some)
         };
         let restored = restored.await;
@@ -182,7 +182,7 @@ impl Office<'_> {
         let file = ModeFile::load(self.project())?;
         let mut settings = change(file.summary().unwrap_or_default());
         if settings.enabled {
-            self.pass_trust_gate().await?;
+            self.pass_trust_gate_with(true).await?;
             settings = settings.checked().map_err(Refusal::invalid)?;
             if !self.can_call(&settings.full_model()) {
                 let model = text::one_line(&settings.full_model(), 100);

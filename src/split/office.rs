@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::agent::{self, Agent};
+use super::mode_file::ModeFile;
 use super::project::{AGENTS, BASES, MODE_FILE, SEAT, TRACKER};
 use super::team::{Sitting, Team};
 use crate::engine::{Caller, Engine};
@@ -40,10 +41,16 @@ impl<'a> Office<'a> {
         places.into_iter().filter(|place| self.project().join(place).is_symlink())
     }
 
-    /// Asks once if nobody has decided. A project that has none of these files passes.
+    /// Asks once if nobody has decided. The mode file counts only if it asks for summaries: `/split on` writes it.
     pub async fn pass_trust_gate(&self) -> Result<(), Refusal> {
+        let summary = ModeFile::load(self.project()).ok().and_then(|file| file.summary().ok());
+        self.pass_trust_gate_with(summary.is_none_or(|summary| summary.enabled)).await
+    }
+
+    /// A project that has none of these files passes.
+    pub async fn pass_trust_gate_with(&self, uses_mode_file: bool) -> Result<(), Refusal> {
         let agents = agent::names(self.project()).into_iter().map(|name| format!("{AGENTS}/{name}.md"));
-        let mode_file = self.project().join(MODE_FILE).exists().then(|| MODE_FILE.into());
+        let mode_file = (uses_mode_file && self.project().join(MODE_FILE).exists()).then(|| MODE_FILE.into());
         self.ask_about(agents.chain(mode_file).chain(self.links()).collect()).await
     }
 
