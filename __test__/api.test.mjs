@@ -25,6 +25,7 @@ test("misuse throws a sentence, and a refusal is a value", async (t) => {
   const box = await Sandbox.create(t);
   const engine = new Engine(box.agentDir);
   assert.throws(() => engine.delegate({ id: "call" }, { task: "x" }), /Not a valid Context: missing field `cwd`/);
+  assert.throws(() => engine.delegate(callerIn(box), { task: "x", mod: "ask" }), /has no `mod`/);
   const { isError, details } = await engine.delegate(callerIn(box), { task: "" });
   assert.deepEqual([isError, details], [true, { refused: "invalid" }]);
 });
@@ -36,7 +37,7 @@ test("a project is trusted, and danger allowed, only if the context says so", as
   const hasOwnMode = (more) => engine.modes({ ...callerIn(box), ...more }).text.includes("| own |");
   assert.deepEqual([{}, { isTrusted: false }, { isTrusted: true }].map(hasOwnMode), [false, false, true]);
   const typed = "codex ask --allow-dangerous --verify='exit 3' what is here";
-  assert.equal((await engine.command(callerIn(box), typed)).details.refused, "consent");
+  assert.match((await engine.command(callerIn(box), typed)).text, /set allowsDanger in the context/);
   const { text } = await engine.command({ ...callerIn(box), allowsDanger: true }, typed);
   assert.match(text, /a1 done, verify failed · codex ask · danger/);
 });

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use napi::bindgen_prelude::Object;
-use napi::{Env, Result};
+use napi::{Env, Error, Result, Status};
 use napi_derive::napi;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -18,7 +18,7 @@ use crate::store::debug_log;
 
 /// Where a call comes from.
 #[derive(Deserialize, TS)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[ts(optional_fields)]
 pub struct Context {
     /// Any unique text. `cancel` takes it, and the run's views carry it.
@@ -38,6 +38,15 @@ impl From<Context> for Caller {
         let trust = is_trusted.map(TrustFacts::decided);
         Self { id, cwd, env, trust, allows_danger, session: None, models: None, pi: None }
     }
+}
+
+/// A model may add keys. In a program one is a slip, and `mod: "ask"` would start a run that edits.
+#[derive(Deserialize)]
+pub struct ExactRequest {
+    #[serde(flatten)]
+    known: DelegateRequest,
+    #[serde(flatten)]
+    unknown: serde_json::Map<String, serde_json::Value>,
 }
 
 /// `changed` comes at most 20 times a second. A `notice` is something that the user should know now.
@@ -71,14 +80,18 @@ impl Engine {
     }
 
     /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.
-    #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
+    #[napi(catch_unwind, ts_args_type = "context: Context, request: DelegateRequest", ts_return_type = "Promise<Report>")]
     pub fn delegate<'a>(
         &self,
         env: &'a Env,
         context: Plain<Context>,
-        request: Plain<DelegateRequest>,
+        request: Plain<ExactRequest>,
     ) -> Result<Object<'a>> {
-        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&context.0.id), context.0.into(), request.0))
+        let ExactRequest { known, unknown } = request.0;
+        if let Some(key) = unknown.keys().next() {
+            return Err(Error::new(Status::InvalidArg, format!("A request has no `{key}`. See index.d.ts.")));
+        }
+        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&context.0.id), context.0.into(), known))
     }
 
     /// As a person would type it after `/delegate`, so it may set `--verify` and raise a budget.

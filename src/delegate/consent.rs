@@ -6,7 +6,6 @@ use super::terms::Terms;
 use crate::engine::{Caller, Engine, fits_a_dialog};
 use crate::run::{Permission, Refusal, text};
 
-const FLAG: &str = "--allow-dangerous-delegation";
 const DANGER: &str = "It can run any command, and change or delete anything that you can.";
 
 pub async fn get(desk: &Desk<'_>, order: &Order, members: &[Terms]) -> Result<(), Refusal> {
@@ -35,7 +34,7 @@ pub async fn get(desk: &Desk<'_>, order: &Order, members: &[Terms]) -> Result<()
         // Only danger turns on the task's every word.
         (true, _) => confirm(desk.engine, &title, &body, order.knows_task || order.question.is_none()).await,
         (false, Some(what)) if desk.caller.allows_danger != Some(true) => Err(Refusal::no_consent(format!(
-            "{what} needs a person's consent, and nobody can be asked. Type it as a /delegate command, or start pi with {FLAG}."
+            "{what} needs a person's consent, and nobody can be asked. Type it as a /delegate command, or {}.", standing_consent(desk.engine)
         ))),
         (false, _) => Ok(()),
     }
@@ -52,9 +51,13 @@ pub async fn for_danger(
         (true, _) => confirm(engine, title, &format!("{DANGER}\n{body}"), knows_task).await,
         (false, Some(true)) => Ok(()),
         (false, _) => Err(Refusal::no_consent(format!(
-            "A run without restrictions needs a person's consent, and nobody can be asked. Leave out allowDangerous, or start pi with {FLAG}."
+            "A run without restrictions needs a person's consent, and nobody can be asked. Leave out allowDangerous, or {}.", standing_consent(engine)
         ))),
     }
+}
+
+fn standing_consent(engine: &Engine) -> &'static str {
+    if engine.host.is_pi() { "start pi with --allow-dangerous-delegation" } else { "set allowsDanger in the context" }
 }
 
 async fn confirm(engine: &Engine, title: &str, body: &str, may_be_cut: bool) -> Result<(), Refusal> {
