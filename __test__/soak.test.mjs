@@ -63,7 +63,16 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   });
   box.write(
     "~/.pi/agent/extensions/again.ts",
-    'export default (pi) => pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });',
+    `import v8 from "node:v8";
+    export default (pi) => {
+      pi.registerCommand("again", { handler: (_, ctx) => ctx.reload() });
+      pi.registerCommand("heap", { async handler(_, ctx) {
+        // Counting objects collects all garbage first.
+        v8.queryObjects(WeakMap);
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+        ctx.ui.notify(String(process.memoryUsage().heapUsed));
+      } });
+    };`,
   );
   const { below, pick } = generator(SEED);
   const charged = scriptJobs(box);
@@ -145,19 +154,25 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     await upsets[pick(weights)]();
     await pi.until("a pause", isIdle);
   };
-  const footprint = () => ({
-    files: fs.readdirSync(`/proc/${pi.process.pid}/fd`).length,
-    mebibytes: fs.readFileSync(`/proc/${pi.process.pid}/status`, "utf8").match(/VmRSS:\s*(\d+)/)[1] / 1024,
-  });
+  const footprint = async () => {
+    box.model.closeIdleConnections();
+    await pi.type("/heap");
+    const proc = `/proc/${pi.process.pid}`;
+    return {
+      files: fs.readdirSync(`${proc}/fd`).map((fd) => fs.readlinkSync(`${proc}/fd/${fd}`).replace(/:\[\d+\]/, "")),
+      heapMebibytes: pi.notices.at(-1) / 2 ** 20,
+      mebibytes: fs.readFileSync(`${proc}/status`, "utf8").match(/VmRSS:\s*(\d+)/)[1] / 1024,
+    };
+  };
 
   // The last half is one process, in which a leak would show.
   while (runCount() < RUNS / 2) await round(UPSETS);
   while (runCount() < RUNS * 0.75) await round({ ...UPSETS, kill: 0 });
   await settle();
-  const before = footprint();
+  const before = await footprint();
   while (runCount() < RUNS) await round({ ...UPSETS, kill: 0 });
   await settle();
-  const after = footprint();
+  const after = await footprint();
   await pi.quit();
 
   const arrived = sessions
@@ -196,7 +211,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     assert.notEqual(JSON.parse(box.read(path)).status, "running");
   for (const path of fs.globSync(`${box.agentDir}/delegate/**/*.{json,jsonl}`)) assert.ok(linesOf(path).length, path);
   assert.ok(
-    after.files <= before.files + 2 && after.mebibytes <= before.mebibytes * 1.25 + 30,
+    after.files.length <= before.files.length + 2 && after.mebibytes <= before.mebibytes * 1.25 + 30,
     JSON.stringify({ before, after }),
   );
   const reasons = Object.entries(Object.groupBy(outcomes.values(), ({ reason }) => reason)).map(

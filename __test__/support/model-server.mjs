@@ -44,6 +44,11 @@ export class ModelServer {
     return this.requests.filter((request) => request.client === client);
   }
 
+  /** Clients keep connections open for reuse. */
+  closeIdleConnections() {
+    this.#server.closeIdleConnections();
+  }
+
   close() {
     this.#server.closeAllConnections();
     this.#server.close();
