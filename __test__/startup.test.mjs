@@ -88,7 +88,10 @@ for (const flags of [[], ["--local"]]) {
 
 test("a name that another extension takes later is reported too", async (t) => {
   const box = await Sandbox.create(t);
-  const rival = box.write("~/late.js", `export default (pi) => pi.on("input", () => { ${rivalTool("delegate")} pi.registerCommand("split", { handler() {} }); })`);
+  const rival = box.write(
+    "~/late.js",
+    `export default (pi) => pi.on("input", () => { ${rivalTool("delegate")} pi.registerCommand("split", { handler() {} }); })`,
+  );
   const pi = await Pi.start(box, ["-e", rival]);
   await pi.turn();
   assert.match(pi.notices.join(), /left out delegate, \/split, because .*late\.js/);

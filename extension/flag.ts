@@ -10,7 +10,10 @@ export function registerDangerFlag(pi: ExtensionAPI): void {
   holder[OWNER] ??= import.meta.url;
   if (holder[OWNER] !== import.meta.url) return;
   // pi's help puts no space after a name this long.
-  pi.registerFlag(DANGER_FLAG, { type: "boolean", description: " Without a UI, consent to unrestricted delegated runs" });
+  pi.registerFlag(DANGER_FLAG, {
+    type: "boolean",
+    description: " Without a UI, consent to unrestricted delegated runs",
+  });
   const swallowed = parseArgs(process.argv.slice(2)).unknownFlags.get(DANGER_FLAG);
   if (typeof swallowed !== "string") return;
   const advice = `pi took ${JSON.stringify(swallowed)} for the value of --${DANGER_FLAG}. Put that flag last, or before -p.`;

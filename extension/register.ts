@@ -13,7 +13,11 @@ const results = (): typeof import("./ui/results.ts") => require("./ui/results.ts
 /** All tools and commands. pi numbers commands that share a name. */
 function registered(pi: ExtensionAPI): (Taken & { description?: string })[] {
   const commands = pi.getCommands().map((one) => ({ ...one, name: `/${one.name.replace(/:\d+$/, "")}` }));
-  return [...pi.getAllTools(), ...commands].map(({ name, description, sourceInfo }) => ({ name, description, owner: sourceInfo }));
+  return [...pi.getAllTools(), ...commands].map(({ name, description, sourceInfo }) => ({
+    name,
+    description,
+    owner: sourceInfo,
+  }));
 }
 
 function toolRenderers(deputy: Deputy, name: string): Pick<PiTool, "renderCall" | "renderResult"> {
@@ -56,7 +60,8 @@ export function registerDoors(at: Attachment): Offer {
     stopLooking();
     const ours = [...offer.tools, ...offer.commands.map((one) => ({ ...one, name: `/${one.name}` }))];
     const lost = registered(pi).filter(({ name, description }) =>
-      ours.some((own) => own.name === name && own.description !== description));
+      ours.some((own) => own.name === name && own.description !== description),
+    );
     for (const warning of engine.lost(lost)) tellUser(ctx, warning, "warning");
   });
   return offer;

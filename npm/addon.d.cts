@@ -13,8 +13,8 @@ export declare class PiEngine {
   command(caller: Caller, typed: TypedCommand): Promise<Report>;
   /** The tools and commands to register in the caller's session. */
   offer(caller: Caller, taken: Array<Taken>): Offer;
-  /** The warnings for our tools that other extensions have taken over. */
-  lost(tools: Array<Taken>): Array<string>;
+  /** The warnings for our names that other extensions have taken over. */
+  lost(names: Array<Taken>): Array<string>;
   /** Suggestions for a command that is being typed. */
   complete(caller: Caller, typed: TypedCommand): Array<Completion>;
   /** The modes of `delegate`, for all harnesses or one. */

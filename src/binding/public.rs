@@ -80,7 +80,11 @@ impl Engine {
     }
 
     /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.
-    #[napi(catch_unwind, ts_args_type = "context: Context, request: DelegateRequest", ts_return_type = "Promise<Report>")]
+    #[napi(
+        catch_unwind,
+        ts_args_type = "context: Context, request: DelegateRequest",
+        ts_return_type = "Promise<Report>"
+    )]
     pub fn delegate<'a>(
         &self,
         env: &'a Env,

@@ -34,7 +34,8 @@ pub async fn get(desk: &Desk<'_>, order: &Order, members: &[Terms]) -> Result<()
         // Only danger turns on the task's every word.
         (true, _) => confirm(desk.engine, &title, &body, order.knows_task || order.question.is_none()).await,
         (false, Some(what)) if desk.caller.allows_danger != Some(true) => Err(Refusal::no_consent(format!(
-            "{what} needs a person's consent, and nobody can be asked. Type it as a /delegate command, or {}.", standing_consent(desk.engine)
+            "{what} needs a person's consent, and nobody can be asked. Type it as a /delegate command, or {}.",
+            standing_consent(desk.engine)
         ))),
         (false, _) => Ok(()),
     }
@@ -51,7 +52,8 @@ pub async fn for_danger(
         (true, _) => confirm(engine, title, &format!("{DANGER}\n{body}"), knows_task).await,
         (false, Some(true)) => Ok(()),
         (false, _) => Err(Refusal::no_consent(format!(
-            "A run without restrictions needs a person's consent, and nobody can be asked. Leave out allowDangerous, or {}.", standing_consent(engine)
+            "A run without restrictions needs a person's consent, and nobody can be asked. Leave out allowDangerous, or {}.",
+            standing_consent(engine)
         ))),
     }
 }

@@ -55,13 +55,20 @@ fn shell_word(text: &str) -> String {
 
 pub struct Clashes<'a> {
     taken: &'a [Taken],
-    /// By its rival's name and remedy: what is left out, and the names that both have.
-    left_out: BTreeMap<(String, String), (Vec<String>, Vec<&'a str>)>,
+    /// By the rival's name and remedy.
+    by_rival: BTreeMap<(String, String), Loss>,
+}
+
+#[derive(Default)]
+struct Loss {
+    left_out: Vec<String>,
+    /// Those of them that the rival has.
+    shared: Vec<String>,
 }
 
 impl<'a> Clashes<'a> {
     pub fn among(taken: &'a [Taken]) -> Self {
-        Self { taken, left_out: BTreeMap::new() }
+        Self { taken, by_rival: BTreeMap::new() }
     }
 
     /// If one is not, all of them count as left out.
@@ -69,15 +76,15 @@ impl<'a> Clashes<'a> {
         let names: Vec<_> =
             tools.iter().map(|name| name.to_string()).chain(commands.iter().map(|name| format!("/{name}"))).collect();
         let Some(rival) = self.taken.iter().find(|taken| names.contains(&taken.name)) else { return true };
-        let (left_out, shared) = self.left_out.entry(rival.owner.name_and_remedy()).or_default();
+        let Loss { left_out, shared } = self.by_rival.entry(rival.owner.name_and_remedy()).or_default();
         left_out.extend(names);
-        shared.push(&rival.name);
+        shared.push(rival.name.clone());
         false
     }
 
     /// One for each rival.
     pub fn warnings(self) -> Vec<String> {
-        let warnings = self.left_out.into_iter().map(|((rival, remedy), (left_out, shared))| {
+        let warnings = self.by_rival.into_iter().map(|((rival, remedy), Loss { left_out, shared })| {
             let (left_out, shared) = (left_out.join(", "), shared.join(", "));
             format!("pi-deputy left out {left_out}, because {rival} has {shared} too. To use pi-deputy's, {remedy}.")
         });

@@ -169,9 +169,7 @@ fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<String> {
             let name = worktree::name(&isolation.folder);
             let advice = match spec.assignment {
                 Some(_) => format!("Worktree: {name} at {}, applied by `complete`", spec.cwd.display()),
-                None => format!(
-                    "Worktree: not applied. The user decides with /delegate diff, apply or discard {name}"
-                ),
+                None => format!("Worktree: not applied. The user decides with /delegate diff, apply or discard {name}"),
             };
             facts.extend(worktree::record(&isolation.folder).map(|_| advice));
         }

@@ -84,7 +84,9 @@ impl Office<'_> {
         let (purpose, guide) = parse(typed)?;
         Refusal::check_prompt("purpose", purpose)?;
         let guide = guide.map(|name| self.guide(name)).transpose()?;
-        self.pass_trust_gate().await.map_err(|refusal| Refusal { message: format!("No agent was made. {}", refusal.message), ..refusal })?;
+        self.pass_trust_gate()
+            .await
+            .map_err(|refusal| Refusal { message: format!("No agent was made. {}", refusal.message), ..refusal })?;
         let models = self.caller.models.clone().unwrap_or_default();
         let offered = matching(purpose, &models.available.iter().map(|model| model.full_id()).collect::<Vec<_>>());
         let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };

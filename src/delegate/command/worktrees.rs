@@ -73,7 +73,8 @@ pub async fn list(desk: &Desk<'_>) -> Report {
 /// Each session has its own `a1`. The id means this session's unless a later one could be meant.
 fn folder_of(desk: &Desk, run: RunId) -> Result<PathBuf, Refusal> {
     let id = run.to_string();
-    let mut named: Vec<_> = all(desk).into_iter().filter(|(_, record)| record.purpose.split(' ').next() == Some(&id)).collect();
+    let mut named: Vec<_> =
+        all(desk).into_iter().filter(|(_, record)| record.purpose.split(' ').next() == Some(&id)).collect();
     if let Ok((spec, _)) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), &id) {
         let in_place = || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
         let own = spec.isolation.clone().ok_or_else(in_place)?.folder;
@@ -86,7 +87,8 @@ fn folder_of(desk: &Desk, run: RunId) -> Result<PathBuf, Refusal> {
         [(only, _)] => Ok(only.clone()),
         [] => Err(Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."))),
         several => {
-            let lines = several.iter().map(|(folder, record)| format!("{} for {}", worktree::name(folder), record.purpose));
+            let lines =
+                several.iter().map(|(folder, record)| format!("{} for {}", worktree::name(folder), record.purpose));
             Err(Refusal::invalid(format!("Several sessions have a run {id}. Name its worktree:{}", bullets(lines))))
         }
     }
@@ -114,7 +116,8 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
             let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
             let parts = [
                 Some(format!("{id}: {changes}")),
-                (changes.file_count > 0).then(|| format!("{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())),
+                (changes.file_count > 0)
+                    .then(|| format!("{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())),
                 (!changes.ignored.is_empty()).then(|| {
                     let ignored = text::listed(&changes.ignored, changes.ignored.len());
                     format!("Ignored by git, so only in {}: {ignored}", worktree.tree().display())

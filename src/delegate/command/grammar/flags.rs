@@ -81,7 +81,9 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
     let (value, after) = match after.strip_prefix('=') {
         None if name == DANGER_FLAG => ("true", after),
         None => ("", after),
-        Some(value) => split_value(value).map_err(|fault| Refusal::invalid(format!("The quote after --{name}= {fault}.")))?,
+        Some(value) => {
+            split_value(value).map_err(|fault| Refusal::invalid(format!("The quote after --{name}= {fault}.")))?
+        }
     };
     if value.is_empty() {
         return Err(Refusal::invalid(format!(
@@ -94,7 +96,8 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
 /// The value that `text` starts with, and what follows it.
 fn split_value(text: &str) -> Result<(&str, &str), &'static str> {
     const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
-    let Some((inside, close)) = QUOTES.into_iter().find_map(|(open, close)| Some((text.strip_prefix(open)?, close))) else {
+    let Some((inside, close)) = QUOTES.into_iter().find_map(|(open, close)| Some((text.strip_prefix(open)?, close)))
+    else {
         return Ok(text.split_at(text.find(char::is_whitespace).unwrap_or(text.len())));
     };
     match inside.split_once(close) {
@@ -131,4 +134,3 @@ fn set(Flags { request, verify }: &mut Flags, name: &str, value: &str) -> Result
     }
     Ok(())
 }
-

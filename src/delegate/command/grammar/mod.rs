@@ -81,7 +81,9 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
             Action::named(word).map(|action| Subcommand::Worktree(action, id.to_owned()))
         }
         // As a task, `discard all` would be given to an agent that edits.
-        [word, ref rest @ ..] if is_command_word(word) && rest.iter().all(|word| is_argument(word) || is_harness(word)) => {
+        [word, ref rest @ ..]
+            if is_command_word(word) && rest.iter().all(|word| is_argument(word) || is_harness(word)) =>
+        {
             let remedy = match word {
                 "stop" | "cancel" | "kill" => "/subagents stops a run.",
                 _ if Action::named(word).is_some() => "It takes one id, and /delegate worktrees lists them.",
@@ -98,12 +100,17 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
 
 /// A subcommand's name, or one that people guess.
 fn is_command_word(word: &str) -> bool {
-    const OTHERS: [&str; 10] = ["doctor", "health", "show", "logs", "init", "worktree", "stop", "cancel", "kill", "resume"];
+    const OTHERS: [&str; 10] =
+        ["doctor", "health", "show", "logs", "init", "worktree", "stop", "cancel", "kill", "resume"];
     SUBCOMMANDS.iter().any(|(name, _)| *name == word) || OTHERS.contains(&word)
 }
 
 fn is_argument(word: &str) -> bool {
-    word == "all" || word.starts_with('-') || word.parse::<u32>().is_ok() || worktrees::is_id(word) || is_command_word(word)
+    word == "all"
+        || word.starts_with('-')
+        || word.parse::<u32>().is_ok()
+        || worktrees::is_id(word)
+        || is_command_word(word)
 }
 
 /// The one of `names` that `word` misses by a letter.
@@ -119,12 +126,16 @@ fn check_spelling(task: &str, vocabulary: &Vocabulary) -> Result<(), Refusal> {
         && (vocabulary.is_mode)(second)
         && let Some(harness) = nearly(first, vocabulary.harnesses.iter().copied())
     {
-        return Err(Refusal::invalid(format!("Did you mean {harness}? If {first:?} starts the task, put a mode before it.")));
+        return Err(Refusal::invalid(format!(
+            "Did you mean {harness}? If {first:?} starts the task, put a mode before it."
+        )));
     }
     let flags = || VALUE_FLAGS.into_iter().chain([DANGER_FLAG]).chain(SWITCHES.map(|switch| &switch[2..]));
     let misspelt = |word: &&str| nearly(word.strip_prefix("--")?.split('=').next()?, flags());
     match words.first().and_then(misspelt).or(words.last().and_then(misspelt)) {
-        Some(flag) => Err(Refusal::invalid(format!("Did you mean --{flag}? If it is part of the task, put it in backticks."))),
+        Some(flag) => {
+            Err(Refusal::invalid(format!("Did you mean --{flag}? If it is part of the task, put it in backticks.")))
+        }
         None => Ok(()),
     }
 }
@@ -171,4 +182,3 @@ pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Ref
     }
     Ok(Order { verify: flags.verify, ..Order::new(DelegateRequest { task: rest.to_owned(), ..flags.request }, true) })
 }
-
