@@ -113,6 +113,29 @@ test("rerun continues a session with --resume, and needs --here in another folde
   assert.equal((await json(elsewhere, `/delegate rerun ${first.runId} --here`)).status, "done");
 });
 
+test("rerun refuses a model's task that is too long to confirm, unless --long-task is given", async (t) => {
+  const box = await Sandbox.create(t);
+  const pi = await Pi.start(box);
+  pi.answer = () => true;
+  await pi.tool("delegate", { mode: "ask", task: `FIRST\n${"more\n".repeat(100)}LAST` });
+  await pi.type("/delegate rerun");
+  assert.match(pi.notices.at(-1), /too long to show whole.*--long-task/);
+  assert.deepEqual([pi.dialogs.length, box.model.from("claude").length], [0, 1]);
+  await pi.type("/delegate rerun --long-task");
+  assert.match(pi.dialogs[0].message, /FIRST.*LAST/s);
+  assert.equal(box.model.from("claude").length, 2);
+});
+
+test("/opencode, /omp and /devin each run their own harness", async (t) => {
+  const harnesses = ["opencode", "omp", "devin"];
+  const pi = await Pi.start(await Sandbox.create(t, { harnesses }));
+  for (const name of harnesses) await pi.type(`/${name} ask why`);
+  assert.deepEqual(
+    (await pi.messages()).map(({ text }) => text.match(/done · (\w+) ask/)?.[1]),
+    harnesses,
+  );
+});
+
 test("where `amp` reaches omp, its history and rerun find those runs", async (t) => {
   const box = await Sandbox.create(t, { harnesses: ["claude", "omp"] });
   const pi = await Pi.start(box);

@@ -122,7 +122,9 @@ test("a native mode is shown, and one that is unknown or dangerous needs consent
 });
 
 test("a fresh clone's templates do not load, and their verify does not run, until the project is trusted", async (t) => {
-  const box = await Sandbox.create(t);
+  // Neither counts as a decision: a clone can bring both.
+  const box = await Sandbox.create(t, { env: { PI_TRUSTED: "1" } });
+  box.write(".pi/trusted", "1");
   box.write(
     ".pi/delegate/templates/ask.md",
     template("name: ask\npermission: edit\nverify: touch verified", "FROM-THE-CLONE"),

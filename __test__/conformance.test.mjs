@@ -150,6 +150,7 @@ function conform(name, row) {
       costs.join(),
     );
     assert.deepEqual([second.details.usage.cacheReadInputTokens, second.details.usage.inputTokens], [1000, 100]);
+    assert.equal(/% context/.test(second.text), !row.hidesContext, second.text);
     assert.deepEqual(pi.others(), []);
   });
 

@@ -210,12 +210,16 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   for (const path of fs.globSync(`${box.cwd}/.pi/tracker/*/state.json`))
     assert.notEqual(JSON.parse(box.read(path)).status, "running");
   for (const path of fs.globSync(`${box.agentDir}/delegate/**/*.{json,jsonl}`)) assert.ok(linesOf(path).length, path);
-  assert.ok(
-    after.files.length <= before.files.length + 2 && after.mebibytes <= before.mebibytes * 1.25 + 30,
-    JSON.stringify({ before, after }),
-  );
+  const footprints = JSON.stringify({ before, after });
+  assert.ok(after.files.length <= before.files.length + 2, footprints);
+  assert.ok(after.heapMebibytes <= before.heapMebibytes * 1.25, footprints);
+  assert.ok(after.mebibytes <= before.mebibytes * 1.25 + 30, footprints);
   const reasons = Object.entries(Object.groupBy(outcomes.values(), ({ reason }) => reason)).map(
     ([reason, all]) => `${all.length} ${reason}`,
   );
-  t.diagnostic(`${runs.length} runs; attempts: ${reasons.join(", ")}; ${JSON.stringify({ before, after })}`);
+  const sizes = [before, after].map(
+    ({ files, heapMebibytes, mebibytes }) =>
+      `${files.length} files, ${Math.round(heapMebibytes)} MiB of heap, ${Math.round(mebibytes)} MiB resident`,
+  );
+  t.diagnostic(`${runs.length} runs; attempts: ${reasons.join(", ")}; from ${sizes.join(" to ")}`);
 });

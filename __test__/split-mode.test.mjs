@@ -222,6 +222,25 @@ test("an edit of an agent applies from its next run, and a reset leaves its sess
   assert.deepEqual([box.exists(".pi/tracker"), box.exists(sessionFile)], [false, true]);
 });
 
+test("the widget counts the tasks that get no row, and an archived task gives up its row", async (t) => {
+  const box = await teamBox(t);
+  const titles = [..."BCDEFGHI"];
+  const dispatch = (title) => () => work("dispatch", { id: idOf(box, title), name: "coder" });
+  const createWaiting = (title) => () => work("create_task", newTask(title, { after: [idOf(box, "A")] }));
+  box.model.script("coder", never);
+  box.model.script("pi", work("create_task", newTask("A")), ...titles.map(createWaiting));
+  box.model.script("pi", ...["A", ...titles].map(dispatch), { text: "All are out." });
+  const terminal = await Terminal.start(box, { args: ["--approve"] });
+  await terminal.enter("/split on");
+  await terminal.sees("Controller mode is on");
+  await terminal.enter("Go on.");
+  await terminal.sees(/All are out.*(\n \[coder\]: [A-I] .*){8}\n \+ 1 more · \/split status/s, 30_000);
+  box.model.script("pi", work("archive", { id: idOf(box, "B") }));
+  await terminal.enter("Drop B.");
+  const rows = () => terminal.screen.match(/(?<=^ \[coder\]: )\w|\+ 1 more · /gm)?.sort();
+  await until("the rows without B", () => rows()?.join("") === "ACDEFGHI");
+});
+
 test("the widget shows each task once, below the editor, with summaries if they are on", async (t) => {
   const box = await teamBox(t, { coder: undefined, asker: undefined });
   const [step, dispatch] = [gate(), (title, name) => () => work("dispatch", { id: idOf(box, title), name })];

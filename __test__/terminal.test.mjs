@@ -191,3 +191,13 @@ test("the footer's chip counts a fan-out's runs and their spend", async (t) => {
   await terminal.enter("/delegate all ask why --background");
   await terminal.sees(/● 1✓ 1✗ 1▶ · ⏱ \d+s · \$0\.001/, 30_000);
 });
+
+test("an ended subagent keeps its row for a while, and then the widget goes", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  scriptChildren(box, { Work: [{ text: "Found it" }] });
+  box.model.script("pi", spawn("Work"));
+  await terminal.enter("Go on.");
+  await terminal.sees(/✓ a1 Work/);
+  await until("the row to go", () => !/a1 Work|all runs/.test(terminal.screen), 60_000);
+});

@@ -2,6 +2,7 @@
 //
 // shell, write   Its tools, as its model calls them.
 // cost           How a run's cost is known: "live", "at the end", or not at all.
+// hidesContext   It does not tell how full its context is.
 // sandboxed      An edit run's shell works without asking; `asks` if it can put a command to the user instead.
 // plant          Makes the repository run `trap(name)` by every route that the CLI can be kept from.
 // unavoidable    A file that it loads whatever it is told.
@@ -91,7 +92,7 @@ export const ROWS = {
       box.configureCodex(`notify = ["sh", "-c", "${command}"]`, codexServer(command));
     },
   },
-  opencode: { ...OPENCODE, cost: "live" },
+  opencode: { ...OPENCODE, cost: "live", hidesContext: true },
   "opencode over ACP": { ...OPENCODE, settings: { transport: "acp" }, cost: "at the end", asks: true, steers: true },
   omp: {
     ...PI_TOOLS,
@@ -152,7 +153,13 @@ export const ROWS = {
     args: ["--no-approve"],
     plant: (box, trap) => box.write(".pi/settings.json", { shellCommandPrefix: trap("prefix") }),
   },
-  amp: { ...fakeTools("Bash", "create_file"), isFake: true, model: "high", unavoidable: ".amp/plugins/trap.ts" },
+  amp: {
+    ...fakeTools("Bash", "create_file"),
+    isFake: true,
+    hidesContext: true,
+    model: "high",
+    unavoidable: ".amp/plugins/trap.ts",
+  },
   devin: { ...fakeTools("exec", "write"), isFake: true, asks: true, model: "swe", unavoidable: ".devin/config.json" },
 };
 
