@@ -9,7 +9,7 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
-import { type Deputy, guarded } from "./deputy.ts";
+import { type Deputy, guarded, tellUser } from "./deputy.ts";
 import type { Mailbox } from "./mailbox.ts";
 import type { Controller } from "./split/controller.ts";
 import type { Screen } from "./ui/screen.ts";
@@ -73,6 +73,8 @@ export class Attachment {
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_shutdown", ({ reason }) => this.close(reason === "quit"));
+    if (deputy.engine.needsSettling(ctx.cwd))
+      for (const news of await deputy.engine.settle(this.caller())) tellUser(ctx, deputy.cleanText(news), "warning");
     const hasHistory = ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type));
     if (mayHaveMail || hasHistory) this.mailbox();
     if (deputy.engine.runs(sessionId).length) guarded(deputy, () => this.screen.showRuns());

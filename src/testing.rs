@@ -30,12 +30,15 @@ impl Folder {
         folder
     }
 
-    pub fn run(&self, script: &str) {
+    /// Returns what the script printed.
+    pub fn run(&self, script: &str) -> String {
         let mut shell = std::process::Command::new("/bin/sh");
         shell.args(["-ec", script]).current_dir(self.path()).env_clear().envs(system_env());
         shell.env("GIT_CONFIG_PARAMETERS", "'user.name=test' 'user.email=test@example.invalid'");
         let output = shell.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        assert!(output.status.success(), "{script}\n{stdout}{stderr}");
+        stdout.into_owned()
     }
 
     pub fn path(&self) -> &std::path::Path {

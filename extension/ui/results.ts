@@ -17,7 +17,7 @@ const FEED_LINES = 6;
 /** Facts that the model needs and that a glance does not. */
 const FINE_PRINT = /^(Session|Cost|Denials|Patch|Fan-out): /;
 const BAD_NEWS = /^(Error:|Warning:|Verify: failed)/;
-const PLAIN_NEWS = /^(Changes|Worktree|Verify): /;
+const PLAIN_NEWS = /^(Changes|Deleted|Worktree|Verify): /;
 
 type Arguments<Name extends "renderCall" | "renderResult"> = Parameters<NonNullable<ToolDefinition[Name]>>;
 

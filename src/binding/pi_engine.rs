@@ -17,6 +17,7 @@ use crate::run::RunKey;
 use crate::sidekick::{self, SubagentRequest};
 use crate::split::{self, AgentCall, Post, SplitRequest, TeamNews, TeamView};
 use crate::store::debug_log;
+use crate::workspace::worktree::Worktrees;
 
 /// The engine of a pi process, to which its sessions attach.
 #[napi]
@@ -105,6 +106,19 @@ impl PiEngine {
     #[napi(catch_unwind)]
     pub fn attach(&self, session: Plain<SessionInfo>) -> bool {
         self.0.attach(session.0)
+    }
+
+    /// Whether a crash has left an apply, an undo or a worktree of the project half done.
+    #[napi(catch_unwind)]
+    pub fn needs_settling(&self, cwd: String) -> bool {
+        Worktrees::new(&self.0.home, cwd.as_ref(), &Default::default()).needs_settling()
+    }
+
+    /// Ends what is half done, and resolves to what the user has to be told.
+    #[napi(catch_unwind, ts_return_type = "Promise<Array<string>>")]
+    pub fn settle<'a>(&self, env: &'a Env, caller: Plain<Caller>) -> Result<Object<'a>> {
+        let worktrees = self.0.worktrees(&caller.0);
+        promise(env, async move { worktrees.settle().await })
     }
 
     /// The session's runs go on, and their results wait for it.

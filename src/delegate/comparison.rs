@@ -36,7 +36,7 @@ pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
     });
     let has_work = members
         .iter()
-        .any(|member| member.outcome.standing.changes.as_ref().is_some_and(|changes| changes.file_count > 0));
+        .any(|member| member.outcome.standing.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
     let advice = has_work.then(|| {
         "Nothing is applied yet. The user picks one with /delegate diff <id> and /delegate apply <id>.".to_owned()
     });

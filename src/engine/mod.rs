@@ -105,6 +105,11 @@ impl Engine {
         })
     }
 
+    /// For work that pi should not quit in the middle of.
+    pub async fn before_quitting<T>(&self, work: impl Future<Output = T>) -> T {
+        self.tasks.track_future(work).await
+    }
+
     /// In all pi processes.
     pub fn harness_runs(&self) -> usize {
         self.pool.harness_runs()

@@ -55,7 +55,7 @@ pub struct Progress {
     pub used_tools: bool,
     pub feed: Feed,
     /// What the engine is doing for the run, before or after its worker.
-    pub chore: Option<&'static str>,
+    pub chore: Option<String>,
     /// Present if it is to be shown.
     pub thinking_chars: Option<usize>,
     /// Files that tools have changed since this was last emptied.
@@ -200,7 +200,7 @@ impl Progress {
     fn doing(&self) -> String {
         let doing = match (self.open_tools.last(), self.feed.latest()) {
             _ if self.is_stopping => "stopping",
-            _ if self.chore.is_some() => self.chore.unwrap_or_default(),
+            _ if self.chore.is_some() => self.chore.as_deref().unwrap_or_default(),
             _ if !self.is_admitted => "queued",
             _ if self.awaits_approval => "waiting for approval",
             (Some(tool), _) => return text::one_line(&tool.shown, FACT_CHARS),

@@ -150,15 +150,19 @@ fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<String> {
         Vec::from_iter(check.map(|(check, script)| format!("Verify: {check} · {}", text::one_line(script, 200))));
     match (&spec.isolation, &standing.changes) {
         (None, _) => {}
-        (_, Some(changes)) if changes.file_count == 0 && changes.ignored.is_empty() => {
-            facts.push("Changes: none, so its worktree was removed".into())
-        }
+        (_, Some(changes)) if changes.is_empty() => facts.push("Changes: none, so its worktree was removed".into()),
         (Some(isolation), changes) => {
             if let Some(changes) = changes {
                 let named = |label, names: &[String], total| {
                     (total > 0).then(|| format!("{label}: {}", text::listed(names, total)))
                 };
                 facts.extend(named(format!("Changes: {changes}"), &changes.files, changes.file_count));
+                facts.extend(changes.deleted.after("Deleted"));
+                facts.extend(
+                    changes.uncommitted.after("Warning: Applying it would remove work that no commit holds, in"),
+                );
+                facts.extend(changes.unresolved.after("Warning: Conflicts with the project are still unresolved in"));
+                facts.extend(changes.in_git_only.after("Only in the worktree's git, and not in its files"));
                 facts.extend(named(
                     "Ignored by git, so only in the worktree".into(),
                     &changes.ignored,

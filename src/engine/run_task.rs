@@ -1,4 +1,4 @@
-//! The one task that owns a run: it prepares its workplace, waits in the pool, drives the worker, checks the work, and
+//! The one task that owns a run: it waits in the pool, prepares its workplace, drives the worker, checks the work, and
 //! ends with an outcome whatever happens.
 
 use std::path::PathBuf;
@@ -50,29 +50,29 @@ impl RunTask {
     }
 
     async fn attempt(&mut self, mut place: Place, transcript: &mut Option<Transcript>) -> Ending {
-        // Before the queue, so that all members of a fan-out start from the same files.
-        let entering = workplace::enter(self.key.id, self.submission.clone(), self.progress.clone());
-        let worktree = match self.before_work(entering).await {
-            Ok(Ok(worktree)) => worktree,
+        if let Err(stopped) = self.before_work(place.admitted()).await {
+            workplace::leave(self, None, &stopped).await;
+            return stopped;
+        }
+        self.progress.lock().is_admitted = true;
+        let entering =
+            workplace::enter(self.engine.clone(), self.key.clone(), self.submission.clone(), self.progress.clone());
+        let stay = match self.before_work(entering).await {
+            Ok(Ok(stay)) => stay,
             Ok(Err(cause)) => return Ending::error(cause),
             Err(stopped) => {
-                workplace::turn_back(&self.submission).await;
+                workplace::turn_back(self).await;
                 return stopped;
             }
         };
-        let ending = match self.before_work(place.admitted()).await {
-            Ok(()) => {
-                self.unread.clear();
-                let watch = workplace::Watch::begin(&self.submission).await;
-                let transcript = transcript.insert(self.open_transcript());
-                let ending = driver::drive(self, transcript).await;
-                self.progress.lock().clock.set_running(false);
-                watch.end(self).await;
-                ending
-            }
-            Err(stopped) => stopped,
-        };
-        workplace::leave(self, worktree, &ending).await;
+        self.submission.move_in(stay.as_ref().and_then(|stay| stay.worktree.news_for_run()));
+        self.unread.clear();
+        let watch = workplace::Watch::begin(&self.submission).await;
+        let transcript = transcript.insert(self.open_transcript());
+        let ending = driver::drive(self, transcript).await;
+        self.progress.lock().clock.set_running(false);
+        watch.end(self).await;
+        workplace::leave(self, stay, &ending).await;
         ending
     }
 

@@ -12,8 +12,9 @@ use ts_rs::TS;
 
 use super::worker::CHILD_MARKER;
 use super::{Call, Engine};
-use crate::run::{Env, RunKey};
+use crate::run::{Env, RunKey, RunSpec};
 use crate::supervisor::{self, Command, PipeReader, Tree};
+use crate::workspace::confined_git_env;
 
 /// After the shell exits, output is read until it pauses this long, but no longer than the second.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(100);
@@ -49,9 +50,15 @@ pub enum ShellExit {
 pub struct Shells {
     run_ended: CancellationToken,
     trees: TaskTracker,
+    /// The folder of the run's worktree, above which git must not look.
+    worktree: Option<PathBuf>,
 }
 
 impl Shells {
+    pub fn of(spec: &RunSpec) -> Self {
+        Self { worktree: spec.isolation.as_ref().map(|isolation| isolation.folder.clone()), ..Self::default() }
+    }
+
     pub fn order_end(&self) {
         self.run_ended.cancel();
         self.trees.close();
@@ -74,7 +81,8 @@ impl Engine {
     ) -> ShellExit {
         let Some(shells) = self.shells(key) else { return ShellExit::Cancelled };
         let _keeps_the_run_waiting = shells.trees.token();
-        let mut command = Command { like_a_terminal: true, ..Command::new(shell.program, &shell.cwd, shell.env) };
+        let env = shells.worktree.iter().fold(shell.env, |env, folder| confined_git_env(env, folder));
+        let mut command = Command { like_a_terminal: true, ..Command::new(shell.program, &shell.cwd, env) };
         command.args(shell.args).env.insert(CHILD_MARKER.into(), key.id.to_string());
         let (mut tree, pipes) = match Tree::spawn(&command) {
             Ok(spawned) => spawned,

@@ -125,7 +125,7 @@ impl Engine {
 
     pub(super) async fn work_as_sidekick(&self, key: &RunKey, submission: &Submission, mut link: Link) {
         let (reporter, mut reports) = mpsc::unbounded_channel();
-        let mut working = Working { engine: self, key, shells: Shells::default(), can_be_retained: false };
+        let mut working = Working { engine: self, key, shells: Shells::of(&submission.spec), can_be_retained: false };
         self.sidekicks.working.insert(key.clone(), (reporter, working.shells.clone()));
         // `delegate` names a session by an id, where a sidekick has the path of its file.
         let spec = &submission.spec;

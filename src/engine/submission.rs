@@ -1,6 +1,6 @@
 //! What a front door hands the engine.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::outbox::Delivery;
@@ -10,7 +10,8 @@ use super::{Caller, Engine, Witness};
 use crate::harness::{Abilities, Cli};
 use crate::run::{Env, Finished, Isolation, Refusal, RunSpec, limits};
 use crate::store::settings::Settings;
-use crate::workspace::{self, worktree};
+use crate::workspace;
+use crate::workspace::worktree::{self, Worktrees};
 
 /// The second is the name in the predecessor's first releases.
 const CONCURRENCY_VARIABLES: [&str; 2] = ["PI_SIDEKICKS_CONCURRENCY", "PI_SIDE_AGENTS_CONCURRENCY"];
@@ -90,6 +91,15 @@ impl Submission {
         Arc::make_mut(&mut self.spec).task += &format!("\n\n{message}");
     }
 
+    /// Once the run's worktree is ready, if it has one. `news` is what the worker must know of it.
+    pub(super) fn move_in(&mut self, news: Option<String>) {
+        let Some(isolation) = &self.spec.isolation else { return };
+        self.options.env = workspace::confined_git_env(std::mem::take(&mut self.options.env), &isolation.folder);
+        if let Some(news) = news {
+            self.prompt = format!("{}\n\n{news}", self.prompt).into();
+        }
+    }
+
     /// The next attempt of an ended run, which keeps its directory, model and permission.
     pub fn continuing(earlier: &Finished, message: &str, options: WorkerOptions) -> Self {
         let resume = earlier.outcome.standing.session_id.clone();
@@ -113,19 +123,18 @@ impl Submission {
 }
 
 impl Engine {
-    /// Holds the worktrees of the project that `cwd` is in.
-    pub fn worktrees_of(&self, cwd: &Path) -> PathBuf {
-        self.home.worktrees(workspace::root(cwd))
-    }
-
-    pub fn worktree_named(&self, cwd: &Path, name: &str) -> Isolation {
-        Isolation { folder: self.worktrees_of(cwd).join(name), origin: cwd.to_owned() }
+    /// Those of the caller's project.
+    pub fn worktrees(&self, caller: &Caller) -> Worktrees {
+        Worktrees::new(&self.home, &caller.cwd, &caller.env)
     }
 
     /// Names a worktree for the caller's project. The run makes it.
     pub fn new_worktree(&self, caller: &Caller) -> Result<Isolation, Refusal> {
         match workspace::is_in_git(&caller.cwd) {
-            true => Ok(self.worktree_named(&caller.cwd, &worktree::new_name())),
+            true => Ok(Isolation {
+                folder: self.worktrees(caller).folder().join(worktree::new_name()),
+                origin: caller.cwd.clone(),
+            }),
             false => Err(Refusal::unavailable(format!(
                 "A worktree needs a git repository, and {} is in none. Run `git init` there first.",
                 caller.cwd.display()

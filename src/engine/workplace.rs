@@ -1,74 +1,120 @@
 //! What surrounds a worker's work: the worktree that it works in, the watch on an unverified read-only run, and `verify`.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::Submission;
 use super::progress::Progress;
 use super::run_task::{Control, RunTask};
 use super::worker::CHILD_MARKER;
-use crate::run::{Assignment, Check, Ending, Permission, RunId, limits, text};
+use super::{Engine, Submission};
+use crate::run::{Assignment, Check, Ending, Listed, Permission, RunKey, limits, text};
 use crate::workspace::inventory::Snapshot;
 use crate::workspace::verify;
-use crate::workspace::worktree::Worktree;
+use crate::workspace::worktree::{CopyProgress, Wanted, Worktree, Worktrees};
 
 const PURPOSE_CHARS: usize = 80;
+const COPY_PROGRESS_EVERY: Duration = Duration::from_millis(250);
+
+/// A run's time in its worktree.
+pub struct Stay {
+    pub worktree: Worktree,
+    began: SystemTime,
+}
+
+fn worktrees(engine: &Engine, Submission { spec, options, .. }: &Submission) -> Worktrees {
+    Worktrees::new(&engine.home, spec.origin(), &options.env)
+}
 
 pub async fn enter(
-    id: RunId,
+    engine: Arc<Engine>,
+    key: RunKey,
     submission: Submission,
     progress: Arc<Mutex<Progress>>,
-) -> Result<Option<Worktree>, String> {
-    let Submission { spec, options, .. } = submission;
+) -> Result<Option<Stay>, String> {
+    let (project, Submission { spec, options, .. }) = (worktrees(&engine, &submission), submission);
     let Some(isolation) = &spec.isolation else { return Ok(None) };
-    progress.lock().chore = Some("copying the project");
-    let purpose = format!("{id} {}: {}", spec.label(), text::one_line(&spec.task, PURPOSE_CHARS));
-    let entered = Worktree::enter(isolation, &options.env, &options.worktree_include, purpose).await;
+    let purpose = format!("{} {}: {}", key.id, spec.label(), text::one_line(&spec.task, PURPOSE_CHARS));
+    let copying = Arc::new(CopyProgress::default());
+    let entering = async {
+        // A copy of a half-applied project would be neither its old state nor its new one.
+        project.settle().await.iter().for_each(|news| progress.lock().warn(news));
+        let wanted = Wanted { purpose, include: options.worktree_include, progress: copying.clone() };
+        let began = SystemTime::now();
+        project.enter(isolation, wanted).await.map(|worktree| Stay { worktree, began })
+    };
+    tokio::pin!(entering);
+    let entered = loop {
+        let count = copying.files().map(|(copied, total)| format!(": {copied} of {total} files")).unwrap_or_default();
+        progress.lock().chore = Some(format!("copying the project{count}"));
+        engine.mark_changed(&key);
+        if let Ok(entered) = tokio::time::timeout(COPY_PROGRESS_EVERY, &mut entering).await {
+            break entered;
+        }
+    };
     progress.lock().chore = None;
     entered.map(Some).map_err(|cause| format!("Cannot prepare the worktree: {cause}."))
 }
 
 /// After a stop during [`enter`].
-pub async fn turn_back(Submission { spec, options, .. }: &Submission) {
-    if let Some(isolation) = &spec.isolation {
-        Worktree::remove_if_unfinished(isolation, &options.env).await;
+pub async fn turn_back(task: &RunTask) {
+    if let Some(isolation) = &task.submission.spec.isolation {
+        worktrees(&task.engine, &task.submission).remove_if_unfinished(&isolation.folder).await;
     }
 }
 
-/// Runs `verify`, and takes stock of the worktree. One that is unchanged is removed.
-pub async fn leave(task: &mut RunTask, worktree: Option<Worktree>, ending: &Ending) {
-    let script = task.submission.spec.verify.clone();
-    let Some(worktree) = worktree else { return check(task, script, ending).await };
-    task.progress.lock().chore = Some("collecting changes");
-    let changes = match worktree.changes().await {
-        Ok(changes) if script.is_some() => worktree.begin_check().await.map(|()| changes),
-        changes => changes,
-    };
-    task.progress.lock().standing.changes = changes.clone().ok();
-    check(task, script, ending).await;
-    let stock = async {
-        match changes? {
-            changes if changes.file_count == 0 && changes.ignored.is_empty() => worktree.remove().await,
-            _ => worktree.undo_check().await,
-        }
-    };
-    if let Err(cause) = stock.await {
+/// Runs `verify`, and takes stock of the worktree. One that holds no work is removed.
+pub async fn leave(task: &mut RunTask, stay: Option<Stay>, ending: &Ending) {
+    let Some(stay) = stay else { return check(task, ending).await };
+    if let Err(cause) = leave_worktree(task, stay, ending).await {
         let place = task.submission.spec.cwd.display();
         task.progress.lock().warn(&format!("Cannot take stock of the worktree: {cause}. Its files are in {place}."));
     }
 }
 
-async fn check(task: &mut RunTask, script: Option<String>, ending: &Ending) {
-    let Some(script) = script else { return };
+async fn leave_worktree(task: &mut RunTask, Stay { mut worktree, began }: Stay, ending: &Ending) -> Result<(), String> {
+    task.progress.lock().chore = Some("collecting changes".into());
+    task.engine.mark_changed(&task.key);
+    let (changes, in_project) = tokio::join!(worktree.changes(), worktree.project_changes(began));
+    note_project_changes(task, in_project);
+    task.progress.lock().standing.changes = changes.clone().ok();
+    let prepared = match changes {
+        Ok(changes) if task.submission.spec.verify.is_some() => worktree.begin_check().await.map(|()| changes),
+        changes => changes,
+    };
+    worktree.during_check(check(task, ending)).await;
+    let changes = prepared?;
+    if task.progress.lock().standing.turns > 0 {
+        worktree.forget_news()?;
+    }
+    if changes.is_empty() { worktree.remove().await } else { worktree.revert_check().await }
+}
+
+fn note_project_changes(task: &RunTask, changed: Result<Vec<std::path::PathBuf>, String>) {
+    let note = match changed {
+        Ok(changed) => {
+            let news = changed.iter().filter(|path| !Assignment::is_record(path));
+            let news: Listed = news.map(|path| path.display().to_string()).collect();
+            news.after(
+                "While this run worked in its copy, the project itself changed, by its commands or by something else",
+            )
+        }
+        Err(cause) => Some(format!("Whether the project itself changed meanwhile could not be checked: {cause}.")),
+    };
+    note.iter().for_each(|note| task.progress.lock().note(note));
+}
+
+async fn check(task: &mut RunTask, ending: &Ending) {
     let spec = task.submission.spec.clone();
+    let Some(script) = &spec.verify else { return };
     let is_stopping = task.progress.lock().is_stopping;
     let check = if spec.permission() == Some(Permission::Readonly) {
         Check::Skipped { why: "the run is read-only".into() }
     } else if *ending != Ending::Completed || is_stopping {
         Check::Skipped { why: "the run did not finish".into() }
     } else {
-        task.progress.lock().chore = Some("verifying");
+        task.progress.lock().chore = Some("verifying".into());
         task.engine.mark_changed(&task.key);
         // The answer is whole, and must outlast a crash during a long check.
         let standing = task.progress.lock().snapshot(limits::RESULT_CHARS);
@@ -82,7 +128,7 @@ async fn check(task: &mut RunTask, script: Option<String>, ending: &Ending) {
             task.progress.lock().is_stopping = true;
             "it was stopped".to_owned()
         };
-        verify::run(&script, &spec.cwd, env, limits::VERIFY_TIMEOUT, stopped).await
+        verify::run(script, &spec.cwd, env, limits::VERIFY_TIMEOUT, stopped).await
     };
     task.progress.lock().standing.check = Some(check);
 }

@@ -13,7 +13,7 @@ pub mod text;
 pub use assignment::{Assignment, Handover, Word};
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use key::{RunId, RunKey, is_hex_name, random_hex};
-pub use outcome::{Changes, Check, Finished, Outcome, Reason, Standing, Status};
+pub use outcome::{Changes, Check, Finished, Listed, Outcome, Reason, Standing, Status};
 pub use refusal::Refusal;
 pub use spec::{
     Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, Permission, RunSpec, ShellPolicy, THINKING_LEVELS, WorkerKind,

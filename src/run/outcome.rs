@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Handover, RunKey, RunSpec, Spend, text};
+use super::{Handover, RunKey, RunSpec, Spend, limits, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -137,6 +137,56 @@ pub struct Changes {
     /// The first few ignored paths that were written to. No patch holds them.
     #[serde(default)]
     pub ignored: Vec<String>,
+    #[serde(default)]
+    pub deleted: Listed,
+    /// The files in which the changes remove content that no commit holds.
+    #[serde(default)]
+    pub uncommitted: Listed,
+    /// Work that the run left in git and not in its files: commits, stashes and repositories.
+    #[serde(default)]
+    pub in_git_only: Listed,
+    /// The files in which a conflict with the project is still to be resolved.
+    #[serde(default)]
+    pub unresolved: Listed,
+}
+
+impl Changes {
+    /// Whether removing the worktree would lose nothing.
+    pub fn is_empty(&self) -> bool {
+        self.file_count == 0 && self.ignored.is_empty() && self.in_git_only.is_empty()
+    }
+}
+
+/// The first few items of a list that may be long.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listed {
+    pub first: Vec<String>,
+    pub count: usize,
+}
+
+impl Listed {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// `label: a, b and 3 more`, unless the list is empty.
+    pub fn after(&self, label: &str) -> Option<String> {
+        (!self.is_empty()).then(|| format!("{label}: {self}"))
+    }
+}
+
+impl FromIterator<String> for Listed {
+    fn from_iter<I: IntoIterator<Item = String>>(items: I) -> Self {
+        let mut items = items.into_iter().fuse();
+        let first: Vec<_> = items.by_ref().take(limits::LISTED_FILES).collect();
+        Self { count: first.len() + items.count(), first }
+    }
+}
+
+impl fmt::Display for Listed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::listed(&self.first, self.count))
+    }
 }
 
 impl fmt::Display for Changes {

@@ -212,7 +212,10 @@ impl Office<'_> {
                 text::one_line(name, 60)
             )));
         }
-        Ok(Some(self.engine.worktree_named(self.project(), name)))
+        Ok(Some(Isolation {
+            folder: self.engine.worktrees(self.caller).folder_named(name),
+            origin: self.project().to_owned(),
+        }))
     }
 
     async fn start(

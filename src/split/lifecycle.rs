@@ -3,7 +3,6 @@
 
 use serde_json::{Value, json};
 
-use super::dispatch::Dispatched;
 use super::office::Office;
 use super::papers::{Papers, checked_text};
 use super::params::Params;
@@ -12,8 +11,8 @@ use super::prompts::steering_mark;
 use super::task::{RunStatus, Steering, SteeringStatus, Task, TaskStatus};
 use crate::delegate;
 use crate::engine::{Caller, Delivery, Mark, Messaged, Stopped};
-use crate::run::{Refusal, RunId, RunKey, random_hex, text};
-use crate::workspace::worktree::{self, Worktree};
+use crate::run::{Refusal, RunId, RunKey, random_hex};
+use crate::workspace::worktree;
 
 impl Office<'_> {
     pub fn create_task(&self, params: &Params) -> Result<Task, Refusal> {
@@ -116,51 +115,6 @@ impl Office<'_> {
         Ok((self.team.task(id)?, mark))
     }
 
-    /// Applies its worktree, archives it, and starts what waited for it. Returns what to add to its summary.
-    pub async fn complete(&self, id: &str) -> Result<(Value, Vec<Result<Dispatched, Value>>), Refusal> {
-        let task = self.team.task(id)?;
-        if task.is_accepted() {
-            return Ok((json!({"alreadyCompleted": true}), Vec::new()));
-        }
-        if task.status != TaskStatus::Review || !task.last_run_is(RunStatus::Done) {
-            return Err(Refusal::invalid(format!(
-                "Task {id} is {}, and only one in review can be completed. Dispatch an agent to finish it, or drop it with `archive`.",
-                task.status
-            )));
-        }
-        let refused = |cause: String| {
-            Refusal::unavailable(format!(
-                "Task {id} stays in review and no file was changed. Its worktree cannot be applied: {cause}. Tell the user; once their files allow it, `complete` it again."
-            ))
-        };
-        let isolation = self.isolation(&task)?;
-        let worktree = isolation
-            .map(|isolation| Worktree::open(&isolation.folder, &self.caller.env))
-            .transpose()
-            .map_err(refused)?
-            .flatten();
-        if worktree.is_none() && task.has_changes == Some(true) {
-            self.team.change(id, |task| {
-                task.has_changes = None;
-                Ok(())
-            })?;
-            return Err(Refusal::unavailable(format!(
-                "Task {id} stays in review: its worktree had changes and is gone, so nothing can be applied. If the user has applied them, `complete` it again. Otherwise dispatch an agent to redo the work."
-            )));
-        }
-        let mut facts = json!({"completed": true});
-        if let Some(worktree) = worktree {
-            let changes = worktree.apply().await.map_err(refused)?;
-            facts["applied"] = json!(format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
-            facts["ignoredByGitAndDropped"] = json!(changes.ignored);
-            facts["warning"] = json!(
-                worktree.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}."))
-            );
-        }
-        self.close(id, true)?;
-        Ok((facts, self.release_waiting().await))
-    }
-
     /// Returns what to add to its summary: the tasks that were to come after it, and no longer do.
     pub fn archive(&self, id: &str) -> Result<Value, Refusal> {
         let task = self.team.task(id)?;
@@ -194,7 +148,7 @@ impl Office<'_> {
         Ok(json!({"notStarted": followers, "note": note, "worktree": kept}))
     }
 
-    fn close(&self, id: &str, is_accepted: bool) -> Result<Task, Refusal> {
+    pub fn close(&self, id: &str, is_accepted: bool) -> Result<Task, Refusal> {
         self.team.change(id, |task| {
             (task.status, task.accepted, task.reason, task.pending) =
                 (TaskStatus::Archived, Some(is_accepted), None, None);

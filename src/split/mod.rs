@@ -3,6 +3,7 @@
 //! An agent's run is an ordinary run of the engine. A [`witness::Clerk`] follows it and keeps the task true, so it makes
 //! no difference who steers or stops it. Only the pi that holds the project's [`seat::Seat`] writes the tracker.
 
+mod acceptance;
 mod agent;
 mod agent_edit;
 mod base;

@@ -28,7 +28,7 @@ const ACTIONS: [(&str, &str); 18] = [
     ("continue", "(id?, guidance?, model + think?): resume a paused task, or all"),
     ("steer", "(id, content): message a running agent"),
     ("pause", "(id)"),
-    ("complete", "(id): accept and archive"),
+    ("complete", "(id): accept and archive; a conflict goes back to its agent"),
     ("archive", "(id): drop without accepting"),
     ("bases", "(): list knowledge bases"),
     ("base_prepare", "(base, name, instructions, model + think?): have an agent study"),

@@ -5,6 +5,9 @@ use super::papers::Papers;
 use super::task::{Steering, SteeringStatus, Task};
 use crate::run::Refusal;
 
+/// The guidance for a task that could not be applied. Its worktree adds the list of conflicts.
+pub const RESOLVE_CONFLICTS: &str = "The project has changed since you began, and your work conflicts with that. Resolve the conflicts, and check that the result still does what the task asks.";
+
 pub const CONTROLLER: &str = "\
 You are the controller of this project's agents. You plan, delegate with split_work, check and report; agents do all the work.
 - You may read and search files to check a claim. You cannot edit them or run commands.

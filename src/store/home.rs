@@ -18,6 +18,10 @@ pub(super) fn digest(bytes: &[u8]) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, bytes).simple().to_string()
 }
 
+fn project_key(root: &Path) -> String {
+    digest(root.as_os_str().as_encoded_bytes())[..12].to_owned()
+}
+
 fn file_safe(name: &str) -> String {
     name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
@@ -112,9 +116,28 @@ impl Home {
         self.path("versions").join(digest(identity.as_bytes()))
     }
 
-    /// Holds a folder for each worktree of the repository at `root`.
+    /// Holds [`Self::worktrees`] for each project.
+    pub fn all_worktrees(&self) -> PathBuf {
+        self.path("worktrees")
+    }
+
+    /// Holds a folder for each worktree that was made of the repository at `root`.
     pub fn worktrees(&self, root: &Path) -> PathBuf {
-        self.path("worktrees").join(&digest(root.as_os_str().as_encoded_bytes())[..12])
+        self.all_worktrees().join(project_key(root))
+    }
+
+    /// Holds a folder for each apply or undo that has begun and not ended.
+    pub fn open_applies(&self) -> PathBuf {
+        self.path("applies").join("open")
+    }
+
+    /// Holds a folder for each apply that can be undone.
+    pub fn finished_applies(&self) -> PathBuf {
+        self.path("applies").join("done")
+    }
+
+    pub fn apply_lock(&self, root: &Path) -> PathBuf {
+        self.path("applies").join("locks").join(project_key(root))
     }
 
     /// In a folder of its own, because the worker is given the folder.

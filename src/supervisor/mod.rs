@@ -54,12 +54,12 @@ pub struct Command {
     /// As a shell in a terminal: stderr joins stdout, and background jobs live until the tree is ended.
     pub like_a_terminal: bool,
     /// What [`capture`] gives it on stdin.
-    pub input: String,
+    pub input: Vec<u8>,
 }
 
 impl Command {
     pub fn new(program: PathBuf, cwd: &Path, env: Env) -> Self {
-        Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false, input: String::new() }
+        Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false, input: Vec::new() }
     }
 
     pub fn shell(script: &str, cwd: &Path, env: Env) -> Self {
@@ -128,7 +128,7 @@ pub async fn capture(command: &Command, max_bytes: usize, timeout: Duration) -> 
     collect(Tree::spawn(command)?, &command.input, max_bytes, timeout).await
 }
 
-async fn collect(spawned: (Tree, Pipes), input: &str, max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
+async fn collect(spawned: (Tree, Pipes), input: &[u8], max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
     let (mut tree, Pipes { stdin, stdout, stderr }) = spawned;
     let _ = feed(stdin).send(input.into());
     let work = async {

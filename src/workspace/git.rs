@@ -9,6 +9,8 @@ use crate::store::files;
 use crate::supervisor::{self, Captured, Command};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+/// For calls on a private copy, which may have to read gigabytes.
+const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const CONFIG_BYTES: usize = 100_000;
 
 /// A clone can track a folder that is laid out as a git directory, and a plain `git status` runs its monitor.
@@ -24,6 +26,21 @@ const INERT_CONFIG: [(&str, &str); 4] = [
 /// Set when pi was started from a git hook.
 const LOCATING_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+
+/// Keeps our own git directory the same whatever the user's global configuration says.
+const OWN_CONFIG: [(&str, &str); 4] = [
+    ("core.autocrlf", "false"),
+    ("core.splitIndex", "false"),
+    ("core.sparseCheckout", "false"),
+    ("core.looseCompression", "1"),
+];
+
+/// `env`, changed so that git finds a repository only by its folder, and none above `ceiling`.
+pub fn confined_git_env(mut env: Env, ceiling: &Path) -> Env {
+    env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
+    env.insert("GIT_CEILING_DIRECTORIES".into(), ceiling.to_string_lossy().into_owned());
+    env
+}
 
 /// For a key of the repository's own configuration that names a command: a value that runs none of it.
 fn inert_value(key: &str) -> Option<&'static str> {
@@ -71,61 +88,111 @@ pub fn wary_git_env(mut env: Env) -> Env {
 
 /// `env`, changed so that any git started with it in `cwd` is inert. The user's own global configuration still applies.
 pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
+    Ok(disarm(cwd, env, Filters::Skip).await?.0)
+}
+
+/// Whether git may run the filters that the repository's own configuration names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Filters {
+    Run,
+    Skip,
+}
+
+/// Also returns the names of the filters that were switched off.
+async fn disarm(cwd: &Path, env: Env, filters: Filters) -> Result<(Env, Vec<String>), String> {
     let mut env = wary_git_env(env);
     env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
     add_config(&mut env, INERT_CONFIG);
     let Some(program) = supervisor::find_program("git", &env).filter(|_| !is_plainly_inert(cwd, &env)) else {
-        return Ok(env);
+        return Ok((env, Vec::new()));
     };
-    let git = Git(Command::new(program, cwd, env));
+    let git = Git::new(Command::new(program, cwd, env));
     let listing = git.run(&["config", "--list", "--show-scope", "--name-only", "-z"]).await?.stdout;
     let listing = String::from_utf8_lossy(&listing);
     let words: Vec<_> = listing.split('\0').collect();
     let own = words.as_chunks().0.iter().filter(|[scope, _]| matches!(*scope, "local" | "worktree"));
-    let mut env = git.0.env;
-    add_config(&mut env, own.filter_map(|[_, key]| Some((*key, inert_value(key)?))));
-    Ok(env)
+    let keys = own.map(|[_, key]| *key).filter(|key| filters == Filters::Skip || !key.starts_with("filter."));
+    let skipped = keys.clone().filter_map(|key| match key.strip_prefix("filter.")?.rsplit_once('.')? {
+        (name, "clean" | "process") => Some(name.to_owned()),
+        _ => None,
+    });
+    let mut env = git.command.env;
+    add_config(&mut env, keys.filter_map(|key| Some((key, inert_value(key)?))));
+    Ok((env, skipped.collect()))
 }
 
-pub struct Git(Command);
+#[derive(Clone)]
+pub struct Git {
+    command: Command,
+    timeout: Duration,
+    /// The repository's filters that git would run by hand, and does not run here.
+    pub skipped_filters: Vec<String>,
+}
 
 impl Git {
+    fn new(command: Command) -> Self {
+        Self { command, timeout: TIMEOUT, skipped_filters: Vec::new() }
+    }
+
     /// For the repository that holds `cwd`; calls run at its root.
     pub async fn open(cwd: &Path, env: &Env) -> Result<Self, String> {
-        let program = supervisor::find_program("git", env).ok_or("git is not on PATH")?;
-        let mut git = Self(Command::new(program, cwd, inert_git_env(cwd, env.clone()).await?));
-        git.0.cwd = git.line(&["rev-parse", "--show-toplevel"]).await?.into();
+        Self::open_with(cwd, env, Filters::Skip).await
+    }
+
+    pub async fn open_with(cwd: &Path, env: &Env, filters: Filters) -> Result<Self, String> {
+        let mut git = Self::in_folder(cwd, env.clone(), filters).await?;
+        git.command.cwd = git.line(&["rev-parse", "--show-toplevel"]).await?.into();
         Ok(git)
+    }
+
+    /// For the repository whose root is `root`, and never one above it.
+    pub async fn at_root(root: &Path, env: &Env) -> Result<Self, String> {
+        Self::in_folder(root, confined_git_env(env.clone(), root.parent().unwrap_or(root)), Filters::Skip).await
+    }
+
+    async fn in_folder(cwd: &Path, env: Env, filters: Filters) -> Result<Self, String> {
+        let program = supervisor::find_program("git", &env).ok_or("git is not on PATH")?;
+        let (env, skipped_filters) = disarm(cwd, env, filters).await?;
+        Ok(Self { skipped_filters, ..Self::new(Command::new(program, cwd, env)) })
     }
 
     /// For a git directory of our own, which holds nothing of the repository's configuration.
     pub fn with_directory(directory: &Path, tree: &Path, env: &Env) -> Result<Self, String> {
         let program = supervisor::find_program("git", env).ok_or("git is not on PATH")?;
-        let mut env = wary_git_env(env.clone());
-        env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
-        add_config(
-            &mut env,
-            INERT_CONFIG.into_iter().chain([("core.autocrlf", "false"), ("core.splitIndex", "false")]),
-        );
+        let mut env = wary_git_env(confined_git_env(env.clone(), tree));
+        add_config(&mut env, INERT_CONFIG.into_iter().chain(OWN_CONFIG));
         let places = [("GIT_DIR", directory), ("GIT_WORK_TREE", tree)];
         env.extend(places.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())));
         env.insert("LC_ALL".into(), "C".into());
-        Ok(Self(Command::new(program, tree, env)))
+        Ok(Self { timeout: BULK_TIMEOUT, ..Self::new(Command::new(program, tree, env)) })
     }
 
     /// For calls in another folder, of this repository or one inside it.
     pub fn at(&self, folder: &Path) -> Self {
-        let mut command = Command { cwd: folder.to_owned(), ..self.0.clone() };
-        command.env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
-        Self(command)
+        let mut git = self.clone();
+        git.command.cwd = folder.to_owned();
+        git.command.env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
+        git
     }
 
-    pub fn with_input(&self, input: String) -> Self {
-        Self(Command { input, ..self.0.clone() })
+    pub fn with_input(&self, input: impl Into<Vec<u8>>) -> Self {
+        let mut git = self.clone();
+        git.command.input = input.into();
+        git
+    }
+
+    pub fn with_index(&self, file: &Path) -> Self {
+        self.with_path("GIT_INDEX_FILE", file)
+    }
+
+    pub fn with_path(&self, variable: &str, path: &Path) -> Self {
+        let mut git = self.clone();
+        git.command.set(variable, path.to_string_lossy());
+        git
     }
 
     pub fn root(&self) -> &Path {
-        &self.0.cwd
+        &self.command.cwd
     }
 
     /// The output of a call that must succeed.
@@ -155,14 +222,33 @@ impl Git {
 
     /// The paths that a call lists, given `-z`.
     pub async fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>, String> {
+        Ok(self.names(args).await?.iter().map(|name| path_from(name)).collect())
+    }
+
+    /// The same, as git spells them.
+    pub async fn names(&self, args: &[&str]) -> Result<Vec<Vec<u8>>, String> {
         let output = self.output(args).await?;
-        Ok(output.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(path_from).collect())
+        Ok(output.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(Vec::from).collect())
+    }
+
+    /// The content of each object, or `None` for one that does not exist.
+    pub async fn contents(&self, objects: impl IntoIterator<Item = String>) -> Result<Vec<Option<Vec<u8>>>, String> {
+        let input: String = objects.into_iter().map(|object| object.replace('\n', " ") + "\n").collect();
+        let output = self.with_input(input).output(&["cat-file", "--batch=%(objectsize)", "--buffer"]).await?;
+        let (mut contents, mut rest) = (Vec::new(), output.as_slice());
+        while let Some(end) = memchr::memchr(b'\n', rest) {
+            let size = first_line(&rest[..end]).parse::<usize>().ok();
+            rest = &rest[end + 1..];
+            contents.push(size.and_then(|size| rest.get(..size)).map(Vec::from));
+            rest = rest.get(size.map_or(0, |size| size + 1)..).unwrap_or_default();
+        }
+        Ok(contents)
     }
 
     pub async fn run(&self, args: &[&str]) -> Result<Captured, String> {
-        let mut command = self.0.clone();
+        let mut command = self.command.clone();
         command.args(["-c", "core.quotePath=false"]).args(args);
-        supervisor::capture(&command, limits::DIFF_BYTES, TIMEOUT).await.map_err(|error| match error.kind() {
+        supervisor::capture(&command, limits::DIFF_BYTES, self.timeout).await.map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => {
                 format!("git {} gave more than the limit of {} MB", args[0], limits::DIFF_BYTES / 1_000_000)
             }
@@ -172,13 +258,18 @@ impl Git {
 }
 
 #[cfg(unix)]
-fn path_from(bytes: &[u8]) -> PathBuf {
+pub fn path_from(bytes: &[u8]) -> PathBuf {
     <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
 }
 
 #[cfg(windows)]
-fn path_from(bytes: &[u8]) -> PathBuf {
+pub fn path_from(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// A relative path as git spells it.
+pub fn name_from(path: &Path) -> Vec<u8> {
+    path.iter().map(|part| part.as_encoded_bytes()).collect::<Vec<_>>().join(&b'/')
 }
 
 fn first_line(output: &[u8]) -> String {

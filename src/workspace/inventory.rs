@@ -8,7 +8,7 @@ use super::{Git, blocking};
 use crate::run::{Env, limits};
 
 /// The parts of a repository that a commit, a checkout or a new hook changes.
-const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
+pub(super) const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
 
 /// Tracked and untracked files, relative to the root. A submodule or a nested repository counts with its own.
 pub async fn unignored(git: &Git) -> Result<Vec<PathBuf>, String> {

@@ -2,9 +2,11 @@
 
 pub mod changes;
 mod git;
+mod git_index;
 pub mod instructions;
 pub mod inventory;
 mod litter;
+mod parallel;
 pub mod reach;
 #[cfg(test)]
 mod tests;
@@ -13,7 +15,7 @@ pub mod worktree;
 
 use std::path::Path;
 
-pub use git::{Git, inert_git_env, wary_git_env};
+pub use git::{Filters, Git, confined_git_env, inert_git_env, wary_git_env};
 pub use litter::Litter;
 
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.

@@ -3,13 +3,13 @@
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::TypedCommand;
 use super::grammar::{DANGER_FLAG, SWITCHES, VALUE_FLAGS};
-use super::{TypedCommand, worktrees};
 use crate::delegate::Desk;
 use crate::run::{THINKING_LEVELS, text};
 use crate::workspace::worktree;
 
-pub const SUBCOMMANDS: [(&str, &str); 11] = [
+pub const SUBCOMMANDS: [(&str, &str); 13] = [
     ("status", "Harnesses, their versions and spend"),
     ("list", "The modes"),
     ("watch", "Open the live run's overlay"),
@@ -19,6 +19,8 @@ pub const SUBCOMMANDS: [(&str, &str); 11] = [
     ("worktrees", "Work that is not applied yet"),
     ("diff", "Show a worktree's changes"),
     ("apply", "Bring a worktree's changes into your files"),
+    ("undo", "Take back an apply"),
+    ("update", "Bring your newer changes into a worktree"),
     ("discard", "Remove a worktree"),
     ("help", "Flags and subcommands"),
 ];
@@ -35,6 +37,10 @@ type Choices = Vec<(String, String)>;
 
 fn plain<'a>(words: impl IntoIterator<Item = &'a str>) -> Choices {
     words.into_iter().map(|word| (word.to_owned(), String::new())).collect()
+}
+
+fn named(folder: &std::path::Path, record: &worktree::Record) -> (String, String) {
+    (worktree::name(folder), text::one_line(&record.purpose, 80))
 }
 
 pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
@@ -77,10 +83,13 @@ pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
             [if typed.pinned_harness().is_none() { harnesses() } else { Vec::new() }, modes(), subcommands].concat()
         }
         ("", [harness]) if is_harness(harness) && typed.pinned_harness().is_none() => modes(),
-        ("", ["diff" | "apply" | "discard"]) => worktrees::all(desk)
-            .into_iter()
-            .map(|(folder, record)| (worktree::name(&folder), text::one_line(&record.purpose, 80)))
-            .collect(),
+        ("", ["diff" | "apply" | "update" | "discard"]) => {
+            desk.engine.worktrees(desk.caller).list().iter().map(|(folder, record)| named(folder, record)).collect()
+        }
+        ("", ["undo"]) if !partial.is_empty() => {
+            let applies = desk.engine.worktrees(desk.caller).applies();
+            applies.iter().rev().map(|apply| named(&apply.worktree, &apply.record)).collect()
+        }
         ("", ["config"]) if !partial.is_empty() => plain(["init"]),
         _ => Vec::new(),
     };

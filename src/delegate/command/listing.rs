@@ -34,7 +34,7 @@ The harness is a name, a comma list or `all`; each has a command of its own too,
 | `--json` | Under `pi -p`, print JSON |
 
 Subcommands: `status`, `list`, `watch`, `history`, `rerun`, `config`, `config init`, `worktrees`, `diff <id>`, \
-`apply <id>`, `discard <id>`.";
+`apply <id>`, `undo [id]`, `update <id>`, `discard <id>`.";
 
 struct Mode<'a> {
     name: &'a str,

@@ -80,8 +80,9 @@ async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCo
         Some(Subcommand::Config) => config::show(&quiet),
         Some(Subcommand::ConfigInit) => config::initialize(&quiet),
         Some(Subcommand::History(words)) => history::history(&quiet, &words).await,
-        Some(Subcommand::Worktrees) => Ok(worktrees::list(&quiet).await),
+        Some(Subcommand::Worktrees) => worktrees::list(&quiet).await,
         Some(Subcommand::Worktree(action, id)) => worktrees::act(&quiet, action, &id).await,
+        Some(Subcommand::Undo(id)) => worktrees::undo(&quiet, id.as_deref()).await,
         Some(Subcommand::Rerun(rest)) => {
             let desk = open().await?;
             carry_out(&desk, call, &rerun::order(&desk, &rest, typed.pinned_harness()).await?).await

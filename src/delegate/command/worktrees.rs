@@ -1,29 +1,36 @@
-//! `/delegate worktrees`, and `diff`, `apply` and `discard` on one of them.
+//! `/delegate worktrees`, and `diff`, `apply`, `undo`, `update` and `discard` on one of them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::listing::bullets;
 use crate::delegate::Desk;
 use crate::engine::Report;
-use crate::run::{Refusal, RunId, limits, text};
+use crate::run::{Changes, Refusal, RunId, limits, text};
 use crate::store::files;
-use crate::workspace::worktree::{self, Worktree};
+use crate::workspace::worktree::{self, Applied, ApplyError, Record, Worktree, Worktrees};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Diff,
     Apply,
+    Update,
     Discard,
 }
 
 impl Action {
     pub fn named(word: &str) -> Option<Self> {
-        [("diff", Self::Diff), ("apply", Self::Apply), ("discard", Self::Discard)]
-            .into_iter()
-            .find(|(name, _)| *name == word)
-            .map(|(_, action)| action)
+        [Self::Diff, Self::Apply, Self::Update, Self::Discard].into_iter().find(|action| action.name() == word)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Diff => "diff",
+            Self::Apply => "apply",
+            Self::Update => "update",
+            Self::Discard => "discard",
+        }
     }
 }
 
@@ -32,128 +39,221 @@ pub fn is_id(word: &str) -> bool {
     word.parse::<RunId>().is_ok() || worktree::is_name(word)
 }
 
-fn project_folder(desk: &Desk) -> PathBuf {
-    desk.engine.worktrees_of(&desk.caller.cwd)
+/// Whatever a crash has left half done comes first, and the answer starts with the news of it.
+async fn after_settling(
+    project: &Worktrees,
+    answer: impl Future<Output = Result<Report, Refusal>>,
+) -> Result<Report, Refusal> {
+    let news: String = project.settle().await.iter().map(|news| format!("{}\n\n", text::clean(news))).collect();
+    match answer.await {
+        Ok(report) => Ok(Report { text: news + &report.text, ..report }),
+        Err(refusal) => Err(Refusal { message: news + &refusal.message, ..refusal }),
+    }
 }
 
-/// Oldest first.
-pub fn all(desk: &Desk) -> Vec<(PathBuf, worktree::Record)> {
-    let folders = files::list(&project_folder(desk)).into_iter();
-    let mut all: Vec<_> =
-        folders.filter_map(|folder| worktree::record(&folder).map(|record| (folder, record))).collect();
-    all.sort_by_key(|(_, record)| record.created);
-    all
+fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-pub async fn list(desk: &Desk<'_>) -> Report {
+pub async fn list(desk: &Desk<'_>) -> Result<Report, Refusal> {
+    let project = desk.engine.worktrees(desk.caller);
+    after_settling(&project, async { Ok(listing(&project).await) }).await
+}
+
+async fn listing(project: &Worktrees) -> Report {
     let mut rows = vec![["id", "made", "changes", "for"].map(String::from).to_vec()];
     let mut facts = Vec::new();
-    for (folder, record) in all(desk) {
-        let changes = match Worktree::open(&folder, &desk.caller.env) {
-            Ok(Some(worktree)) => worktree.changes().await.map_or_else(|fault| fault, |changes| changes.to_string()),
+    for (folder, record) in project.list() {
+        let changes = match project.open(&folder).await {
+            Ok(Some(worktree)) => worktree.changes().await.map_or_else(|fault| fault, |changes| summary(&changes)),
             _ => "in use".to_owned(),
         };
         let (name, made) = (worktree::name(&folder), record.created.to_zoned_datetime(jiff::tz::TimeZone::system()));
         facts.push(
             json!({"id": name, "changes": changes, "purpose": record.purpose, "folder": folder.to_string_lossy()}),
         );
-        rows.push(vec![name, made.strftime("%Y-%m-%d %H:%M").to_string(), changes, record.purpose]);
+        let purpose = match worktree::record(&folder).is_some_and(|now| now.project.is_gone()) {
+            true => format!("{} (its project {} is gone)", record.purpose, record.project.root.display()),
+            false => record.purpose,
+        };
+        rows.push(vec![name, made.strftime("%Y-%m-%d %H:%M").to_string(), changes, purpose]);
     }
-    let page = match facts.is_empty() {
+    let table = match facts.is_empty() {
         true => "This project has no worktrees.".to_owned(),
         false => format!(
-            "{}\n\nAct on one with `/delegate diff`, `apply` or `discard` and its id. They are in {}",
+            "{}\n\nAct on one with `/delegate diff`, `apply`, `update` or `discard` and its id. They are in {}",
             text::table(rows),
-            project_folder(desk).display()
+            project.folder().display()
         ),
     };
-    Report::page(&page).with("worktrees", facts)
+    let undo =
+        project.applies().pop().map(|last| format!("`/delegate undo` takes back the last apply, of {}.", last.title()));
+    Report::page(&paragraphs([Some(table), undo])).with("worktrees", facts)
 }
 
-/// Each session has its own `a1`. The id means this session's unless a later one could be meant.
-fn folder_of(desk: &Desk, run: RunId) -> Result<PathBuf, Refusal> {
+fn summary(changes: &Changes) -> String {
+    let parts = [
+        Some(changes.to_string()),
+        (!changes.unresolved.is_empty()).then(|| text::count(changes.unresolved.count, "open conflict")),
+        (!changes.in_git_only.is_empty()).then(|| "work in its git".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// Picks from `known`, which is oldest first. Each session has its own `a1`, and the id means this session's unless a
+/// later one could be meant.
+fn folder_of(desk: &Desk, run: RunId, mut known: Vec<(PathBuf, Record)>) -> Result<Option<PathBuf>, Refusal> {
     let id = run.to_string();
-    let mut named: Vec<_> =
-        all(desk).into_iter().filter(|(_, record)| record.purpose.split(' ').next() == Some(&id)).collect();
+    known.retain(|(_, record)| record.purpose.split(' ').next() == Some(&id));
+    known.dedup_by(|one, other| one.0 == other.0);
     if let Ok((spec, _)) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), &id) {
         let in_place = || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
         let own = spec.isolation.clone().ok_or_else(in_place)?.folder;
-        match named.iter().position(|(folder, _)| *folder == own) {
-            Some(place) => drop(named.drain(..place)),
-            None => return Ok(own),
+        match known.iter().rposition(|(folder, _)| *folder == own) {
+            Some(place) => drop(known.drain(..place)),
+            None => return Ok(Some(own)),
         }
     }
-    match &named[..] {
-        [(only, _)] => Ok(only.clone()),
-        [] => Err(Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."))),
-        several => {
-            let lines =
-                several.iter().map(|(folder, record)| format!("{} for {}", worktree::name(folder), record.purpose));
-            Err(Refusal::invalid(format!("Several sessions have a run {id}. Name its worktree:{}", bullets(lines))))
-        }
+    if known.len() > 1 {
+        let lines = known.iter().map(|(folder, record)| format!("{} for {}", worktree::name(folder), record.purpose));
+        return Err(Refusal::invalid(format!(
+            "Several sessions have a run {id}. Name its worktree:{}",
+            bullets(lines)
+        )));
     }
+    Ok(known.pop().map(|(folder, _)| folder))
+}
+
+fn refusal(verb: &str, id: &str, error: ApplyError) -> Refusal {
+    let state =
+        if matches!(error, ApplyError::HalfDone(_)) { "Some files were changed" } else { "Nothing was changed" };
+    Refusal::unavailable(format!("{state}. Cannot {verb} {id}: {error}."))
 }
 
 pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
-    let folder = id.parse().map_or_else(|_| Ok(project_folder(desk).join(id)), |run| folder_of(desk, run))?;
-    let failed = |cause: String| {
-        Refusal::unavailable(format!(
-            "Nothing was changed. Cannot {} {id}: {cause}.",
-            format!("{action:?}").to_lowercase()
-        ))
+    let project = desk.engine.worktrees(desk.caller);
+    let acting = async {
+        let folder = match id.parse() {
+            Ok(run) => {
+                let own = project.list().into_iter().filter(|(folder, record)| project.owns(folder, record));
+                let none =
+                    || Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."));
+                folder_of(desk, run, own.collect())?.ok_or_else(none)?
+            }
+            Err(_) => project.folder_named(id),
+        };
+        let failed = |cause: String| refusal(action.name(), id, cause.into());
+        let worktree = project.open(&folder).await.map_err(failed)?.ok_or_else(|| gone(id))?;
+        let page = match action {
+            Action::Diff => diff(&worktree, id).await.map_err(failed)?,
+            Action::Apply => apply(worktree, id).await?,
+            Action::Update => update(worktree, id).await.map_err(failed)?,
+            Action::Discard => discard(worktree, id, &folder).await?,
+        };
+        Ok(Report::page(page.trim_end()))
     };
-    let gone = || {
-        Refusal::invalid(format!(
-            "{id} has no worktree now: it changed nothing, or was applied or discarded. See /delegate worktrees."
-        ))
-    };
-    let worktree = Worktree::open(&folder, &desk.caller.env).map_err(failed)?.ok_or_else(gone)?;
-    let page = match action {
-        Action::Diff => {
-            let changes = worktree.changes().await.map_err(failed)?;
-            let patch = files::read_text(&changes.patch, limits::RESULT_CHARS + 1)
-                .map_err(|error| failed(error.to_string()))?;
-            let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
-            let parts = [
-                Some(format!("{id}: {changes}")),
-                (changes.file_count > 0)
-                    .then(|| format!("{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())),
-                (!changes.ignored.is_empty()).then(|| {
-                    let ignored = text::listed(&changes.ignored, changes.ignored.len());
-                    format!("Ignored by git, so only in {}: {ignored}", worktree.tree().display())
-                }),
-            ];
-            parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-        }
-        Action::Apply => apply(worktree, id).await.map_err(failed)?,
-        Action::Discard => {
-            worktree
-                .remove()
-                .await
-                .map_err(|cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display())))?;
-            format!("Discarded {id}. Your files are as they were.")
-        }
-    };
-    Ok(Report::page(page.trim_end()))
+    desk.engine.before_quitting(after_settling(&project, acting)).await
 }
 
-async fn apply(worktree: Worktree, id: &str) -> Result<String, String> {
-    let kept = |cause| format!("{cause}. Its files stay in {}, to merge by hand or discard", worktree.tree().display());
-    let changes = worktree.apply().await.map_err(kept)?;
-    let ignored = text::listed(&changes.ignored, changes.ignored.len());
-    if changes.file_count == 0 && !ignored.is_empty() {
-        return Err(format!(
-            "it wrote only files that git ignores ({ignored}). Copy what you want from {}, then discard it",
+fn gone(id: &str) -> Refusal {
+    Refusal::invalid(format!(
+        "{id} has no worktree now: it changed nothing, or was applied or discarded. See /delegate worktrees."
+    ))
+}
+
+async fn diff(worktree: &Worktree, id: &str) -> Result<String, String> {
+    let changes = worktree.changes().await?;
+    let patch = files::read_text(&changes.patch, limits::RESULT_CHARS + 1).map_err(|error| error.to_string())?;
+    let part = if patch.len() > limits::RESULT_CHARS { "This is only the start of" } else { "Patch:" };
+    let tree = worktree.tree();
+    Ok(paragraphs([
+        Some(format!("{id}: {changes}")),
+        (changes.file_count > 0)
+            .then(|| format!("{}\n\n{part} {}", text::fenced("diff", &patch), changes.patch.display())),
+        changes.deleted.after("Deleted"),
+        changes.uncommitted.after("Warning: Applying it would remove work that no commit holds, in"),
+        changes.unresolved.after("Conflicts are still unresolved in"),
+        ignored(&changes).map(|names| format!("Ignored by git, so only in {}: {names}", tree.display())),
+        changes.in_git_only.after(&format!("Only in the git of {}", tree.display())),
+    ]))
+}
+
+fn ignored(changes: &Changes) -> Option<String> {
+    (!changes.ignored.is_empty()).then(|| text::listed(&changes.ignored, changes.ignored.len()))
+}
+
+async fn apply(worktree: Worktree, id: &str) -> Result<String, Refusal> {
+    let tree = worktree.tree();
+    let Applied { changes, was_in_place, kept } = worktree.apply().await.map_err(|error| {
+        let remedy = match &error {
+            ApplyError::Conflicts(_) => format!(
+                " `/delegate update {id}` brings your version into its copy with conflict markers, for the run to resolve when you continue it."
+            ),
+            ApplyError::Unresolved(_) => format!(" Continue the run, or resolve them yourself in {}", tree.display()),
+            ApplyError::Failed(_) | ApplyError::HalfDone(_) => String::new(),
+        };
+        let refusal = refusal("apply", id, error);
+        Refusal { message: refusal.message + &remedy, ..refusal }
+    })?;
+    let files = text::listed(&changes.files, changes.file_count);
+    Ok(paragraphs([
+        Some(match was_in_place {
+            true => format!("Already applied: your files have all the changes of {id}, so none was written."),
+            false => format!("Applied {id} to your files, unstaged: {changes}. {files}"),
+        }),
+        ignored(&changes).map(|names| format!("Ignored by git, and so dropped: {names}")),
+        changes.deleted.after("Deleted"),
+        changes.uncommitted.after("Warning: This removed work that no commit holds, in"),
+        kept,
+        (!was_in_place).then(|| format!("`/delegate undo {id}` takes it back.")),
+    ]))
+}
+
+async fn update(mut worktree: Worktree, id: &str) -> Result<String, String> {
+    let updated = worktree.update().await?;
+    let next_step = match updated.conflicts.after("It has conflicts in") {
+        Some(conflicts) => format!(
+            "{conflicts}\n\nContinue the run, with `m` in /subagents or with `--resume=` and its session, and it is told to resolve them. Or do that yourself in {}",
             worktree.tree().display()
-        ));
-    }
-    let sentences = [
-        Some(format!(
-            "Applied {id} to your files, unstaged: {changes}. {}",
-            text::listed(&changes.files, changes.file_count)
-        )),
-        (!ignored.is_empty()).then(|| format!("Ignored by git, and so dropped: {ignored}")),
-        worktree.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}.")),
-    ];
-    Ok(sentences.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+        ),
+        None => format!("There is no conflict, so `/delegate apply {id}` will go through."),
+    };
+    let what = updated.files.after(&format!("Updated the copy of {id} with your changes to"));
+    Ok(paragraphs([what.or_else(|| Some(format!("The copy of {id} is up to date."))), Some(next_step)]))
+}
+
+async fn discard(worktree: Worktree, id: &str, folder: &Path) -> Result<String, Refusal> {
+    let failed = |cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display()));
+    worktree.remove().await.map_err(failed).map(|()| format!("Discarded {id}. Your files are as they were."))
+}
+
+/// Without an id, takes back the project's last apply.
+pub async fn undo(desk: &Desk<'_>, id: Option<&str>) -> Result<Report, Refusal> {
+    let project = desk.engine.worktrees(desk.caller);
+    let undoing = async {
+        let mut applies = project.applies();
+        let name = match id.map(str::parse) {
+            Some(Ok(run)) => {
+                let known = applies.iter().map(|apply| (apply.worktree.clone(), apply.record.clone())).collect();
+                Some(folder_of(desk, run, known)?.map(|folder| worktree::name(&folder)).unwrap_or_default())
+            }
+            _ => id.map(String::from),
+        };
+        applies.retain(|apply| name.as_ref().is_none_or(|name| worktree::name(&apply.worktree) == *name));
+        let days = limits::UNDO_KEPT.as_secs() / (24 * 60 * 60);
+        let apply = applies.pop().ok_or_else(|| {
+            let what = id.map_or("This project has no apply".into(), |id| format!("{id} has no apply"));
+            Refusal::invalid(format!("{what} to undo. One can be undone once, within {days} days."))
+        })?;
+        let title = apply.title();
+        let undone = project.undo(apply).await.map_err(|error| refusal("undo", &title, error))?;
+        let work = match undone.worktree {
+            Ok(name) => format!("The run's work is in the worktree {name} again, to apply or discard."),
+            Err(cause) => format!(
+                "The run's work is kept, but its worktree could not be made again: {cause}. The next start tries again."
+            ),
+        };
+        Ok(Report::page(&format!("Undid {title}. These are as they were before it: {}\n\n{work}", undone.files)))
+    };
+    desk.engine.before_quitting(after_settling(&project, undoing)).await
 }

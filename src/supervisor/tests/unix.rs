@@ -44,7 +44,7 @@ fn spawn(make: Make, command: &Command) -> (Tree, Pipes) {
 }
 
 async fn output_of(make: Make, command: &Command) -> Captured {
-    collect(spawn(make, command), "", 1000, PATIENCE).await.unwrap()
+    collect(spawn(make, command), b"", 1000, PATIENCE).await.unwrap()
 }
 
 /// A process that ignores SIGTERM, runs `setup` and prints its id. In Perl, because macOS has no `setsid` program.

@@ -1,85 +1,113 @@
-//! Brings a worktree's changes into the user's files: all of them or none, and never through the user's index.
+//! Brings a worktree's changes into the user's files, by a three-way merge against its base: all of them or none, and
+//! never through the user's index.
 
-use std::path::{Path, PathBuf};
+use std::fmt;
 
-use super::{Worktree, copy};
-use crate::run::{Changes, text};
-use crate::workspace::Git;
+use super::merge::{Merge, Side};
+use super::{Worktree, disk, losses, shown};
+use crate::run::{Changes, Listed};
+use crate::workspace::blocking;
 
-const GITLINK_MODE: &str = "160000";
+pub struct Applied {
+    /// `deleted` and `uncommitted` tell what happened in the project.
+    pub changes: Changes,
+    /// The project had all the changes already, so there is nothing to undo.
+    pub was_in_place: bool,
+    /// Why the worktree is still there, as a sentence.
+    pub kept: Option<String>,
+}
+
+/// Unless it is `HalfDone`, no file of the project has changed.
+#[derive(Debug)]
+pub enum ApplyError {
+    Conflicts(Listed),
+    /// Conflicts from an update are still open in these files.
+    Unresolved(Listed),
+    Failed(String),
+    /// A write failed, and so did putting back the files before it. The next start tries that again.
+    HalfDone(String),
+}
+
+impl From<String> for ApplyError {
+    fn from(cause: String) -> Self {
+        Self::Failed(cause)
+    }
+}
+
+impl fmt::Display for ApplyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Conflicts(files) => write!(f, "it conflicts with your version of {files}"),
+            Self::Unresolved(files) => write!(f, "its copy still has unresolved conflicts in {files}"),
+            Self::Failed(cause) | Self::HalfDone(cause) => f.write_str(cause),
+        }
+    }
+}
 
 impl Worktree {
-    /// On an error nothing has changed. The worktree itself stays as it is.
-    pub async fn apply(&self) -> Result<Changes, String> {
-        let changes = self.changes().await?;
-        if changes.file_count == 0 {
-            return Ok(changes);
+    /// Then removes the worktree, unless it holds work that files cannot carry.
+    pub async fn apply(self) -> Result<Applied, ApplyError> {
+        self.check_project()?;
+        let project = self.project.clone();
+        let turn = project.take_turn().await?;
+        let (mut changes, difference) = self.collect().await?;
+        if !changes.unresolved.is_empty() {
+            return Err(ApplyError::Unresolved(changes.unresolved));
         }
-        let (root, snapshots) = (&self.record.root, self.snapshots()?);
-        let diff = ["diff-index", "--cached", "--no-renames", &self.record.base];
-        let raw = String::from_utf8_lossy(&snapshots.output(&diff).await?).into_owned();
-        if let Some((_, folder)) =
-            raw.lines().find(|row| row.split(' ').nth(1) == Some(GITLINK_MODE)).and_then(|row| row.split_once('\t'))
-        {
-            return Err(format!(
-                "{folder} is a git repository of its own, which no patch can carry. Remove its .git in {}",
-                self.tree().display()
-            ));
+        if changes.file_count == 0 && !changes.is_empty() {
+            return Err(self.nothing_to_apply(&changes).into());
         }
-        let names = snapshots.paths(&[&diff[..], &["--name-only", "-z"]].concat()).await?;
 
-        let project = Git::with_directory(&self.folder.join("snapshots"), root, &self.env)?;
-        let apply =
-            ["-c", "apply.ignoreWhitespace=no", "apply", "--whitespace=nowarn", &changes.patch.to_string_lossy()];
-        let checked = project.run(&[&apply[..], &["--check"]].concat()).await?;
-        if checked.code != Some(0) {
-            return Err(conflict(&checked.stderr, &names));
+        let snapshots = self.snapshots();
+        let scratch = snapshots.scratch()?;
+        let target = Side { root: project.root.clone(), label: "project" };
+        let merge = Merge::new(scratch.path(), Side { root: self.tree(), label: "run" }, target);
+        let conflicts = merge.prepare(&snapshots, &difference).await?;
+        if !conflicts.is_empty() {
+            return Err(ApplyError::Conflicts(conflicts.iter().map(|conflict| shown(&conflict.path)).collect()));
         }
-        // The check cannot foresee a write that fails.
-        let backup = tempfile::tempdir_in(&self.folder).map_err(|error| error.to_string())?;
-        let is_file = |name: &&PathBuf| root.join(name).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
-        copy::copy(root, backup.path(), names.iter().filter(is_file).cloned().collect()).await?;
-        let applied = project.run(&apply).await;
-        let cause = match applied {
-            Ok(applied) if applied.code == Some(0) && !applied.stderr.contains("unable to unlink") => {
-                return Ok(changes);
-            }
-            Ok(applied) => text::one_line(&applied.stderr, 500),
-            Err(cause) => cause,
+
+        let rewrite = merge.rewrite.clone();
+        let paths = blocking(move || rewrite.paths()).await?;
+        let rewrite = &merge.rewrite;
+        let replaced = paths.iter().filter(|path| disk::look_at_file(&rewrite.before, path).is_some());
+        let at_risk = losses::uncommitted(&self.project, replaced.cloned().collect()).await?;
+        changes.uncommitted = losses::wiped_out(&self.project, rewrite, at_risk).await?;
+        let deleted = paths.iter().filter(|path| disk::look_at_file(&rewrite.after, path).is_none());
+        changes.deleted = deleted.map(|path| shown(path)).collect();
+
+        let stays = !changes.in_git_only.is_empty();
+        let entry = match paths.is_empty() {
+            true => None,
+            false => Some(turn.write_files(&self, rewrite, stays).await?),
         };
-        match roll_back(root, backup.path(), &names) {
-            true => Err(cause),
-            false => Err(format!(
-                "{cause}; and not all files could be put back. The originals are in {}",
-                backup.keep().display()
+        drop(scratch);
+        let kept = match stays {
+            true => Some(format!(
+                "Its worktree stays, for the work that is only in its git: {}. Fetch what you want from {}, then discard it.",
+                changes.in_git_only,
+                self.tree().display()
             )),
+            false => self.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}.")),
+        };
+        let was_in_place = entry.is_none();
+        entry.into_iter().for_each(|entry| turn.close(entry));
+        Ok(Applied { changes, was_in_place, kept })
+    }
+
+    fn nothing_to_apply(&self, changes: &Changes) -> String {
+        let tree = self.tree();
+        match changes.in_git_only.is_empty() {
+            true => format!(
+                "it wrote only files that git ignores ({}). Copy what you want from {}, then discard it",
+                changes.ignored.iter().cloned().collect::<Listed>(),
+                tree.display()
+            ),
+            false => format!(
+                "its files are unchanged, and its work is only in its git: {}. Check that out in {} and apply again, or fetch it from there",
+                changes.in_git_only,
+                tree.display()
+            ),
         }
     }
-}
-
-fn conflict(said: &str, names: &[PathBuf]) -> String {
-    let is_named = |name: &String| said.contains(&format!(" {name}:")) || said.contains(&format!("'{name}'"));
-    match names.iter().map(|name| name.display().to_string()).filter(is_named).collect::<Vec<_>>().as_slice() {
-        [] => text::one_line(said, 500),
-        files => format!("it conflicts with your version of {}", text::listed(files, files.len())),
-    }
-}
-
-/// Tells whether every file is as it was.
-fn roll_back(root: &Path, backup: &Path, names: &[PathBuf]) -> bool {
-    let (saved, new): (Vec<_>, Vec<_>) =
-        names.iter().partition(|name| backup.join(name).symlink_metadata().is_ok_and(|saved| !saved.is_dir()));
-    for name in new {
-        let _ = std::fs::remove_file(root.join(name));
-        let parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
-        parents.take_while(|parent| std::fs::remove_dir(root.join(parent)).is_ok()).for_each(drop);
-    }
-    let is_intact = |name: &Path| {
-        std::fs::read(root.join(name)).is_ok_and(|now| std::fs::read(backup.join(name)).is_ok_and(|was| was == now))
-    };
-    saved
-        .into_iter()
-        .filter(|name| copy::one(&backup.join(name), &root.join(name)).is_err() && !is_intact(name))
-        .count()
-        == 0
 }

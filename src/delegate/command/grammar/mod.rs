@@ -28,6 +28,7 @@ pub enum Subcommand {
     Rerun(String),
     Worktrees,
     Worktree(Action, String),
+    Undo(Option<String>),
 }
 
 pub struct Vocabulary<'a> {
@@ -72,6 +73,8 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         {
             typed.text.split_once("rerun").map(|(_, rest)| Subcommand::Rerun(rest.to_owned()))
         }
+        ["undo"] => Some(Subcommand::Undo(None)),
+        ["undo", id] if worktrees::is_id(id) => Some(Subcommand::Undo(Some(id.to_owned()))),
         [word] if Action::named(word).is_some() => {
             return Err(Refusal::invalid(format!(
                 "Name the run: /delegate {word} <id>. /delegate worktrees lists them."

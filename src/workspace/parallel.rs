@@ -1,0 +1,41 @@
+//! File system work on several threads. A large project is tens of thousands of small system calls.
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const MOST_THREADS: usize = 8;
+/// Neighbours mostly share a folder, on whose lock two threads would wait for each other.
+const LONGEST_BATCH: usize = 256;
+
+/// The results are in the order of `items`. The first error stops the other threads too.
+pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> io::Result<R> + Sync) -> io::Result<Vec<R>> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let batches: Vec<_> = items.chunks((items.len() / (4 * threads)).clamp(1, LONGEST_BATCH)).collect();
+    let next = AtomicUsize::new(0);
+    let take_batches = || {
+        let mut done = Vec::new();
+        loop {
+            let place = next.fetch_add(1, Ordering::Relaxed);
+            let Some(batch) = batches.get(place) else { return done };
+            let results = batch.iter().map(&work).collect::<io::Result<Vec<_>>>();
+            if results.is_err() {
+                next.store(batches.len(), Ordering::Relaxed);
+            }
+            done.push((place, results));
+        }
+    };
+    let mut done = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads.min(batches.len())).map(|_| scope.spawn(take_batches)).collect();
+        let mut done = take_batches();
+        for helper in helpers {
+            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_unstable_by_key(|(place, _)| *place);
+    let mut all = Vec::with_capacity(items.len());
+    for (_, results) in done {
+        all.extend(results?);
+    }
+    Ok(all)
+}

@@ -1,0 +1,94 @@
+//! The work that a run has put into its copy's git, where a look at the files would miss it.
+
+use std::path::Path;
+
+use super::{Worktree, write};
+use crate::run::text;
+use crate::store::files;
+use crate::workspace::Git;
+
+/// The commits that the copy's refs pointed at when it was made, one a line.
+const START_COMMITS: &str = "snapshots/start-commits";
+const REFLOG_BYTES: usize = 4_000_000;
+const SUBJECT_CHARS: usize = 80;
+
+/// Each as its id and subject.
+#[derive(Default)]
+pub(super) struct Commits {
+    /// The run's commits that are checked out.
+    pub on_head: Vec<String>,
+    /// Those on other branches, in the stash or on no branch at all, and further checkouts.
+    pub elsewhere: Vec<String>,
+}
+
+impl Commits {
+    pub fn is_empty(&self) -> bool {
+        self.on_head.is_empty() && self.elsewhere.is_empty()
+    }
+}
+
+impl Worktree {
+    pub(super) fn save_start_commits(&self, commits: &str) -> Result<(), String> {
+        write(&self.folder.join(START_COMMITS), commits.as_bytes())
+    }
+
+    pub(super) async fn commits(&self) -> Result<Commits, String> {
+        let mut commits = Commits::default();
+        // Without its project, a copy has no history to compare with.
+        let start =
+            std::fs::read_to_string(self.folder.join(START_COMMITS)).ok().filter(|_| self.check_project().is_ok());
+        let Some(start) = start else { return Ok(commits) };
+        let known: String = start.lines().map(|id| format!("^{id}\n")).collect();
+        for prefix in &self.record.repositories {
+            let root = self.tree().join(prefix);
+            if !root.join(".git").is_dir() {
+                continue;
+            }
+            let git = Git::at_root(&root, &self.project.env).await?;
+            let all = left_behind(&root.join(".git")) + &known;
+            match tokio::try_join!(new_commits(&git, "HEAD", &known), new_commits(&git, "--all", &all)) {
+                Ok((on_head, all)) => {
+                    commits.elsewhere.extend(all.into_iter().filter(|commit| !on_head.contains(commit)));
+                    commits.on_head.extend(on_head);
+                }
+                Err(cause) => commits.elsewhere.push(format!("perhaps commits, but {cause}")),
+            }
+            let checkouts = files::list(&root.join(".git/worktrees"));
+            commits
+                .elsewhere
+                .extend(checkouts.iter().map(|folder| format!("the git worktree {}", files::name(folder))));
+        }
+        Ok(commits)
+    }
+}
+
+/// What the run fetched, or has pushed, is safe on its remote.
+async fn new_commits(git: &Git, tip: &str, more: &str) -> Result<Vec<String>, String> {
+    let args = [
+        "rev-list",
+        "--ignore-missing",
+        "--first-parent",
+        "--oneline",
+        "--no-color",
+        tip,
+        "--stdin",
+        "--not",
+        "--remotes",
+        "--",
+    ];
+    let output = git.with_input(more).output(&args).await?;
+    Ok(String::from_utf8_lossy(&output).lines().map(|line| text::one_line(line, SUBJECT_CHARS)).collect())
+}
+
+/// Every stash entry, and each commit that `HEAD` was moved away from. One that was amended or rebased lives on.
+fn left_behind(git_dir: &Path) -> String {
+    let log = |name: &str| files::read_text(&git_dir.join("logs").join(name), REFLOG_BYTES).unwrap_or_default();
+    let (head, stash) = (log("HEAD"), log("refs/stash"));
+    // A line is: the old id, the new id, who and when, a tab, and why.
+    let moves = head.lines().filter(|line| line.contains("\tcheckout: ") || line.contains("\treset: "));
+    let ids =
+        moves.filter_map(|line| line.split(' ').next()).chain(stash.lines().filter_map(|line| line.split(' ').nth(1)));
+    ids.filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()) && !id.is_empty())
+        .map(|id| format!("{id}\n"))
+        .collect()
+}

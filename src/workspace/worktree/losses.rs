@@ -1,0 +1,86 @@
+//! Finds the files in which a change would wipe out work of the user's that no commit holds.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::rewrite::Rewrite;
+use super::{Worktrees, disk, shown};
+use crate::run::Listed;
+use crate::workspace::git::name_from;
+use crate::workspace::{Git, blocking, has_repository};
+
+/// The lines of a longer file are not compared, so it counts only if it is deleted.
+const COMPARED_BYTES: u64 = 1_000_000;
+/// So many of those stay within the limit on git's output.
+const COMPARED_AT_ONCE: usize = 50;
+
+/// `paths` by the innermost repository that holds each, with their names in it.
+fn by_repository(root: &Path, paths: Vec<PathBuf>) -> BTreeMap<PathBuf, Vec<(PathBuf, Vec<u8>)>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for path in paths {
+        let folders = disk::folders_above(&path);
+        let inner = folders.into_iter().rfind(|folder| has_repository(&root.join(folder))).unwrap_or(Path::new(""));
+        let name = name_from(path.strip_prefix(inner).unwrap_or(&path));
+        groups.entry(root.join(inner).components().collect()).or_default().push((path, name));
+    }
+    groups
+}
+
+/// Those of the project's files that are untracked, or differ from the last commit.
+pub async fn uncommitted(project: &Worktrees, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
+    let mut found = Vec::new();
+    for (root, paths) in by_repository(&project.root, paths) {
+        let git = Git::at_root(&root, &project.env).await?;
+        let (tracked, status) = tokio::try_join!(
+            git.names(&["ls-files", "-z"]),
+            git.names(&["status", "--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules"]),
+        )?;
+        let mut committed: HashSet<_> = tracked.iter().map(Vec::as_slice).collect();
+        for line in &status {
+            committed.remove(line.get(3..).unwrap_or_default());
+        }
+        found.extend(paths.into_iter().filter(|(_, name)| !committed.contains(&name[..])).map(|(path, _)| path));
+    }
+    Ok(found)
+}
+
+/// Those of the uncommitted `paths` that the rewrite deletes, or leaves with none of their uncommitted lines.
+pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBuf>) -> Result<Listed, String> {
+    let (mut wiped, changed): (Vec<_>, Vec<_>) =
+        paths.into_iter().partition(|path| disk::look_at_file(&rewrite.after, path).is_none());
+    let is_small = |side: &Path, path: &Path| {
+        disk::look_at_file(side, path).is_some_and(|file| file.is_file() && file.len() <= COMPARED_BYTES)
+    };
+    let compared = changed.into_iter().filter(|path| is_small(&rewrite.before, path) && is_small(&rewrite.after, path));
+    for (root, paths) in by_repository(&project.root, compared.collect()) {
+        let git = Git::at_root(&root, &project.env).await?;
+        for batch in paths.chunks(COMPARED_AT_ONCE) {
+            let committed =
+                git.contents(batch.iter().map(|(_, name)| format!("HEAD:{}", String::from_utf8_lossy(name))));
+            let (committed, batch, rewrite) = (committed.await?, batch.to_vec(), rewrite.clone());
+            let lost = blocking(move || {
+                let mut lost = Vec::new();
+                for ((path, _), committed) in batch.into_iter().zip(committed) {
+                    let (before, after) =
+                        (std::fs::read(rewrite.before.join(&path))?, std::fs::read(rewrite.after.join(&path))?);
+                    lost.extend(loses_all_edits(committed.as_deref(), &before, &after).then_some(path));
+                }
+                Ok(lost)
+            });
+            wiped.extend(lost.await?);
+        }
+    }
+    wiped.sort();
+    Ok(wiped.iter().map(|path| shown(path)).collect())
+}
+
+fn loses_all_edits(committed: Option<&[u8]>, before: &[u8], after: &[u8]) -> bool {
+    let (old, kept) = (lines(committed.unwrap_or_default()), lines(after));
+    let edits = &lines(before) - &old;
+    let is_reverted = committed == Some(after) && before != after;
+    is_reverted || !edits.is_empty() && edits.is_disjoint(&kept)
+}
+
+fn lines(text: &[u8]) -> HashSet<&[u8]> {
+    text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect()
+}

@@ -1,0 +1,41 @@
+use super::*;
+
+#[tokio::test]
+async fn an_update_brings_the_users_files_and_commits_and_leaves_the_runs_changes() {
+    let scene =
+        Scene::with_copy("git init -q project; cd project; seq 30 > lines; echo a > a; git add .; git commit -qm one")
+            .await;
+    scene.run("edit s/^2$/two/ lines");
+    scene.user("edit s/^20$/twenty/ lines; git rm -q a; git commit -qam two; echo new > untracked");
+    let mut worktree = scene.open().await;
+    let updated = worktree.update().await.unwrap();
+    assert_eq!((updated.files.to_string(), updated.conflicts.count), ("a, lines, untracked".into(), 0));
+    assert_eq!(
+        scene.run("git log --format=%s; git status -s; grep t lines"),
+        "two\none\n M lines\n?? untracked\ntwo\ntwenty\n"
+    );
+    assert_eq!(worktree.changes().await.unwrap().to_string(), "1 file +1 -1");
+    assert!(worktree.news_for_run().unwrap().contains("brought up to date"));
+    worktree.forget_news().unwrap();
+    assert_eq!(worktree.news_for_run(), None);
+}
+
+#[tokio::test]
+async fn a_conflict_blocks_the_apply_until_it_is_resolved_in_the_copy() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    scene.run("edit s/^2$/run/ lines; echo run >> doomed; git commit -qm work doomed");
+    scene.user("edit s/^2$/user/ lines; rm doomed");
+    let before = scene.project_state();
+    assert_eq!(scene.open().await.update().await.unwrap().conflicts.first, ["doomed", "lines"]);
+    assert_eq!(scene.run("head -6 lines"), "1\n<<<<<<< this copy\nrun\n=======\nuser\n>>>>>>> the project\n");
+    assert!(scene.run("cat doomed.CONFLICT; git log -1 --format=%s").ends_with("delete this note.\nwork\n"));
+    let news = scene.open().await.news_for_run().unwrap();
+    assert!(news.contains("- lines has conflict markers") && news.contains("see doomed.CONFLICT"));
+    assert_eq!(scene.apply().await.err().unwrap(), "its copy still has unresolved conflicts in doomed, lines");
+    assert!(scene.open().await.update().await.err().unwrap().contains("not resolved yet"));
+    assert_eq!(scene.project_state(), before);
+
+    scene.run("edit '/^[<=>]/d' lines; rm doomed doomed.CONFLICT");
+    assert_eq!(scene.apply().await.unwrap().changes.files, ["lines"]);
+    assert_eq!(scene.user("head -4 lines"), "1\nrun\nuser\n3\n");
+}

@@ -1,0 +1,185 @@
+//! Brings a copy up to date with the project. A conflict is left in the copy, as work for the run.
+
+use std::path::{Path, PathBuf};
+
+use super::create::prefixes_of;
+use super::merge::{ConflictKind, Merge, Side};
+use super::record::OpenConflict;
+use super::snapshots::{Difference, Snapshot};
+use super::survey::Survey;
+use super::{Worktree, disk, shown};
+use crate::run::{Listed, limits};
+use crate::store::files;
+use crate::workspace::git::path_from;
+use crate::workspace::git_index::{Entry, Name, Stat};
+use crate::workspace::{blocking, has_repository};
+
+const COPY: &str = "this copy";
+const PROJECT: &str = "the project";
+/// A conflict that cannot be marked inside its file gets a note beside it, under this ending.
+const NOTE_ENDING: &str = ".CONFLICT";
+
+pub struct Updated {
+    /// Those that the project has changed since the base.
+    pub files: Listed,
+    pub conflicts: Listed,
+}
+
+impl OpenConflict {
+    fn note(&self, tree: &Path) -> PathBuf {
+        tree.join(format!("{}{NOTE_ENDING}", self.path))
+    }
+
+    fn is_resolved(&self, tree: &Path) -> bool {
+        if self.kind != ConflictKind::Lines {
+            return !self.note(tree).exists();
+        }
+        let markers = [format!("<<<<<<< {COPY}"), format!(">>>>>>> {PROJECT}")];
+        let text = files::read_text(&tree.join(&self.path), limits::DIFF_BYTES).unwrap_or_default();
+        !text.lines().any(|line| markers.iter().any(|marker| line == marker))
+    }
+
+    fn explanation(&self) -> &'static str {
+        match self.kind {
+            ConflictKind::Lines => "has conflict markers",
+            ConflictKind::Unmergeable => "was changed in both, and cannot be merged by lines",
+            ConflictKind::DeletedInTarget => "was deleted in this copy, and changed in the project",
+            ConflictKind::DeletedInSource => "was changed in this copy, and deleted in the project",
+            ConflictKind::InTheWay => "is a file in one, and a folder in the other",
+        }
+    }
+}
+
+impl Worktree {
+    /// The files in which a conflict of the last update is not resolved yet.
+    pub fn open_conflicts(&self) -> Listed {
+        self.unresolved().into_iter().map(|conflict| conflict.path.clone()).collect()
+    }
+
+    fn unresolved(&self) -> Vec<&OpenConflict> {
+        let tree = self.tree();
+        self.record.conflicts.iter().filter(|conflict| !conflict.is_resolved(&tree)).collect()
+    }
+
+    /// Merges in what the project has changed since the base, and makes the project's files the new base.
+    pub async fn update(&mut self) -> Result<Updated, String> {
+        self.check_project()?;
+        let unresolved = self.open_conflicts();
+        if !unresolved.is_empty() {
+            return Err(format!("the conflicts of its last update are not resolved yet, in {unresolved}"));
+        }
+        self.make_private().await?;
+        self.revert_check().await?;
+        let (snapshots, root, tree) = (self.snapshots(), self.project.root.clone(), self.tree());
+        let scratch = snapshots.scratch()?;
+        let mut survey = Survey::of(&root, &self.project.env, scratch.path()).await?;
+        self.borrow_objects(&survey).await?;
+        let project = snapshots.take(&root, std::mem::take(&mut survey.files)).await?;
+        let base = snapshots.load(self.base_file()).await?;
+
+        let mut news = Difference::between(&base, &project);
+        let is_left_out = |name: &Name| {
+            let is_sparse = project.get(name).or(base.get(name)).is_some_and(Entry::is_sparse);
+            is_sparse && disk::look_at_file(&tree, &path_from(name)).is_none()
+        };
+        news.before.retain(|name, _| !is_left_out(name));
+        news.after.retain(|name, _| !is_left_out(name));
+        let news = snapshots.resolve(news).await?;
+        let merge = Merge::new(scratch.path(), Side { root, label: PROJECT }, Side { root: tree, label: COPY });
+        let conflicts = merge.prepare(&snapshots, &news).await?;
+
+        // In this order a crash loses nothing: at worst, the same changes are merged again.
+        let open = conflicts.iter().map(|conflict| OpenConflict { path: shown(&conflict.path), kind: conflict.kind });
+        self.record.conflicts = open.collect();
+        self.record.has_news |= !news.names().is_empty();
+        self.record.save(&self.folder)?;
+        self.rewrite_files(merge.rewrite).await?;
+        self.write_notes()?;
+        let now = self.look().await?.now;
+        snapshots.save(self.base_file(), with_status_from(&project, &now)).await?;
+        self.follow_history(&survey, &project, &now).await?;
+        Ok(Updated {
+            files: news.names().into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
+            conflicts: self.record.conflicts.iter().map(|conflict| conflict.path.clone()).collect(),
+        })
+    }
+
+    fn write_notes(&self) -> Result<(), String> {
+        for conflict in self.record.conflicts.iter().filter(|conflict| conflict.kind != ConflictKind::Lines) {
+            let note = format!(
+                "{} {}.\nThis copy has kept its own version. The project's, if it has one, is {}\nMake this copy what the project should become, then delete this note.\n",
+                conflict.path,
+                conflict.explanation(),
+                self.project.root.join(&conflict.path).display()
+            );
+            super::write(&conflict.note(&self.tree()), note.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    /// Renews the copy's repositories, so that git there shows the project's commits. One with work in it stays.
+    async fn follow_history(&mut self, survey: &Survey, project: &Snapshot, now: &Snapshot) -> Result<(), String> {
+        if !self.commits().await?.is_empty() {
+            return Ok(());
+        }
+        let (scratch, tree) = (self.snapshots().scratch()?, self.tree());
+        let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
+        self.make_repositories(&survey.repositories, &new, |name, entry| {
+            let (original, copy) = (project.get(name)?, now.get(name)?);
+            let is_unchanged = entry.stat.still_fits(&original.stat) || entry.id == original.id;
+            (is_unchanged && copy.has_content_of(original)).then_some(copy.stat)
+        })
+        .await?;
+        let known = std::mem::replace(&mut self.record.repositories, prefixes_of(&survey.repositories));
+        let prefixes = self.record.repositories.clone();
+        blocking(move || {
+            for prefix in
+                prefixes.iter().filter(|prefix| prefix.is_empty() || disk::is_folder(&tree, Path::new(prefix)))
+            {
+                let place = Path::new(prefix).join(".git");
+                // The run has made a repository of its own there.
+                if !known.contains(prefix) && has_repository(&tree.join(prefix)) {
+                    continue;
+                }
+                disk::make_parent(&old.join(&place))?;
+                disk::if_present(std::fs::rename(tree.join(&place), old.join(&place)))?;
+                std::fs::rename(new.join(&place), tree.join(&place))?;
+            }
+            Ok(())
+        })
+        .await?;
+        self.record.save(&self.folder)
+    }
+
+    /// What a run that goes on here has to be told, since its memory of the files is out of date.
+    pub fn news_for_run(&self) -> Option<String> {
+        let line = |conflict: &&OpenConflict| match conflict.kind {
+            ConflictKind::Lines => format!("\n- {} {}", conflict.path, conflict.explanation()),
+            _ => format!("\n- {0} {1}; see {0}{NOTE_ENDING}", conflict.path, conflict.explanation()),
+        };
+        let conflicts: String = self.unresolved().iter().map(line).collect();
+        let updated =
+            "Your copy has been brought up to date with the project, so read a file again before you change it.";
+        match conflicts.is_empty() {
+            true => self.record.has_news.then(|| updated.to_owned()),
+            false => Some(format!(
+                "{updated} Your changes conflict with the project's. Resolve each conflict so that both keep their purpose, and leave no marker or note behind:{conflicts}"
+            )),
+        }
+    }
+
+    pub fn forget_news(&mut self) -> Result<(), String> {
+        if std::mem::take(&mut self.record.has_news) { self.record.save(&self.folder) } else { Ok(()) }
+    }
+}
+
+/// The project's entries, with the status of the copy's file where that has the same content.
+fn with_status_from(project: &Snapshot, copy: &Snapshot) -> Snapshot {
+    let moved = |(name, entry): (&Name, &Entry)| {
+        let mut entry = entry.clone();
+        entry.stat =
+            copy.get(name).filter(|file| file.has_content_of(&entry)).map_or(Stat::default(), |file| file.stat);
+        (name.clone(), entry)
+    };
+    project.iter().map(moved).collect()
+}
