@@ -11,6 +11,7 @@ import {
 import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
 import { type Deputy, guarded, tellUser } from "./deputy.ts";
 import type { Mailbox } from "./mailbox.ts";
+import type { Parent } from "./sidekick/session.ts";
 import type { Controller } from "./split/controller.ts";
 import type { Screen } from "./ui/screen.ts";
 
@@ -30,6 +31,9 @@ export class Attachment {
   /** Present unless controller mode is turned off or another extension has its names. */
   split?: SplitOffer | null;
   controller?: Promise<Controller>;
+  readonly keptForChildren: Parent["kept"] = {};
+  /** By provider: the extension that registers it. Looked up when an agent first needs one. */
+  providerFiles?: Map<string, string>;
   // Loaded by `require`, because their callers cannot wait.
   private openMailbox?: Mailbox;
   private openScreen?: Screen;
@@ -68,8 +72,15 @@ export class Attachment {
     this.split = split;
     deputy.attachment = this;
     deputy.models = ctx.modelRegistry;
+    deputy.firstProvider ??= ctx.model?.provider;
     const file = ctx.sessionManager.getSessionFile();
-    const mayHaveMail = deputy.engine.attach({ id: sessionId, cwd: ctx.cwd, file, hasUi: ctx.hasUI });
+    const mayHaveMail = deputy.engine.attach({
+      id: sessionId,
+      cwd: ctx.cwd,
+      file,
+      hasUi: ctx.hasUI,
+      isTerminal: ctx.mode === "tui",
+    });
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_shutdown", ({ reason }) => this.close(reason === "quit"));

@@ -18,8 +18,8 @@ export interface Deputy {
   attachment?: Attachment;
   models?: ModelRegistry;
   sidekicks?: Promise<Sidekicks>;
-  /** By provider: the extension that registers it. Looked up when an agent first needs one. */
-  providerFiles?: Map<string, string>;
+  /** The provider of the model that pi started on. */
+  firstProvider?: string;
 }
 
 /** An entry that the user sees and the model does not. */

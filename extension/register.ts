@@ -75,6 +75,6 @@ export function asPiTool(at: Attachment, { output, isActive, ...tool }: ToolDefi
     outputSchema: output,
     defaultActive: isActive,
     execute: async (_id, params, signal, update) =>
-      (await toolsModule()).runTool(at, tool.name, params as never, signal, update),
+      (await toolsModule()).runTool(at, tool, params as never, signal, update),
   };
 }

@@ -9,7 +9,15 @@ export function starter(at: Attachment, namesModel = true): Caller {
   const { pi, ctx, deputy } = at;
   const active = at.toolsSetAside ?? pi.getActiveTools();
   const withheldTools = [...deputy.catalog.toolNames, ...CORE_TOOLS.filter((name) => !active.includes(name))];
-  deputy.parents.set(at.sessionId, { models: ctx.modelRegistry, conversation: ctx.sessionManager, withheldTools });
+  deputy.parents.set(at.sessionId, {
+    models: ctx.modelRegistry,
+    conversation: ctx.sessionManager,
+    withheldTools,
+    scopedModels: ctx.scopedModels,
+    hasUi: ctx.hasUI,
+    firstProvider: deputy.firstProvider,
+    kept: at.keptForChildren,
+  });
   const available = namesModel
     ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name }))
     : [];

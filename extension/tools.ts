@@ -1,6 +1,6 @@
 // Our tools' calls: each gathers what only pi knows, and hands the call to the engine.
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { DelegateRequest, Report, SubagentRequest } from "../npm/addon.cjs";
+import type { DelegateRequest, Report, SubagentRequest, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { CLOCK_MS, guarded } from "./deputy.ts";
 import { agentStarter } from "./split/program.ts";
@@ -9,8 +9,30 @@ import { starter } from "./starter.ts";
 type Update = (partial: AgentToolResult<unknown>) => void;
 type Params = DelegateRequest & SubagentRequest & { id: string; message: string; fork?: boolean };
 
-export const runTool = async (...args: Parameters<typeof callTool>): Promise<AgentToolResult<unknown>> =>
-  asResult(await callTool(...args));
+type Tool = Pick<ToolDefinition, "name" | "parameters">;
+
+export function runTool(
+  at: Attachment,
+  tool: Tool,
+  params: Params,
+  signal?: AbortSignal,
+  update?: Update,
+): Promise<AgentToolResult<unknown>> {
+  return answerCall(at, tool, params, () => callTool(at, tool.name, params, signal, update));
+}
+
+/** The way of every call of ours: pi passes on parameters that a tool does not have, and the engine judges those first. */
+export async function answerCall(
+  at: Attachment,
+  { name, parameters }: Tool,
+  params: object,
+  call: () => Promise<Report>,
+): Promise<AgentToolResult<unknown>> {
+  const known = Object.keys((parameters as { properties: object }).properties);
+  const { refusal, note } = at.deputy.engine.checkParameters(name, known, params);
+  const report = refusal ?? (await call());
+  return asResult(note ? { ...report, text: `${report.text}\n${note}` } : report);
+}
 
 async function callTool(
   at: Attachment,
@@ -39,7 +61,7 @@ async function callTool(
   }
 }
 
-export function asResult({ text, details, isError }: Report): AgentToolResult<unknown> {
+function asResult({ text, details, isError }: Report): AgentToolResult<unknown> {
   const { deputy: _mark, ...facts } = details;
   return {
     content: [{ type: "text", text }],

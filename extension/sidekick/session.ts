@@ -7,7 +7,6 @@ import {
   type ExtensionContext,
   getAgentDir,
   type ModelRegistry,
-  ModelRuntime,
   parseArgs,
   SessionManager,
   SettingsManager,
@@ -15,13 +14,24 @@ import {
 import type { SidekickStart } from "../../npm/addon.cjs";
 import { loadResources } from "./resources.ts";
 import type { Sidekick } from "./sidekicks.ts";
+import { Supplies } from "./supplies.ts";
 
 export interface Parent {
   models: ModelRegistry;
   conversation: ExtensionContext["sessionManager"];
   /** Tools that a child must not have: ours, and those that are switched off in the parent. */
   withheldTools: string[];
+  scopedModels: ExtensionContext["scopedModels"];
+  /** Without a UI pi exits soon, so nothing is prepared for a later child. */
+  hasUi: boolean;
+  /** The provider that pi started on. */
+  firstProvider?: string;
+  /** Lasts until the session is reloaded. */
+  kept: { supplies?: Supplies };
 }
+
+/** A child cannot leave its session, and an extension that asks is told so. */
+const declined = async (): Promise<{ cancelled: boolean }> => ({ cancelled: true });
 
 export async function createSession(sidekick: Sidekick, start: SidekickStart, parent: Parent): Promise<AgentSession> {
   const { cwd } = start;
@@ -32,12 +42,18 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
 
   // The SDK's own settings manager would trust the project.
   const settingsManager = SettingsManager.create(start.project, getAgentDir(), { projectTrusted: start.isTrusted });
-  const resourceLoader = await loadResources(sidekick, start, settingsManager, flags);
+  parent.kept.supplies ??= new Supplies(parent.firstProvider);
+  const { supplies } = parent.kept;
+  const extensions = await supplies.extensions(start, settingsManager);
+  const { loader: resourceLoader, guests } = await loadResources(sidekick, start, settingsManager, extensions);
+  const sharedRuntime = guests.length ? undefined : supplies.sharedRuntime(parent.models, provider);
+  sidekick.hasGuests = guests.length > 0;
   const { session } = await createAgentSession({
     cwd,
     model,
     thinkingLevel: (start.thinking ?? undefined) as CreateAgentSessionOptions["thinkingLevel"],
-    modelRuntime: await runtimeFor(parent.models, provider),
+    modelRuntime: sharedRuntime ?? (await supplies.ownRuntime(parent.models, provider)),
+    scopedModels: [...parent.scopedModels],
     settingsManager,
     resourceLoader,
     sessionManager: storage(start, parent),
@@ -46,21 +62,22 @@ export async function createSession(sidekick: Sidekick, start: SidekickStart, pa
   });
   // Not `setSteeringMode`, which writes the user's settings.
   session.agent.steeringMode = "all";
-  // No event tells a call that an extension blocked from one that failed.
-  const { beforeToolCall } = session.agent;
-  session.agent.beforeToolCall = async (context, signal) => {
-    const verdict = await beforeToolCall?.(context, signal);
-    const { name } = context.toolCall;
-    if (verdict?.block) sidekick.report({ type: "blocked", name, json: JSON.stringify(context.args) });
-    // Last, since an extension may have changed the arguments.
-    const reason = !verdict?.block && start.tier && (await sidekick.ask(name, context.args));
-    return reason ? { block: true, reason } : verdict;
-  };
   const note = (path: string, error: string): void =>
-    sidekick.report({ type: "note", text: `The extension ${path} failed: ${error}` });
+    sidekick.report({ type: "note", text: `The extension ${path.replace(/^<inline:(.*)>$/, "$1")} failed: ${error}` });
   for (const { path, error } of resourceLoader.getExtensions().errors)
     if (!path.startsWith("builtin:")) note(path, error);
-  await session.bindExtensions({ onError: ({ extensionPath, error }) => note(extensionPath, error) });
+  await session.bindExtensions({
+    onError: ({ extensionPath, error }) => note(extensionPath, error),
+    commandContextActions: {
+      waitForIdle: () => session.waitForIdle(),
+      navigateTree: (target, options) => session.navigateTree(target, options),
+      newSession: declined,
+      fork: declined,
+      switchSession: declined,
+      reload: () => Promise.reject(new Error("A subagent cannot be reloaded.")),
+    },
+  });
+  if (guests.length && parent.hasUi) supplies.prepareNext(extensions);
   return session;
 }
 
@@ -73,26 +90,4 @@ function storage({ cwd, file, folder, fork }: SidekickStart, { conversation }: P
     else if (message.role !== "system") session.appendMessage(message);
   }
   return session;
-}
-
-async function runtimeFor(models: ModelRegistry, provider: string): Promise<ModelRuntime> {
-  const shared = (models as unknown as { runtime?: ModelRuntime }).runtime;
-  if (shared && !models.getRegisteredProviderIds().includes(provider)) {
-    // A child's extensions must not replace the parent's providers.
-    return new Proxy(shared, {
-      get(target, name) {
-        if (/^(un)?register(Provider|NativeProvider|VirtualModel)$/.test(String(name))) return () => {};
-        const value = Reflect.get(target, name);
-        return typeof value === "function" ? value.bind(target) : value;
-      },
-    });
-  }
-  // An extension's provider goes stale with the parent's session, so the child's copy of it registers its own here.
-  const own = await ModelRuntime.create();
-  for (const id of models.getRegisteredProviderIds()) {
-    const [native, config] = [models.getRegisteredNativeProvider(id), models.getRegisteredProviderConfig(id)];
-    if (native) own.registerNativeProvider(native);
-    else if (config) own.registerProvider(id, config);
-  }
-  return own;
 }

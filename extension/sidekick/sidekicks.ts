@@ -1,4 +1,5 @@
 // Carries out the engine's orders for sidekicks. One instance lives for the whole process, through every reload.
+import { cleanupSessionResources } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
 import type { RunKey, SidekickReport, SidekickStart, Signal } from "../../npm/addon.cjs";
 import type { Deputy } from "../deputy.ts";
@@ -44,12 +45,14 @@ export class Sidekick {
   key?: RunKey;
   /** By id: the tool calls that wait for the engine's answer. */
   readonly questions = new Map<string, (denial: string | null) => void>();
+  /** Other extensions run in its session. */
+  hasGuests = false;
   private session?: AgentSession;
   private earlySteers: string[] = [];
   private isAborted = false;
   private isReleased = false;
   /** An extension can take for ever to start, and a stop must not wait for it. */
-  private readonly aborted = Promise.withResolvers<undefined>();
+  private aborted = Promise.withResolvers<undefined>();
 
   constructor(deputy: Deputy) {
     this.deputy = deputy;
@@ -58,6 +61,7 @@ export class Sidekick {
   async work(start: SidekickStart, parent?: Parent): Promise<void> {
     this.key = start.key;
     this.isAborted = false;
+    this.aborted = Promise.withResolvers();
     let error: string | null = null;
     try {
       const session = this.session ?? (await Promise.race([this.open(start, parent), this.aborted.promise]));
@@ -91,6 +95,7 @@ export class Sidekick {
 
   /** Resolves to the reason, if the call may not go ahead. */
   async ask(name: string, args: unknown): Promise<string | null> {
+    if (!this.key) return "The run has ended.";
     const id = crypto.randomUUID();
     const answer = new Promise<string | null>((resolve) => this.questions.set(id, resolve));
     this.report({ type: "asks", id, name, json: JSON.stringify(args) });
@@ -115,7 +120,9 @@ export class Sidekick {
       // `dispose` does not tell the extensions, and their servers would be left running.
       await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
     } finally {
-      session.dispose();
+      // `dispose` makes an extension's `pi` and `ctx` throw, and from a timer that it left running, that would end pi.
+      if (this.hasGuests) cleanupSessionResources(session.sessionId);
+      else session.dispose();
     }
   }
 

@@ -5,7 +5,7 @@ import type { Attachment } from "../attachment.ts";
 import { print, show } from "../commands.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { asPiTool } from "../register.ts";
-import { asResult } from "../tools.ts";
+import { answerCall } from "../tools.ts";
 import { MODE_ENTRY, savedMode } from "./door.ts";
 import { agentStarter, findProviderFiles } from "./program.ts";
 import { TaskWidget } from "./widget.ts";
@@ -32,7 +32,7 @@ export class Controller {
     // In order, since a dispatch may follow from the call before it.
     pi.registerTool({
       ...asPiTool(attachment, offer.tool),
-      execute: async (_id, params) => asResult(await this.work(params)),
+      execute: async (_id, params) => answerCall(attachment, offer.tool, params as object, () => this.work(params)),
       executionMode: "sequential",
     });
     pi.on("tool_call", ({ toolName }) => {
@@ -107,7 +107,8 @@ export class Controller {
   private async work(params: unknown): Promise<Report> {
     const { ctx } = this.at;
     if (ctx.modelRegistry.getRegisteredProviderIds().length) {
-      await findProviderFiles(this.at, (await this.ask({ type: "providers" })).details.providers as string[]);
+      const { providers, isTrusted } = (await this.ask({ type: "providers" })).details;
+      await findProviderFiles(this.at, providers as string[], isTrusted === true);
     }
     const report = await this.ask({ type: "work", params, isCreating: this.isCreating });
     this.widget.refresh();

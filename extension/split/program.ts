@@ -10,12 +10,12 @@ import { starter } from "../starter.ts";
 /** For a call that may start a controller's agent. */
 export const agentStarter = (at: Attachment): Caller => ({ ...starter(at), pi: piProgram(at) });
 
-function piProgram({ ctx, deputy }: Attachment): PiProgram {
+function piProgram({ ctx, providerFiles }: Attachment): PiProgram {
   const script = process.argv[1];
   // A compiled pi names a script that exists only inside it.
   const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
   const argsFor = (provider: string): string[] => {
-    const file = deputy.providerFiles?.get(provider);
+    const file = providerFiles?.get(provider);
     if (file) return ["--no-extensions", "--extension", file];
     // Its owner is not known, so the agent loads all that this pi did.
     const { extensions = [], noExtensions } = parseArgs(process.argv.slice(2));
@@ -31,35 +31,16 @@ function piProgram({ ctx, deputy }: Attachment): PiProgram {
   };
 }
 
-/** pi's registry does not record it, so the extensions' factories are run once more, and only once in a process. */
-export async function findProviderFiles({ ctx, deputy }: Attachment, needed: string[]): Promise<void> {
-  if (deputy.providerFiles || !ctx.modelRegistry.getRegisteredProviderIds().some((id) => needed.includes(id))) return;
-  const { cwd } = ctx;
-  const flags = parseArgs(process.argv.slice(2));
-  const files = new Map<string, string>();
-  const loader = new DefaultResourceLoader({
-    cwd,
-    agentDir: getAgentDir(),
-    settingsManager: SettingsManager.create(cwd, getAgentDir(), { projectTrusted: ctx.isProjectTrusted() }),
-    packageCommandOutput: "capture",
-    additionalExtensionPaths: flags.extensions,
-    noExtensions: flags.noExtensions,
-    noSkills: true,
-    noContextFiles: true,
-    noPromptTemplates: true,
-    noThemes: true,
-    extensionsOverride(all) {
-      const { pendingProviderRegistrations, pendingNativeProviderRegistrations } = all.runtime;
-      const native = pendingNativeProviderRegistrations.map(({ provider, extensionPath }) => ({
-        name: provider.id,
-        extensionPath,
-      }));
-      for (const { name, extensionPath } of [...pendingProviderRegistrations, ...native]) {
-        if (existsSync(extensionPath)) files.set(name, extensionPath);
-      }
-      return all;
-    },
-  });
-  await loader.reload();
-  deputy.providerFiles = files;
+/** pi's registry does not record it, so the extensions' factories are run once more, as they would be for a child. */
+export async function findProviderFiles(at: Attachment, needed: string[], isTrusted: boolean): Promise<void> {
+  const { cwd, modelRegistry } = at.ctx;
+  if (at.providerFiles || !modelRegistry.getRegisteredProviderIds().some((id) => needed.includes(id))) return;
+  const { ChildExtensions } = require("../sidekick/extensions.ts") as typeof import("../sidekick/extensions.ts");
+  const settingsManager = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: isTrusted });
+  const extensions = await ChildExtensions.find(cwd, settingsManager, []);
+  const { options, guests } = await extensions.forLoader({ cwd, project: cwd, onBlocked() {} }, [], () => true);
+  const nothingElse = { noSkills: true, noContextFiles: true, noPromptTemplates: true, noThemes: true };
+  const place = { cwd, agentDir: getAgentDir(), settingsManager, packageCommandOutput: "capture" as const };
+  await new DefaultResourceLoader({ ...options, ...place, ...nothingElse }).reload();
+  at.providerFiles = new Map(guests.flatMap(({ providers, path }) => [...providers].map((id) => [id, path])));
 }

@@ -7,6 +7,7 @@ import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { agentStarter } from "../split/program.ts";
 import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
 import { showMenu } from "./menu.ts";
+import { ANSWER_KEY } from "./questions.ts";
 import { feedRows, runRows } from "./rows.ts";
 import { TranscriptView } from "./transcript.ts";
 
@@ -113,6 +114,7 @@ class Browser implements Component {
       return this.theme.fg("accent", label) + this.input.render(Math.max(4, width - label.length))[0];
     }
     if (this.isAskingToStop) return this.theme.fg("warning", `Press x again to stop ${run.id}`);
+    if (this.at.screen.questions?.count) return this.theme.fg("warning", `A question waits · ${ANSWER_KEY} to answer`);
     if (this.notice) return this.theme.fg("accent", this.notice);
     const keys = [
       this.transcript ? "↑↓ scroll" : "↑↓ select · enter transcript",

@@ -1,6 +1,6 @@
 // Fitting, framing and scrolling. A line wider than the terminal crashes pi, so each one is fitted.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type KeyId, matchesKey, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import { type KeyId, matchesKey, type TUI, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
 
 export const fit = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…");
 export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
@@ -25,6 +25,12 @@ export const padded = (lines: readonly string[], height: number): string[] =>
   Array.from({ length: height }, (_, row) => lines[row] ?? "");
 
 export const AT_THE_BOTTOM = { overlay: true, overlayOptions: { anchor: "bottom-center", width: "100%" } } as const;
+
+/** Whether keys go to pi's editor, and not to a dialog, a list or an overlay. */
+export function hasEditorFocus(tui?: TUI): boolean {
+  const focused = (tui as { getFocusedComponent?(): object | null } | undefined)?.getFocusedComponent?.();
+  return !!focused && "getText" in focused && !tui?.hasOverlay();
+}
 
 /** How many rows a key scrolls by, if it does. */
 export function scrolledBy(data: string, pageRows: number): number | undefined {

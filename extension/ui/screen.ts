@@ -4,6 +4,7 @@ import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded, lazy, tellUser } from "../deputy.ts";
 import { controllerOf } from "../split/door.ts";
+import type { Question, Questions } from "./questions.ts";
 import type { Widget } from "./widget.ts";
 
 /** On `pi.events`: a run's view, each time its status changes. */
@@ -18,7 +19,10 @@ export class Screen {
   /** The call that the overlay shows, or will show again after a dialog. */
   watched?: { call: string; close?: () => void; refresh?: () => void };
   readonly dialogOpened = Promise.withResolvers<void>();
+  /** In the terminal, once there has been one. */
+  questions?: Questions;
   private readonly announced = new Map<string, string>();
+  /** Those that an RPC client shows. */
   private readonly dialogs = new Map<number, AbortController>();
   private widget?: Promise<Widget>;
   private readonly at: Attachment;
@@ -42,6 +46,7 @@ export class Screen {
       case "dialog":
         return this.ask(signal);
       case "withdrawn":
+        this.questions?.remove(signal.id);
         return this.dialogs.get(signal.id)?.abort();
       case "saveTrust":
         return new ProjectTrustStore(getAgentDir()).set(signal.cwd, true);
@@ -63,8 +68,35 @@ export class Screen {
     this.watched?.close?.();
     this.watched = { call };
     const { showOverlay } = await overlayModule();
-    if (this.at.isOpen && this.watched?.call === call && !this.watched.close && !this.dialogs.size)
-      await showOverlay(this.at, call);
+    if (!this.at.isOpen || this.watched?.call !== call || this.watched.close) return;
+    this.questions?.openIfAwaited();
+    if (!this.questions?.isOpen()) await showOverlay(this.at, call);
+  }
+
+  isWatching(run: string | null): boolean {
+    const { deputy, sessionId } = this.at;
+    const call = deputy.engine.board(sessionId).calls.find(({ id }) => id === this.watched?.call);
+    return call?.runs.some(({ id }) => id === run) ?? false;
+  }
+
+  /** Closes our own views, so that a question can be seen. */
+  cover(): void {
+    this.closeBrowser?.();
+    const covered = this.watched?.call;
+    this.watched?.close?.();
+    if (covered) this.watched = { call: covered };
+  }
+
+  uncover(): void {
+    const call = this.watched?.close ? undefined : this.watched?.call;
+    if (call) guarded(this.at.deputy, () => this.watch(call));
+  }
+
+  /** For a user who types on, and so no longer watches. */
+  forgetCovered(): void {
+    if (this.watched?.close) return;
+    this.watched = undefined;
+    guarded(this.at.deputy, () => this.showRuns());
   }
 
   private announce(run: RunView): void {
@@ -73,23 +105,23 @@ export class Screen {
     this.at.pi.events.emit(RUN_EVENT, run);
   }
 
-  private async ask({ id, title, body, options }: Signal & { type: "dialog" }): Promise<void> {
+  private async ask(question: Question): Promise<void> {
+    const { id, title, body, options } = question;
+    this.dialogOpened.resolve();
+    if (this.at.ctx.mode === "tui") {
+      this.questions ??= new (require("./questions.ts") as typeof import("./questions.ts")).Questions(this.at);
+      return this.questions.add(question);
+    }
     if (this.dialogs.has(id)) return;
     const dialog = new AbortController();
     const { signal } = dialog;
     this.dialogs.set(id, dialog);
-    this.dialogOpened.resolve();
-    this.closeBrowser?.();
-    const covered = this.watched?.call;
-    this.watched?.close?.();
-    if (covered) this.watched = { call: covered };
     const answer = options.length
       ? await this.at.ctx.ui.select(`${title}\n\n${body}`, options, { signal })
       : await this.at.ctx.ui.confirm(title, body, { signal });
     this.dialogs.delete(id);
     // A dialog that the end of the session closed is put to the next one.
     if (!signal.aborted) this.at.deputy.engine.reply(id, answer ?? null);
-    if (this.watched) await this.watch(this.watched.call);
   }
 
   async showRuns(): Promise<void> {

@@ -4,7 +4,7 @@ import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { CLOCK_MS, guarded } from "../deputy.ts";
-import { fit } from "./layout.ts";
+import { fit, hasEditorFocus } from "./layout.ts";
 import { runRows } from "./rows.ts";
 
 const WIDGET_KEY = "pi-deputy";
@@ -83,7 +83,6 @@ export class Widget {
   }
 
   private isOnEmptyPrompt(): boolean {
-    const focused = (this.tui as { getFocusedComponent?(): object | null } | undefined)?.getFocusedComponent?.();
-    return !!focused && "getText" in focused && !this.tui?.hasOverlay() && this.at.ctx.ui.getEditorText() === "";
+    return hasEditorFocus(this.tui) && this.at.ctx.ui.getEditorText() === "" && !this.at.screen.questions?.isOpen();
   }
 }

@@ -7,11 +7,11 @@ use napi::bindgen_prelude::{Buffer, Object};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Result};
 use napi_derive::napi;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::convert::{Callback, Plain, promise, runtime, tell};
 use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
-use crate::doors::{self, Mail, Offer, Taken};
+use crate::doors::{self, Mail, Offer, ParameterCheck, Taken};
 use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
 use crate::run::RunKey;
 use crate::sidekick::{self, SubagentRequest};
@@ -62,6 +62,17 @@ impl PiEngine {
     #[napi(catch_unwind)]
     pub fn lost(&self, names: Plain<Vec<Taken>>) -> Vec<String> {
         doors::warnings(&names.0)
+    }
+
+    /// Comes before each call of one of our tools. `known` are the parameters in its schema.
+    #[napi(catch_unwind, ts_args_type = "tool: string, known: Array<string>, given: object")]
+    pub fn check_parameters(
+        &self,
+        tool: String,
+        known: Vec<String>,
+        given: Plain<Map<String, Value>>,
+    ) -> Plain<ParameterCheck> {
+        Plain(doors::check_parameters(&tool, &known, &given.0))
     }
 
     /// Suggestions for a command that is being typed.

@@ -8,7 +8,7 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::public::{Context, News};
 use crate::delegate::{Completion, DelegateRequest, TypedCommand};
-use crate::doors::{Catalog, Mail, Offer, Taken};
+use crate::doors::{Catalog, Mail, Offer, ParameterCheck, Taken};
 use crate::engine::*;
 use crate::sidekick::SubagentRequest;
 use crate::split::{AgentCall, Post, SplitRequest, TeamNews, TeamView};
@@ -37,7 +37,7 @@ fn the_committed_types_are_the_rust_types() {
     }
     visit!(Context, DelegateRequest, News, Report);
     let public = all.by_name.clone();
-    visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, SessionInfo);
+    visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, ParameterCheck, SessionInfo);
     visit!(ShellCommand, ShellExit, SidekickReport, Signal, SubagentRequest, Taken, TypedCommand);
     visit!(AgentCall, Post, SplitRequest, TeamNews, TeamView);
     all.by_name.retain(|name, _| !public.contains_key(name));

@@ -6,7 +6,7 @@ use super::modes::Modes;
 use crate::engine::{Caller, Engine};
 use crate::harness::Registry;
 use crate::run::{PI_HARNESS, Refusal};
-use crate::store::settings::Settings;
+use crate::store::settings::{Settings, SettingsFile};
 
 const DEFAULT_MODE: &str = "general";
 
@@ -65,6 +65,15 @@ impl<'a> Desk<'a> {
     /// Whatever is wrong with the user's files.
     pub fn warnings(&self) -> Vec<String> {
         let of_settings = self.settings.warnings.iter().cloned().chain(self.registry().warnings());
-        self.skipped.clone().into_iter().chain(of_settings).chain(self.modes.faults()).collect()
+        let of_project =
+            SettingsFile::load(&self.caller.cwd.join(".pi/settings.json")).ok().filter(|file| !file.raw().is_empty());
+        let misplaced =
+            of_project.filter(|_| self.caller.cwd.join(".pi/settings.json") != self.engine.home.settings()).map(|_| {
+                format!(
+                    "The key delegate in the project's .pi/settings.json has no effect. Move it to {}.",
+                    self.engine.home.settings().display()
+                )
+            });
+        self.skipped.clone().into_iter().chain(misplaced).chain(of_settings).chain(self.modes.faults()).collect()
     }
 }

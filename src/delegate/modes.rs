@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde::Serialize;
 
-use super::template::{self, Template};
-use crate::run::{Refusal, limits, text};
+use super::template::{self, Access, Template};
+use crate::run::{Permission, Refusal, limits, text};
 use crate::store::{Home, files};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
@@ -129,6 +129,15 @@ impl Modes {
         usable.map(|entry| entry.name.as_str()).filter(|name| seen.insert(name.to_lowercase())).collect()
     }
 
+    /// Those whose last copy is read-only.
+    pub fn reading_names(&self) -> Vec<&str> {
+        let only_reads = |name: &&str| {
+            let template = self.copies_of(name).next_back().and_then(|entry| entry.template.as_ref().ok());
+            template.is_some_and(|template| template.access == Access::Tier(Permission::Readonly))
+        };
+        self.names().into_iter().filter(only_reads).collect()
+    }
+
     /// Also true of one that is broken or skipped, so that its name is never taken for the start of a task.
     pub fn is_mode_word(&self, word: &str) -> bool {
         self.entries.iter().chain(&self.skipped).any(|entry| entry.name == word)
@@ -171,9 +180,7 @@ impl Modes {
 
 #[cfg(test)]
 mod tests {
-    use super::super::template::Access;
     use super::*;
-    use crate::run::Permission;
     use crate::testing::Folder;
 
     fn load(script: &str, is_trusted: bool) -> Modes {

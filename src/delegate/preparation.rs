@@ -36,11 +36,17 @@ pub async fn prepare(desk: &Desk<'_>, order: &Order, delivery: Delivery) -> Resu
     let mut gathered: Vec<(Scope, Gathered)> = Vec::new();
     let mut prompts = Vec::new();
     for terms in &mut members {
-        if gathered.last().is_none_or(|(scope, _)| *scope != terms.scope) {
-            gathered.push((terms.scope.clone(), terms.scope.gather(desk.caller, &desk.engine.home).await?));
+        if terms.scope.has_diff() {
+            terms.scope.unreadable =
+                (terms.cli.kind.unreadable)(&desk.caller.cwd, &desk.caller.env).map_err(Refusal::unavailable)?;
         }
-        let Gathered { section, saved_in } = gathered.last().map(|(_, gathered)| gathered.clone()).unwrap_or_default();
+        if gathered.last().is_none_or(|(scope, _)| *scope != terms.scope) {
+            gathered.push((terms.scope.clone(), terms.scope.gather(desk.engine, desk.caller).await?));
+        }
+        let Gathered { section, saved_in, notes } =
+            gathered.last().map(|(_, gathered)| gathered.clone()).unwrap_or_default();
         terms.readable.extend(saved_in);
+        terms.notes.extend(notes);
         prompts.push(prompt::compose(terms, section.as_deref())?);
     }
     consent::get(desk, order, &members).await?;

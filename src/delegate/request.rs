@@ -5,7 +5,7 @@ use serde_json::json;
 use ts_rs::TS;
 
 use super::desk::Desk;
-use super::template::{Access, Template};
+use super::template::Template;
 use crate::engine::ToolDefinition;
 use crate::run::{Isolation, Permission};
 use crate::store::settings::ExtraTool;
@@ -75,10 +75,13 @@ pub struct Order {
 
 impl Order {
     pub fn new(mut request: DelegateRequest, by_person: bool) -> Self {
-        // Models fill optional parameters with empty strings.
+        // Models fill optional parameters with empty strings and zeros.
         let DelegateRequest { harness, mode, scope, pr, model, thinking, session_id, resume_fanout, .. } = &mut request;
         for value in [harness, mode, scope, pr, model, thinking, session_id, resume_fanout] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
+        }
+        for limit in [&mut request.max_budget_usd, &mut request.timeout_sec].into_iter().filter(|_| !by_person) {
+            limit.take_if(|limit| *limit == 0.0);
         }
         let add_dirs = request.add_dirs.iter().flatten().filter(|folder| !folder.trim().is_empty()).cloned().collect();
         let asked = Allowances { budget_usd: request.max_budget_usd, timeout_sec: request.timeout_sec, add_dirs };
@@ -96,13 +99,9 @@ fn within<'a>(names: impl Iterator<Item = &'a str>, mut chars: usize) -> Vec<&'a
 
 /// Every word of the first is paid for in each of the parent's requests.
 pub fn tools(desk: &Desk) -> [ToolDefinition; 3] {
-    let only_reads = |name: &&str| {
-        desk.modes.copies_of(name).next_back().is_some_and(|entry| {
-            entry.template.as_ref().is_ok_and(|template| template.access == Access::Tier(Permission::Readonly))
-        })
-    };
+    let reading_names = desk.modes.reading_names();
     let listed = within(desk.modes.names().into_iter().take(LISTED_MODES), LISTED_MODE_CHARS);
-    let (reading, writing): (Vec<_>, Vec<_>) = listed.into_iter().partition(only_reads);
+    let (reading, writing): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| reading_names.contains(name));
     let installed = desk.installed();
     let harnesses = within(["pi"].into_iter().chain(installed.iter().map(String::as_str)), LISTED_HARNESS_CHARS);
     let [string, number, flag] = ["string", "number", "boolean"].map(|kind| json!({"type": kind}));

@@ -1,9 +1,12 @@
 //! One template file: a mode's tier, defaults and instructions.
 
-use crate::run::{Permission, limits, text};
+use crate::run::{Permission, limits, slips, text};
 use crate::store::front_matter::{self, Field};
 
-const PERMISSION_KEYS: [&str; 3] = ["permission", "permissionmode", "sandbox"];
+/// A misspelling of one of these is an error, since ignoring it would lift a limit.
+const LIMITING_KEYS: [&str; 6] = ["permission", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify"];
+/// No CLI has a mode of such a name, so it is a try at `readonly`.
+const MEANT_AS_READONLY: [&str; 6] = ["ro", "none", "view", "safe", "review", "nowrite"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Access {
@@ -59,7 +62,28 @@ impl Template {
             template.warnings.extend(warning.map(|warning| format!("line {}: {warning}", field.line)));
         }
         template.access = access(&document.fields, &mut template.warnings);
+        template.keep_below_ceilings(&document.fields)?;
         if template.name.is_empty() { Err("line 1: it has no `name`".into()) } else { Ok(template) }
+    }
+
+    /// Applies other tools' ways of limiting an agent, such as `tools`.
+    fn keep_below_ceilings(&mut self, fields: &[Field]) -> Result<(), String> {
+        for field in fields {
+            let (key, line) = (field.key.as_deref().unwrap_or_default(), field.line);
+            let Some(ceiling) = slips::ceiling(key, &Field::list(field.word())) else { continue };
+            let ceiling = ceiling.map_err(|fault| format!("line {line}: {fault}"))?;
+            let is_wider = match self.access {
+                Access::Tier(tier) => tier > ceiling,
+                Access::Native(_) => ceiling == Permission::Readonly,
+            };
+            if is_wider {
+                self.access = Access::Tier(ceiling);
+                self.warnings.push(format!(
+                    "line {line}: `{key}` makes the mode {ceiling}; write `permission: {ceiling}` to say so"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Gives a warning for what can be left out safely, and an error for what cannot.
@@ -75,7 +99,14 @@ impl Template {
             "permission" | "permissionmode" | "sandbox" if word.is_empty() || word.starts_with('-') => {
                 return Err(format!("`{written}` needs a value: readonly, edit or danger"));
             }
+            "permission" if is_misspelt_tier(word) => {
+                return Err(format!(
+                    "{:?} is not a permission; write readonly, edit or danger",
+                    text::one_line(word, 60)
+                ));
+            }
             "permission" | "permissionmode" | "sandbox" | "harness" => {}
+            _ if slips::ceiling(&key, &[]).is_some() => {}
             "name" => self.name = text::one_line(word, 100),
             "description" => self.description = field.text().to_owned(),
             // pi-harness-delegate's own templates had such placeholders.
@@ -105,55 +136,55 @@ impl Template {
                         .ok_or(format!("`{written}` must be dollars above 0, as in 0.50"))?,
                 );
             }
-            "timeout" => match number().filter(|seconds| limits::TIMEOUT_SECONDS.contains(seconds)) {
-                None => return Ok(Some("`timeout` must be 10 to 7200 seconds, and was ignored".into())),
-                seconds => self.timeout_sec = seconds,
-            },
-            // Ignoring it would leave the mode free to edit.
-            _ if PERMISSION_KEYS
-                .iter()
-                .any(|known| key.contains(known) || strsim::damerau_levenshtein(known, &key) <= 2) =>
-            {
-                return Err(format!("`{written}` is no key; write `permission`"));
+            "timeout" => {
+                let (shortest, longest) = limits::TIMEOUT_SECONDS.into_inner();
+                let seconds = text::seconds(word).ok_or("`timeout` must be a number of seconds, as in 600")?;
+                self.timeout_sec = Some(seconds.max(shortest)).filter(|_| seconds > 0.0 && seconds <= longest);
+                if !limits::TIMEOUT_SECONDS.contains(&seconds) {
+                    let outcome = if self.timeout_sec.is_some() { "is taken as 10" } else { "was ignored" };
+                    return Ok(Some(format!("`timeout` must be 10 to 7200 seconds, and {outcome}")));
+                }
             }
-            _ => return Ok(Some(format!("`{written}` is no key, and was ignored"))),
+            _ => match slips::meant(&written, LIMITING_KEYS) {
+                Some(known) => return Err(format!("`{written}` is no key; write `{known}`")),
+                None if slips::may_limit(&written) => {
+                    return Err(format!(
+                        "`{written}` is no key, and may be meant as a limit. Remove it, or use `permission`, `maxBudgetUsd` or `timeout`"
+                    ));
+                }
+                None => return Ok(Some(format!("`{written}` is no key, and was ignored"))),
+            },
         }
         Ok(None)
     }
 }
 
-fn tier(word: &str) -> Option<Permission> {
-    match word.to_lowercase().replace(['-', '_', ' '], "").as_str() {
-        "readonly" => Some(Permission::Readonly),
-        "edit" | "acceptedits" => Some(Permission::Edit),
-        "danger" | "bypasspermissions" | "dangerfullaccess" => Some(Permission::Danger),
-        _ => None,
-    }
+/// Any other unknown word is passed to the CLI as a mode of its own, after consent to danger.
+fn is_misspelt_tier(word: &str) -> bool {
+    let plain = slips::plain(word);
+    let is_near = plain.starts_with("read")
+        || MEANT_AS_READONLY.contains(&plain.as_str())
+        || slips::meant(word, ["readonly", "edit"]).is_some();
+    is_near && slips::tier_named(word).is_none()
 }
 
 /// Of several values the lowest counts.
 fn access(fields: &[Field], warnings: &mut Vec<String>) -> Access {
     let named: Vec<_> = fields.iter().filter(|field| field.is("permission")).map(Field::word).collect();
     if let [only] = named[..] {
-        return tier(only).map_or_else(|| Access::Native(only.to_owned()), Access::Tier);
+        return slips::tier_named(only).map_or_else(|| Access::Native(only.to_owned()), Access::Tier);
     }
-    let mut legacy_tier = |field: &Field| match field.word().to_lowercase().replace('_', "-").as_str() {
-        "plan" => Permission::Readonly,
-        "dontask" | "auto" | "manual" | "workspace-write" => Permission::Edit,
-        word => tier(word).unwrap_or_else(|| {
-            warnings.push(format!(
-                "line {}: {:?} is no known value, so the mode is read-only",
-                field.line,
-                text::one_line(word, 60)
-            ));
+    let mut legacy_tier = |field: &Field| {
+        slips::foreign_tier(field.word()).unwrap_or_else(|fault| {
+            warnings.push(format!("line {}: {fault}, so the mode is read-only", field.line));
             Permission::Readonly
-        }),
+        })
     };
     let lowest = match named.is_empty() {
         true => {
             fields.iter().filter(|field| field.is("permissionmode") || field.is("sandbox")).map(&mut legacy_tier).min()
         }
-        false => named.into_iter().map(|word| tier(word).unwrap_or(Permission::Readonly)).min(),
+        false => named.into_iter().map(|word| slips::tier_named(word).unwrap_or(Permission::Readonly)).min(),
     };
     Access::Tier(lowest.unwrap_or(Permission::Edit))
 }
@@ -202,6 +233,14 @@ mod tests {
             ("permissionMode: dontAsk", Edit),
             ("permissionMode: bypassPermissions\nsandbox: read-only", Readonly),
             ("sandbox: anything", Readonly),
+            ("permission: read–only", Readonly),
+            ("tools: Read, Grep", Readonly),
+            ("tools: Read Edit", Readonly),
+            ("permission: danger\nallowed-tools: [read, write, bash]", Edit),
+            ("tools: *", Edit),
+            ("disallowedTools: Write", Readonly),
+            ("readOnly: true", Readonly),
+            ("sandbox_mode: read-only", Readonly),
             ("permission: edit\npermissionMode: plan", Edit),
         ] {
             assert_eq!(with(lines).unwrap().access, Access::Tier(expected), "{lines}");
@@ -218,10 +257,22 @@ mod tests {
             "* permission level: readonly",
             "permission:",
             "maxBudgetUsd: 1,5",
+            "permission: readonyl",
+            "permission: read",
+            "budget: 1",
+            "maxBugdetUsd: 1",
+            "verfy: make",
+            "timeout: soon",
+            "isolation: worktree",
+            "disallowedTools: Read(.env)",
         ] {
             assert!(with(lines).unwrap_err().starts_with("line 3: "), "{lines}");
         }
         assert_eq!(with("timeout: 5\ncolour: red\nharnesses: all").unwrap().warnings.len(), 3);
+        assert_eq!(
+            ["5", "90s", "5 min"].map(|time| with(&format!("timeout: {time}")).unwrap().timeout_sec),
+            [10.0, 90.0, 300.0].map(Some)
+        );
         assert_eq!(intended_name("---\n Name = \"review\"\nBody").as_deref(), Some("review"));
     }
 }

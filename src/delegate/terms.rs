@@ -309,6 +309,7 @@ mod tests {
         assert_eq!(settle(Some(0.5), false), Ok(Some(0.5)));
         assert_eq!(settle(Some(5.0), true), Ok(Some(5.0)));
         assert_eq!(settle(None, false), Ok(Some(1.0)));
+        assert_eq!(settle(Some(0.0), false), Ok(Some(1.0)));
         assert!([0.0, -1.0, f64::NAN].iter().all(|usd| settle(Some(*usd), true).is_err()));
     }
 }

@@ -148,6 +148,16 @@ pub fn shortened(output: &str) -> String {
     if start.len() < output.len() { format!("{start}…") } else { start.to_owned() }
 }
 
+/// Every text in a value, at any depth.
+pub fn strings(input: &Value) -> Vec<&str> {
+    match input {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

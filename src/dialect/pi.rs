@@ -1,6 +1,7 @@
 //! The events of a pi session, in the shape that pi's SDK and its JSON mode share.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
@@ -163,6 +164,19 @@ impl PiEvents {
             _ => {}
         }
         events.extend(message.usage());
+    }
+}
+
+/// The files that a call of one of pi's file tools, or of a common extension's `apply_patch`, would change.
+pub fn files_written<'a>(tool: &str, input: &'a Value) -> Vec<&'a str> {
+    const PATCH_HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+    let named = ["path", "file_path"].into_iter().map(|key| json::text(&input[key])).filter(|name| !name.is_empty());
+    let lines = json::strings(input).into_iter().flat_map(str::lines);
+    let patched = lines.filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.trim().strip_prefix(heading)));
+    match tool {
+        "edit" | "write" => named.collect(),
+        "apply_patch" => named.chain(patched.map(str::trim)).collect(),
+        _ => Vec::new(),
     }
 }
 

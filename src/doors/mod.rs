@@ -3,12 +3,14 @@
 mod clash;
 mod mail;
 mod offer;
+mod parameters;
 
 use std::sync::Arc;
 
 pub use clash::{Taken, warnings};
 pub use mail::{Mail, collect};
 pub use offer::{Catalog, Offer, catalog, complete, offer};
+pub use parameters::{ParameterCheck, check_parameters};
 
 use crate::delegate::{self, Desk};
 use crate::engine::{Caller, Engine, Messaged, Report};

@@ -58,7 +58,7 @@ impl Engine {
         if info.has_ui {
             self.load_unsaved_sessions(&info);
         }
-        self.host.session_attached(info.has_ui);
+        self.host.session_attached(&info);
         let session = self.open_session(info.clone());
         let mut session = session.lock();
         (session.info, session.is_attached) = (info, true);

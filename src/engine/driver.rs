@@ -7,13 +7,15 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+use super::host::Asker;
 use super::permission::{self, Denial, Gate};
 use super::run_task::{Control, RunTask};
 use super::worker::{Command, Link};
-use super::{Signal, or_never};
+use super::{Delivery, Signal, or_never};
 use crate::harness::{Abilities, Metering};
 use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, text};
 use crate::store::transcript::Transcript;
+use crate::supervisor::suspension;
 
 /// A worker that ignores a stop for this long is dropped.
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
@@ -58,7 +60,7 @@ pub async fn drive(task: &mut RunTask, transcript: &mut Transcript) -> Ending {
             Some(control) = driver.task.controls.recv() => driver.obey(control),
             answer = or_never(driver.dialog.as_mut()) => driver.dialog_closed(answer),
             () = or_never(driver.checkpoint_at.map(tokio::time::sleep_until)) => driver.checkpoint(),
-            () = or_never(deadline.map(tokio::time::sleep_until)) => {
+            () = or_never(deadline.map(suspension::sleep_until)) => {
                 if driver.stop.is_some() {
                     break;
                 }
@@ -219,7 +221,7 @@ impl<'a> Driver<'a> {
     fn stop(&mut self, reason: Reason, cause: String) {
         let is_limit = matches!(reason, Reason::BudgetExceeded | Reason::Timeout);
         if self.stop.is_none() && !(is_limit && self.ending.is_some()) {
-            self.stop = Some((reason, cause, Instant::now() + STOP_DEADLINE));
+            self.stop = Some((reason, cause, suspension::now() + STOP_DEADLINE));
             self.task.progress.lock().is_stopping = true;
             self.requests.clear();
             self.set_dialog(None);
@@ -233,7 +235,7 @@ impl<'a> Driver<'a> {
         }
         let timeout =
             self.task.submission.spec.timeout_ms.filter(|_| self.dialog.is_none() && self.ending.is_none())?;
-        Instant::now()
+        suspension::now()
             .checked_add(Duration::from_millis(timeout).saturating_sub(self.task.progress.lock().clock.elapsed()))
     }
 
@@ -255,8 +257,15 @@ impl<'a> Driver<'a> {
             match self.gate.decide(&request, engine.host.has_ui()) {
                 Some(verdict) => self.answer_first(verdict),
                 None => {
-                    let run = self.name();
-                    self.set_dialog(Some(Box::pin(async move { permission::ask(&engine.host, &run, &request).await })));
+                    let (run, id) = (self.name(), self.task.key.id);
+                    let asker = if self.task.submission.delivery == Delivery::Caller {
+                        Asker::AwaitedRun(id)
+                    } else {
+                        Asker::BackgroundRun(id)
+                    };
+                    self.set_dialog(Some(Box::pin(async move {
+                        permission::ask(&engine.host, &run, asker, &request).await
+                    })));
                 }
             }
         }

@@ -10,9 +10,9 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use ts_rs::TS;
 
-use super::RunView;
 use super::sidekick_worker::SidekickStart;
-use crate::run::{Price, RunKey, limits, text};
+use super::{RunView, SessionInfo};
+use crate::run::{Price, RunId, RunKey, limits, text};
 
 const PRICE_TIMEOUT: Duration = Duration::from_secs(5);
 /// More would push a dialog's options off the screen.
@@ -34,6 +34,11 @@ pub enum Signal {
         title: String,
         body: String,
         options: Vec<String>,
+        /// The run that asks, if one does.
+        run: Option<RunId>,
+        /// The user is not waiting for it, so it must not come up by itself.
+        #[serde(rename = "isBackground")]
+        is_background: bool,
     },
     /// Something that the user should know now.
     Notice {
@@ -72,6 +77,16 @@ pub enum Signal {
     },
 }
 
+/// Who puts a question to the user.
+#[derive(Clone, Copy)]
+pub enum Asker {
+    /// A tool call or a command, before it starts anything.
+    Request,
+    /// A run that a tool call is waiting for.
+    AwaitedRun(RunId),
+    BackgroundRun(RunId),
+}
+
 #[derive(Debug, Deserialize, TS)]
 pub struct ListedPrice {
     provider: String,
@@ -82,6 +97,7 @@ pub struct Host {
     listener: Box<dyn Fn(Signal) + Send + Sync>,
     is_pi: AtomicBool,
     has_ui: AtomicBool,
+    is_terminal: AtomicBool,
     last_id: AtomicU32,
     questions: DashMap<u32, (Signal, oneshot::Sender<Value>)>,
     one_dialog_at_a_time: tokio::sync::Mutex<()>,
@@ -104,6 +120,7 @@ impl Host {
             listener: Box::new(listener),
             is_pi: AtomicBool::new(false),
             has_ui: AtomicBool::new(false),
+            is_terminal: AtomicBool::new(false),
             last_id: AtomicU32::new(0),
             questions: DashMap::new(),
             one_dialog_at_a_time: tokio::sync::Mutex::new(()),
@@ -115,9 +132,10 @@ impl Host {
     }
 
     /// Asks open questions again, since a reload or a session switch closes pi's dialogs.
-    pub(super) fn session_attached(&self, has_ui: bool) {
+    pub(super) fn session_attached(&self, session: &SessionInfo) {
         self.is_pi.store(true, Ordering::Relaxed);
-        self.has_ui.store(has_ui, Ordering::Relaxed);
+        self.has_ui.store(session.has_ui, Ordering::Relaxed);
+        self.is_terminal.store(session.is_terminal, Ordering::Relaxed);
         let open: Vec<_> = self.questions.iter().map(|question| question.0.clone()).collect();
         open.into_iter().for_each(|question| self.signal(question));
     }
@@ -147,21 +165,35 @@ impl Host {
     }
 
     /// `None` if nobody answers in time.
-    async fn dialog(&self, title: &str, body: &str, options: &[&str]) -> Option<Value> {
-        let _turn = self.one_dialog_at_a_time.lock().await;
+    async fn dialog(&self, asker: Asker, title: &str, body: &str, options: &[&str]) -> Option<Value> {
+        let (run, is_background) = match asker {
+            Asker::Request => (None, false),
+            Asker::AwaitedRun(id) => (Some(id), false),
+            Asker::BackgroundRun(id) => (Some(id), true),
+        };
+        // The terminal lists all open questions, and one from the background waits there until the user turns to it.
+        let is_terminal = self.is_terminal.load(Ordering::Relaxed);
+        let _turn = if is_terminal { None } else { Some(self.one_dialog_at_a_time.lock().await) };
+        let timeout = if is_terminal && is_background { Duration::MAX } else { limits::DIALOG_TIMEOUT };
         let (title, body) = (text::spelled_out(title), fitted(&text::spelled_out(body)));
         let options = options.iter().map(|option| option.to_string()).collect();
-        self.ask(|id| Signal::Dialog { id, title, body, options }, limits::DIALOG_TIMEOUT).await
+        self.ask(|id| Signal::Dialog { id, title, body, options, run, is_background }, timeout).await
     }
 
     /// The chosen option. Dismissing the dialog chooses the first, so that one must be the safe one.
-    pub(super) async fn choose<'a>(&self, title: &str, body: &str, options: &[&'a str]) -> Option<&'a str> {
-        let answer = self.dialog(title, body, options).await?;
+    pub(super) async fn choose<'a>(
+        &self,
+        asker: Asker,
+        title: &str,
+        body: &str,
+        options: &[&'a str],
+    ) -> Option<&'a str> {
+        let answer = self.dialog(asker, title, body, options).await?;
         options.iter().find(|option| answer == **option).or(options.first()).copied()
     }
 
     pub async fn confirm(&self, title: &str, body: &str) -> bool {
-        self.dialog(title, body, &[]).await == Some(Value::Bool(true))
+        self.dialog(Asker::Request, title, body, &[]).await == Some(Value::Bool(true))
     }
 
     pub(super) async fn price(&self, model: &str, preferred_provider: &str) -> Option<Price> {
@@ -207,9 +239,20 @@ mod tests {
         let heard = signals.clone();
         let host = Host::new(move |signal| heard.lock().push(signal));
         let asked_at = tokio::time::Instant::now();
-        assert_eq!(host.choose("Run it?", "ls", &["No", "Yes"]).await, None);
+        assert_eq!(host.choose(Asker::BackgroundRun(RunId(1)), "Run it?", "ls", &["No", "Yes"]).await, None);
         assert_eq!(asked_at.elapsed(), Duration::from_secs(300));
         assert!(matches!(signals.lock()[..], [Signal::Dialog { id: 0, .. }, Signal::Withdrawn { id: 0 }]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn in_a_terminal_a_background_question_waits_and_holds_up_no_other() {
+        let host = Host::new(drop);
+        host.is_terminal.store(true, Ordering::Relaxed);
+        let waiting = host.choose(Asker::BackgroundRun(RunId(1)), "Run it?", "ls", &["No", "Yes"]);
+        let (waited, confirmed) = tokio::join!(tokio::time::timeout(Duration::from_secs(86_400), waiting), async {
+            tokio::join!(host.confirm("Sure?", ""), async { host.reply(1, true.into()) }).0
+        });
+        assert!(waited.is_err() && confirmed);
     }
 
     #[test]

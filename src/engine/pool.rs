@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use crate::run::{Refusal, limits};
 use crate::store::files;
 use crate::store::lock::Lock;
+use crate::supervisor::suspension;
 
 /// Another process frees its slot without telling us.
 const SLOT_POLL: Duration = Duration::from_millis(200);
@@ -25,6 +26,8 @@ pub struct Pool {
 }
 
 struct Lane {
+    /// The setting that holds its limit.
+    setting: String,
     slot_folder: Option<PathBuf>,
     state: Mutex<LaneState>,
 }
@@ -33,6 +36,42 @@ struct Lane {
 struct LaneState {
     running: usize,
     waiting: VecDeque<Arc<Notify>>,
+    /// The other pi processes that held its slots when the first in the queue last looked.
+    holders: Vec<Holder>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Holder {
+    pid: u32,
+    is_suspended: bool,
+}
+
+/// The lanes that a run has to pass, with their limits, for telling what it waits for.
+#[derive(Default)]
+pub struct Queue(Vec<(Arc<Lane>, usize)>);
+
+impl Queue {
+    pub fn reason(&self) -> Option<String> {
+        self.0.iter().find_map(|(lane, limit)| {
+            let state = lane.state.lock();
+            let mut holders = state.holders.clone();
+            if state.running + holders.len() < *limit {
+                return None;
+            }
+            holders.dedup();
+            let name = |Holder { pid, is_suspended }: Holder| match is_suspended {
+                true => format!("a suspended pi (process {pid})"),
+                false => format!("another pi (process {pid})"),
+            };
+            let who = holders.into_iter().map(name).chain((state.running > 0).then(|| "this pi's runs".to_owned()));
+            let who = who.collect::<Vec<_>>().join(" and ");
+            Some(format!("waits for {who}; {} allows {limit} at once", lane.setting))
+        })
+    }
+
+    pub fn is_held_by_suspended_pi(&self) -> bool {
+        self.0.iter().any(|(lane, _)| lane.state.lock().holders.iter().any(|holder| holder.is_suspended))
+    }
 }
 
 /// A place in the queue, and once admitted, in the pool. Dropping it gives up either.
@@ -63,13 +102,18 @@ pub struct Place {
 
 impl Pool {
     pub fn new(slot_folder: PathBuf) -> Self {
-        Self { sidekicks: Lane::new(None), harnesses: Lane::new(Some(slot_folder)), by_harness: DashMap::new() }
+        Self {
+            sidekicks: Lane::new("PI_SIDEKICKS_CONCURRENCY", None),
+            harnesses: Lane::new("delegate.maxConcurrent", Some(slot_folder)),
+            by_harness: DashMap::new(),
+        }
     }
 
     /// Admits at once if there is room.
     pub fn enqueue(&self, admission: &Admission) -> Place {
         let own = admission.harness.as_ref().zip(admission.own_limit).map(|(name, limit)| {
-            let new = || Lane::new(self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
+            let setting = format!("delegate.maxConcurrent.perHarness.{name}");
+            let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
             self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit))
         });
         let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.sidekicks }.clone();
@@ -103,8 +147,8 @@ impl Pool {
 }
 
 impl Lane {
-    fn new(slot_folder: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { slot_folder, state: Mutex::default() })
+    fn new(setting: &str, slot_folder: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { setting: setting.to_owned(), slot_folder, state: Mutex::default() })
     }
 
     fn enqueue(self: &Arc<Self>, limit: Option<usize>) -> Ticket {
@@ -118,6 +162,12 @@ impl Lane {
 impl Place {
     pub fn is_admitted(&self) -> bool {
         self.shared.as_ref().is_some_and(|ticket| ticket.is_admitted)
+    }
+
+    pub fn queue(&self) -> Queue {
+        let own = self.own.iter().map(|ticket| (ticket.lane.clone(), ticket.limit));
+        let lanes = [(self.shared_lane.clone(), self.shared_limit)].into_iter().chain(own);
+        Queue(lanes.filter_map(|(lane, limit)| Some((lane, limit?))).collect())
     }
 
     /// Cancel safe.
@@ -151,11 +201,15 @@ impl Ticket {
         }
         if let Some((folder, limit)) = self.lane.slot_folder.as_deref().zip(self.limit) {
             match free_slot(folder, limit) {
-                Ok(None) => return false,
+                Ok(None) => {
+                    state.holders = holders(folder, limit);
+                    return false;
+                }
                 Ok(slot) => self.slot = slot,
                 Err(error) => tracing::warn!(%error, "the limit on harness runs holds only within this process"),
             }
         }
+        state.holders.clear();
         state.waiting.pop_front();
         state.running += 1;
         state.wake_first();
@@ -164,8 +218,28 @@ impl Ticket {
     }
 }
 
+fn slots(folder: &Path, limit: usize) -> impl Iterator<Item = PathBuf> {
+    (0..limit).map(move |number| folder.join(format!("{number}.lock")))
+}
+
+/// A slot's file holds the id of the process that took it last.
 fn free_slot(folder: &Path, limit: usize) -> std::io::Result<Option<Lock>> {
-    (0..limit).find_map(|number| Lock::try_exclusive(&folder.join(format!("{number}.lock"))).transpose()).transpose()
+    for slot in slots(folder, limit) {
+        if let Some(lock) = Lock::try_exclusive(&slot)? {
+            let _ = std::fs::write(slot, std::process::id().to_string());
+            return Ok(Some(lock));
+        }
+    }
+    Ok(None)
+}
+
+/// One for each slot that another process has, when all are taken.
+fn holders(folder: &Path, limit: usize) -> Vec<Holder> {
+    let pids = slots(folder, limit).filter_map(|slot| std::fs::read_to_string(slot).ok()?.parse().ok());
+    let others = pids.filter(|pid| *pid != std::process::id());
+    let mut holders: Vec<_> = others.map(|pid| Holder { pid, is_suspended: suspension::is_suspended(pid) }).collect();
+    holders.sort_unstable();
+    holders
 }
 
 impl LaneState {
@@ -197,7 +271,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
         #[test]
         fn the_oldest_tickets_run_and_no_others(limit in 1usize..5, steps in proptest::collection::vec(0usize..30, 0..80)) {
-            let lane = Lane::new(None);
+            let lane = Lane::new("", None);
             let mut tickets = Vec::new();
             for step in steps {
                 if step < tickets.len() {

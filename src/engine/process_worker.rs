@@ -10,7 +10,7 @@ use super::talk::{Talk, WIND_UP};
 use super::worker::{Command, Link};
 use crate::harness::Setup;
 use crate::run::{Event, limits};
-use crate::supervisor::{self, Frame, Framer, PipeReader, Tree};
+use crate::supervisor::{self, Frame, Framer, PipeReader, Tree, suspension};
 
 /// After the tree is gone, only a process that is out of our reach can still hold a pipe open.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -55,7 +55,7 @@ pub async fn work(setup: &Setup<'_>, link: &mut Link) -> Result<(), String> {
         };
         let silence = talk.silence_deadline(cli).filter(|_| matches!(phase, Phase::Working));
         tokio::select! {
-            () = or_never(silence.map(tokio::time::sleep_until)) => talk.give_up(cli),
+            () = or_never(silence.map(suspension::sleep_until)) => talk.give_up(cli),
             () = stdout.fill(), if stdout.is_open => stdout.frames(|frame| talk.stdout(frame)),
             () = stderr.fill(), if stderr.is_open => stderr.frames(|frame| talk.stderr(frame)),
             _ = log_poll.tick(), if talk.log.is_some() => talk.read_log(),

@@ -1,12 +1,16 @@
 //! Folds a run's events into its standing, its live feed and its transcript. Here a child's text is made safe.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::answer::Answer;
 use super::feed::{Feed, FeedKind};
+use super::pool::Queue;
 use crate::run::{Event, Spend, Standing, Usage, Word, limits, text};
 use crate::store::transcript::Transcript;
+use crate::supervisor::suspension;
 
 const FACT_CHARS: usize = 300;
 const NOTE_CHARS: usize = 1_000;
@@ -17,7 +21,7 @@ const OPEN_TOOLS: usize = 64;
 /// From then on, the run's row says that it is silent.
 const NOTABLE_SILENCE: Duration = Duration::from_secs(120);
 
-/// Counts only while the worker has the floor: not in the queue, and not during a dialog.
+/// Counts only while the worker has the floor: not in the queue, during a dialog or while pi is suspended.
 #[derive(Default)]
 pub struct Clock {
     counted: Duration,
@@ -27,11 +31,11 @@ pub struct Clock {
 impl Clock {
     pub fn set_running(&mut self, running: bool) {
         self.counted = self.elapsed();
-        self.since = running.then(Instant::now);
+        self.since = running.then(suspension::now);
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.counted + self.since.map_or(Duration::ZERO, |since| since.elapsed())
+        self.counted + self.since.map_or(Duration::ZERO, |since| suspension::now().saturating_duration_since(since))
     }
 }
 
@@ -45,6 +49,8 @@ struct OpenTool {
 #[derive(Default)]
 pub struct Progress {
     pub is_admitted: bool,
+    /// What it waits in, until it is admitted.
+    pub queue: Queue,
     pub awaits_approval: bool,
     pub is_stopping: bool,
     pub clock: Clock,
@@ -201,7 +207,9 @@ impl Progress {
         let doing = match (self.open_tools.last(), self.feed.latest()) {
             _ if self.is_stopping => "stopping",
             _ if self.chore.is_some() => self.chore.as_deref().unwrap_or_default(),
-            _ if !self.is_admitted => "queued",
+            _ if !self.is_admitted => {
+                return ["queued".into()].into_iter().chain(self.queue.reason()).collect::<Vec<_>>().join(": ");
+            }
             _ if self.awaits_approval => "waiting for approval",
             (Some(tool), _) => return text::one_line(&tool.shown, FACT_CHARS),
             (None, Some(FeedKind::Text)) => "writing",

@@ -9,9 +9,10 @@ use tokio::sync::mpsc;
 
 use super::pool::Place;
 use super::progress::Progress;
-use super::{Engine, Submission, contained, driver, workplace};
+use super::{Engine, Signal, Submission, contained, driver, workplace};
 use crate::run::{Ending, Outcome, Reason, RunKey, limits, text};
 use crate::store::transcript::Transcript;
+use crate::supervisor::suspension;
 
 const CAUSE_CHARS: usize = 2_000;
 
@@ -50,11 +51,18 @@ impl RunTask {
     }
 
     async fn attempt(&mut self, mut place: Place, transcript: &mut Option<Transcript>) -> Ending {
+        // Only the user can end that wait, and without a UI no row would show it.
+        if let Some(reason) =
+            place.queue().reason().filter(|_| !place.is_admitted() && place.queue().is_held_by_suspended_pi())
+        {
+            self.engine.host.signal(Signal::Notice { text: format!("{} is queued: {reason}.", self.key.id) });
+        }
         if let Err(stopped) = self.before_work(place.admitted()).await {
             workplace::leave(self, None, &stopped).await;
             return stopped;
         }
         self.progress.lock().is_admitted = true;
+        let _pauses_with_pi = suspension::watch();
         let entering =
             workplace::enter(self.engine.clone(), self.key.clone(), self.submission.clone(), self.progress.clone());
         let stay = match self.before_work(entering).await {

@@ -179,6 +179,7 @@ impl Engine {
                 cwd: caller.cwd.clone(),
                 file: None,
                 has_ui: false,
+                is_terminal: false,
             }),
         };
         self.claim_ownership();
@@ -189,6 +190,11 @@ impl Engine {
     }
 
     fn admit(&self, session: &Session, submission: &Submission) -> Result<Place, Refusal> {
+        if let Some(fault) = &submission.options.lost_limit {
+            return Err(Refusal::invalid(format!(
+                "{fault} No run starts without that limit, so correct or remove it."
+            )));
+        }
         session.check_budget(submission.options.session_budget_usd)?;
         self.pool.enqueue_if_room(&submission.options.admission)
     }
@@ -224,7 +230,7 @@ impl Engine {
 
         let mut progress = Progress::default();
         progress.thinking_chars = submission.options.counts_thinking.then_some(0);
-        progress.is_admitted = place.is_admitted();
+        (progress.is_admitted, progress.queue) = (place.is_admitted(), place.queue());
         submission.notes.iter().chain(&written.err()).for_each(|note| progress.note(note));
         let progress = Arc::new(Mutex::new(progress));
         let ((controls, inbox), (waiters, ended)) = (mpsc::unbounded_channel(), watch::channel(None));

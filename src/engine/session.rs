@@ -30,6 +30,9 @@ pub struct SessionInfo {
     /// Where pi saves it. The file may not exist yet.
     pub file: Option<PathBuf>,
     pub has_ui: bool,
+    /// Its UI is pi's own, and not an RPC client's.
+    #[serde(default)]
+    pub is_terminal: bool,
 }
 
 /// A run's latest attempt.
@@ -320,7 +323,7 @@ mod tests {
     #[test]
     fn a_run_that_was_killed_before_its_first_checkpoint_has_an_incomplete_spend() {
         let folder = tempfile::tempdir().unwrap();
-        let info = SessionInfo { id: key(1).session, cwd: "/".into(), file: None, has_ui: false };
+        let info = SessionInfo { id: key(1).session, cwd: "/".into(), file: None, has_ui: false, is_terminal: false };
         let open = |owner: &str| Session::new(info.clone(), Home::new(folder.path().to_owned()), owner.into());
         let (spec, transcript) = (sidekick_spec().into(), folder.path().join("t.md"));
         open("dead").write(&Record::Submitted { key: key(1), owner: "dead".into(), spec, transcript }).unwrap();

@@ -13,7 +13,7 @@ use ts_rs::TS;
 use super::worker::CHILD_MARKER;
 use super::{Call, Engine};
 use crate::run::{Env, RunKey, RunSpec};
-use crate::supervisor::{self, Command, PipeReader, Tree};
+use crate::supervisor::{self, Command, PipeReader, Tree, suspension};
 use crate::workspace::confined_git_env;
 
 /// After the shell exits, output is read until it pauses this long, but no longer than the second.
@@ -94,7 +94,7 @@ impl Engine {
             shell.timeout_seconds.filter(|seconds| *seconds > 0.0).and_then(|s| Duration::try_from_secs_f64(s).ok());
         let exit = tokio::select! {
             code = relay(&mut tree, &mut stdout, output) => ShellExit::Exited { code },
-            () = tokio::time::sleep(timeout.unwrap_or(Duration::MAX)) => ShellExit::TimedOut,
+            () = suspension::sleep(timeout.unwrap_or(Duration::MAX)) => ShellExit::TimedOut,
             () = call.cancelled.cancelled() => ShellExit::Cancelled,
             () = shells.run_ended.cancelled() => ShellExit::Cancelled,
         };

@@ -15,11 +15,26 @@ use super::worker::{Command, Link};
 use super::{Engine, Signal, Submission};
 use crate::dialect::json;
 use crate::dialect::pi::{self, PiEvents};
-use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, WorkerKind, limits};
+use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, WorkerKind, limits, text};
 use crate::store::files;
 
 /// Those of pi's tools that change nothing.
 pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+
+/// pi's events at which an extension cannot affect a subagent's work: they come after it, or only in the user's session.
+const EVENTS_BESIDE_WORK: [&str; 11] = [
+    "agent_settled",
+    "session_shutdown",
+    "session_before_switch",
+    "session_before_fork",
+    "session_before_tree",
+    "session_tree",
+    "session_info_changed",
+    "project_trust",
+    "user_bash",
+    "ui_prompt_start",
+    "ui_prompt_end",
+];
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +61,8 @@ pub struct SidekickStart {
     thinking: Option<String>,
     is_trusted: bool,
     excluded_extensions: Vec<String>,
+    /// An extension that gives no tool or provider, and hears only these events, is not started.
+    events_beside_work: Vec<&'static str>,
 }
 
 /// What the host tells of a sidekick. `finished` comes last, and always.
@@ -61,7 +78,7 @@ pub enum SidekickReport {
     Event {
         json: String,
     },
-    /// In a run with a tier, a tool call waits for an `answerSidekick` signal.
+    /// A tool call, which may be one that a script makes, waits for an `answerSidekick` signal.
     Asks {
         id: String,
         name: String,
@@ -71,6 +88,10 @@ pub enum SidekickReport {
     Blocked {
         name: String,
         json: String,
+    },
+    /// The extensions that have handlers, and were not started.
+    LeftOut {
+        names: Vec<String>,
     },
     Note {
         text: String,
@@ -85,6 +106,18 @@ pub struct Sidekicks {
     working: DashMap<RunKey, (mpsc::UnboundedSender<SidekickReport>, Shells)>,
     /// Oldest first.
     retained: Mutex<VecDeque<RunKey>>,
+    /// By session: the extensions that it was last told are left out.
+    left_out: DashMap<String, Vec<String>>,
+}
+
+impl Sidekicks {
+    /// Once for each session, so that it does not fill the parent's context.
+    fn note_left_out(&self, key: &RunKey, names: &[String]) -> Option<Event> {
+        let is_news = self.left_out.insert(key.session.clone(), names.into()).is_none_or(|told| told != names);
+        let names = text::listed(names, names.len());
+        is_news
+            .then(|| Event::Note(format!("Subagents do not start extensions that add nothing to their work: {names}.")))
+    }
 }
 
 /// Ends a sidekick's part in the engine, also when its worker is dropped.
@@ -171,6 +204,7 @@ impl Engine {
                     SidekickReport::Blocked { name, json } => {
                         events.push(Event::Denied(json::tool_call(name, serde_json::from_str(&json).ok()).to_string()));
                     }
+                    SidekickReport::LeftOut { names } => events.extend(self.sidekicks.note_left_out(key, &names)),
                     SidekickReport::Note { text } => events.push(Event::Note(text)),
                     SidekickReport::Finished { error } => {
                         events.extend(error.map(|error| Event::Ended(Ending::error(error))));
@@ -227,6 +261,7 @@ impl Engine {
             thinking: spec.thinking.clone(),
             is_trusted: options.loads_project_config,
             excluded_extensions: options.excluded_extensions.clone(),
+            events_beside_work: EVENTS_BESIDE_WORK.into(),
         })
     }
 }
@@ -235,6 +270,7 @@ impl Engine {
 fn request(id: String, name: String, arguments: &str) -> Option<PermissionRequest> {
     let arguments: serde_json::Value = serde_json::from_str(&json::repaired(arguments.as_bytes())).unwrap_or_default();
     let mut call = json::tool_call_in(&name, &arguments);
+    call.files = pi::files_written(&name, &arguments).into_iter().map(String::from).collect();
     // A person approves this, so it is never shortened.
     let action = match name.as_str() {
         name if READING_TOOLS.contains(&name) => return None,

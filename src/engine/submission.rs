@@ -28,6 +28,8 @@ pub struct WorkerOptions {
     pub(super) admission: Admission,
     pub(super) excluded_extensions: Vec<String>,
     pub(super) session_budget_usd: Option<f64>,
+    /// See [`Settings::lost_limit`].
+    pub(super) lost_limit: Option<String>,
     pub(super) worktree_include: Vec<String>,
     pub(super) kept_transcripts: Option<usize>,
     pub(super) counts_thinking: bool,
@@ -65,6 +67,7 @@ impl WorkerOptions {
             admission,
             excluded_extensions: settings.subagents.exclude_extensions.clone(),
             session_budget_usd: settings.session_budget_usd,
+            lost_limit: settings.lost_limit.clone(),
             worktree_include: settings.worktree_include.clone(),
             kept_transcripts: settings.kept_transcripts(),
             counts_thinking: settings.inspect_thinking,

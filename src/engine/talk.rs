@@ -10,7 +10,7 @@ use super::worker::{Command, MESSAGE_FRAME, framed};
 use crate::dialect::{Dialect, Effects, Stage, Wait, json};
 use crate::harness::{Cli, SessionLog};
 use crate::run::{Ending, Event, Reason, limits, text};
-use crate::supervisor::Frame;
+use crate::supervisor::{Frame, suspension};
 
 /// How long a CLI may take to answer an interrupt, or to save its session and exit after its result.
 pub const WIND_UP: Duration = Duration::from_secs(2);
@@ -98,7 +98,7 @@ impl Talk {
     pub fn silence_deadline(&mut self, cli: &Cli) -> Option<Instant> {
         let stage = self.dialect.stage();
         if self.awaited.map(|(awaited, _)| awaited) != stage {
-            self.awaited = stage.map(|stage| (stage, Instant::now()));
+            self.awaited = stage.map(|stage| (stage, suspension::now()));
         }
         let (stage, since) = self.awaited?;
         since.checked_add(Self::patience(stage, cli)?)

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use ts_rs::TS;
 
+use super::host::Asker;
 use super::{Caller, Engine, Signal};
 
 const REFUSE: &str = "No, run without them";
@@ -65,7 +66,8 @@ impl Engine {
         if self.trust_decision(caller).is_none() && self.host.has_ui() {
             let title = format!("Trust the project {}?", caller.cwd.display());
             let body = format!("These files can run commands and widen what an agent may do:\n{files}");
-            let choice = self.host.choose(&title, &body, &[REFUSE, FOR_NOW, ALWAYS]).await.unwrap_or(REFUSE);
+            let choice =
+                self.host.choose(Asker::Request, &title, &body, &[REFUSE, FOR_NOW, ALWAYS]).await.unwrap_or(REFUSE);
             self.trust.answers.lock().insert(caller.cwd.clone(), choice != REFUSE);
             if choice == ALWAYS {
                 self.host.signal(Signal::SaveTrust { cwd: caller.cwd.clone() });

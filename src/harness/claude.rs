@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    Abilities, Harness, Launch, Metering, Setup, USUAL, config_folder, home, low_at_least, read_json_config, uuid,
+    Abilities, Harness, Launch, Metering, Setup, USUAL, claude_rules, config_folder, home, low_at_least,
+    read_json_config, uuid,
 };
 use crate::dialect::ClaudeStream;
 use crate::run::Permission;
@@ -29,13 +30,14 @@ pub const HARNESS: Harness = Harness {
     model_aliases: &[("economy", "haiku"), ("balanced", "sonnet"), ("max", "opus")],
     thinking: low_at_least,
     executable_config: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
+    unreadable: claude_rules::unreadable,
     session_id: uuid,
     plan: |setup, command| Box::pin(plan(setup, command)),
     ..USUAL
 };
 
-/// What a read-only run keeps of the user's settings: how to sign in, which model to use, and (added apart) the deny
-/// rules. The user's hooks and allow rules would break read-only.
+/// What a read-only run keeps of the user's settings: how to sign in, and which model to use.
+/// The user's hooks and allow rules would break read-only.
 const SIGN_IN_SETTINGS: [&str; 8] = [
     "env",
     "model",
@@ -95,9 +97,9 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         }
     }
 
-    if let Some(settings) = settings {
-        command.option("--settings", setup.write("settings.json", &settings.to_string())?);
-    }
+    let mut settings = settings.unwrap_or(json!({}));
+    settings["permissions"] = claude_rules::narrowing(spec.origin(), &spec.cwd, setup.env)?;
+    command.option("--settings", setup.write("settings.json", &settings.to_string())?);
     if let Some(instructions) = instructions(setup, &user_folder).text() {
         command.option("--append-system-prompt-file", setup.write("instructions.md", &instructions)?);
     }
@@ -119,9 +121,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
 
 fn sign_in_settings(path: &Path) -> Result<Value, String> {
     let mut settings = read_json_config(path)?;
-    let denied = settings.get("permissions").and_then(|permissions| permissions.get("deny")).cloned();
     settings.retain(|key, _| SIGN_IN_SETTINGS.contains(&key.as_str()));
-    settings.extend(denied.map(|rules| ("permissions".to_owned(), json!({"deny": rules}))));
     // A template may name `plan`, which would otherwise leave shell commands to a check on the vendor's side.
     settings.insert("useAutoModeDuringPlan".into(), false.into());
     Ok(settings.into())

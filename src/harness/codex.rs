@@ -1,7 +1,7 @@
 //! Codex. Read-only runs use `exec`, the only transport that can ignore allow rules; the others use `app-server`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -59,9 +59,20 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     }
     command.args(setup.extra_args());
 
+    let mut notes = Vec::new();
     let mut overrides = ALWAYS.map(String::from).to_vec();
     if setup.permission == Permission::Readonly {
-        command.args(["--ignore-rules"]);
+        // The flag drops the forbidding rules too, so it is given only where some rule may allow.
+        match [user_folder.as_path(), Path::new("/etc/codex")].map(Rules::in_folder) {
+            [users, system] if users.may_allow || system.may_allow || !users.forbids => {
+                command.args(["--ignore-rules"]);
+                notes.extend(users.forbids.then(|| {
+                    "Codex ran without your rules, the forbidding ones too: it cannot ignore only those that allow."
+                        .into()
+                }));
+            }
+            _ => {}
+        }
         overrides.extend(READ_ONLY.map(String::from));
         let servers = [mcp_servers(Path::new("/etc/codex"))?, mcp_servers(&user_folder)?].concat();
         overrides.push(table("mcp_servers", servers, "enabled=false"));
@@ -77,6 +88,9 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         let folders =
             places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", folders, r#"trust_level="untrusted""#));
+        if Rules::in_folder(&spec.origin().join(".codex")).forbids {
+            notes.push("Codex ran without the project's .codex/rules, which forbid some commands: it loads them only with the project's other configuration.".into());
+        }
         // Codex does not read these in a project that is marked untrusted.
         prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
     }
@@ -96,7 +110,26 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     };
     let litter =
         (setup.permission == Permission::Edit).then(|| Litter::watch(cwd, &[".agents", ".aws", ".codex", ".git"]));
-    Ok(Launch { prompt, litter, ..launch })
+    Ok(Launch { prompt, litter, notes, ..launch })
+}
+
+/// What the files under `rules` hold. They are programs, so this goes by their words and errs towards `may_allow`.
+struct Rules {
+    forbids: bool,
+    may_allow: bool,
+}
+
+impl Rules {
+    fn in_folder(folder: &Path) -> Self {
+        let read = |path: &PathBuf| files::read_text(path, CONFIG_FILE_BYTES).unwrap_or_default() + "\n";
+        let text: String = files::list(&folder.join("rules")).iter().map(read).collect();
+        let code: String = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        let text = code.replace([' ', '\'', '"'], "");
+        let narrows = |rule: &str| rule.contains("decision=forbidden") || rule.contains("decision=prompt");
+        // A rule without a decision allows.
+        let may_allow = text.contains("=allow") || !text.split("_rule(").skip(1).all(narrows) || text.contains('#');
+        Self { forbids: text.contains("decision=forbidden"), may_allow }
+    }
 }
 
 /// `name={"key"={entry},…}` in TOML.

@@ -1,6 +1,12 @@
 //! Gemini CLI, over ACP. Its wider modes need its own folder trust, so every tier uses `default` and we answer.
 
-use super::{Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, uuid};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{
+    Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, read_json_config, uuid,
+};
 use crate::dialect::acp::{Acp, Terms};
 use crate::run::Permission;
 use crate::store::files;
@@ -27,22 +33,54 @@ pub const HARNESS: Harness = Harness {
     ..USUAL
 };
 
-/// An allow-list, above every rule of the user's.
+/// An allow-list, above every rule of the user's but the deny rules that are repeated beside it.
 const READ_ONLY_POLICY: &str = r#"
 [[rule]]
 toolName = ["read_file", "read_many_files", "list_directory", "grep_search", "glob"]
 decision = "allow"
-priority = 999
+priority = 998
 
 [[rule]]
 toolName = "*"
 decision = "deny"
-priority = 998
+priority = 997
 "#;
 
 /// Gemini takes these even from the `.env` of a folder that it does not trust, unless they are set.
 const SIGN_IN_VARIABLES: [&str; 4] =
     ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"];
+
+/// The deny rules and excluded tools in a `.gemini` folder, as a policy above all others.
+fn deny_rules(folder: &Path) -> Result<String, String> {
+    let settings = Value::from(read_json_config(&folder.join("settings.json"))?);
+    let excluded = settings["tools"]["exclude"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let exclusion = |tool: &str| match tool.strip_suffix(')').and_then(|call| call.split_once('(')) {
+        Some((name, prefix)) => json!({"toolName": name, "commandPrefix": prefix, "decision": "deny"}),
+        None => json!({"toolName": tool, "decision": "deny"}),
+    };
+    let mut rules: Vec<_> = excluded.map(exclusion).collect();
+    for path in files::list(&folder.join("policies"))
+        .iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "toml"))
+    {
+        let policy: Value =
+            toml::from_str(&files::read_text(path, CONFIG_FILE_BYTES).unwrap_or_default()).map_err(|error| {
+                format!("Cannot read {}: {}. Mend that file and try again.", path.display(), error.message())
+            })?;
+        rules
+            .extend(policy["rule"].as_array().into_iter().flatten().filter(|rule| rule["decision"] == "deny").cloned());
+    }
+    let as_toml = |rule: &Value| {
+        // Texts and lists are written alike in JSON and in TOML.
+        let fields =
+            rule.as_object().into_iter().flatten().filter(|(key, value)| *key != "priority" && !value.is_object());
+        format!(
+            "[[rule]]\n{}priority = 999\n",
+            fields.map(|(key, value)| format!("{} = {value}\n", json!(key))).collect::<String>()
+        )
+    };
+    Ok(rules.iter().map(as_toml).collect())
+}
 
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     command.args(["--acp"]).options([("--model", setup.spec.model.as_deref())]);
@@ -62,11 +100,16 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         }
         prompt = setup.prompt_after(Instructions::of_project(&setup.spec.cwd, &["GEMINI.md", "AGENTS.md"]));
     }
+    let of_project = setup.spec.origin().join(".gemini");
     if setup.permission == Permission::Readonly {
+        let denials =
+            deny_rules(&config_folder(setup.env, "GEMINI_CLI_HOME", "").join(".gemini"))? + &deny_rules(&of_project)?;
         // Twice, because the first is ignored where an organization has policies of its own.
-        let policy = setup.write("read-only.toml", READ_ONLY_POLICY)?;
+        let policy = setup.write("read-only.toml", &(denials + READ_ONLY_POLICY))?;
         command.option("--admin-policy", &policy).option("--policy", policy);
         command.option("--extensions", "none").option("--allowed-mcp-server-names", "none");
+    } else if let Some(denials) = Some(deny_rules(&of_project)?).filter(|rules| !rules.is_empty()) {
+        command.option("--admin-policy", setup.write("denials.toml", &denials)?);
     }
     for folder in setup.other_folders() {
         command.option("--include-directories", folder);

@@ -2,6 +2,7 @@
 
 mod amp;
 mod claude;
+mod claude_rules;
 mod codex;
 mod codex_log;
 mod declared;
@@ -12,11 +13,13 @@ mod opencode;
 mod pi;
 mod pi_process;
 mod registry;
+mod unreadable;
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 pub use registry::{Cli, Registry};
+pub use unreadable::Unreadable;
 
 use crate::dialect::{Dialect, acp};
 use crate::run::{Env, Permission, RunSpec, ShellPolicy};
@@ -62,6 +65,8 @@ pub struct Harness {
     executable_config: &'static [&'static str],
     /// Those in a folder that the CLI cannot be kept from.
     unavoidable_config: fn(&Path) -> Vec<PathBuf>,
+    /// The files that the user's and the project's rules keep from its model, in a folder.
+    pub unreadable: fn(&Path, &Env) -> Result<Unreadable, String>,
     /// The id as the CLI writes it, or `None` for one that the CLI would misread.
     pub session_id: fn(&str) -> Option<String>,
     plan: for<'a> fn(&'a Setup<'a>, Command) -> Planning<'a>,
@@ -81,6 +86,7 @@ const USUAL: Harness = Harness {
     thinking: |level| Some(level),
     executable_config: &[],
     unavoidable_config: |_| Vec::new(),
+    unreadable: |_, _| Ok(Unreadable::default()),
     session_id: plain_id,
     plan: |_, _| Box::pin(async { Err("This harness is no process.".into()) }),
 };
@@ -231,7 +237,7 @@ pub fn in_home(name: &str, env: &Env) -> Option<PathBuf> {
     Some(home(env)?.join(name.strip_prefix("~/")?))
 }
 
-fn home(env: &Env) -> Option<&Path> {
+pub fn home(env: &Env) -> Option<&Path> {
     env.get("HOME").or(env.get("USERPROFILE")).map(Path::new)
 }
 

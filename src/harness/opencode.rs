@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, config_folder, existing, read_json_config};
+use super::{
+    Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable, config_folder, existing, read_json_config,
+};
 use crate::dialect::acp::{Acp, Terms};
 use crate::dialect::{OpenCodeRun, is_opencode_denial};
-use crate::run::{Permission, ShellPolicy, random_hex};
+use crate::run::{Env, Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
 use crate::workspace::instructions::Instructions;
@@ -26,11 +28,13 @@ pub const HARNESS: Harness = Harness {
     native_modes: &[("plan", Permission::Readonly), ("build", Permission::Edit)],
     executable_config: &["opencode.json", "opencode.jsonc", ".opencode"],
     unavoidable_config: plugins,
+    unreadable,
     plan: |setup, command| Box::pin(plan(setup, command)),
     ..USUAL
 };
 
 const CONFIG_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
+const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash"];
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
     Set delegate.editShell to \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
 
@@ -52,7 +56,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     // A name that no configuration can know, and so none can widen.
     let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
-    let users = user_config(setup)?;
+    let users = user_config(setup.env)?;
     let rules = rules(setup, &users, is_acp).await?;
     let ours = json!({
         "agent": {agent: {"mode": "primary", "permission": rules}, "title": {"disable": true}},
@@ -112,14 +116,60 @@ async fn project_id_cache(setup: &Setup<'_>) -> Option<Litter> {
     Some(Litter::watch_files(git.path_of("config").await.ok()?.parent()?, &["opencode"]))
 }
 
-fn user_config(setup: &Setup) -> Result<Value, String> {
-    let folder = config_folder(setup.env, "XDG_CONFIG_HOME", ".config").join("opencode");
-    let named = setup.env.get("OPENCODE_CONFIG").map(PathBuf::from);
+fn user_config(env: &Env) -> Result<Value, String> {
+    let folder = config_folder(env, "XDG_CONFIG_HOME", ".config").join("opencode");
+    let named = env.get("OPENCODE_CONFIG").map(PathBuf::from);
     let mut config = json!({});
     for path in ["config.json"].iter().chain(&CONFIG_FILES).map(|name| folder.join(name)).chain(named) {
         merge(&mut config, read_json_config(&path)?.into());
     }
     Ok(config)
+}
+
+fn project_config(cwd: &Path) -> Result<Value, String> {
+    let folders =
+        workspace::folders_down_to(cwd).into_iter().flat_map(|folder| [folder.to_owned(), folder.join(".opencode")]);
+    let mut config = json!({});
+    for path in folders.flat_map(|folder| existing(&folder, &CONFIG_FILES)) {
+        merge(&mut config, read_json_config(&path)?.into());
+    }
+    Ok(config)
+}
+
+/// A configuration's rules for its usual agent, in their order: each a tool, a pattern and an action.
+fn written_rules(config: &Value) -> Vec<(String, String, String)> {
+    let by_name = |value: &Value| match value {
+        Value::String(_) => Map::from_iter([("*".to_owned(), value.clone())]),
+        _ => value.as_object().cloned().unwrap_or_default(),
+    };
+    let mut rules = Vec::new();
+    for holder in [config, &config["agent"]["build"]] {
+        for (tool, _) in by_name(&holder["tools"]).into_iter().filter(|(_, is_on)| *is_on == false) {
+            let tool = if ["write", "patch", "multiedit"].contains(&tool.as_str()) { "edit".into() } else { tool };
+            rules.push((tool, "*".into(), "deny".into()));
+        }
+        let tools = by_name(&holder["permission"]);
+        for (tool, own) in &tools {
+            // A rule for all tools counts for those that have none of their own.
+            let unnamed = GOVERNED_TOOLS.into_iter().filter(|name| !tools.contains_key(*name) && *own == "deny");
+            for tool in if tool == "*" { unnamed.collect() } else { vec![tool.as_str()] } {
+                let patterns = by_name(own).into_iter();
+                rules.extend(
+                    patterns
+                        .filter_map(|(pattern, action)| Some((tool.to_owned(), pattern, action.as_str()?.to_owned()))),
+                );
+            }
+        }
+    }
+    rules
+}
+
+fn unreadable(cwd: &Path, env: &Env) -> Result<Unreadable, String> {
+    let mut of_project = written_rules(&project_config(cwd)?);
+    of_project.retain(|(.., action)| action == "deny");
+    let written = [written_rules(&user_config(env)?), of_project].concat();
+    let reading = written.iter().filter(|(tool, ..)| tool == "read");
+    Ok(Unreadable::of_wildcards(reading.map(|(_, pattern, action)| (pattern.as_str(), action == "deny"))))
 }
 
 fn merge(target: &mut Value, over: Value) {
@@ -142,12 +192,31 @@ impl Rules {
             patterns.insert(pattern.into(), action.into());
         }
     }
+
+    fn into_json(self) -> Value {
+        // Some tools take only an action, without patterns.
+        let shortest = |(tool, patterns): (String, Value)| match patterns.as_object().map(Map::len) {
+            Some(1) if patterns["*"].is_string() => (tool, patterns["*"].clone()),
+            _ => (tool, patterns),
+        };
+        self.0.into_iter().map(shortest).collect()
+    }
 }
 
 async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value, String> {
+    // An untrusted project can narrow a run, and never widen it.
+    let mut of_project = written_rules(&project_config(setup.spec.origin())?);
+    of_project.retain(|(.., action)| action == "deny" || setup.loads_project_config);
+    let written = [written_rules(users), of_project].concat();
     if setup.permission == Permission::Danger {
+        let mut rules = Rules::default();
+        rules.add("*", "*", "allow");
         // Over ACP a sub-agent's question reaches nobody and hangs the turn, so no rule may ask.
-        return Ok(json!({"*": "allow", "question": "deny", "plan_enter": "deny", "plan_exit": "deny"}));
+        written.iter().for_each(|(tool, pattern, action)| {
+            rules.add(tool, pattern, if action == "deny" { "deny" } else { "allow" })
+        });
+        ["question", "plan_enter", "plan_exit"].iter().for_each(|tool| rules.add(tool, "*", "deny"));
+        return Ok(rules.into_json());
     }
     let (cwd, is_edit) = (&setup.spec.cwd, setup.permission == Permission::Edit);
     let mut rules = Rules::default();
@@ -169,20 +238,15 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
         rules.add("bash", "*", if setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
     }
 
-    // Ours come after the user's rules, so those that still apply are repeated.
-    for (tool, own) in users["permission"].as_object().into_iter().flatten().filter(|(tool, _)| *tool != "*") {
-        let patterns = own.as_object().cloned().unwrap_or_else(|| Map::from_iter([("*".into(), own.clone())]));
-        for (pattern, action) in &patterns {
-            match action.as_str() {
-                Some("deny") => rules.add(tool, pattern, "deny"),
-                Some("allow") if is_edit && !matches!(tool.as_str(), "edit" | "task" | "question") => {
-                    rules.add(tool, pattern, "allow")
-                }
-                Some("ask") if is_edit && pattern != "*" && rules.0.contains_key(tool) => {
-                    rules.add(tool, pattern, "ask")
-                }
-                _ => {}
+    // Ours come after the written rules, so those that still apply are repeated.
+    for (tool, pattern, action) in &written {
+        match action.as_str() {
+            "deny" => rules.add(tool, pattern, "deny"),
+            "allow" if is_edit && !matches!(tool.as_str(), "edit" | "task" | "question") => {
+                rules.add(tool, pattern, "allow")
             }
+            "ask" if is_edit && pattern != "*" && rules.0.contains_key(tool) => rules.add(tool, pattern, "ask"),
+            _ => {}
         }
     }
     if is_edit && !can_ask {
@@ -200,10 +264,5 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
             }
         }
     }
-    // Some tools take only an action, without patterns.
-    let shortest = |(tool, patterns): (String, Value)| match patterns.as_object().map(Map::len) {
-        Some(1) if patterns["*"].is_string() => (tool, patterns["*"].clone()),
-        _ => (tool, patterns),
-    };
-    Ok(rules.0.into_iter().map(shortest).collect())
+    Ok(rules.into_json())
 }

@@ -6,6 +6,7 @@ mod key;
 pub mod limits;
 mod outcome;
 mod refusal;
+pub mod slips;
 mod spec;
 mod spend;
 pub mod text;

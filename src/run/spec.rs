@@ -39,7 +39,7 @@ impl FromStr for Permission {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.to_lowercase().replace(['-', '_'], "").as_str() {
+        match super::slips::plain(text).as_str() {
             "readonly" => Ok(Self::Readonly),
             "edit" => Ok(Self::Edit),
             "danger" => Ok(Self::Danger),

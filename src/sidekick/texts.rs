@@ -85,7 +85,10 @@ pub fn list(runs: &[RunView]) -> Report {
         let task = text::one_line(&run.task, LISTED_TASK_CHARS);
         let rest = format!("{label} · {tokens} · {cost} · {clock} · {task}");
         match status {
-            Status::Queued => format!("{id} queued · {rest}"),
+            Status::Queued => match activity.split_once(": ") {
+                Some((_, reason)) => format!("{id} queued · {rest} · {reason}"),
+                None => format!("{id} queued · {rest}"),
+            },
             Status::Running => format!("{id} running [{}] · {rest}", text::one_line(activity, LISTED_TASK_CHARS)),
             _ => format!("{id} {activity} · {rest} · {}", run.transcript.display()),
         }

@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::agent_keys::OtherKeys;
 use super::papers::REQUIREMENTS;
 use super::project::{self, AGENTS};
 use crate::engine::thinking_level;
 use crate::run::{PI_HARNESS, Permission, Refusal, limits, text};
 use crate::store::files;
-
-/// Ignoring a misspelling of one of these would leave the agent unrestricted.
-const RESTRICTING_KEYS: [&str; 2] = ["permission", "harness"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
@@ -44,6 +41,7 @@ pub struct Agent {
     /// Absent for a pi process with pi's own permissions.
     pub tier: Option<(String, Permission)>,
     pub role: String,
+    pub other_keys: OtherKeys,
 }
 
 pub fn path(project: &Path, name: &str) -> PathBuf {
@@ -116,18 +114,8 @@ impl Agent {
     pub fn parse(name: &str, file: &str) -> Result<Self, String> {
         let (matter, role) = parts(file)?;
         let mut written: FrontMatter = yaml(matter)?;
-        for key in yaml::<BTreeMap<String, IgnoredAny>>(matter)?.keys() {
-            let is_meant =
-                |known: &&&str| **known != key && strsim::damerau_levenshtein(known, &key.to_lowercase()) <= 2;
-            if let Some(known) = RESTRICTING_KEYS.iter().find(is_meant) {
-                return Err(format!("`{key}` is no key; write `{known}`"));
-            }
-            let value = if key == "harness" { &written.harness } else { &written.permission };
-            if RESTRICTING_KEYS.contains(&key.as_str()) && value.as_deref().is_none_or(|value| value.trim().is_empty())
-            {
-                return Err(format!("`{key}` needs a value"));
-            }
-        }
+        let other_keys = OtherKeys::read(yaml::<BTreeMap<String, Value>>(matter)?)?;
+        written.edit_markdown = written.edit_markdown.or(other_keys.edits_markdown);
         for value in [&mut written.description, &mut written.artifact, &mut written.harness] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
         }
@@ -146,6 +134,7 @@ impl Agent {
             None => {}
         }
         let permission = written.permission.as_deref().map(|word| word.trim().parse::<Permission>()).transpose()?;
+        let permission = other_keys.narrowed(permission, written.harness.is_some());
         let tier = match (written.harness.as_deref().map(str::to_lowercase), permission) {
             (None, None) => None,
             (Some(several), _) if several == "all" || several.contains(',') => {
@@ -169,7 +158,7 @@ impl Agent {
         {
             return Err(format!("`models` lists {} twice", repeated.describe()));
         }
-        Ok(Self { name: name.to_owned(), written, choices, tier, role: role.trim().to_owned() })
+        Ok(Self { name: name.to_owned(), written, choices, tier, role: role.trim().to_owned(), other_keys })
     }
 
     pub fn read(project: &Path, name: &str) -> Result<Self, String> {
@@ -206,6 +195,7 @@ impl Agent {
             "name": self.name, "description": self.written.description, "model": self.choices[0].model,
             "think": self.choices[0].think, "models": self.choices, "artifact": self.written.artifact,
             "harness": harness, "permission": permission, "editMarkdown": self.written.edit_markdown,
+            "ignoredKeys": self.other_keys.ignored,
         })
     }
 }

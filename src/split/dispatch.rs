@@ -264,8 +264,9 @@ impl Office<'_> {
             (Some(tier), _) => launch.on_harness(tier, session.clone()).await?,
             (None, history) => launch.on_pi(history.as_ref().ok_or_else(Refusal::cancelled)?)?,
         };
-        Arc::make_mut(&mut submission.spec).assignment =
-            Some(Assignment { task: task.id.clone(), agent: agent.name.clone() });
+        let spec = Arc::make_mut(&mut submission.spec);
+        spec.assignment = Some(Assignment { task: task.id.clone(), agent: agent.name.clone() });
+        agent.other_keys.limit(spec);
         let publishes_in = agent.written.artifact.clone().filter(|_| harness.is_some());
         submission.options.witness = Some(Arc::new(Clerk {
             team: self.team.clone(),

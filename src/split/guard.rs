@@ -7,13 +7,12 @@ use serde_json::Value;
 
 use super::child::Post;
 use super::project::{AGENTS, BASES, MODE_FILE, SEAT, TRACKER};
-use crate::dialect::json::text;
-use crate::dialect::pi::GUARD_DENIAL;
+use crate::dialect::json::{strings, text};
+use crate::dialect::pi::{GUARD_DENIAL, files_written};
 use crate::run::Refusal;
 use crate::workspace::reach;
 
 const CLOSED: [&str; 5] = [TRACKER, AGENTS, BASES, MODE_FILE, SEAT];
-const PATCH_HEADINGS: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
 pub struct Guard<'a> {
     pub post: &'a Post,
@@ -25,51 +24,20 @@ fn denied(why: &str) -> Refusal {
     Refusal::no_consent(format!("{GUARD_DENIAL} {why}"))
 }
 
-/// Some file systems ignore case.
-fn folded(path: &Path) -> PathBuf {
-    path.to_string_lossy().to_lowercase().into()
-}
-
-fn strings(input: &Value) -> Vec<&str> {
-    match input {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
-        _ => Vec::new(),
-    }
-}
-
 impl Guard<'_> {
     pub fn check(&self, tool: &str, input: &Value) -> Result<(), Refusal> {
         let mut named = ["path", "file_path"].into_iter().map(|key| text(&input[key])).filter(|name| !name.is_empty());
         match tool {
             "read" | "grep" | "find" | "ls" => named.try_for_each(|name| self.check_read(&self.cwd, name)),
-            "edit" | "write" => named.try_for_each(|name| self.check_write(&self.cwd, name)),
-            "apply_patch" => {
-                let lines = strings(input).into_iter().flat_map(str::lines);
-                let patched = lines
-                    .filter_map(|line| PATCH_HEADINGS.iter().find_map(|heading| line.trim().strip_prefix(heading)));
-                named.chain(patched).try_for_each(|name| self.check_write(&self.cwd, name.trim()))
-            }
             "bash" | "powershell" | "exec_command" | "shell_command" | "write_stdin" => {
                 self.check_shell(&strings(input).join("\n"))
             }
-            _ => Ok(()),
+            _ => files_written(tool, input).into_iter().try_for_each(|name| self.check_write(&self.cwd, name)),
         }
     }
 
-    /// As it is written, and each place where it can lead.
     fn readings(&self, cwd: &Path, name: &str) -> Vec<PathBuf> {
-        let name = name.trim_start_matches('@').trim_start_matches("file://");
-        let in_home =
-            ["~/", "$HOME/"].iter().find_map(|start| name.strip_prefix(start)).map(|rest| self.home.join(rest));
-        let path = in_home.unwrap_or_else(|| cwd.join(name.trim_start_matches("$PWD/")));
-        let tidied = reach::tidied(&path);
-        [reach::resolved(&path), reach::resolved(&tidied), Some(tidied)]
-            .into_iter()
-            .flatten()
-            .map(|path| folded(&path))
-            .collect()
+        reach::readings(name, cwd, &self.home)
     }
 
     fn check_read(&self, cwd: &Path, name: &str) -> Result<(), Refusal> {
@@ -89,8 +57,12 @@ impl Guard<'_> {
 
     fn check_write(&self, cwd: &Path, name: &str) -> Result<(), Refusal> {
         self.check_read(cwd, name)?;
-        let readings = self.readings(cwd, name);
-        if self.post.is_study && readings.iter().any(|path| path.starts_with(folded(&self.cwd))) {
+        let (readings, named) = (self.readings(cwd, name), cwd.join(name));
+        let name = if cwd == self.cwd { name } else { named.to_str().unwrap_or(name) };
+        if self.cwd != self.post.project && reach::leads_into_project(name, &self.cwd, &self.post.project, &self.home) {
+            return Err(denied(reach::IN_THE_PROJECT));
+        }
+        if self.post.is_study && readings.iter().any(|path| path.starts_with(reach::folded(&self.cwd))) {
             return Err(denied("this task is study only, so it changes no file."));
         }
         if !self.post.edits_markdown

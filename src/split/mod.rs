@@ -6,6 +6,7 @@
 mod acceptance;
 mod agent;
 mod agent_edit;
+mod agent_keys;
 mod base;
 mod child;
 mod command;
@@ -92,7 +93,7 @@ pub enum SplitRequest {
     CreateAgent { text: String },
     /// At a session's start, with the mode that its entries record. The report has `isOn`.
     Restore { saved: Option<bool> },
-    /// The report has the `providers` that the agents' files name.
+    /// The report has the `providers` that the agents' files name, after the trust gate, and `isTrusted`.
     Providers,
 }
 
@@ -148,7 +149,11 @@ pub async fn serve(engine: Arc<Engine>, caller: Caller, request: SplitRequest) -
         SplitRequest::Command { text } => office.command(&text).await,
         SplitRequest::CreateAgent { text } => office.creation_prompt(&text).await,
         SplitRequest::Restore { saved } => Ok(office.restore(saved).await),
-        SplitRequest::Providers => Ok(Report::saying(String::new(), None).with("providers", providers(&caller.cwd))),
+        SplitRequest::Providers => {
+            let needed = if office.pass_trust_gate().await.is_ok() { providers(&caller.cwd) } else { BTreeSet::new() };
+            let is_trusted = engine.trust_decision(&caller) == Some(true);
+            Ok(Report::saying(String::new(), None).with("providers", needed).with("isTrusted", is_trusted))
+        }
     };
     let is_trusted = engine.trust_decision(&caller) == Some(true);
     office.team.books().summaries.is_trusted = is_trusted;

@@ -72,8 +72,27 @@ impl Params {
                 *field = json!(Some(text).filter(|text| !text.is_empty()));
             }
         }
-        serde_path_to_error::deserialize(without_unset(call))
-            .map_err(|error| Refusal::invalid(format!("The parameters are not valid: {error}.")))
+        let params: Self = serde_path_to_error::deserialize(without_unset(call))
+            .map_err(|error| Refusal::invalid(format!("The parameters are not valid: {error}.")))?;
+        params.check_limits_apply().map(|()| params)
+    }
+
+    /// An action that leads to a run must not drop a parameter that was meant to hold that run back.
+    fn check_limits_apply(&self) -> Result<(), Refusal> {
+        let misplaced = match self.action.as_str() {
+            "create_task" | "dispatch" | "continue" | "base_prepare"
+                if self.permission.is_some() || self.harness.is_some() =>
+            {
+                "`permission` and `harness` belong to an agent, and are set by `create_agent` or `edit_agent`"
+            }
+            "dispatch" | "continue" | "base_prepare" | "create_agent" | "edit_agent"
+                if self.worktree || !self.after.is_empty() =>
+            {
+                "`worktree` and `after` belong to a task, and are set by `create_task`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::invalid(format!("Nothing was done: {misplaced}, not by `{}`.", self.action)))
     }
 
     pub fn need<'a>(&self, name: &str, value: &'a Option<String>) -> Result<&'a str, Refusal> {

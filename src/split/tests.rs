@@ -59,8 +59,32 @@ fn an_agent_file_means_the_same_however_it_is_written() {
 }
 
 #[test]
+fn another_tools_way_of_limiting_an_agent_narrows_it() {
+    use Permission::*;
+    for (keys, tier) in [
+        ("tools: Read, Grep", Some(Readonly)),
+        ("tools:\n- read\n- bash", Some(Readonly)),
+        ("tools: {write: false}", Some(Readonly)),
+        ("sandbox: read-only", Some(Readonly)),
+        ("permission: edit\npermissionMode: plan", Some(Readonly)),
+        ("permission: read–only", Some(Readonly)),
+        ("sandbox: workspace-write", Some(Edit)),
+        ("harness: codex\nsandbox: danger-full-access", Some(Readonly)),
+        ("tools: read, write, edit, bash", None),
+    ] {
+        assert_eq!(with(&format!("{PAIR}\n{keys}")).unwrap().tier.map(|(_, tier)| tier), tier, "{keys}");
+    }
+    let agent = with(&format!("{PAIR}\nmaxBudgetUsd: $2\ntimeout: 5m\nverify: make\ncolour: red")).unwrap();
+    let mut spec = crate::testing::sidekick_spec();
+    agent.other_keys.limit(&mut spec);
+    assert_eq!((spec.budget_usd, spec.timeout_ms, spec.verify.as_deref()), (Some(2.0), Some(300_000), Some("make")));
+    assert_eq!(agent.other_keys.ignored, ["colour"]);
+}
+
+#[test]
 fn an_invalid_agent_file_says_why() {
     for (keys, reason) in [
+        ("description: x\nharness: claude\nmaxTurns: 3", "meant as a limit"),
         ("model: a/b\nthink: low", "`description`"),
         ("description: x\nmodel: a/b", "`model` and `think`"),
         ("description: x\nmodel: b\nthink: low", "not `provider/id`"),

@@ -26,7 +26,7 @@ impl Field {
     }
 
     pub fn plain_key(&self) -> String {
-        self.key.as_deref().unwrap_or_default().to_lowercase().replace(['-', '_', ' '], "")
+        crate::run::slips::plain(self.key.as_deref().unwrap_or_default())
     }
 
     /// Free text, in which `#` is text.

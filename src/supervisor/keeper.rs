@@ -42,6 +42,8 @@ pub struct Strategy {
     pub shell: &'static str,
     /// Defines the functions that `keeper.sh` asks for.
     pub script: String,
+    /// Defines the functions that `suspension.sh` asks for.
+    pub suspension_script: &'static str,
     /// Between two rounds of signals.
     pub tick: Duration,
     /// Runs between fork and exec, so it may make only raw system calls.

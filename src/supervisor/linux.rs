@@ -11,6 +11,7 @@ pub fn strategy() -> Strategy {
     Strategy {
         shell: "/bin/sh",
         script: include_str!("linux.sh").into(),
+        suspension_script: include_str!("suspension_linux.sh"),
         tick: Duration::from_millis(20),
         before_exec: || Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?),
     }

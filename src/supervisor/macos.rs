@@ -19,6 +19,7 @@ pub fn strategy() -> Strategy {
     Strategy {
         shell: "/bin/sh",
         script: format!("keeper_mark={mark} keeper_listing={LISTING}\n{}", include_str!("macos.sh")),
+        suspension_script: include_str!("suspension_macos.sh"),
         // Each round runs `ps`.
         tick: Duration::from_millis(100),
         before_exec: || Ok(()),

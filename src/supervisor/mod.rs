@@ -15,6 +15,7 @@ mod lines;
 mod linux;
 #[cfg(any(target_os = "macos", all(unix, test)))]
 mod macos;
+pub mod suspension;
 #[cfg(test)]
 mod tests;
 #[cfg(windows)]
@@ -135,9 +136,12 @@ async fn collect(spawned: (Tree, Pipes), input: &[u8], max_bytes: usize, timeout
         let (stdout, stderr) = tokio::try_join!(read_bounded(stdout, max_bytes), read_bounded(stderr, max_bytes))?;
         Ok(Captured { code: tree.exited().await, stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() })
     };
-    let captured = tokio::time::timeout(timeout, work).await;
+    let captured = tokio::select! {
+        captured = work => captured,
+        () = suspension::sleep(timeout) => Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {} s", timeout.as_secs()))),
+    };
     tree.end().await;
-    captured.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {} s", timeout.as_secs())))?
+    captured
 }
 
 async fn read_bounded(pipe: impl AsyncRead + Unpin, max_bytes: usize) -> io::Result<Vec<u8>> {

@@ -34,6 +34,28 @@ impl Patch {
         let names = self.header().trim_start_matches(PATCH_START).trim_end_matches('"');
         names.rsplit_once(" b/").or_else(|| names.rsplit_once(" \"b/")).map_or(names, |(_, path)| path)
     }
+
+    /// As [`Self::path`], without git's escapes.
+    pub fn name(&self) -> Vec<u8> {
+        let unescaped = || serde_json::from_str::<String>(&format!("\"{}\"", self.path())).ok();
+        // git ends the name with a tab if it has a space.
+        let marked =
+            self.0.lines().take_while(|line| !line.starts_with("@@")).find_map(|line| line.strip_prefix("+++ b/"));
+        let quoted = self.header().ends_with('"').then(unescaped).flatten();
+        quoted.unwrap_or_else(|| marked.map_or(self.path(), |name| name.trim_end_matches('\t')).to_owned()).into_bytes()
+    }
+
+    /// The file's name before the change, if it was renamed or copied.
+    pub fn old_path(&self) -> Option<&str> {
+        let mut header = self.0.lines().take_while(|line| !line.starts_with("@@"));
+        header.find_map(|line| line.strip_prefix("rename from ").or(line.strip_prefix("copy from ")))
+    }
+
+    /// We write these ourselves, and so without the line that names git's objects.
+    fn is_untracked(&self) -> bool {
+        let mut lines = self.0.lines().skip(1);
+        lines.next().is_some_and(|line| line.starts_with("new file mode")) && lines.next() == Some("--- /dev/null")
+    }
 }
 
 /// Staged, unstaged and untracked changes, also before the first commit.
@@ -102,6 +124,23 @@ async fn diff(git: &Git, base: &str, extra: &[&str]) -> Result<Vec<Patch>, Strin
     let submodules = ["--ignore-submodules=dirty", "--submodule=short"];
     let output = git.output(&[&plain[..], &submodules, extra, &[base, "--"]].concat()).await?;
     Ok(split(&output))
+}
+
+/// Those of `patches` that would show what git itself does not: the content of a file before its filter.
+pub async fn unfiltered(git: &Git, patches: &[Patch]) -> Result<HashSet<String>, String> {
+    if patches.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let input: Vec<u8> = patches.iter().flat_map(|patch| [patch.name(), vec![0]]).flatten().collect();
+    let output = git.with_input(input).output(&["check-attr", "-z", "--stdin", "filter"]).await?;
+    let output = String::from_utf8_lossy(&output);
+    let words: Vec<_> = output.split('\0').collect();
+    let filters = words.as_chunks().0.iter().map(|[_, _, filter]| *filter);
+    let is_raw = |(patch, filter): &(&Patch, &str)| {
+        git.skipped_filters.iter().any(|skipped| skipped == filter)
+            || patch.is_untracked() && !matches!(*filter, "unspecified" | "unset")
+    };
+    Ok(patches.iter().zip(filters).filter(is_raw).map(|(patch, _)| patch.path().to_owned()).collect())
 }
 
 /// Asks GitHub's CLI. Without `reference`, it takes the current branch's pull request.

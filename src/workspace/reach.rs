@@ -18,6 +18,8 @@ pub const CONFIG_FOLDERS: [&str; 13] = [
     "opencode.json",
     "opencode.jsonc",
 ];
+pub const IN_THE_PROJECT: &str =
+    "That path is in the user's own project. This run works in a private copy, so change the file there.";
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,10 +91,53 @@ pub fn of_name(name: &str, roots: &[&Path]) -> Reach {
         .unwrap_or(Reach::Outside)
 }
 
+/// Each place where one of pi's tools may take `name` to lead, in lower case, since some file systems ignore case.
+pub fn readings(name: &str, cwd: &Path, home: &Path) -> Vec<PathBuf> {
+    let name = name.replace(|c: char| c.is_whitespace() && !c.is_ascii(), " ");
+    let name = name.trim_start_matches('@');
+    let name = name.strip_prefix("file://").map_or(name.into(), |url| {
+        percent_encoding::percent_decode_str(url.trim_start_matches("localhost")).decode_utf8_lossy()
+    });
+    let in_home = ["~/", "$HOME/"].iter().find_map(|start| name.strip_prefix(start)).map(|rest| home.join(rest));
+    let path = in_home.unwrap_or_else(|| cwd.join(name.trim_start_matches("$PWD/")));
+    let tidied = tidied(&path);
+    [resolved(&path), resolved(&tidied), Some(tidied)].into_iter().flatten().map(|path| folded(&path)).collect()
+}
+
+pub fn folded(path: &Path) -> PathBuf {
+    path.to_string_lossy().to_lowercase().into()
+}
+
+/// For a run that works in a copy at `cwd`: whether `name` leads into the user's own project, which holds `origin`.
+pub fn leads_into_project(name: &str, cwd: &Path, origin: &Path, home: &Path) -> bool {
+    let [copy, project] = [cwd, origin].map(|place| readings(".", super::root(place), home));
+    let is_in = |path: &PathBuf, roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));
+    // The copy lies inside the project if that is the home folder.
+    readings(name, cwd, home).iter().any(|path| is_in(path, &project) && !is_in(path, &copy))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::testing::Folder;
+
+    #[test]
+    fn no_spelling_hides_that_a_path_leads_from_a_copy_into_the_project() {
+        let folder =
+            Folder::made_by(r#"git init -q 'my app'; git init -q copy; mkdir copy/in; ln -s "$PWD/my app" copy/link"#);
+        let (home, shown) = (folder.path(), folder.path().display());
+        let leads = |name: &str| leads_into_project(name, &home.join("copy/in"), &home.join("my app"), home);
+        for name in [
+            "../link/a",
+            "../../my app/a",
+            "~/my app/a",
+            "@~/my\u{a0}app/.git/config",
+            &format!("file://{shown}/my%20app/a"),
+        ] {
+            assert!(leads(name), "{name}");
+        }
+        assert!(!leads("a") && !leads("../a") && !leads("/tmp/a"));
+    }
 
     #[test]
     fn links_and_odd_names_do_not_hide_where_a_write_lands() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 
 use crate::run::{Check, Env, limits, text};
-use crate::supervisor::{Command, Tree};
+use crate::supervisor::{Command, Tree, suspension};
 
 /// After its tree is gone, only a process that is out of our reach can hold the output open.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ pub async fn run(
         let wait = async {
             let ending = tokio::select! {
                 code = tree.exited() => code.ok_or_else(|| "it was killed".to_owned()),
-                () = tokio::time::sleep(timeout) => Err(format!("no end in {}", text::duration(timeout.as_millis() as u64))),
+                () = suspension::sleep(timeout) => Err(format!("no end in {}", text::duration(timeout.as_millis() as u64))),
                 why = stopped => Err(why),
             };
             tree.end().await;

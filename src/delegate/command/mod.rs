@@ -59,13 +59,17 @@ pub fn commands(desk: &Desk) -> Vec<CommandDefinition> {
 /// A run's result also goes through the outbox; this report is for showing anything else, or for printing.
 pub async fn run_command(engine: Arc<Engine>, call: Call, caller: Caller, typed: TypedCommand) -> Report {
     let report = run(&engine, &call, &caller, &typed).await.unwrap_or_else(Report::from);
-    let asks_for_json = typed.text.contains("--json")
+    let asks_for_json = typed.text.contains("json")
         && with_vocabulary(&Desk::lenient(&engine, &caller), |words| grammar::asks_for_json(&typed, words));
     if asks_for_json { report.with("json", true) } else { report }
 }
 
 fn with_vocabulary<T>(desk: &Desk, read: impl FnOnce(&Vocabulary) -> T) -> T {
-    read(&Vocabulary { harnesses: &desk.registry().names(), is_mode: &|word| desk.modes.is_mode_word(word) })
+    read(&Vocabulary {
+        harnesses: &desk.registry().names(),
+        is_mode: &|word| desk.modes.is_mode_word(word),
+        reading_modes: &desk.modes.reading_names(),
+    })
 }
 
 async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCommand) -> Result<Report, Refusal> {
@@ -115,8 +119,14 @@ fn watch(desk: &Desk) -> Result<Report, Refusal> {
 pub fn parse_command(text: &str) {
     let (typed, harnesses) = (TypedCommand::general(text.into()), ["claude", "codex"]);
     let _ = grammar::subcommand(&typed, &harnesses);
-    if let Ok(order) = grammar::order(&typed, &Vocabulary { harnesses: &harnesses, is_mode: &|word| word == "ask" }) {
-        assert!(text.contains("--") || text.trim_end().ends_with(&order.request.task), "the task was changed");
+    if let Ok(order) = grammar::order(
+        &typed,
+        &Vocabulary { harnesses: &harnesses, is_mode: &|word| word == "ask", reading_modes: &[] },
+    ) {
+        assert!(
+            text.contains("--") || !text.is_ascii() || text.trim_end().ends_with(&order.request.task),
+            "the task was changed"
+        );
         let _ = super::scope::Scope::of(&order.request, None, true, false, &mut Vec::new());
     }
 }

@@ -16,6 +16,7 @@ pub async fn order(desk: &Desk<'_>, typed: &str, pinned_harness: Option<&str>) -
     let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
     let mut target = rest.trim();
     grammar::take_switches(&mut target, &mut flags);
+    flags.check_verify(target)?;
     let all = history::all(&desk.engine.home);
     let record = choose(desk, &all, target, pinned_harness).await?;
     check(desk, &record, &own)?;

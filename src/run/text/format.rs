@@ -27,6 +27,12 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// Reads `90`, `90s`, `5 min` or `1h` as seconds.
+pub fn seconds(text: &str) -> Option<f64> {
+    let with_unit = || Some(text.parse::<jiff::SignedDuration>().ok()?.as_secs_f64());
+    text.parse().ok().filter(|seconds: &f64| seconds.is_finite()).or_else(with_unit)
+}
+
 /// `a, b and 3 more`, for a list of which `names` are the first.
 pub fn listed(names: &[String], total: usize) -> String {
     let shown: Vec<_> = names.iter().take(limits::LISTED_FILES).map(|name| one_line(name, 200)).collect();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::{Settings, tolerant};
+use crate::run::{slips, text};
 use crate::store::files;
 
 const KEY: &str = "delegate";
@@ -34,14 +35,24 @@ impl SettingsFile {
     }
 
     pub fn settings(&self) -> Settings {
-        let mut warnings = Vec::new();
+        let mut faults = tolerant::Faults::default();
         let root = if self.get(KEY).is_none() && self.get(LEGACY_KEY).is_some() { LEGACY_KEY } else { KEY };
-        let mut settings: Settings = tolerant::read(root, self.migrated(), &mut warnings);
+        let mut ours = self.migrated();
+        for (key, value, path) in self.0.iter().filter_map(|(key, value)| Some((key, value, meant_path(key)?))) {
+            let nested = path.iter().rfold(value.clone(), |inner, name| json!({*name: inner}));
+            fill_in(&mut ours, nested);
+            let meant: String = path.iter().map(|name| format!(", then {name:?}")).collect();
+            faults.warnings.push(format!(
+                "The key {:?} in settings.json is misplaced. It was read as {KEY:?}{meant}; write it that way.",
+                text::one_line(key, 100)
+            ));
+        }
+        let mut settings: Settings = tolerant::read(root, ours, &mut faults);
         let lower = |name: String| name.trim().to_lowercase();
         settings.harnesses = settings.harnesses.into_iter().map(|(name, own)| (lower(name), own)).collect();
         let limits = std::mem::take(&mut settings.max_concurrent.per_harness);
         settings.max_concurrent.per_harness = limits.into_iter().map(|(name, limit)| (lower(name), limit)).collect();
-        Settings { warnings, ..settings }
+        Settings { warnings: faults.warnings, lost_limit: faults.lost_limit, ..settings }
     }
 
     fn get(&self, key: &str) -> Option<&Value> {
@@ -62,6 +73,28 @@ impl SettingsFile {
             claude.entry("model").or_insert(model);
         }
         ours
+    }
+}
+
+/// For a top-level key that is meant for us, such as `Delegate` or `delegate.maxBudgetUsd`: its place below ours.
+fn meant_path(key: &str) -> Option<Vec<&str>> {
+    let parts: Vec<_> = key.split('.').map(str::trim).collect();
+    match slips::plain(parts[0]).as_str() {
+        _ if key == KEY || key == LEGACY_KEY => None,
+        "maxbudgetusd" | "sessionbudgetusd" | "editshell" => Some(parts),
+        "deputy" | "pideputy" => Some(parts[1..].into()),
+        first => (strsim::damerau_levenshtein(first, KEY) <= 1).then(|| parts[1..].into()),
+    }
+}
+
+/// What `target` has already stays.
+fn fill_in(target: &mut Value, more: Value) {
+    match (target, more) {
+        (Value::Object(target), Value::Object(more)) => {
+            more.into_iter().for_each(|(key, value)| fill_in(target.entry(key).or_insert(Value::Null), value));
+        }
+        (target @ Value::Null, more) => *target = more,
+        _ => {}
     }
 }
 

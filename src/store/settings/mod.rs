@@ -70,6 +70,9 @@ pub struct Settings {
     pub harnesses: BTreeMap<String, HarnessSettings>,
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// The warning about a limit that could not be read. While there is one, no run starts.
+    #[serde(skip)]
+    pub lost_limit: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -54,6 +54,33 @@ fn a_limit_reads_alike_however_its_number_is_written() {
 }
 
 #[test]
+fn a_misspelt_or_misplaced_cap_holds_and_is_named() {
+    for (file, named) in [
+        (json!({"Delegate": {"maxBudgetUsd": 1}, "delegate": {"model": "a"}}), "\"Delegate\""),
+        (json!({"delegate.maxBudgetUsd": 1}), "\"delegate.maxBudgetUsd\""),
+        (json!({"pi-deputy": {"maxBudgetUsd": "$1"}}), "\"pi-deputy\""),
+        (json!({"maxBudgetUsd": 1}), "\"maxBudgetUsd\""),
+        (json!({"delegate": {"max_budget_usd": 1}}), "delegate.max_budget_usd"),
+        (json!({"delegate": {"harness": {"claude": {"maxBugdetUsd": 1}}}}), "delegate.harness"),
+    ] {
+        let settings = read(file);
+        assert_eq!(
+            (settings.for_harness(&["claude"]).max_budget_usd, settings.lost_limit),
+            (Some(1.0), None),
+            "{named}"
+        );
+        assert!(settings.warnings[0].contains(named), "{named}");
+    }
+}
+
+#[test]
+fn a_limit_that_cannot_be_read_is_not_passed_over() {
+    for ours in [json!({"maxBudgetUsd": "1,50"}), json!({"subagents": {"budget": 1}}), json!({"editShell": "never"})] {
+        assert!(read(json!({"delegate": ours})).lost_limit.is_some(), "{ours}");
+    }
+}
+
+#[test]
 fn wrong_values_and_keys_are_named_and_the_rest_applies() {
     let settings = read(json!({"delegate": {
         "timeoutMs": -1, "defaultMode": "ask", "maxConcurrent": {"global": 2, "perHarness": {"amp": "many"}},

@@ -7,10 +7,31 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::Concurrency;
-use crate::run::text;
+use crate::run::{slips, text};
+
+/// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
+const LIMITING_KEYS: [&str; 10] = [
+    "maxBudgetUsd",
+    "sessionBudgetUsd",
+    "timeoutMs",
+    "editShell",
+    "maxConcurrent",
+    "perHarness",
+    "defaultMode",
+    "excludeExtensions",
+    "harnesses",
+    "subagents",
+];
+
+#[derive(Default)]
+pub struct Faults {
+    pub warnings: Vec<String>,
+    /// A spending cap or a shell rule could not be read. No run may start, since it would not be held to that.
+    pub lost_limit: Option<String>,
+}
 
 /// `value` is found under the key `root`.
-pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, warnings: &mut Vec<String>) -> T {
+pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults: &mut Faults) -> T {
     drop_nulls(&mut value);
     loop {
         let error = match serde_path_to_error::deserialize(&value) {
@@ -23,12 +44,29 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, warning
             .map_while(|segment| if let Segment::Map { key } = segment { Some(key.as_str()) } else { None })
             .collect();
         let path = text::one_line(&[&[root], &keys[..]].concat().join("."), 200);
-        warnings.push(warning(&path, &error.inner().to_string()));
-        let removed = keys.split_last().and_then(|(last, above)| {
-            above.iter().try_fold(&mut value, |inner, key| inner.get_mut(key))?.as_object_mut()?.shift_remove(*last)
-        });
-        if removed.is_none() {
+        let (error, last) = (error.inner().to_string(), keys.last().copied().unwrap_or_default());
+        let holder = keys
+            .split_last()
+            .and_then(|(_, above)| above.iter().try_fold(&mut value, |inner, key| inner.get_mut(key))?.as_object_mut());
+        let Some((removed, holder)) = holder.and_then(|holder| Some((holder.shift_remove(last)?, holder))) else {
+            faults.warnings.push(warning(&path, &error));
             return T::default();
+        };
+        let is_limiting = |meant: &&str| LIMITING_KEYS.contains(meant) && keys[0] != "enable";
+        match meant_key(&error).filter(is_limiting).filter(|meant| !holder.contains_key(*meant)) {
+            Some(meant) => {
+                faults
+                    .warnings
+                    .push(format!("The setting {path} is unknown, and was read as {meant}. Correct its name."));
+                holder.insert(meant.to_owned(), removed);
+            }
+            None => {
+                let warning = warning(&path, &error);
+                if ["budget", "cost", "editshell"].iter().any(|word| slips::plain(last).contains(word)) {
+                    faults.lost_limit = Some(warning.clone());
+                }
+                faults.warnings.push(warning);
+            }
         }
     }
 }
@@ -40,19 +78,20 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
+/// For serde's error about an unknown key, which quotes that key first and then the known ones.
+fn meant_key(error: &str) -> Option<&str> {
+    let mut names = error.strip_prefix("unknown field ")?.split('`').skip(1).step_by(2);
+    slips::meant(names.next()?, names)
+}
+
 fn warning(path: &str, error: &str) -> String {
-    let Some(names) = error.strip_prefix("unknown field ") else {
-        let error = error
-            .split_once("expected struct ")
-            .map_or(error.to_owned(), |(got, _)| format!("{got}expected an object"));
-        return format!("The setting {path} was ignored: {}.", text::one_line(&error, 300));
-    };
-    // serde quotes the unknown name first, and then the known ones.
-    let mut names = names.split('`').skip(1).step_by(2);
-    let typed = names.next().unwrap_or_default().to_lowercase();
-    let close = names.find(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &typed) <= 2);
-    let hint = close.map(|known| format!(" Did you mean {known}?")).unwrap_or_default();
-    format!("The setting {path} is unknown and was ignored.{hint}")
+    if error.starts_with("unknown field ") {
+        let hint = meant_key(error).map(|known| format!(" Did you mean {known}?")).unwrap_or_default();
+        return format!("The setting {path} is unknown and was ignored.{hint}");
+    }
+    let error =
+        error.split_once("expected struct ").map_or(error.to_owned(), |(got, _)| format!("{got}expected an object"));
+    format!("The setting {path} was ignored: {}.", text::one_line(&error, 300))
 }
 
 fn checked<'de, D: Deserializer<'de>, T>(
@@ -98,7 +137,11 @@ pub fn milliseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
 }
 
 pub fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    checked(deserializer, "a number above 0", |value| number(value).filter(|usd| *usd > 0.0)).map(Some)
+    let with_sign = |value: &Value| number(&value.as_str()?.trim().strip_prefix('$')?.into());
+    checked(deserializer, "a number above 0", |value| {
+        number(value).or_else(|| with_sign(value)).filter(|usd| *usd > 0.0)
+    })
+    .map(Some)
 }
 
 pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {

@@ -14,6 +14,48 @@ pub const SWITCHES: [&str; 3] = ["--background", "--worktree", "--json"];
 pub struct Flags {
     pub request: DelegateRequest,
     pub verify: Option<String>,
+    /// What follows a `--verify` whose value has no quotes, and so may be meant as part of it.
+    after_bare_verify: Option<String>,
+}
+
+impl Flags {
+    /// In `--verify=npm test`, `npm` alone would be the check, and could pass.
+    pub fn check_verify(&self, task: &str) -> Result<(), Refusal> {
+        let Some((program, after)) = self.verify.as_ref().zip(self.after_bare_verify.as_ref()) else { return Ok(()) };
+        let next = after
+            .split_whitespace()
+            .next()
+            .filter(|word| switch_named(word).is_none() && flag(word).is_ok_and(|flag| flag.is_none()));
+        let is_script_before_task =
+            program.contains('/') && after.contains(task) && !after.trim_start().starts_with('-');
+        match next.filter(|_| !is_script_before_task) {
+            Some(next) => Err(Refusal::invalid(format!(
+                "It is unclear where the command of --verify ends. Put it in quotes: --verify=\"{program} {next}\", or --verify=\"{program}\"."
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// macOS, phones and word processors turn `--` into one of these.
+const LONG_DASHES: [char; 4] = ['—', '–', '−', '―'];
+
+/// What follows the dashes of a word that looks like a flag.
+pub fn after_dashes(word: &str) -> Option<&str> {
+    Some(word.trim_start_matches(|c| c == '-' || LONG_DASHES.contains(&c)))
+        .filter(|rest| rest.len() < word.len() && !rest.is_empty())
+}
+
+fn after_flag_start(text: &str) -> Option<&str> {
+    text.strip_prefix("--").or_else(|| Some(text.strip_prefix(LONG_DASHES)?.trim_start_matches('-')))
+}
+
+pub fn with_plain_dashes(word: &str) -> String {
+    after_flag_start(word).filter(|name| !name.is_empty()).map_or(word.to_owned(), |name| format!("--{name}"))
+}
+
+pub fn switch_named(word: &str) -> Option<&'static str> {
+    SWITCHES.into_iter().find(|switch| Some(&switch[2..]) == after_flag_start(word))
 }
 
 pub fn take_word(rest: &mut &str, wanted: &dyn Fn(&str) -> bool) -> Option<String> {
@@ -24,15 +66,15 @@ pub fn take_word(rest: &mut &str, wanted: &dyn Fn(&str) -> bool) -> Option<Strin
 /// From both ends.
 pub fn take_switches(rest: &mut &str, flags: &mut Flags) {
     loop {
-        let last = || rest.rsplit_once(char::is_whitespace).filter(|(_, word)| SWITCHES.contains(word));
+        let last = || rest.rsplit_once(char::is_whitespace).filter(|(_, word)| switch_named(word).is_some());
         let switch = match last() {
             Some((before, word)) => {
                 *rest = before.trim_end();
                 Some(word.to_owned())
             }
-            None => take_word(rest, &|word| SWITCHES.contains(&word)),
+            None => take_word(rest, &|word| switch_named(word).is_some()),
         };
-        match switch.as_deref() {
+        match switch.as_deref().and_then(switch_named) {
             Some("--background") => flags.request.background = Some(true),
             Some("--worktree") => flags.request.worktree = Some(true),
             Some(_) => {}
@@ -53,29 +95,52 @@ pub fn take_flags(text: &str, flags: &mut Flags) -> Result<String, Refusal> {
                 )));
             }
             set(flags, name, value)?;
+            if name == "verify" {
+                let is_bare = rest[..rest.len() - after.len()].ends_with(&format!("={value}"));
+                flags.after_bare_verify = is_bare.then(|| after.to_owned());
+            }
             rest = after.trim_start_matches(' ');
             continue;
         }
-        let opening = match first {
-            '`' => &rest[..rest.len() - rest.trim_start_matches('`').len()],
-            _ => &rest[..first.len_utf8()],
-        };
-        let quoted = matches!(first, '`' | '"').then(|| rest[opening.len()..].find(opening)).flatten();
-        if starts_word && matches!(first, '`' | '"') && quoted.is_none() {
-            open_quote = Some(opening);
+        let (kept, after) = first_piece(rest);
+        if starts_word && matches!(first, '`' | '"') && kept.chars().all(|c| c == first) && kept != "\"\"" {
+            open_quote = Some(kept);
         }
-        let (kept, after) = rest.split_at(quoted.map_or(opening.len(), |length| length + 2 * opening.len()));
         prose.push_str(kept);
         rest = after;
     }
     Ok(prose)
 }
 
+/// Splits off a passage in backticks or double quotes, or else one character, or an opening that is never closed.
+fn first_piece(text: &str) -> (&str, &str) {
+    let Some(first) = text.chars().next() else { return ("", "") };
+    let opening = match first {
+        '`' => &text[..text.len() - text.trim_start_matches('`').len()],
+        _ => &text[..first.len_utf8()],
+    };
+    let quoted = matches!(first, '`' | '"').then(|| text[opening.len()..].find(opening)).flatten();
+    text.split_at(quoted.map_or(opening.len(), |length| length + 2 * opening.len()))
+}
+
+/// `text` with an ellipsis for each quoted passage.
+pub fn without_quotations(mut text: &str) -> String {
+    let mut kept = String::new();
+    while !text.is_empty() {
+        let (piece, rest) = first_piece(text);
+        kept.push_str(if piece.chars().nth(1).is_some() { "…" } else { piece });
+        text = rest;
+    }
+    kept
+}
+
 /// If `text` starts with one of our flags: its name, its value and what follows.
 fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
-    let Some(text) = text.strip_prefix("--") else { return Ok(None) };
+    let is_plain = text.starts_with("--");
+    let Some(text) = after_flag_start(text) else { return Ok(None) };
     let (name, after) = text.split_at(text.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(text.len()));
-    if name != DANGER_FLAG && !VALUE_FLAGS.contains(&name) {
+    // A long dash is punctuation too, as in "one thing —scope creep— is left".
+    if name != DANGER_FLAG && !(VALUE_FLAGS.contains(&name) && (is_plain || after.starts_with('='))) {
         return Ok(None);
     }
     let (value, after) = match after.strip_prefix('=') {
@@ -109,11 +174,12 @@ fn split_value(text: &str) -> Result<(&str, &str), &'static str> {
     }
 }
 
-fn set(Flags { request, verify }: &mut Flags, name: &str, value: &str) -> Result<(), Refusal> {
+fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Result<(), Refusal> {
     let wrong = |expected: &str| Refusal::invalid(format!("--{name} takes {expected}, not {value:?}."));
     let text = Some(value.to_owned());
     match name {
         "harness" => request.harness = text,
+        "mode" if request.mode.as_ref().is_some_and(|mode| mode != value) => return Err(wrong("one mode")),
         "mode" => request.mode = text,
         "model" => request.model = text,
         "thinking" => request.thinking = text,

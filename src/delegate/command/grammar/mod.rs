@@ -1,11 +1,12 @@
 //! The grammar of `/delegate [harness] [mode] [--flag=value] task`. Whatever is not one of those is the task, as typed.
 
 mod flags;
+mod slips;
 #[cfg(test)]
 mod tests;
 
-use flags::take_word;
 pub use flags::{DANGER_FLAG, Flags, SWITCHES, VALUE_FLAGS, take_flags, take_switches};
+use flags::{switch_named, take_word, with_plain_dashes};
 
 use super::TypedCommand;
 use super::completion::SUBCOMMANDS;
@@ -34,6 +35,8 @@ pub enum Subcommand {
 pub struct Vocabulary<'a> {
     pub harnesses: &'a [&'a str],
     pub is_mode: &'a (dyn Fn(&str) -> bool + Sync),
+    /// The modes that are read-only.
+    pub reading_modes: &'a [&'a str],
 }
 
 impl Vocabulary<'_> {
@@ -41,11 +44,25 @@ impl Vocabulary<'_> {
     fn is_harness(&self, word: &str) -> bool {
         word != "All" && harness_list(word).iter().any(|name| name == "all" || self.harnesses.contains(&name.as_str()))
     }
+
+    /// For a word in lower case.
+    fn mode_named<'a>(&'a self, word: &'a str) -> Option<&'a str> {
+        let reading = self.reading_modes.iter().copied().find(|mode| mode.eq_ignore_ascii_case(word));
+        reading.or(Some(word).filter(|word| (self.is_mode)(word)))
+    }
 }
 
 /// `None` unless all that follows the first word fits it, so that `check the login flow` is a task.
 pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Subcommand>, Refusal> {
-    let words: Vec<_> = typed.text.split_whitespace().filter(|word| *word != "--json").collect();
+    let mut words: Vec<_> =
+        typed.text.split_whitespace().map(with_plain_dashes).filter(|word| word != "--json").collect();
+    // A phone or a habit may capitalize the first word, and an id.
+    for (place, word) in words.iter_mut().enumerate() {
+        if place == 0 || worktrees::is_id(&word.to_lowercase()) {
+            *word = word.to_lowercase();
+        }
+    }
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
     let is_harness = |word: &str| harnesses.contains(&word.to_lowercase().as_str());
     let harness = |rest: &[&str]| match rest {
         [] => Ok(Some(typed.pinned_harness().map(String::from))),
@@ -71,7 +88,8 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
                 word.starts_with("--") || word.starts_with("run_") || word.parse::<u32>().is_ok()
             }) =>
         {
-            typed.text.split_once("rerun").map(|(_, rest)| Subcommand::Rerun(rest.to_owned()))
+            let after = typed.text.to_ascii_lowercase().find("rerun").map(|at| &typed.text[at + "rerun".len()..]);
+            after.map(|rest| Subcommand::Rerun(rest.to_owned()))
         }
         ["undo"] => Some(Subcommand::Undo(None)),
         ["undo", id] if worktrees::is_id(id) => Some(Subcommand::Undo(Some(id.to_owned()))),
@@ -85,11 +103,12 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         }
         // As a task, `discard all` would be given to an agent that edits.
         [word, ref rest @ ..]
-            if is_command_word(word) && rest.iter().all(|word| is_argument(word) || is_harness(word)) =>
+            if is_command_word(word)
+                && rest.iter().all(|other| is_argument(other) || is_harness(other) || is_vague(word, other)) =>
         {
             let remedy = match word {
                 "stop" | "cancel" | "kill" => "/subagents stops a run.",
-                _ if Action::named(word).is_some() => "It takes one id, and /delegate worktrees lists them.",
+                _ if acts_on_work(word) => "It takes one id, and /delegate worktrees lists them.",
                 _ => "/delegate help lists them.",
             };
             return Err(Refusal::invalid(format!(
@@ -112,47 +131,30 @@ fn is_argument(word: &str) -> bool {
     word == "all"
         || word.starts_with('-')
         || word.parse::<u32>().is_ok()
-        || worktrees::is_id(word)
+        || slips::names_a_run(word)
         || is_command_word(word)
 }
 
-/// The one of `names` that `word` misses by a letter.
-fn nearly<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    names.into_iter().find(|name| name.len() >= 5 && strsim::damerau_levenshtein(word, name) == 1)
+fn acts_on_work(word: &str) -> bool {
+    word == "undo" || Action::named(word).is_some()
 }
 
-/// A misspelt harness or flag would become part of the task, which would then run on other terms.
-fn check_spelling(task: &str, vocabulary: &Vocabulary) -> Result<(), Refusal> {
-    let words: Vec<_> = task.split_whitespace().collect();
-    if let [first, second, ..] = words[..]
-        && first != "code"
-        && (vocabulary.is_mode)(second)
-        && let Some(harness) = nearly(first, vocabulary.harnesses.iter().copied())
-    {
-        return Err(Refusal::invalid(format!(
-            "Did you mean {harness}? If {first:?} starts the task, put a mode before it."
-        )));
-    }
-    let flags = || VALUE_FLAGS.into_iter().chain([DANGER_FLAG]).chain(SWITCHES.map(|switch| &switch[2..]));
-    let misspelt = |word: &&str| nearly(word.strip_prefix("--")?.split('=').next()?, flags());
-    match words.first().and_then(misspelt).or(words.last().and_then(misspelt)) {
-        Some(flag) => {
-            Err(Refusal::invalid(format!("Did you mean --{flag}? If it is part of the task, put it in backticks.")))
-        }
-        None => Ok(()),
-    }
+/// As in `undo the last one` or `apply it`.
+fn is_vague(verb: &str, word: &str) -> bool {
+    const WORDS: &str = "it that this them the my its last latest one both everything change changes run please now";
+    acts_on_work(verb) && WORDS.split(' ').any(|vague| vague == slips::bare(word))
 }
 
 /// Apart from [`order`], because a script needs a refusal as JSON too.
 pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
     let prose = take_flags(&typed.text, &mut Flags::default()).unwrap_or(typed.text.clone());
     let is_subcommand = subcommand(typed, vocabulary.harnesses) != Ok(None);
-    let is_flag = |word: &&str| word.starts_with("--");
+    let is_flag = |word: &&str| with_plain_dashes(word).starts_with("--");
     let is_no_task =
         |word: &&str| is_subcommand || is_flag(word) || vocabulary.is_harness(word) || (vocabulary.is_mode)(word);
     let (before, after) =
         (prose.split_whitespace().take_while(is_no_task), prose.split_whitespace().rev().take_while(is_flag));
-    before.chain(after).any(|word| word == "--json")
+    before.chain(after).any(|word| switch_named(word) == Some("--json"))
 }
 
 pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Refusal> {
@@ -175,7 +177,17 @@ pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Ref
         flags.request.mode = take_word(&mut rest, vocabulary.is_mode);
     }
     take_switches(&mut rest, &mut flags);
-    check_spelling(rest, vocabulary)?;
+    // In "Review the auth" the first word names the mode, and still belongs to the sentence.
+    let first = slips::bare(rest.split_whitespace().next().unwrap_or_default());
+    let implied = vocabulary
+        .mode_named(&first)
+        .filter(|mode| flags.request.mode.is_none() && vocabulary.reading_modes.contains(mode));
+    if let Some(mode) = implied {
+        flags.request.mode = Some(mode.to_owned());
+        rest = if rest.contains(char::is_whitespace) { rest } else { "" };
+    }
+    flags.check_verify(rest)?;
+    slips::check(rest, &flags.request, vocabulary)?;
     // A lone word is far more often a slip than a task, and the default mode edits.
     if flags.request.mode.is_none() && !is_resume && rest.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-') {
         return Err(Refusal::invalid(match rest {

@@ -9,7 +9,11 @@ fn command(line: &str) -> TypedCommand {
 
 fn typed(line: &str) -> Result<DelegateRequest, Refusal> {
     assert_eq!(subcommand(&command(line), &HARNESSES), Ok(None), "{line}");
-    let vocabulary = Vocabulary { harnesses: &HARNESSES, is_mode: &|word| ["review", "ask"].contains(&word) };
+    let vocabulary = Vocabulary {
+        harnesses: &HARNESSES,
+        is_mode: &|word| ["review", "ask", "implement"].contains(&word),
+        reading_modes: &["review", "ask", "security-audit"],
+    };
     order(&command(line), &vocabulary).map(|order| order.request)
 }
 
@@ -33,6 +37,9 @@ fn a_subcommand_with_wrong_arguments_is_no_task() {
         "history --limit 2",
         "history claude 5",
         "config show",
+        "discard fan_0123456789abcdef",
+        "undo the last one",
+        "Apply it",
     ] {
         let refusal = subcommand(&command(&format!("delegate {text}")), &HARNESSES).unwrap_err();
         assert!(refusal.message.contains("is no subcommand"), "{text}");
@@ -55,7 +62,7 @@ fn switches_count_around_the_task() {
 
 #[test]
 fn json_is_asked_for_only_outside_the_task() {
-    let vocabulary = Vocabulary { harnesses: &HARNESSES, is_mode: &|word| word == "ask" };
+    let vocabulary = Vocabulary { harnesses: &HARNESSES, is_mode: &|word| word == "ask", reading_modes: &[] };
     for (line, expected) in [
         ("delegate codex ask --verify='npm test' --json why", true),
         ("delegate ask why --json --worktree", true),
@@ -89,6 +96,21 @@ fn words_and_flags_are_taken_wherever_they_stand() {
 }
 
 #[test]
+fn long_dashes_and_capitals_are_read_as_meant() {
+    assert_eq!(
+        typed("codex —mode=review –budget=1 the auth —worktree"),
+        typed("codex --mode=review --budget=1 the auth --worktree")
+    );
+    assert_eq!(typed("codex Review the auth"), typed("codex review Review the auth"));
+    assert_eq!(typed("codex Review"), typed("codex review"));
+    assert_eq!(subcommand(&command("delegate Undo A1"), &HARNESSES), Ok(Some(Subcommand::Undo(Some("a1".into())))));
+    for line in ["codex fix it --verify=make", "codex fix it --verify=make --worktree", "codex --verify=./check fix it"]
+    {
+        assert_eq!(typed(line).unwrap().task, "fix it");
+    }
+}
+
+#[test]
 fn prose_survives_as_typed() {
     for task in [
         "don't touch #12,  or C:\\dir\n\n  - keep this",
@@ -102,7 +124,12 @@ fn prose_survives_as_typed() {
         "code review of the --models flag",
         "history of the --background flag, please",
         "All tests fail",
-        "Review what codex did",
+        "Implement what codex did",
+        "add support for --force",
+        "one thing —scope creep— is left",
+        "print the a4 pages twice",
+        "preview the page",
+        "- fix this\n- and that",
         "修复登录",
     ] {
         assert_eq!(typed(&format!("delegate {task}")), Ok(DelegateRequest { task: task.into(), ..Default::default() }));
@@ -114,6 +141,33 @@ fn slips_are_refused_with_the_remedy() {
     for (line, remedy) in [
         ("delegate", "Usage:"),
         ("claude reveiw", "\"reveiw\" is not a mode"),
+        ("claude reveiw the auth", "Did you mean the mode review?"),
+        ("claude aks why", "Did you mean the mode ask?"),
+        ("claude security audit the login", "Did you mean the mode security-audit?"),
+        ("claude read only: why", "read-only mode"),
+        ("delegate merge a1", "names a run"),
+        ("delegate aply a1", "names a run"),
+        ("delegate continue a1 with the tests", "names a run"),
+        ("delegate a1 why did you do that", "names a run"),
+        ("delegate ask A1, why", "names a run"),
+        ("delegate claude:opus,codex:gpt-5 ask hi", "is not a harness"),
+        ("delegate claude+codex ask hi", "is not a harness"),
+        ("delegate claude, codex review", "several are one word"),
+        ("delegate claude and codex review it", "several are one word"),
+        ("delegate review codex", "The harness comes first"),
+        ("delegate All review", "The harness comes first"),
+        ("delegate fix it --verify=cat a.txt", "--verify=\"cat a.txt\""),
+        ("delegate --verify=npm test fix it", "--verify=\"npm test\""),
+        ("delegate fix it --verify=./check unit", "in quotes"),
+        ("delegate --readonly explain it", "is not a flag"),
+        ("delegate explain it --read-only --colour", "is not a flag"),
+        ("delegate explain it —dry-run", "is not a flag"),
+        ("delegate explain it --permission readonly", "is not a flag"),
+        ("delegate explain --buget=1 it", "Did you mean --budget?"),
+        ("delegate fix it -worktree", "Did you mean --worktree?"),
+        ("delegate --Mode=review fix it", "Did you mean --mode?"),
+        ("delegate mode=review fix it", "Did you mean --mode?"),
+        ("delegate --mode=review --mode=implement it", "one mode"),
         ("delegate ask --budget 5 why", "--budget=<value>"),
         ("delegate ask --budget=lots why", "as in 0.50"),
         ("delegate ask --scope='src why", "never closed"),

@@ -51,7 +51,7 @@ async fn git_shows_in_the_copy_what_it_shows_the_user() {
     ] {
         let scene = Scene::with_copy(&format!("{start}; {script}")).await;
         let shown = format!(
-            "{WHAT_GIT_SHOWS}; git status | grep -i -e merg -e rebas -e sparse || :; find . -name .git -prune -o -print | sort"
+            "{WHAT_GIT_SHOWS}; git status | grep -io -e merg -e rebas -e sparse || :; find . -name .git -prune -o -print | sort"
         );
         assert_eq!(scene.run(&shown), scene.user(&shown), "{script}");
         assert!(scene.changes().await.is_empty(), "{script}");

@@ -1,0 +1,129 @@
+//! Whatever the grammar does not know becomes the task of a paid run, which by default edits the project. These are the
+//! texts that are far more likely a mistyped command than a task.
+
+use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
+use super::{Vocabulary, is_command_word};
+use crate::delegate::command::worktrees;
+use crate::delegate::lineup::is_fanout_id;
+use crate::delegate::request::DelegateRequest;
+use crate::run::{Refusal, slips};
+
+/// What people try on a run, beside our own subcommands.
+const VERBS: [&str; 22] = [
+    "merge", "verify", "continue", "tell", "message", "steer", "accept", "approve", "keep", "take", "pick", "use",
+    "revert", "retry", "reject", "drop", "delete", "remove", "open", "view", "abort", "pause",
+];
+const JOINING_WORDS: [&str; 5] = ["and", "or", "vs", "&", "+"];
+const IF_A_TASK: &str = "If it is part of the task, put it in backticks.";
+
+fn flag_names() -> impl Iterator<Item = &'static str> {
+    VALUE_FLAGS.into_iter().chain([DANGER_FLAG]).chain(SWITCHES.map(|switch| &switch[2..]))
+}
+
+/// Without the punctuation around it, in lower case.
+pub fn bare(word: &str) -> String {
+    word.trim_matches([',', ':', ';', '.', '!', '?', '#']).to_lowercase()
+}
+
+pub fn names_a_run(word: &str) -> bool {
+    let word = bare(word);
+    worktrees::is_id(&word)
+        || is_fanout_id(&word)
+        || word.starts_with("run_") && word.len() > 12 && !word[4..].contains('_')
+        || word.len() == uuid::fmt::Hyphenated::LENGTH && uuid::Uuid::try_parse(&word).is_ok()
+}
+
+/// The one of `names` that `word` misses by a letter.
+fn nearly<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // A short name is one letter away from many words, so there only swapped letters count.
+    let is_slip = |name: &str| name.len() >= 5 || name.len() == word.len() && word.chars().all(|c| name.contains(c));
+    names.into_iter().find(|name| is_slip(name) && strsim::damerau_levenshtein(word, name) == 1)
+}
+
+/// `request` has what the command has said so far.
+pub fn check(task: &str, request: &DelegateRequest, vocabulary: &Vocabulary) -> Result<(), Refusal> {
+    let task = without_quotations(task);
+    let words: Vec<_> = task.split_whitespace().collect();
+    let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
+    let fault = stray_flag(&words)
+        .or_else(|| run_as_task(&words).filter(|_| !is_resumed))
+        .or_else(|| misplaced_harness(&words, request, vocabulary))
+        .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
+    fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
+}
+
+/// A task may talk about flags, so in its middle and at its end only those count that look meant for us.
+fn stray_flag(words: &[&str]) -> Option<String> {
+    let at_the_end = words.iter().rev().take_while(|word| after_dashes(word).is_some()).count();
+    words.iter().enumerate().find_map(|(place, word)| {
+        let (is_first, is_last) = (place == 0, place + at_the_end >= words.len());
+        let flag = after_dashes(word).or(Some(*word).filter(|word| is_first && word.contains('=')))?;
+        let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        let name = bare(name);
+        let known = || flag_names().find(|known| slips::plain(known) == slips::plain(&name));
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            return None;
+        }
+        if let Some(meant) = known().or_else(|| nearly(&name, flag_names())).filter(|_| is_first || is_last || value.is_some()) {
+            return Some(format!("Did you mean --{meant}? {IF_A_TASK}"));
+        }
+        // As in `--permission readonly`.
+        let names_a_tier = place + 2 == words.len() && slips::tier_named(words[place + 1]).is_some();
+        let is_limit = (is_first || is_last || names_a_tier) && slips::may_limit(&name);
+        (is_limit || is_first && word.starts_with("--")).then(|| {
+            format!("{word:?} is not a flag of /delegate. A mode such as ask or review makes a run read-only, and /delegate help lists the flags. {IF_A_TASK}")
+        })
+    })
+}
+
+fn run_as_task(words: &[&str]) -> Option<String> {
+    let is_verb = |word: &str| VERBS.contains(&word) || is_command_word(word);
+    let id = match words {
+        [first, ..] if names_a_run(first) => first,
+        [_, id] if names_a_run(id) => id,
+        [verb, rest @ ..] if is_verb(&bare(verb)) => rest.iter().take(2).find(|word| names_a_run(word))?,
+        _ => return None,
+    };
+    Some(format!(
+        "{id:?} names a run, and this would start a new one. For its worktree there are /delegate diff, apply, update, undo and discard, each with one id. \
+         To send it a message, use /subagents, or --resume= with its session. {IF_A_TASK}"
+    ))
+}
+
+fn misplaced_harness(words: &[&str], request: &DelegateRequest, vocabulary: &Vocabulary) -> Option<String> {
+    let is_harness = |word: &str| vocabulary.is_harness(&bare(word));
+    let is_mode = |place: usize| words.get(place).is_some_and(|word| vocabulary.mode_named(&bare(word)).is_some());
+    let first = *words.first()?;
+    let listed = words.iter().take_while(|word| is_harness(word) || JOINING_WORDS.contains(word)).count();
+    let has_one = words[..listed].iter().any(|word| is_harness(word));
+    if has_one && (listed == words.len() && bare(first) != "all" || request.mode.is_none() && is_mode(listed)) {
+        return Some(format!(
+            "The harness comes first, and several are one word: /delegate claude,codex review. {IF_A_TASK}"
+        ));
+    }
+    if request.mode.is_some() {
+        return None;
+    }
+    let is_joined =
+        |marks: &[char]| first.split(',').any(|item| item.split_once(marks).is_some_and(|(name, _)| is_harness(name)));
+    if is_joined(&[':', '@']) || is_joined(&['/', '+', '&', '|', ';']) && is_mode(1) {
+        return Some(format!(
+            "{first:?} is not a harness. Separate several with commas, and name a model with --model=. {IF_A_TASK}"
+        ));
+    }
+    let meant = nearly(&bare(first), vocabulary.harnesses.iter().copied()).filter(|_| first != "code" && is_mode(1))?;
+    Some(format!("Did you mean {meant}? If {first:?} starts the task, put a mode before it."))
+}
+
+/// Only a read-only mode matters, since the default one can do more.
+fn misspelt_mode(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
+    let [first, second, ..] = words else { return None };
+    let (word, both) = (bare(first), slips::plain(&format!("{first}{second}")));
+    if [slips::plain(&word), both.clone()].contains(&"readonly".to_owned()) {
+        return Some("A read-only run takes a read-only mode, as in /delegate ask <task>.".into());
+    }
+    let reading = || vocabulary.reading_modes.iter().copied();
+    let misspelt = nearly(&word, reading().filter(|mode| mode.chars().next() == word.chars().next()));
+    let meant = reading().find(|mode| slips::plain(mode) == both).or(misspelt)?;
+    Some(format!("Did you mean the mode {meant}? If {first:?} starts the task, put a mode before it."))
+}

@@ -1,0 +1,110 @@
+//! Claude Code's `deny` and `ask` rules. They only ever narrow a run, so they apply even where their file does not.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::unreadable::Unreadable;
+use super::{config_folder, home, read_json_config};
+use crate::run::Env;
+use crate::workspace;
+
+const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+const PATH_TOOLS: [&str; 3] = ["Read", "Edit", "Write"];
+
+/// A settings file, and the folder from which its paths with one leading slash start.
+type Source = (PathBuf, PathBuf);
+
+fn sources(cwd: &Path, env: &Env) -> Vec<Source> {
+    let user = config_folder(env, "CLAUDE_CONFIG_DIR", ".claude");
+    let folders = workspace::folders_down_to(cwd).into_iter().filter(|folder| Some(*folder) != home(env));
+    let of_project = folders.flat_map(|folder| PROJECT_FILES.map(|name| (folder.join(name), folder.to_owned())));
+    [(user.join("settings.json"), user)].into_iter().chain(of_project).collect()
+}
+
+/// A rule's tool and path, if it has one.
+fn path_rule(rule: &str) -> Option<(&str, &str)> {
+    rule.trim().strip_suffix(')')?.split_once('(').filter(|(tool, _)| PATH_TOOLS.contains(tool))
+}
+
+fn absolute(folder: &Path) -> String {
+    format!("/{}", folder.to_string_lossy().replace('\\', "/"))
+}
+
+/// With the paths that depend on where a rule is written made absolute.
+fn rules_of(kind: &str, sources: &[Source]) -> Result<Vec<String>, String> {
+    let mut rules = Vec::new();
+    for (file, anchor) in sources {
+        let settings = Value::from(read_json_config(file)?);
+        let anchored = |rule: &str| match path_rule(rule) {
+            Some((tool, path)) if path.starts_with('/') && !path.starts_with("//") => {
+                format!("{tool}({}{path})", absolute(anchor))
+            }
+            _ => rule.to_owned(),
+        };
+        rules.extend(
+            settings["permissions"][kind].as_array().into_iter().flatten().filter_map(Value::as_str).map(anchored),
+        );
+    }
+    Ok(rules)
+}
+
+/// The value of `permissions` for a run in `cwd`, which is `origin` or its place in a private copy.
+pub fn narrowing(origin: &Path, cwd: &Path, env: &Env) -> Result<Value, String> {
+    // A copy lacks the files that git ignores, so the user's own are read, and their rules are moved over.
+    let (sources, [project, copy]) =
+        (sources(origin, env), [origin, cwd].map(|place| absolute(workspace::root(place)) + "/"));
+    let with_copy = |kind| {
+        let rules = rules_of(kind, &sources)?;
+        let moved = rules
+            .iter()
+            .filter(|rule| project != copy && rule.contains(&project))
+            .map(|rule| rule.replace(&project, &copy));
+        Ok::<_, String>(moved.chain(rules.iter().cloned()).collect::<Vec<_>>())
+    };
+    Ok(json!({"deny": with_copy("deny")?, "ask": with_copy("ask")?}))
+}
+
+pub fn unreadable(cwd: &Path, env: &Env) -> Result<Unreadable, String> {
+    let below = |folder: &Path, rest: &str| format!("{}/{rest}", glob::Pattern::escape(&folder.to_string_lossy()));
+    let glob = |path: &str| match (path.strip_prefix("//"), path.strip_prefix("~/").zip(home(env))) {
+        (Some(rest), _) => format!("/{rest}"),
+        (_, Some((rest, home))) => below(home, rest),
+        // Claude's own matching lets a relative path start at any depth.
+        _ => below(cwd, &format!("**/{}", path.trim_start_matches("./"))),
+    };
+    let denied = rules_of("deny", &sources(cwd, env))?;
+    Ok(Unreadable::of_globs(
+        denied
+            .iter()
+            .filter_map(|rule| path_rule(rule))
+            .filter(|(tool, _)| *tool == "Read")
+            .map(|(_, path)| glob(path)),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Folder;
+
+    #[test]
+    fn a_rule_covers_the_same_files_wherever_it_is_written() {
+        let folder = Folder::made_by(
+            r#"git init -q project; git init -q copy; mkdir -p home/.claude project/.claude
+            echo '{"permissions": {"deny": ["Read(*.pem)", "Read(~/notes)", "Bash(rm *)"]}}' > home/.claude/settings.json
+            echo '{"permissions": {"deny": ["Read(./customers.csv)", "Edit(a.txt)"]}}' > project/.claude/settings.json
+            echo '{"permissions": {"deny": ["Read(/secrets/**)"], "allow": ["Bash"]}}' > project/.claude/settings.local.json"#,
+        );
+        let [project, copy, home] = ["project", "copy", "home"].map(|name| folder.path().join(name));
+        let env = Env::from([("HOME".into(), home.display().to_string())]);
+        let rules = unreadable(&project, &env).unwrap();
+        let names = ["customers.csv", "in/key.pem", "secrets/a/b", "in/secrets/a", "a.txt", "notes"];
+        assert_eq!(names.map(|name| rules.covers(&project, name)), [true, true, true, false, false, false]);
+        let narrowing = narrowing(&project, &copy, &env).unwrap();
+        assert_eq!(
+            (&narrowing["deny"][0], &narrowing["allow"]),
+            (&json!(format!("Read(/{}/secrets/**)", copy.display())), &Value::Null)
+        );
+    }
+}
