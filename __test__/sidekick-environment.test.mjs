@@ -186,7 +186,6 @@ test("a child whose extension never finishes starting can still be stopped", asy
 
 test("installed through a symbolic link, pi-deputy still stays out of its children", async (t) => {
   const box = await Sandbox.create(t, { pi: { packages: [] } });
-  fs.mkdirSync(box.path("~/.pi/agent/extensions"));
   fs.symlinkSync(ROOT, box.path("~/.pi/agent/extensions/pi-deputy"));
   assert.deepEqual(toolsOf(await lastRequest(box, [])).sort(), ["bash", "edit", "read", "write"]);
 });

@@ -58,7 +58,7 @@ jobs:
         if: endsWith(matrix.platform, '-musl')
         run: >-
           docker run --rm --init --volume "$PWD:/pi-deputy" --workdir /pi-deputy rust:alpine
-          sh -c 'apk add bash git musl-dev nodejs npm perl procps && bash .ci/platform'
+          sh -c 'apk add bash git git-lfs musl-dev nodejs npm perl procps && bash .ci/platform'
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NODE, PI, pinned, ROOT } from "../../scripts/toolchain.mjs";
+import { furnishHome, startWork } from "./lived-in.mjs";
 import { ModelServer } from "./model-server.mjs";
 
 if (process.execPath !== fs.realpathSync(NODE)) throw new Error("Use `npm test`, which runs on the pinned Node.");
@@ -60,12 +61,31 @@ export class Sandbox {
    * @param t A test, at whose end everything is removed.
    * @param options.settings Goes under `delegate`; `options.pi` holds pi's other settings.
    * @param options.claudeSandbox Whether Claude Code finds what its sandbox needs.
+   * @param options.emptyHome Leaves out the other extensions and the CLIs' own rules and servers.
+   * @param options.emptyProject Leaves out the repository and its work in progress, which must otherwise survive the test.
    */
-  static async create(t, { settings, pi, env, harnesses = ["claude", "codex"], claudeSandbox = false } = {}) {
+  static async create(
+    t,
+    {
+      settings,
+      pi,
+      env,
+      harnesses = ["claude", "codex"],
+      claudeSandbox = false,
+      emptyHome = false,
+      emptyProject = false,
+    } = {},
+  ) {
     const box = new Sandbox();
     box.dir = fs.realpathSync(fs.mkdtempSync(join(BASE, "pi-deputy-")));
     box.model = await ModelServer.start();
-    t?.after(() => box.close());
+    t?.after(async () => {
+      try {
+        box.checkUsersWork?.();
+      } finally {
+        await box.close();
+      }
+    });
     [box.home, box.cwd, box.bin] = ["home", "project", "bin"].map((name) => join(box.dir, name));
     box.agentDir = join(box.home, ".pi/agent");
     for (const folder of [box.cwd, box.bin, join(box.dir, "tmp")]) fs.mkdirSync(folder);
@@ -123,6 +143,8 @@ export class Sandbox {
       ...pi,
     });
     box.write("~/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n");
+    box.own = emptyHome ? {} : furnishHome(box);
+    if (!emptyProject) box.checkUsersWork = startWork(box);
     box.configureCodex();
     box.configureOpenCode();
     box.configureOmp();
@@ -139,7 +161,12 @@ export class Sandbox {
       options: { baseURL: `${this.model.url}/as/opencode/v1`, apiKey: "made-up" },
       models: { usual: { ...model, variants }, other: model },
     };
-    this.write("~/.config/opencode/opencode.json", { model: "scripted/usual", provider: { scripted }, ...more });
+    this.write("~/.config/opencode/opencode.json", {
+      model: "scripted/usual",
+      provider: { scripted },
+      ...this.own.opencode,
+      ...more,
+    });
   }
 
   configureOmp(more = {}) {
@@ -159,6 +186,7 @@ export class Sandbox {
       security: { auth: { selectedType: "gemini-api-key" } },
       privacy: { usageStatisticsEnabled: false },
       model: { name: "gemini-2.5-pro" },
+      ...this.own.gemini,
       ...more,
     });
   }
@@ -168,7 +196,7 @@ export class Sandbox {
     const retries = "request_max_retries = 0\nstream_max_retries = 1";
     this.write(
       "~/.codex/config.toml",
-      `${top}\nmodel_provider = "scripted"\n[model_providers.scripted]\n${provider}\n${retries}\n${tables}`,
+      `${top}\nmodel_provider = "scripted"\n[model_providers.scripted]\n${provider}\n${retries}\n${this.own.codex ?? ""}${tables}`,
     );
   }
 
