@@ -11,7 +11,7 @@ const ROUNDS = 61;
 const FLAGS =
   "-p --verbose --output-format stream-json --permission-mode dontAsk --restricted --strict-mcp-config --tools Read,Grep,Glob,Bash";
 
-const box = await Sandbox.create();
+const box = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true });
 box.sh("git init -q");
 const pi = await Pi.start(box);
 

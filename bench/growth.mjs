@@ -38,7 +38,7 @@ const WORK = {
 };
 
 async function measure(prepare, times) {
-  const box = await Sandbox.create();
+  const box = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true });
   box.fake("claude", `#!/bin/sh\nhead -n 1 >/dev/null; echo '${init}'; echo '${text("ok")}'; echo '${result}'`);
   const pi = await Pi.start(box);
   const work = await prepare(box, pi, times);

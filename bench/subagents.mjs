@@ -31,7 +31,12 @@ const EXTENSIONS = {
 };
 
 async function inSandbox(extension, measure) {
-  const box = await Sandbox.create(undefined, { harnesses: [], pi: { packages: extension ? [extension.path] : [] } });
+  const box = await Sandbox.create(undefined, {
+    emptyHome: true,
+    emptyProject: true,
+    harnesses: [],
+    pi: { packages: extension ? [extension.path] : [] },
+  });
   box.model.clientOf = ({ conversation }) =>
     conversation.some(({ content }) => /^Go on\.$/m.test(textOf(content))) ? "pi" : "child";
   box.spawning = (count) => ({

@@ -6,7 +6,7 @@ import { Sandbox } from "../__test__/support/sandbox.mjs";
 import { Engine } from "../index.cjs";
 import { pinned, ROOT } from "./toolchain.mjs";
 
-const box = await Sandbox.create();
+const box = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true });
 const save = (name, text) =>
   fs.writeFileSync(join(ROOT, "__test__/recordings", name), text.replaceAll(box.dir, "/sandbox"));
 box.write("notes.txt", "the cache is stale\n");

@@ -74,7 +74,7 @@ const commands = {
     endToEnd(["soak"]);
   },
   bench() {
-    const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker"];
+    const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker", "copies"];
     install("host", "harnesses", ...(names.includes("subagents") ? ["peers"] : []));
     build();
     for (const name of names) offline([`bench/${name}.mjs`], { goesOn: true });

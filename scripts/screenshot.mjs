@@ -25,6 +25,8 @@ function pieces(line, row) {
 }
 
 const box = await Sandbox.create(undefined, {
+  emptyHome: true,
+  emptyProject: true,
   harnesses: ["claude", "codex", "opencode"],
   settings: { maxConcurrent: 3 },
   env: { COLORTERM: "truecolor" },
