@@ -238,6 +238,8 @@ mod tests {
             ("tools: Read Edit", Readonly),
             ("permission: danger\nallowed-tools: [read, write, bash]", Edit),
             ("tools: *", Edit),
+            ("allowed-tools: Read, Bash(git * main), Bash(a, * ,b)", Readonly),
+            ("tools: { edit : false , bash : false }", Readonly),
             ("disallowedTools: Write", Readonly),
             ("readOnly: true", Readonly),
             ("sandbox_mode: read-only", Readonly),

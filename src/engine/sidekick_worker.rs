@@ -22,8 +22,7 @@ use crate::store::files;
 pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 /// pi's events at which an extension cannot affect a subagent's work: they come after it, or only in the user's session.
-const EVENTS_BESIDE_WORK: [&str; 11] = [
-    "agent_settled",
+const EVENTS_BESIDE_WORK: [&str; 10] = [
     "session_shutdown",
     "session_before_switch",
     "session_before_fork",

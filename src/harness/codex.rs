@@ -13,8 +13,8 @@ use crate::run::Permission;
 use crate::store::files;
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
-use crate::workspace::Litter;
 use crate::workspace::instructions::Instructions;
+use crate::workspace::{self, Litter};
 
 pub const HARNESS: Harness = Harness {
     name: "codex",
@@ -74,7 +74,9 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
             _ => {}
         }
         overrides.extend(READ_ONLY.map(String::from));
-        let servers = [mcp_servers(Path::new("/etc/codex"))?, mcp_servers(&user_folder)?].concat();
+        // Overrides are merged into the configuration, so each server has to be switched off by name.
+        let configs = [Config::in_folder(Path::new("/etc/codex"))?, Config::in_folder(&user_folder)?];
+        let servers = configs.into_iter().flat_map(|config| config.mcp_servers.into_keys());
         overrides.push(table("mcp_servers", servers, "enabled=false"));
     } else if !spec.add_dirs.is_empty() {
         let folders: serde_json::Value = spec.add_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
@@ -83,8 +85,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let mut prompt = None;
     if !setup.loads_project_config {
         // Codex may hold the trust under any folder above, under the real path, or under a worktree's project.
-        let places =
-            [cwd, spec.origin()].map(|place| [place.to_owned(), place.canonicalize().unwrap_or_default()]).concat();
+        let places = [cwd, spec.origin()].map(spellings).concat();
         let folders =
             places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", folders, r#"trust_level="untrusted""#));
@@ -93,6 +94,10 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         }
         // Codex does not read these in a project that is marked untrusted.
         prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
+    } else if spec.isolation.is_some() && Config::in_folder(&user_folder)?.trusts(spec.origin()) {
+        // Codex goes by the path, and cannot tell that this is a copy of the project.
+        let copy = spellings(workspace::root(cwd)).map(|folder| folder.to_string_lossy().into_owned());
+        overrides.push(table("projects", copy, r#"trust_level="trusted""#));
     }
     overrides.extend(setup.thinking().map(|effort| format!("model_reasoning_effort={effort:?}")));
     for setting in overrides {
@@ -139,17 +144,36 @@ fn table(name: &str, keys: impl IntoIterator<Item = String>, entry: &str) -> Str
     format!("{name}={{{}}}", rows.join(","))
 }
 
-/// Overrides are merged into the configuration, so each server has to be switched off by name.
-fn mcp_servers(folder: &Path) -> Result<Vec<String>, String> {
-    #[derive(Deserialize)]
-    struct Config {
-        #[serde(default)]
-        mcp_servers: BTreeMap<String, IgnoredAny>,
-    }
-    let path = folder.join("config.toml");
-    let config: Config =
+/// As it is written, and without links.
+fn spellings(folder: &Path) -> [PathBuf; 2] {
+    [folder.to_owned(), folder.canonicalize().unwrap_or_else(|_| folder.to_owned())]
+}
+
+/// What we need of a `config.toml`.
+#[derive(Deserialize)]
+struct Config {
+    #[serde(default)]
+    mcp_servers: BTreeMap<String, IgnoredAny>,
+    #[serde(default)]
+    projects: BTreeMap<PathBuf, Project>,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    trust_level: Option<String>,
+}
+
+impl Config {
+    fn in_folder(folder: &Path) -> Result<Self, String> {
+        let path = folder.join("config.toml");
         toml::from_str(&files::read_text(&path, CONFIG_FILE_BYTES).unwrap_or_default()).map_err(|error| {
             format!("Cannot read {}: {}. Mend that file and try again.", path.display(), error.message())
-        })?;
-    Ok(config.mcp_servers.into_keys().collect())
+        })
+    }
+
+    /// A decision on the folder itself comes before one on its repository.
+    fn trusts(&self, cwd: &Path) -> bool {
+        let places = [cwd, workspace::root(cwd)].map(spellings).concat();
+        places.iter().find_map(|place| self.projects.get(place)?.trust_level.as_deref()) == Some("trusted")
+    }
 }

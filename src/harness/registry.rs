@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{ALL, Abilities, Harness, Launch, Setup, amp, declared, home, in_home, omp};
-use crate::run::{Env, PI_HARNESS, Permission, text};
+use crate::run::{Env, PI_HARNESS, Permission, slips, text};
 use crate::store::settings::{HarnessSettings, Settings};
 use crate::store::{Home, files};
 use crate::supervisor::{self, Command};
@@ -70,6 +70,15 @@ impl Registry<'_> {
         unknown.map(warn).collect()
     }
 
+    /// A key under `harnesses` that is a misspelling of `name`, and holds a spending cap or a shell rule.
+    fn limits_meant_for(&self, name: &str) -> Option<&String> {
+        let is_meant =
+            |key: &str| self.kind_of(key).is_none() && (key.starts_with(name) || slips::meant(key, [name]).is_some());
+        let limiting =
+            self.settings.harnesses.iter().filter(|(_, own)| own.max_budget_usd.is_some() || own.edit_shell.is_some());
+        limiting.map(|(key, _)| key).find(|key| is_meant(key))
+    }
+
     fn program(&self, name: &str) -> Result<PathBuf, String> {
         let Some(command) = self.settings.harnesses.get(name).and_then(|own| own.command.first()) else {
             let (title, install) = (self.title(name), self.kind_of(name).map_or("", |kind| kind.install));
@@ -108,6 +117,11 @@ impl Registry<'_> {
         let (name, settings) = (names[0], self.settings.for_harness(&names));
         let kind = self.kind_of(name).ok_or_else(|| format!("There is no harness {name:?}."))?;
         let title = self.title(name);
+        if let Some(misspelt) = self.limits_meant_for(name) {
+            return Err(format!(
+                "The setting delegate.harnesses.{misspelt} names no harness, so its limits would not hold. Rename it to {name}."
+            ));
+        }
         if let Some(transport) = settings.transport.filter(|transport| !kind.transports.contains(transport)) {
             let transport = serde_json::json!(transport);
             return Err(format!(

@@ -82,9 +82,11 @@ pub fn foreign_tier(word: &str) -> Result<Permission, String> {
 /// The widest tier that another tool's way of limiting an agent leaves, or `None` if `key` is no such way.
 /// A list of tools is not enforced as such, so the run gets a tier that lies inside it.
 pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String>> {
-    let names: Vec<_> = values.iter().flat_map(|value| value.split([',', ' '])).map(str::to_lowercase).collect();
+    let names: Vec<_> = tool_names(&values.join(",").to_lowercase());
     let has = |tools: &[&str]| names.iter().any(|name| tools.contains(&name.as_str()));
     Some(Ok(match plain(key).as_str() {
+        // In a map of switches, a name may be one that is turned off.
+        "tools" | "allowedtools" if has(&["false"]) => Permission::Readonly,
         "tools" | "allowedtools" if has(&["*", "all"]) => Permission::Danger,
         "tools" | "allowedtools" if has(&WRITING_TOOLS) && has(&["bash"]) => Permission::Edit,
         "tools" | "allowedtools" => Permission::Readonly,
@@ -101,6 +103,16 @@ pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String
         "sandboxmode" => foreign_tier(&values.concat()).unwrap_or(Permission::Readonly),
         _ => return None,
     }))
+}
+
+/// Splits at commas and spaces, but not inside a rule such as `Bash(git * main)`.
+fn tool_names(list: &str) -> Vec<String> {
+    let mut depth = 0;
+    let separates = |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth <= 0 && matches!(c, ',' | ' ' | ':' | '{' | '}')
+    };
+    list.split(separates).map(String::from).collect()
 }
 
 #[cfg(test)]

@@ -116,7 +116,7 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         "task": text::one_line(&finished.spec.task, LISTED_TASK_CHARS),
         "body": text::head(&standing.output, room),
     });
-    let header = format!("subagent {id} {} · {stats}", outcome.status());
+    let header = format!("subagent {id} {} · {stats}", outcome.verdict());
     Report::of_result(finished, &header, can_continue.into_iter().collect(), room, details)
 }
 

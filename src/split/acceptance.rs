@@ -81,11 +81,17 @@ impl Office<'_> {
         let failed = |cause: String| not_applied(&task.id, cause.into());
         let worktree = self.engine.worktrees(self.caller).open(&isolation.folder).await.map_err(failed)?;
         let mut worktree = worktree.ok_or_else(|| failed("it has just been removed".into()))?;
-        let conflicts = match worktree.open_conflicts() {
+        let conflicts = match worktree.changes().await.map_err(failed)?.unresolved {
             open if open.is_empty() => worktree.update().await.map_err(failed)?.conflicts,
             open => open,
         };
         drop(worktree);
+        if conflicts.is_empty() {
+            return Err(Refusal::unavailable(format!(
+                "Task {} stays in review and no file was changed. Its worktree was out of date, and is now updated without conflicts. `complete` it once more, and tell the user if that is refused too.",
+                task.id
+            )));
+        }
         let stays = |why: &str| {
             Refusal::unavailable(format!(
                 "Task {} stays in review and no file was changed. It conflicts with the project in {conflicts}. Its worktree now has the project's changes, with the conflicts marked. {why}",
@@ -102,7 +108,7 @@ impl Office<'_> {
             .iter()
             .rfind(can_write)
             .ok_or_else(|| stays("Dispatch an agent that can edit, to resolve them."))?;
-        let guidance = Some(RESOLVE_CONFLICTS.to_owned());
+        let guidance = Some(format!("{RESOLVE_CONFLICTS} The files: {conflicts}"));
         let order = Order {
             agent: writer.agent.clone(),
             guidance,

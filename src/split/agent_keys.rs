@@ -30,7 +30,9 @@ fn words(value: &Value) -> Vec<String> {
         Value::String(text) => vec![text.trim().to_owned()],
         Value::Array(items) => items.iter().flat_map(words).collect(),
         Value::Object(switches) => {
-            switches.iter().filter(|(_, is_on)| **is_on == true).map(|(name, _)| name.clone()).collect()
+            let has_exceptions = switches.values().any(|is_on| *is_on != true);
+            let is_listed = |(name, is_on): &(&String, &Value)| **is_on == true && !(*name == "*" && has_exceptions);
+            switches.iter().filter(is_listed).map(|(name, _)| name.clone()).collect()
         }
         other => vec![other.to_string()],
     }

@@ -61,6 +61,13 @@ impl Lock {
     }
 }
 
+impl Drop for Lock {
+    /// Closing is not enough: a program that is just being started still has a copy of the open file.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 #[cfg(unix)]
 fn lockable(folder: &Path) -> io::Result<File> {
     File::open(folder)

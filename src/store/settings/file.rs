@@ -38,7 +38,11 @@ impl SettingsFile {
         let mut faults = tolerant::Faults::default();
         let root = if self.get(KEY).is_none() && self.get(LEGACY_KEY).is_some() { LEGACY_KEY } else { KEY };
         let mut ours = self.migrated();
-        for (key, value, path) in self.0.iter().filter_map(|(key, value)| Some((key, value, meant_path(key)?))) {
+        // Other extensions have a `subagents` too, so only this key of it is taken for ours.
+        let cap = self.0.get("subagents").and_then(|theirs| theirs.get("maxBudgetUsd"));
+        let cap = cap.map(|cap| ("subagents.maxBudgetUsd", cap, vec!["subagents", "maxBudgetUsd"]));
+        let misplaced = self.0.iter().filter_map(|(key, value)| Some((key.as_str(), value, meant_path(key)?)));
+        for (key, value, path) in misplaced.chain(cap) {
             let nested = path.iter().rfold(value.clone(), |inner, name| json!({*name: inner}));
             fill_in(&mut ours, nested);
             let meant: String = path.iter().map(|name| format!(", then {name:?}")).collect();
@@ -87,11 +91,17 @@ fn meant_path(key: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// What `target` has already stays.
+/// What `target` has already stays, except that of two caps the lower one does.
 fn fill_in(target: &mut Value, more: Value) {
     match (target, more) {
         (Value::Object(target), Value::Object(more)) => {
-            more.into_iter().for_each(|(key, value)| fill_in(target.entry(key).or_insert(Value::Null), value));
+            for (key, value) in more {
+                let (is_cap, own) = (key.ends_with("BudgetUsd"), target.entry(key).or_insert(Value::Null));
+                if is_cap && value.as_f64().zip(own.as_f64()).is_some_and(|(other, own)| other < own) {
+                    *own = Value::Null;
+                }
+                fill_in(own, value);
+            }
         }
         (target @ Value::Null, more) => *target = more,
         _ => {}

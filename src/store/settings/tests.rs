@@ -59,6 +59,7 @@ fn a_misspelt_or_misplaced_cap_holds_and_is_named() {
         (json!({"Delegate": {"maxBudgetUsd": 1}, "delegate": {"model": "a"}}), "\"Delegate\""),
         (json!({"delegate.maxBudgetUsd": 1}), "\"delegate.maxBudgetUsd\""),
         (json!({"pi-deputy": {"maxBudgetUsd": "$1"}}), "\"pi-deputy\""),
+        (json!({"delegate.maxBudgetUsd": 1, "delegate": {"maxBudgetUsd": 5}}), "\"delegate.maxBudgetUsd\""),
         (json!({"maxBudgetUsd": 1}), "\"maxBudgetUsd\""),
         (json!({"delegate": {"max_budget_usd": 1}}), "delegate.max_budget_usd"),
         (json!({"delegate": {"harness": {"claude": {"maxBugdetUsd": 1}}}}), "delegate.harness"),
@@ -74,8 +75,21 @@ fn a_misspelt_or_misplaced_cap_holds_and_is_named() {
 }
 
 #[test]
+fn a_timeout_without_its_unit_is_in_the_one_that_makes_sense() {
+    for time in [600, 600_000] {
+        assert_eq!(read(json!({"delegate": {"timeout": time}})).for_harness(&["claude"]).timeout_ms, Some(600_000));
+    }
+}
+
+#[test]
 fn a_limit_that_cannot_be_read_is_not_passed_over() {
-    for ours in [json!({"maxBudgetUsd": "1,50"}), json!({"subagents": {"budget": 1}}), json!({"editShell": "never"})] {
+    for ours in [
+        json!({"maxBudgetUsd": "1,50"}),
+        json!({"subagents": {"budget": 1}}),
+        json!({"editShell": "never"}),
+        json!({"claude": {"maxBudgetUsd": 1}}),
+        json!({"harnesses": [{"maxBudgetUsd": 1}]}),
+    ] {
         assert!(read(json!({"delegate": ours})).lost_limit.is_some(), "{ours}");
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use super::Concurrency;
-use crate::run::{slips, text};
+use crate::run::{limits, slips, text};
 
 /// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
 const LIMITING_KEYS: [&str; 10] = [
@@ -58,17 +58,30 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
                 faults
                     .warnings
                     .push(format!("The setting {path} is unknown, and was read as {meant}. Correct its name."));
-                holder.insert(meant.to_owned(), removed);
+                // Everywhere else, `timeout` is in seconds.
+                let seconds =
+                    number(&removed).filter(|time| meant == "timeoutMs" && limits::TIMEOUT_SECONDS.contains(time));
+                holder.insert(meant.to_owned(), seconds.map_or(removed, |seconds| (seconds * 1000.0).into()));
             }
             None => {
                 let warning = warning(&path, &error);
-                if ["budget", "cost", "editshell"].iter().any(|word| slips::plain(last).contains(word)) {
+                if holds_limit(last, &removed) {
                     faults.lost_limit = Some(warning.clone());
                 }
                 faults.warnings.push(warning);
             }
         }
     }
+}
+
+/// Whether a spending cap or a shell rule is under `key`, at any depth.
+fn holds_limit(key: &str, value: &Value) -> bool {
+    let inside = match value {
+        Value::Object(fields) => fields.iter().any(|(key, value)| holds_limit(key, value)),
+        Value::Array(items) => items.iter().any(|item| holds_limit("", item)),
+        _ => false,
+    };
+    inside || ["budget", "cost", "editshell"].iter().any(|word| slips::plain(key).contains(word))
 }
 
 fn drop_nulls(value: &mut Value) {

@@ -2,11 +2,16 @@
 //! never through the user's index.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use super::merge::{Merge, Side};
-use super::{Worktree, disk, losses, shown};
+use super::snapshots::Difference;
+use super::survey::Survey;
+use super::{Worktree, Worktrees, disk, losses, shown};
 use crate::run::{Changes, Listed};
 use crate::workspace::blocking;
+use crate::workspace::git::path_from;
+use crate::workspace::git_index::{Entry, Name};
 
 pub struct Applied {
     /// `deleted` and `uncommitted` tell what happened in the project.
@@ -63,8 +68,11 @@ impl Worktree {
         let target = Side { root: project.root.clone(), label: "project" };
         let merge = Merge::new(scratch.path(), Side { root: self.tree(), label: "run" }, target);
         let conflicts = merge.prepare(&snapshots, &difference).await?;
+        let unseen = self.changed_out_of_sight(&difference, scratch.path()).await?;
+        let conflicts: Listed =
+            conflicts.iter().map(|conflict| &conflict.path).chain(&unseen).map(|path| shown(path)).collect();
         if !conflicts.is_empty() {
-            return Err(ApplyError::Conflicts(conflicts.iter().map(|conflict| shown(&conflict.path)).collect()));
+            return Err(ApplyError::Conflicts(conflicts));
         }
 
         let rewrite = merge.rewrite.clone();
@@ -93,6 +101,23 @@ impl Worktree {
         let was_in_place = entry.is_none();
         entry.into_iter().for_each(|entry| turn.close(entry));
         Ok(Applied { changes, was_in_place, kept })
+    }
+
+    /// The run's files that a sparse checkout leaves out of the project, and that have changed in its index.
+    /// The merge goes by the disk, and would write over that.
+    async fn changed_out_of_sight(&self, difference: &Difference, scratch: &Path) -> Result<Vec<PathBuf>, String> {
+        let Worktrees { root, env, .. } = &self.project;
+        let is_unseen =
+            |(name, entry): &(&Name, &Entry)| entry.is_sparse() && disk::look_at_file(root, &path_from(name)).is_none();
+        let unseen: Vec<_> = difference.before.iter().filter(is_unseen).collect();
+        if unseen.is_empty() {
+            return Ok(Vec::new());
+        }
+        let now = Survey::of(root, env, scratch).await?.files;
+        let has_changed = |(name, entry): &(&Name, &Entry)| {
+            !now.get(*name).and_then(Option::as_ref).is_some_and(|now| now.is_sparse() && now.has_content_of(entry))
+        };
+        Ok(unseen.into_iter().filter(has_changed).map(|(name, _)| path_from(name)).collect())
     }
 
     fn nothing_to_apply(&self, changes: &Changes) -> String {

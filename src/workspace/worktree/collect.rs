@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::merge::{Merge, Side};
+use super::record::Record;
 use super::rewrite::Rewrite;
 use super::snapshots::{Difference, Snapshot};
 use super::{Worktree, disk, losses, shown};
 use crate::run::{Changes, Listed, limits};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
-use crate::workspace::{Git, blocking, inventory};
+use crate::workspace::{Git, blocking, has_repository, inventory};
 
 /// The snapshot from before a `verify`. Its time of change is the last at which that check is known to have run.
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
@@ -48,26 +49,40 @@ impl Worktree {
         Ok(Look { base, now, new_repositories })
     }
 
-    /// The files that are not in the base and not ignored, and the new repositories among their folders.
+    /// The files that are not ignored and may be missing from the base, and the new repositories among their folders.
     async fn added_files(&self) -> Result<(Vec<Name>, Vec<Name>), String> {
-        let (snapshots, tree) = (self.snapshots(), self.tree());
-        let (mut added, mut repositories, mut prefixes) = (Vec::new(), Vec::new(), vec![Name::new()]);
+        let (tree, Record { repositories, absent_submodules, .. }) = (self.tree(), &self.record);
+        let known = repositories.iter().filter(|prefix| !prefix.is_empty() && has_repository(&tree.join(prefix)));
+        let known: Vec<_> = known.map(|prefix| prefix.clone().into_bytes()).collect();
+        let (mut added, mut new_repositories) = (Vec::new(), Vec::new());
+        let mut prefixes = [vec![Name::new()], known.clone()].concat();
         while let Some(prefix) = prefixes.pop() {
-            let index = if prefix.is_empty() { self.base_file() } else { snapshots.folder.join("no-index") };
-            let git = snapshots.git(&tree.join(path_from(&prefix)))?.with_index(&index);
-            for name in git.names(&["ls-files", "-z", "--others", "--exclude-standard"]).await? {
+            // An inner repository has ignore rules of its own, and none of those around it.
+            let inner = || known.iter().filter(|inner| inner.len() > prefix.len());
+            for name in self.unignored_in(&prefix).await? {
                 let name = [&prefix[..], &name].concat();
+                if inner().any(|inner| name.starts_with(inner)) {
+                    continue;
+                }
                 // git lists a repository as one name, without looking inside.
-                if name.ends_with(b"/") {
-                    prefixes.push(name.clone());
-                    repositories.push(name);
-                } else {
+                if !name.ends_with(b"/") {
                     added.push(name);
+                } else if !absent_submodules.iter().any(|absent| absent.as_bytes() == name) {
+                    prefixes.push(name.clone());
+                    new_repositories.push(name);
                 }
             }
         }
-        repositories.retain(|name| !self.record.repositories.iter().any(|known| known.as_bytes() == name));
-        Ok((added, repositories))
+        Ok((added, new_repositories))
+    }
+
+    async fn unignored_in(&self, prefix: &[u8]) -> Result<Vec<Name>, String> {
+        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
+        if prefix.is_empty() {
+            return self.snapshots().git(&self.tree())?.with_index(&self.base_file()).names(&others).await;
+        }
+        let root: PathBuf = self.tree().join(path_from(prefix)).components().collect();
+        Git::at_root(&root, &self.project.env).await?.names(&[&others[..], &["--cached"]].concat()).await
     }
 
     /// The files without what a check wrote. What was changed after it had died is someone's work, and stays.
@@ -129,12 +144,17 @@ impl Worktree {
 
     pub(super) async fn collect(&self) -> Result<(Changes, Difference), String> {
         let (Look { base, now, new_repositories }, snapshots) = (self.look().await?, self.snapshots());
-        let difference = Difference::between(&base, &self.without_check(&now).await?);
+        let now = self.without_check(&now).await?;
+        let difference = Difference::between(&base, &now);
         snapshots.keep(difference.before.values().map(|entry| &entry.id).collect(), &self.tree()).await?;
         let difference = snapshots.resolve(difference).await?;
         let (names, patch) = (difference.names(), self.folder.join("changes.patch"));
-        let ((added_lines, removed_lines), ignored, commits) =
-            tokio::try_join!(self.write_patch(&difference, &patch), self.written_though_ignored(), self.commits())?;
+        let ((added_lines, removed_lines), ignored, commits, stranded) = tokio::try_join!(
+            self.write_patch(&difference, &patch),
+            self.written_though_ignored(&difference),
+            self.commits(),
+            async { Ok(self.stranded_versions(&now, &difference).await) },
+        )?;
 
         let text = |name: &Name| String::from_utf8_lossy(name).into_owned();
         let repositories = new_repositories.iter().map(|name| format!("the repository {}", text(name)));
@@ -150,8 +170,8 @@ impl Worktree {
             ignored,
             deleted: difference.before.keys().filter(|name| !difference.after.contains_key(*name)).map(text).collect(),
             uncommitted: self.uncommitted_losses(&difference).await?,
-            in_git_only: in_git_only.chain(repositories).collect(),
-            unresolved: self.open_conflicts(),
+            in_git_only: in_git_only.chain(repositories).chain(stranded).collect(),
+            unresolved: self.open_conflicts(&difference),
         };
         Ok((changes, difference))
     }
@@ -197,12 +217,13 @@ impl Worktree {
         losses::wiped_out(&self.project, &rewrite, at_risk.into_iter().collect()).await
     }
 
-    async fn written_though_ignored(&self) -> Result<Vec<String>, String> {
+    async fn written_though_ignored(&self, collected: &Difference) -> Result<Vec<String>, String> {
         let (tree, made) = (self.tree(), self.record.created);
+        let collected: HashSet<_> = collected.after.keys().map(|name| tree.join(path_from(name))).collect();
         let ignored = inventory::ignored(&self.snapshots().git(&tree)?.with_index(&self.base_file())).await?;
         blocking(move || {
             let is_new = |entry: walkdir::DirEntry| {
-                let file = entry.metadata().ok().filter(|file| !file.is_dir());
+                let file = entry.metadata().ok().filter(|file| !file.is_dir() && !collected.contains(entry.path()));
                 file.and_then(|file| jiff::Timestamp::try_from(file.modified().ok()?).ok()).is_some_and(|at| at > made)
             };
             let was_written = |name: &&PathBuf| {

@@ -1,14 +1,16 @@
 //! The work that a run has put into its copy's git, where a look at the files would miss it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Worktree, write};
 use crate::run::text;
 use crate::store::files;
-use crate::workspace::Git;
+use crate::workspace::{Git, has_repository};
 
 /// The commits that the copy's refs pointed at when it was made, one a line.
 const START_COMMITS: &str = "snapshots/start-commits";
+/// The branches on which an update leaves the run's commits. Their changes are in the files.
+pub(super) const SET_ASIDE: &str = "refs/heads/before-update";
 const REFLOG_BYTES: usize = 4_000_000;
 const SUBJECT_CHARS: usize = 80;
 
@@ -21,29 +23,39 @@ pub(super) struct Commits {
     pub elsewhere: Vec<String>,
 }
 
-impl Commits {
-    pub fn is_empty(&self) -> bool {
-        self.on_head.is_empty() && self.elsewhere.is_empty()
-    }
-}
-
 impl Worktree {
     pub(super) fn save_start_commits(&self, commits: &str) -> Result<(), String> {
         write(&self.folder.join(START_COMMITS), commits.as_bytes())
     }
 
+    /// Puts each repository's new commits on a branch that outlasts an update.
+    pub(super) async fn set_commits_aside(&self) -> Result<(), String> {
+        let Some(known) = self.known_commits() else { return Ok(()) };
+        for root in self.repository_roots() {
+            let git = Git::at_root(&root, &self.project.env).await?;
+            if let Some(newest) = new_commits(&git, "HEAD", &known).await?.first() {
+                let name = format!("{SET_ASIDE}/{}", newest.split(' ').next().unwrap_or_default());
+                git.output(&["update-ref", &name, "HEAD"]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As `git rev-list` takes those to leave out. Without its project, a copy has no history to compare with.
+    fn known_commits(&self) -> Option<String> {
+        let start = std::fs::read_to_string(self.folder.join(START_COMMITS)).ok()?;
+        self.check_project().is_ok().then(|| start.lines().map(|id| format!("^{id}\n")).collect())
+    }
+
+    fn repository_roots(&self) -> Vec<PathBuf> {
+        let roots = self.record.repositories.iter().map(|prefix| self.tree().join(prefix));
+        roots.filter(|root| root.join(".git").is_dir()).collect()
+    }
+
     pub(super) async fn commits(&self) -> Result<Commits, String> {
         let mut commits = Commits::default();
-        // Without its project, a copy has no history to compare with.
-        let start =
-            std::fs::read_to_string(self.folder.join(START_COMMITS)).ok().filter(|_| self.check_project().is_ok());
-        let Some(start) = start else { return Ok(commits) };
-        let known: String = start.lines().map(|id| format!("^{id}\n")).collect();
-        for prefix in &self.record.repositories {
-            let root = self.tree().join(prefix);
-            if !root.join(".git").is_dir() {
-                continue;
-            }
+        let Some(known) = self.known_commits() else { return Ok(commits) };
+        for root in self.repository_roots() {
             let git = Git::at_root(&root, &self.project.env).await?;
             let all = left_behind(&root.join(".git")) + &known;
             match tokio::try_join!(new_commits(&git, "HEAD", &known), new_commits(&git, "--all", &all)) {
@@ -57,6 +69,12 @@ impl Worktree {
             commits
                 .elsewhere
                 .extend(checkouts.iter().map(|folder| format!("the git worktree {}", files::name(folder))));
+        }
+        for prefix in self.record.absent_submodules.iter().filter(|prefix| has_repository(&self.tree().join(prefix))) {
+            let git = Git::at_root(&self.tree().join(prefix), &self.project.env).await?;
+            let (edits, own) = tokio::try_join!(git.output(&["status", "--porcelain"]), new_commits(&git, "HEAD", ""))?;
+            let has_work = !edits.is_empty() || !own.is_empty();
+            commits.elsewhere.extend(has_work.then(|| format!("work in {prefix}, a submodule that the project lacks")));
         }
         Ok(commits)
     }
@@ -74,6 +92,7 @@ async fn new_commits(git: &Git, tip: &str, more: &str) -> Result<Vec<String>, St
         "--stdin",
         "--not",
         "--remotes",
+        &format!("--glob={SET_ASIDE}"),
         "--",
     ];
     let output = git.with_input(more).output(&args).await?;

@@ -83,7 +83,7 @@ impl Worktree {
         let prefixes = survey.repositories.iter().map(|repository| repository.prefix.clone());
         let copying = copy_files(root, tree.clone(), files, prefixes.chain(empty_folders).collect(), progress);
         let preparing = async {
-            snapshots.create(&excluded).await?;
+            snapshots.create(&excluded, &survey.repositories[0].git).await?;
             self.borrow_objects(&survey).await
         };
         // Not `try_join`: the folder must not be removed while threads still write in it.
@@ -92,6 +92,8 @@ impl Worktree {
 
         let mut base = snapshots.take(&tree, files).await?;
         self.record.repositories = prefixes_of(&survey.repositories);
+        let prefix = |name: &Name| format!("{}/", String::from_utf8_lossy(name));
+        self.record.absent_submodules = survey.empty_folders.iter().map(prefix).collect();
         if !self.record.include.is_empty() {
             self.bring_ignored(&survey.repositories[0], excluded).await?;
         }
@@ -132,6 +134,7 @@ impl Worktree {
             start_commits += &repository.make_twin(&twin, &self.project.env).await?;
             repository.write_twin_index(&twin, &status_of).map_err(|error| error.to_string())?;
         }
+        self.save_start_versions(repositories)?;
         self.save_start_commits(&start_commits)
     }
 

@@ -44,7 +44,7 @@ pub async fn uncommitted(project: &Worktrees, paths: Vec<PathBuf>) -> Result<Vec
     Ok(found)
 }
 
-/// Those of the uncommitted `paths` that the rewrite deletes, or leaves with none of their uncommitted lines.
+/// Those of the uncommitted `paths` that the rewrite deletes, or whose uncommitted lines it throws away.
 pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBuf>) -> Result<Listed, String> {
     let (mut wiped, changed): (Vec<_>, Vec<_>) =
         paths.into_iter().partition(|path| disk::look_at_file(&rewrite.after, path).is_none());
@@ -63,7 +63,7 @@ pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBu
                 for ((path, _), committed) in batch.into_iter().zip(committed) {
                     let (before, after) =
                         (std::fs::read(rewrite.before.join(&path))?, std::fs::read(rewrite.after.join(&path))?);
-                    lost.extend(loses_all_edits(committed.as_deref(), &before, &after).then_some(path));
+                    lost.extend(throws_away_edits(committed.as_deref(), &before, &after).then_some(path));
                 }
                 Ok(lost)
             });
@@ -74,11 +74,14 @@ pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBu
     Ok(wiped.iter().map(|path| shown(path)).collect())
 }
 
-fn loses_all_edits(committed: Option<&[u8]>, before: &[u8], after: &[u8]) -> bool {
-    let (old, kept) = (lines(committed.unwrap_or_default()), lines(after));
-    let edits = &lines(before) - &old;
+/// Reworking a few of the user's new lines is what a run is for. Dropping most of them is not, nor is only taking away.
+fn throws_away_edits(committed: Option<&[u8]>, before: &[u8], after: &[u8]) -> bool {
+    let (old, current, kept) = (lines(committed.unwrap_or_default()), lines(before), lines(after));
+    let edits = &current - &old;
+    let lost = edits.difference(&kept).count();
+    let adds_nothing = kept.is_subset(&(&current | &old));
     let is_reverted = committed == Some(after) && before != after;
-    is_reverted || !edits.is_empty() && edits.is_disjoint(&kept)
+    is_reverted || lost > 0 && (adds_nothing || lost * 2 > edits.len())
 }
 
 fn lines(text: &[u8]) -> HashSet<&[u8]> {

@@ -7,7 +7,7 @@
 //! | To | See |
 //! | --- | --- |
 //! | make one | [`create`], [`survey`] |
-//! | find out what the run did | [`collect`], [`commits`], [`losses`], [`meanwhile`] |
+//! | find out what the run did | [`collect`], [`commits`], [`versions`], [`losses`], [`meanwhile`] |
 //! | bring that into the project, and take it back | [`apply`], [`journal`] |
 //! | bring the project's changes into the copy | [`update`] |
 
@@ -29,6 +29,7 @@ mod survey;
 mod tests;
 mod update;
 mod version_1;
+mod versions;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

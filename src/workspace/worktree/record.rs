@@ -32,6 +32,9 @@ pub struct Record {
     /// The prefix of each repository in the copy.
     #[serde(default = "only_the_project")]
     pub(super) repositories: Vec<String>,
+    /// The prefix of each submodule that the user has not checked out.
+    #[serde(default)]
+    pub(super) absent_submodules: Vec<String>,
     /// The ignored paths that were asked for.
     #[serde(default)]
     pub(super) include: Vec<String>,
@@ -112,6 +115,7 @@ impl Record {
             created: jiff::Timestamp::now(),
             object_format: ObjectFormat::default(),
             repositories: only_the_project(),
+            absent_submodules: Vec::new(),
             include,
             conflicts: Vec::new(),
             has_news: false,

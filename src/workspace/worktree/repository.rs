@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::disk;
+use super::versions::{self, Version};
 use crate::run::Env;
 use crate::store::files;
 use crate::workspace::git_index::{self, Entry, Name, ObjectFormat, Stat};
@@ -47,6 +48,7 @@ pub struct Repository {
     /// Absent before the first commit.
     pub commit: Option<String>,
     pub index: Vec<(Name, Entry)>,
+    pub staged: Vec<Version>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -70,8 +72,15 @@ impl Repository {
         };
         let format = if format == "sha256" { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
         let (git_dir, common_dir) = (root.join(git_dir), root.join(common_dir));
-        let index = whole_index(&git, &git_dir, format, scratch).await?;
-        Ok(Self { git, prefix, git_dir, common_dir, format, commit, index })
+        let head = head(commit.as_deref(), format);
+        let (index, staged) =
+            tokio::try_join!(whole_index(&git, &git_dir, format, scratch), versions::staged(&git, &head))?;
+        Ok(Self { git, prefix, git_dir, common_dir, format, commit, index, staged })
+    }
+
+    /// What its index is compared with.
+    pub fn head(&self) -> String {
+        head(self.commit.as_deref(), self.format)
     }
 
     pub fn full_name(&self, name: &[u8]) -> Name {
@@ -143,7 +152,10 @@ impl Repository {
         let mut file = String::new();
         for Setting { key, value, .. } in settings {
             let Some((section, name)) = key.rsplit_once('.') else { continue };
-            if UNCOPIED_KEYS.iter().any(|start| key.starts_with(start)) {
+            // With that path, a hook that the run installs would land in the user's repository.
+            let leads_to_own_hooks =
+                key == "core.hookspath" && value.as_deref().is_some_and(|path| self.has_hooks_in(path));
+            if leads_to_own_hooks || UNCOPIED_KEYS.iter().any(|start| key.starts_with(start)) {
                 continue;
             }
             let is_relative_remote =
@@ -161,6 +173,11 @@ impl Repository {
         file + TWIN_CONFIG
     }
 
+    fn has_hooks_in(&self, folder: &str) -> bool {
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        real(self.git.root().join(folder)) == real(self.common_dir.join("hooks"))
+    }
+
     /// `status_of` gives the status of the twin's file if git may take that file for unchanged.
     pub fn write_twin_index(&self, twin: &Path, status_of: impl Fn(&Name, &Entry) -> Option<Stat>) -> io::Result<()> {
         let with_status = |(name, entry): &(Name, Entry)| {
@@ -171,6 +188,11 @@ impl Repository {
         let entries: Vec<_> = self.index.iter().map(with_status).collect();
         git_index::write(&twin.join("index"), self.format, self.index.iter().map(|(name, _)| name).zip(&entries))
     }
+}
+
+/// Before the first commit, it is the empty tree.
+fn head(commit: Option<&str>, format: ObjectFormat) -> String {
+    commit.map_or_else(|| format.digest(b"tree 0\0").to_string(), String::from)
 }
 
 async fn whole_index(
@@ -213,8 +235,10 @@ fn copy_state(common_dir: &Path, git_dir: &Path, twin: &Path) -> io::Result<()> 
     let loose = files::list(git_dir).into_iter().filter(|path| path.is_file()).map(|path| files::name(&path));
     let loose =
         loose.filter(|name| !name.ends_with(".lock") && !UNCOPIED_FILES.iter().any(|start| name.starts_with(start)));
-    for name in SHARED_FOLDERS.into_iter().chain(["shallow"]) {
-        disk::copy_whole(common_dir, twin, name.as_ref())?;
+    for name in SHARED_FOLDERS {
+        // With a slash at its end, a link is followed, so the twin gets the files and cannot write to the originals.
+        disk::copy_whole(common_dir, twin, format!("{name}/").as_ref())?;
     }
+    disk::copy_whole(common_dir, twin, "shallow".as_ref())?;
     loose.chain(OWN_FOLDERS.map(String::from)).try_for_each(|name| disk::copy_whole(git_dir, twin, name.as_ref()))
 }

@@ -47,11 +47,17 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub async fn create(&self, excluded: &[u8]) -> Result<(), String> {
-        let format = format!("--object-format={}", self.format.name());
-        self.git(self.folder.parent().unwrap_or(&self.folder))?
-            .output(&["init", "--quiet", "--template=", &format])
-            .await?;
+    /// It ignores the files that `project` ignores, whose `info/exclude` is `excluded`.
+    pub async fn create(&self, excluded: &[u8], project: &Git) -> Result<(), String> {
+        let (git, format) = (
+            self.git(self.folder.parent().unwrap_or(&self.folder))?,
+            format!("--object-format={}", self.format.name()),
+        );
+        let init = ["init", "--quiet", "--template=", &format];
+        let (_, more_rules) = tokio::try_join!(git.output(&init), project.lookup(&["config", "core.excludesFile"]))?;
+        if let Some(file) = more_rules {
+            git.output(&["config", "core.excludesFile", &file]).await?;
+        }
         write(&self.folder.join("info/attributes"), NO_CONVERSION.as_bytes())?;
         write(&self.folder.join("info/exclude"), excluded)
     }

@@ -57,14 +57,14 @@ impl Survey {
     /// Returns the prefixes of the repositories directly inside it.
     async fn add(&mut self, repository: &Repository) -> Result<BTreeSet<Name>, String> {
         let Repository { git, index, .. } = repository;
-        let (untracked, converted, staged, sizes) = tokio::try_join!(
+        let (untracked, converted, sizes) = tokio::try_join!(
             git.names(&["ls-files", "-z", "--others", "--exclude-standard"]),
             git.names(&["ls-files", "-z", "--", CONVERTED]),
-            staged_names(repository),
             blob_sizes(git, index),
         )?;
         let mut large = if converted.is_empty() { BTreeMap::new() } else { lfs_objects(repository, &sizes).await? };
         let converted: HashSet<_> = converted.into_iter().collect();
+        let staged: HashSet<_> = repository.staged.iter().map(|version| &version.name).collect();
         // One store cannot borrow ids of two lengths.
         let can_borrow = self.repositories.first().is_none_or(|first| first.format == repository.format);
 
@@ -93,7 +93,7 @@ impl Survey {
                 None if converted.contains(name) || size != Some(entry.stat.size.into()) => None,
                 None => Some(plain),
             };
-            if can_borrow && size.is_some() && staged.as_ref().is_none_or(|staged| staged.contains(name)) {
+            if can_borrow && size.is_some() && staged.contains(name) {
                 self.staged.push(entry.id.clone());
             }
             self.files.insert(repository.full_name(name), known);
@@ -112,13 +112,6 @@ impl Survey {
 fn is_below_root(name: &[u8]) -> bool {
     let is_plain = |part: Component| matches!(part, Component::Normal(part) if !part.eq_ignore_ascii_case(".git"));
     path_from(name).components().all(is_plain)
-}
-
-/// `None` before the first commit, when everything is only staged.
-async fn staged_names(Repository { git, commit, .. }: &Repository) -> Result<Option<HashSet<Name>>, String> {
-    let Some(commit) = commit else { return Ok(None) };
-    let names = git.names(&["diff-index", "--cached", "--no-renames", "--name-only", "-z", commit, "--"]).await?;
-    Ok(Some(names.into_iter().collect()))
 }
 
 /// One for each entry. A partial clone lacks the blobs of sparse files, so those are not asked for.

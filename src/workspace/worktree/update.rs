@@ -1,16 +1,18 @@
 //! Brings a copy up to date with the project. A conflict is left in the copy, as work for the run.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::commits::SET_ASIDE;
 use super::create::prefixes_of;
 use super::merge::{ConflictKind, Merge, Side};
 use super::record::OpenConflict;
 use super::snapshots::{Difference, Snapshot};
 use super::survey::Survey;
 use super::{Worktree, disk, shown};
-use crate::run::{Listed, limits};
+use crate::run::{Changes, Listed, limits};
 use crate::store::files;
-use crate::workspace::git::path_from;
+use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::{Entry, Name, Stat};
 use crate::workspace::{blocking, has_repository};
 
@@ -25,6 +27,12 @@ pub struct Updated {
     pub conflicts: Listed,
 }
 
+fn has_markers(file: &Path) -> bool {
+    let markers = [format!("<<<<<<< {COPY}"), format!(">>>>>>> {PROJECT}")];
+    let text = files::read_text(file, limits::DIFF_BYTES).unwrap_or_default();
+    text.lines().any(|line| markers.iter().any(|marker| line == marker))
+}
+
 impl OpenConflict {
     fn note(&self, tree: &Path) -> PathBuf {
         tree.join(format!("{}{NOTE_ENDING}", self.path))
@@ -34,9 +42,7 @@ impl OpenConflict {
         if self.kind != ConflictKind::Lines {
             return !self.note(tree).exists();
         }
-        let markers = [format!("<<<<<<< {COPY}"), format!(">>>>>>> {PROJECT}")];
-        let text = files::read_text(&tree.join(&self.path), limits::DIFF_BYTES).unwrap_or_default();
-        !text.lines().any(|line| markers.iter().any(|marker| line == marker))
+        !has_markers(&tree.join(&self.path))
     }
 
     fn explanation(&self) -> &'static str {
@@ -51,9 +57,15 @@ impl OpenConflict {
 }
 
 impl Worktree {
-    /// The files in which a conflict of the last update is not resolved yet.
-    pub fn open_conflicts(&self) -> Listed {
-        self.unresolved().into_iter().map(|conflict| conflict.path.clone()).collect()
+    /// The files in which a conflict of the last update is not resolved yet. The run may have moved marked lines into
+    /// any of the files that it has `changed`.
+    pub(super) fn open_conflicts(&self, changed: &Difference) -> Listed {
+        let had_markers = self.record.conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Lines);
+        let changed = changed.after.keys().map(|name| path_from(name));
+        let marked =
+            changed.filter(|path| had_markers && has_markers(&self.tree().join(path))).map(|path| shown(&path));
+        let known = self.unresolved().into_iter().map(|conflict| conflict.path.clone());
+        known.chain(marked).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     fn unresolved(&self) -> Vec<&OpenConflict> {
@@ -64,18 +76,22 @@ impl Worktree {
     /// Merges in what the project has changed since the base, and makes the project's files the new base.
     pub async fn update(&mut self) -> Result<Updated, String> {
         self.check_project()?;
-        let unresolved = self.open_conflicts();
+        self.make_private().await?;
+        self.revert_check().await?;
+        let (Changes { unresolved, in_git_only, .. }, own) = self.collect().await?;
         if !unresolved.is_empty() {
             return Err(format!("the conflicts of its last update are not resolved yet, in {unresolved}"));
         }
-        self.make_private().await?;
-        self.revert_check().await?;
         let (snapshots, root, tree) = (self.snapshots(), self.project.root.clone(), self.tree());
         let scratch = snapshots.scratch()?;
         let mut survey = Survey::of(&root, &self.project.env, scratch.path()).await?;
         self.borrow_objects(&survey).await?;
-        let project = snapshots.take(&root, std::mem::take(&mut survey.files)).await?;
-        let base = snapshots.load(self.base_file()).await?;
+        let (base, mut files) = (snapshots.load(self.base_file()).await?, std::mem::take(&mut survey.files));
+        // The project may ignore a file that the copy has too, or that is in the way of the run's.
+        for name in base.keys().cloned().chain(files_met_by(&own, &root)) {
+            files.entry(name).or_default();
+        }
+        let project = snapshots.take(&root, files).await?;
 
         let mut news = Difference::between(&base, &project);
         let is_left_out = |name: &Name| {
@@ -97,7 +113,9 @@ impl Worktree {
         self.write_notes()?;
         let now = self.look().await?.now;
         snapshots.save(self.base_file(), with_status_from(&project, &now)).await?;
-        self.follow_history(&survey, &project, &now).await?;
+        if in_git_only.is_empty() {
+            self.follow_history(&survey, &project, &now).await?;
+        }
         Ok(Updated {
             files: news.names().into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
             conflicts: self.record.conflicts.iter().map(|conflict| conflict.path.clone()).collect(),
@@ -117,11 +135,10 @@ impl Worktree {
         Ok(())
     }
 
-    /// Renews the copy's repositories, so that git there shows the project's commits. One with work in it stays.
+    /// Renews the copy's repositories, so that git there shows the project's commits. Otherwise those would look like
+    /// the run's edits, for it to revert.
     async fn follow_history(&mut self, survey: &Survey, project: &Snapshot, now: &Snapshot) -> Result<(), String> {
-        if !self.commits().await?.is_empty() {
-            return Ok(());
-        }
+        self.set_commits_aside().await?;
         let (scratch, tree) = (self.snapshots().scratch()?, self.tree());
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         self.make_repositories(&survey.repositories, &new, |name, entry| {
@@ -141,6 +158,11 @@ impl Worktree {
                 if !known.contains(prefix) && has_repository(&tree.join(prefix)) {
                     continue;
                 }
+                if tree.join(&place).join(SET_ASIDE).exists() {
+                    for part in ["objects", SET_ASIDE] {
+                        disk::copy_whole(&tree, &new, &place.join(part))?;
+                    }
+                }
                 disk::make_parent(&old.join(&place))?;
                 disk::if_present(std::fs::rename(tree.join(&place), old.join(&place)))?;
                 std::fs::rename(new.join(&place), tree.join(&place))?;
@@ -158,8 +180,7 @@ impl Worktree {
             _ => format!("\n- {0} {1}; see {0}{NOTE_ENDING}", conflict.path, conflict.explanation()),
         };
         let conflicts: String = self.unresolved().iter().map(line).collect();
-        let updated =
-            "Your copy has been brought up to date with the project, so read a file again before you change it.";
+        let updated = "Your copy has been brought up to date with the project, so read a file again before you change it. If you had made commits, their changes may now be uncommitted.";
         match conflicts.is_empty() {
             true => self.record.has_news.then(|| updated.to_owned()),
             false => Some(format!(
@@ -171,6 +192,17 @@ impl Worktree {
     pub fn forget_news(&mut self) -> Result<(), String> {
         if std::mem::take(&mut self.record.has_news) { self.record.save(&self.folder) } else { Ok(()) }
     }
+}
+
+/// The files below `root` that an apply of `changes` would meet: at a changed path, above one, or inside one.
+fn files_met_by(changes: &Difference, root: &Path) -> Vec<Name> {
+    let mut met = Vec::new();
+    for path in changes.after.keys().map(|name| path_from(name)) {
+        let inside = disk::is_folder(root, &path).then(|| disk::walk(&root.join(&path)).unwrap_or_default());
+        met.extend(inside.into_iter().flatten().map(|(inner, _)| name_from(&path.join(inner))));
+        met.extend(disk::folders_above(&path).into_iter().chain([path.as_path()]).map(name_from));
+    }
+    met
 }
 
 /// The project's entries, with the status of the copy's file where that has the same content.

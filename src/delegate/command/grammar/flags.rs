@@ -10,6 +10,10 @@ pub const DANGER_FLAG: &str = "allow-dangerous";
 /// These are common in prose too, so they count only before the task or after it.
 pub const SWITCHES: [&str; 3] = ["--background", "--worktree", "--json"];
 
+/// What a script such as `./gradlew` is given, where any other word is more likely the start of the task.
+const USUAL_ARGUMENTS: [&str; 12] =
+    ["test", "tests", "check", "build", "lint", "verify", "run", "all", "unit", "integration", "ci", "fmt"];
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Flags {
     pub request: DelegateRequest,
@@ -26,9 +30,9 @@ impl Flags {
             .split_whitespace()
             .next()
             .filter(|word| switch_named(word).is_none() && flag(word).is_ok_and(|flag| flag.is_none()));
-        let is_script_before_task =
-            program.contains('/') && after.contains(task) && !after.trim_start().starts_with('-');
-        match next.filter(|_| !is_script_before_task) {
+        let is_argument = |word: &str| USUAL_ARGUMENTS.contains(&word) || !word.chars().all(char::is_alphabetic);
+        let is_script_before_task = |next: &str| program.contains('/') && after.contains(task) && !is_argument(next);
+        match next.filter(|next| !is_script_before_task(next)) {
             Some(next) => Err(Refusal::invalid(format!(
                 "It is unclear where the command of --verify ends. Put it in quotes: --verify=\"{program} {next}\", or --verify=\"{program}\"."
             ))),

@@ -6,7 +6,7 @@ use super::{Vocabulary, is_command_word};
 use crate::delegate::command::worktrees;
 use crate::delegate::lineup::is_fanout_id;
 use crate::delegate::request::DelegateRequest;
-use crate::run::{Refusal, slips};
+use crate::run::{Refusal, slips, text};
 
 /// What people try on a run, beside our own subcommands.
 const VERBS: [&str; 22] = [
@@ -14,6 +14,8 @@ const VERBS: [&str; 22] = [
     "revert", "retry", "reject", "drop", "delete", "remove", "open", "view", "abort", "pause",
 ];
 const JOINING_WORDS: [&str; 5] = ["and", "or", "vs", "&", "+"];
+/// As in "add support for --dry-run".
+const WORDS_BEFORE_A_SUBJECT: [&str; 10] = ["a", "an", "the", "for", "of", "like", "about", "add", "support", "called"];
 const IF_A_TASK: &str = "If it is part of the task, put it in backticks.";
 
 fn flag_names() -> impl Iterator<Item = &'static str> {
@@ -45,40 +47,59 @@ pub fn check(task: &str, request: &DelegateRequest, vocabulary: &Vocabulary) -> 
     let task = without_quotations(task);
     let words: Vec<_> = task.split_whitespace().collect();
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
-    let fault = stray_flag(&words)
-        .or_else(|| run_as_task(&words).filter(|_| !is_resumed))
+    let fault = stray_flag(&words, vocabulary)
+        .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
 
-/// A task may talk about flags, so in its middle and at its end only those count that look meant for us.
-fn stray_flag(words: &[&str]) -> Option<String> {
+/// A task may talk about flags, so only those count that look meant for us: by their place, or by their value.
+fn stray_flag(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     let at_the_end = words.iter().rev().take_while(|word| after_dashes(word).is_some()).count();
+    let is_our_value = |value: &str| {
+        let value = bare(value);
+        text::seconds(value.trim_start_matches('$')).is_some()
+            || vocabulary.mode_named(&value).is_some()
+            || slips::tier_named(&value).is_some()
+    };
     words.iter().enumerate().find_map(|(place, word)| {
         let (is_first, is_last) = (place == 0, place + at_the_end >= words.len());
-        let flag = after_dashes(word).or(Some(*word).filter(|word| is_first && word.contains('=')))?;
+        let is_setting = word.split_once('=').is_some_and(|(name, value)| {
+            is_first || ["mode", "budget"].contains(&name) && is_our_value(value)
+        });
+        let flag = after_dashes(word).or(is_setting.then_some(*word))?;
         let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
-        let name = bare(name);
-        let known = || flag_names().find(|known| slips::plain(known) == slips::plain(&name));
+        let (name, next) = (bare(name), words.get(place + 1).copied());
         if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
             return None;
         }
-        if let Some(meant) = known().or_else(|| nearly(&name, flag_names())).filter(|_| is_first || is_last || value.is_some()) {
-            return Some(format!("Did you mean --{meant}? {IF_A_TASK}"));
+        let has_our_value = value.or(next).is_some_and(is_our_value);
+        let known = flag_names().find(|known| slips::plain(known) == slips::plain(&name));
+        let meant = known.or_else(|| nearly(&name, flag_names())).or_else(|| slips::meant(&name, ["mode"]).filter(|_| has_our_value));
+        if let Some(meant) = meant.filter(|_| is_first || is_last || value.is_some() || has_our_value) {
+            let value = if VALUE_FLAGS.contains(&meant) && value.is_none() { "=<value>" } else { "" };
+            return Some(format!("Did you mean --{meant}{value}? {IF_A_TASK}"));
         }
-        // As in `--permission readonly`.
-        let names_a_tier = place + 2 == words.len() && slips::tier_named(words[place + 1]).is_some();
-        let is_limit = (is_first || is_last || names_a_tier) && slips::may_limit(&name);
+        let is_the_subject = place > 0 && WORDS_BEFORE_A_SUBJECT.contains(&bare(words[place - 1]).as_str());
+        let plain = slips::plain(&name);
+        let is_meant_for_us = is_first
+            || is_last
+            || has_our_value && place + 2 == words.len()
+            || ["budget", "readonly"].iter().any(|limit| plain.contains(limit));
+        let is_limit = is_meant_for_us && !is_the_subject && slips::may_limit(&name);
         (is_limit || is_first && word.starts_with("--")).then(|| {
             format!("{word:?} is not a flag of /delegate. A mode such as ask or review makes a run read-only, and /delegate help lists the flags. {IF_A_TASK}")
         })
     })
 }
 
-fn run_as_task(words: &[&str]) -> Option<String> {
+fn run_as_task(words: &[&str], request: &DelegateRequest) -> Option<String> {
     let is_verb = |word: &str| VERBS.contains(&word) || is_command_word(word);
     let id = match words {
+        [first, ..] if worktrees::is_id(&bare(first)) => first,
+        // Whoever names a mode wants a new run, and other things have ids too.
+        _ if request.mode.is_some() => return None,
         [first, ..] if names_a_run(first) => first,
         [_, id] if names_a_run(id) => id,
         [verb, rest @ ..] if is_verb(&bare(verb)) => rest.iter().take(2).find(|word| names_a_run(word))?,

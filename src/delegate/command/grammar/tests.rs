@@ -126,6 +126,9 @@ fn prose_survives_as_typed() {
         "All tests fail",
         "Implement what codex did",
         "add support for --force",
+        "add support for --dry-run",
+        "give it a --read-only flag",
+        "set timeout=30 and --max-old-space-size=4096 in the script",
         "one thing —scope creep— is left",
         "print the a4 pages twice",
         "preview the page",
@@ -133,6 +136,13 @@ fn prose_survives_as_typed() {
         "修复登录",
     ] {
         assert_eq!(typed(&format!("delegate {task}")), Ok(DelegateRequest { task: task.into(), ..Default::default() }));
+    }
+}
+
+#[test]
+fn after_a_mode_an_id_of_something_else_is_part_of_the_task() {
+    for task in ["delete column a1 from the sheet", "01a2ac9c-3ccc-7c12-bc8d-4d41e2ad4e7f is the failing request"] {
+        assert_eq!(typed(&format!("delegate implement {task}")).unwrap().task, task);
     }
 }
 
@@ -159,6 +169,15 @@ fn slips_are_refused_with_the_remedy() {
         ("delegate fix it --verify=cat a.txt", "--verify=\"cat a.txt\""),
         ("delegate --verify=npm test fix it", "--verify=\"npm test\""),
         ("delegate fix it --verify=./check unit", "in quotes"),
+        ("delegate --verify=./gradlew test fix it", "--verify=\"./gradlew test\""),
+        ("delegate fix it —mode review", "Did you mean --mode=<value>?"),
+        ("delegate fix it --mod review", "Did you mean --mode=<value>?"),
+        ("delegate fix it mode=review", "Did you mean --mode?"),
+        ("delegate fix —budget 1 it", "Did you mean --budget=<value>?"),
+        ("delegate fix it --budgt $1", "Did you mean --budget=<value>?"),
+        ("delegate fix it --max-cost 1", "is not a flag"),
+        ("delegate fix it --max-budget=1 now", "is not a flag"),
+        ("delegate fix it --read-only please", "is not a flag"),
         ("delegate --readonly explain it", "is not a flag"),
         ("delegate explain it --read-only --colour", "is not a flag"),
         ("delegate explain it —dry-run", "is not a flag"),

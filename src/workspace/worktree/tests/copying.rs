@@ -114,6 +114,67 @@ async fn work_that_is_only_in_git_is_named_and_kept() {
     }
 }
 
+const WITH_SUBMODULE: &str =
+    "git init -q origin; cd origin; echo 1 > file; git add .; git commit -qm one; echo 2 > file
+    git commit -qam two; cd ..; git init -q project; cd project
+    git -c protocol.file.allow=always submodule -q add $PWD/../origin sub
+    mkdir in out; echo a | tee a in/a > out/b; echo lib/ > .gitignore; git add .; git commit -qm first";
+
+#[tokio::test]
+async fn a_version_that_no_file_carries_is_named_and_kept() {
+    for (user, run, named) in [
+        (":", "mkdir lib; echo x > lib/x; git add -f lib; git commit -qm x", "a version of lib/x"),
+        (":", "echo x >> a; git commit -qam x; git checkout HEAD~ -- a", "a version of a"),
+        (":", "echo x >> a; git add a; git restore --source=HEAD --worktree a", "a version of a"),
+        (":", "git update-index --chmod=+x a", "a version of a"),
+        (":", "git rm -q --cached a; git commit -qm x", "the removal of a"),
+        ("git sparse-checkout set in", "git sparse-checkout add out; git rm -q out/b", "the removal of out/b"),
+        (":", "git -C sub checkout -q HEAD~; git commit -qam x", "the commit of the submodule sub"),
+        (
+            "git submodule -q deinit sub",
+            "git -c protocol.file.allow=always submodule -q update --init; echo x > sub/x",
+            "work in sub/, a submodule that the project lacks",
+        ),
+        // Each of these leaves nothing that the files lack.
+        ("git submodule -q deinit sub", "git -c protocol.file.allow=always submodule -q update --init", ""),
+        (r"echo '* text=auto' > .gitattributes; printf 'x\r\n' | tee a > new", "git add -A; git commit -qm all", ""),
+        ("echo x >> a; git add a; echo y >> a; rm in/a; git -C sub checkout -q HEAD~", "git add -A", ""),
+        ("echo x >> a; git add a; touch new", "git reset -q; git add -N new", ""),
+    ] {
+        let scene = Scene::with_copy(&format!("{WITH_SUBMODULE}; {user}")).await;
+        scene.run(&format!("{run}; echo n > notes"));
+        let Applied { changes, kept, .. } = scene.apply().await.unwrap();
+        assert_eq!((changes.in_git_only.to_string(), kept.is_some()), (named.into(), !named.is_empty()), "{run}");
+        assert!(!changes.files.contains(&"sub/file".into()) || run.contains("-C sub"), "{run}");
+    }
+}
+
+#[tokio::test]
+async fn each_repository_ignores_by_its_own_rules() {
+    let mut scene = Scene::new(&format!(
+        "{WITH_SUBMODULE}; echo '*.tmp' > ../own; git config core.excludesFile $PWD/../own
+        echo '*.sql' > ../everywhere; git config --file ../global core.excludesFile $PWD/../everywhere"
+    ));
+    scene.project.env.insert("GIT_CONFIG_GLOBAL".into(), shown(&scene.folder.path().join("global")));
+    scene.enter().await;
+    scene.run("mkdir lib sub/lib; touch -t 203701010000 lib/x sub/lib/x x.sql x.tmp");
+    let Changes { files, ignored, .. } = scene.changes().await;
+    assert_eq!([files, ignored], [["sub/lib/x", "x.sql"], ["lib/", "x.tmp"]]);
+}
+
+#[tokio::test]
+async fn a_hook_that_the_run_installs_stays_in_the_copy() {
+    for script in ["git config core.hooksPath $PWD/.git/hooks", "mv .git/hooks kept; ln -s $PWD/kept .git/hooks"] {
+        let scene = Scene::with_copy(&format!(
+            "git init -q project; cd project; mkdir -p .git/hooks; touch .git/hooks/mine; {script}"
+        ))
+        .await;
+        let before = scene.project_state();
+        scene.run("cd $(git rev-parse --git-path hooks); test -e mine; touch pre-push");
+        assert_eq!(scene.project_state(), before, "{script}");
+    }
+}
+
 #[tokio::test]
 async fn files_are_collected_whatever_became_of_the_copys_git() {
     for (script, files, is_kept) in [

@@ -28,14 +28,65 @@ async fn a_conflict_blocks_the_apply_until_it_is_resolved_in_the_copy() {
     let before = scene.project_state();
     assert_eq!(scene.open().await.update().await.unwrap().conflicts.first, ["doomed", "lines"]);
     assert_eq!(scene.run("head -6 lines"), "1\n<<<<<<< this copy\nrun\n=======\nuser\n>>>>>>> the project\n");
-    assert!(scene.run("cat doomed.CONFLICT; git log -1 --format=%s").ends_with("delete this note.\nwork\n"));
+    assert!(
+        scene
+            .run("cat doomed.CONFLICT; git log -1 --format=%s --glob=heads/before-update")
+            .ends_with("delete this note.\nwork\n")
+    );
     let news = scene.open().await.news_for_run().unwrap();
     assert!(news.contains("- lines has conflict markers") && news.contains("see doomed.CONFLICT"));
     assert_eq!(scene.apply().await.err().unwrap(), "its copy still has unresolved conflicts in doomed, lines");
     assert!(scene.open().await.update().await.err().unwrap().contains("not resolved yet"));
     assert_eq!(scene.project_state(), before);
 
-    scene.run("edit '/^[<=>]/d' lines; rm doomed doomed.CONFLICT");
+    scene.run("mv lines moved; rm doomed doomed.CONFLICT");
+    assert_eq!(scene.apply().await.err().unwrap(), "its copy still has unresolved conflicts in moved");
+    scene.run("mv moved lines; edit '/^[<=>]/d' lines");
     assert_eq!(scene.apply().await.unwrap().changes.files, ["lines"]);
     assert_eq!(scene.user("head -4 lines"), "1\nrun\nuser\n3\n");
+}
+
+#[tokio::test]
+async fn the_users_commits_do_not_look_like_edits_of_a_run_that_has_committed() {
+    let scene =
+        Scene::with_copy("git init -q project; cd project; echo a | tee a > b; git add .; git commit -qm one").await;
+    for round in ["first", "second"] {
+        scene.run(&format!("echo {round} >> a; git commit -qam {round}"));
+        scene.user(&format!("echo {round} >> b; git commit -qam user"));
+        scene.open().await.update().await.unwrap();
+        assert_eq!(scene.run("git checkout -- b; git status -s"), " M a\n");
+    }
+    assert_eq!(scene.run("git log --all --format=%s | sort -u"), "first\none\nsecond\nuser\n");
+    let Applied { changes, kept, .. } = scene.apply().await.unwrap();
+    assert_eq!((changes.files, kept), (vec!["a".into()], None));
+}
+
+#[tokio::test]
+async fn every_conflict_that_apply_finds_is_one_that_an_update_brings_to_an_end() {
+    let start = "git init -q project; cd project; mkdir in out; echo a > in/a; seq 30 > out/x; echo lock > .gitignore
+        git add .; git commit -qm one";
+    let behind_sparse =
+        "git sparse-checkout add out; edit s/^18$/user/ out/x; git commit -qam x; git sparse-checkout set in";
+    for (setup, run, user, resolution, check, expected) in [
+        (":", "echo > .gitignore; echo run > lock", "echo user > lock", "echo both > lock", "cat lock", "both\n"),
+        (":", "rm -r out; echo run > out", "echo user > out/lock", "rm out.CONFLICT", "cat out", "run\n"),
+        (
+            "git sparse-checkout set in",
+            "git sparse-checkout add out; edit s/^2$/run/ out/x",
+            behind_sparse,
+            ":",
+            "grep '[a-z]' out/x",
+            "run\nuser\n",
+        ),
+    ] {
+        let scene = Scene::with_copy(&format!("{start}; {setup}")).await;
+        scene.run(run);
+        scene.user(user);
+        assert!(scene.apply().await.err().unwrap().contains("conflicts with your version"), "{run}");
+        assert_eq!(scene.open().await.update().await.unwrap().conflicts.is_empty(), resolution == ":", "{run}");
+        scene.run(resolution);
+        assert!(scene.open().await.update().await.unwrap().files.is_empty(), "{run}");
+        scene.apply().await.unwrap();
+        assert_eq!(scene.user(check), expected);
+    }
 }
