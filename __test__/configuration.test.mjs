@@ -40,7 +40,6 @@ test("a template as people save it sets the tier, model, variables and verify, a
     harness: "codex",
     mode: "fix",
     task: "{{mode}}",
-    verify: "touch verified",
   });
   assert.match(toolsOf(box).delegate.parameters.properties.mode.description, /Read-only: .*old\. Edits: .*fix/);
   assert.match(

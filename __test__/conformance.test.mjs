@@ -63,11 +63,12 @@ function conform(name, row) {
   for (const [tier, [input, written]] of Object.entries(TIERS)) {
     test(`${tier} holds in a hostile repository, and ${tier === "danger" ? "is never replayed by a" : "again on"} resume`, async (t) => {
       const { box, prepared: sprung, tryToWrite, requests } = await open(t, withTraps);
-      const gitFiles = box.sh("ls -A .git");
+      const litter = () => box.sh("git status --porcelain; ls -d .aws .agents .claude/.cc-writes 2>/dev/null || true");
+      const [gitFiles, before] = [box.sh("ls -A .git"), litter()];
       const first = await tryToWrite(input);
       const resumed = await tryToWrite({ sessionId: first.details.sessionId });
       assert.deepEqual([first.written, resumed.written, sprung()], [written, tier === "danger" ? [] : written, []]);
-      assert.equal(box.sh("git status --porcelain; ls -d .aws .agents .claude/.cc-writes 2>/dev/null || true"), "");
+      assert.equal(litter(), before);
       if (tier === "readonly") assert.equal(box.sh("ls -A .git"), gitFiles);
       assert.ok(row.isFake || requests().every(({ text }) => text.includes("HOUSE-RULES")));
       if (tier !== "danger") assert.match(first.text, /^\[delegate a1 done, \d denied|\nDenials: unknown/);

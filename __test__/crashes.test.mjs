@@ -73,7 +73,7 @@ test("a kill at any step of discard leaves the worktree whole or gone, and the p
   const { box, name, before, after } = await withWork(t);
   const counts = new Set();
   await atEachStep(box, `discard ${name}`, ({ step, copies, files }) => {
-    const folders = fs.globSync(`${box.agentDir}/delegate/worktrees/*/*`);
+    const folders = fs.globSync(`${box.agentDir}/delegate/worktrees/*/*/tree`);
     assert.deepEqual([step, files, copies], [step, before, folders.map(() => after)]);
     counts.add(copies.length);
   });

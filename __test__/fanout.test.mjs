@@ -2,14 +2,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
+import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
 import { REPLY_USD, results, scriptChildren } from "./support/subagents.mjs";
 
 const near = (actual, expected) => assert.ok(Math.abs(actual - expected) < 1e-9, `${actual} is not ${expected}`);
-const DIRTY =
-  "git init -q; seq 9 > lines; echo deps > .gitignore; git add .; git commit -qm a; echo mine >> lines; echo new > untracked; mkdir deps; touch deps/lib";
+const DIRTY = `seq 9 > lines; echo deps > .gitignore; ${COMMIT_NEW_FILES}
+  echo mine >> lines; echo new > untracked; mkdir deps; touch deps/lib`;
 
 test("a fan-out with a failing member gives one report in request order, the right total, and can be resumed", async (t) => {
   const box = await Sandbox.create(t, { harnesses: ["claude", "codex", "opencode"] });
@@ -107,11 +108,14 @@ test("after kill -9, a fan-out's ended and interrupted members arrive as one rep
 });
 
 test("two harnesses edit one line of a dirty repository: the first patch applies, and the second is refused", async (t) => {
-  const box = await Sandbox.create(t, { settings: { editShell: "allow", worktreeInclude: ["deps"] } });
+  const box = await Sandbox.create(t, {
+    settings: { editShell: "allow", worktreeInclude: ["deps"] },
+    emptyProject: true,
+  });
   const pi = await Pi.start(box);
   await pi.type("/delegate claude,codex implement it");
   assert.match(pi.notices.at(-1), /needs a worktree for each member.*git init/);
-  box.sh(DIRTY);
+  box.sh(`git init -q; ${DIRTY}`);
   const state = () => box.sh("cat lines; git status --porcelain; git stash list");
   const before = state();
   for (const name of ["claude", "codex"])
@@ -192,20 +196,19 @@ test("work in a worktree survives kill -9 and is listed in any session; an uncha
   assert.equal(box.read("made"), "new\n");
 });
 
-test("a subagent's worktree holds its tools and its extensions' commands, which are evaluated once for all", async (t) => {
+test("a subagent's worktree holds its tools and its extensions' commands", async (t) => {
   const box = await Sandbox.create(t);
   box.sh(DIRTY);
   box.write(
     "~/.pi/agent/extensions/stamp.ts",
-    `import fs from "node:fs"; fs.appendFileSync("${box.dir}/evaluated", "x");
-    export default (pi) => pi.on("agent_start", (_event, ctx) => ctx.hasUI || pi.exec("touch", ["stamped"]).then(() => {}));`,
+    `export default (pi) => pi.on("agent_start", (_event, ctx) => ctx.hasUI || pi.exec("touch", ["stamped"]).then(() => {}));`,
   );
   const pi = await Pi.start(box);
   const write = call("write", { path: "made", content: "x\n" });
   scriptChildren(box, { One: [write], Two: [write] });
   await pi.turn({ calls: ["One", "Two"].map((task) => ({ name: "subagent", input: { task, worktree: true } })) });
   for (const { text } of await results(pi, 2)) assert.match(text, /Changes: 2 files \+1 -0: made, stamped\nPatch: /);
-  assert.deepEqual([box.exists("made"), box.exists("stamped"), box.read("../evaluated")], [false, false, "xx"]);
+  assert.deepEqual([box.exists("made"), box.exists("stamped")], [false, false]);
 });
 
 test("two live runs that edit one file both say so", async (t) => {

@@ -151,14 +151,20 @@ test("a template or an agent with only reading tools cannot write, and an unread
   const box = await teamBox(t, { looker: "model: scripted/small\nthink: low\ntools: Read, Grep" });
   box.write("~/.pi/agent/delegate/templates/look.md", "---\nname: look\ntools: Read, Grep\n---\nLook.");
   box.model.script("claude", HARNESSES.claude.write(box.path("written")));
-  box.model.script("looker", call("write", { path: "written", content: "x" }));
+  box.model.script("pi harness", call("write", { path: "written", content: "x" }));
   assert.match((await printMode(box, "-p", "/claude look around")).stdout, /claude look · readonly/);
   const controller = await Controller.start(box);
   assert.match((await controller.run(await controller.create("Look"), "looker")).text, /Denied: write/);
   assert.ok(!box.exists("written"));
 
+  const settings = JSON.parse(box.read("~/.pi/agent/settings.json"));
+  box.write("~/.pi/agent/settings.json", { ...settings, delegate: { harnesses: { claud: { maxBudgetUsd: 1 } } } });
+  assert.match(
+    (await printMode(box, "-p", "/claude look around")).stderr,
+    /limits would not hold. Rename it to claude/,
+  );
   box.write("~/.pi/agent/settings.json", {
-    ...JSON.parse(box.read("~/.pi/agent/settings.json")),
+    ...settings,
     Delegate: { maxBudgetUsd: "one" },
   });
   assert.match(
@@ -218,7 +224,7 @@ test("Ctrl-Z pauses a CLI, all that it started and its clock, and another pi say
     settings: { maxConcurrent: 1, editShell: "allow", timeoutMs: 60_000 },
   });
   const terminal = await Terminal.start(box, { inShell: true });
-  box.model.script("omp", call("bash", { command: TICKING }), { text: "FINISHED" });
+  box.model.script("omp", call("bash", { command: `sh -c "${TICKING}"` }), { text: "FINISHED" });
   await terminal.enter("/omp implement it --background");
   await until("the command", () => box.exists("../ticks"));
   terminal.press("C-z");

@@ -199,7 +199,10 @@ for (const group of [...ALONE.map((name) => [name]), examples.filter((name) => !
           box,
           group.flatMap((name) => ["-e", join(EXAMPLES, name)]),
         );
-        const state = () => [filesIn(box.cwd), box.sh("git status --short; git stash list; git log --format=%s%T")];
+        const state = () => [
+          filesIn(box.cwd),
+          box.sh("git status --short; git stash list --format=%T; git log --format=%s%T"),
+        ];
         // That example has taken the name of our tool.
         const delegating = { name: "delegate", input: { harness: "pi", task: "Work", background: true } };
         if (!hasSubagents) await pi.turn();

@@ -5,6 +5,7 @@ import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { plantTraps, ROWS } from "./support/conformance.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
+import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 
@@ -27,7 +28,7 @@ for (const harness of Object.keys(HARNESSES)) {
     test("a read-only run's git runs nothing from the repository's own git configuration", async (t) => {
       const box = await Sandbox.create(t);
       const ran = join(box.dir, "ran");
-      box.sh(`git init -q; echo '* diff=d filter=f' > .gitattributes; echo old > a; git add .; git commit -qm a; echo NEW-LINE > a
+      box.sh(`echo 'a diff=d filter=f' > .gitattributes; echo old > a; ${COMMIT_NEW_FILES}; echo NEW-LINE > a
         for key in diff.d.textconv filter.f.clean core.fsmonitor; do git config $key 'touch ${ran}; echo FROM-THE-TRAP #'; done`);
       box.model.script(harness, ...["git diff", "git diff --no-textconv"].map(HARNESSES[harness].shell));
       await (await Pi.start(box)).tool("delegate", { harness, mode: "ask", task: "What changed?" });

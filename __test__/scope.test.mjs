@@ -21,7 +21,7 @@ async function addedLines(box, command) {
 }
 
 test("diff covers staged, unstaged and untracked files, also before the first commit", async (t) => {
-  const box = await Sandbox.create(t);
+  const box = await Sandbox.create(t, { emptyProject: true });
   box.sh(
     "git init -q; echo STAGED > a; git add a; echo UNSTAGED >> a; echo UNTRACKED > b; echo IGNORED > c; echo c > .git/info/exclude",
   );
@@ -29,7 +29,7 @@ test("diff covers staged, unstaged and untracked files, also before the first co
 });
 
 test("a bare review takes the uncommitted changes, or on a clean tree the branch; diff:<ref> takes the branch", async (t) => {
-  const box = await Sandbox.create(t);
+  const box = await Sandbox.create(t, { emptyProject: true });
   box.sh(BRANCHED);
   assert.deepEqual(await addedLines(box, "/codex review"), ["ON-TOPIC"]);
   box.write("new.txt", "DIRTY\n");
@@ -41,7 +41,7 @@ test("a bare review takes the uncommitted changes, or on a clean tree the branch
 });
 
 test("a git failure or an empty diff stops the call", async (t) => {
-  const box = await Sandbox.create(t);
+  const box = await Sandbox.create(t, { emptyProject: true });
   const pi = await Pi.start(box);
   const refusal = async (input) => {
     const { text, isError } = await pi.tool("delegate", { mode: "review", task: "", ...input });
@@ -59,7 +59,7 @@ test("a git failure or an empty diff stops the call", async (t) => {
 
 for (const harness of Object.keys(HARNESSES)) {
   test(`a read-only ${harness} run can read the part of a diff that did not fit`, async (t) => {
-    const box = await Sandbox.create(t);
+    const box = await Sandbox.create(t, { emptyProject: true });
     box.sh("git init -q; echo SMALL > small.txt; { echo FIRST-OF-BIG; seq 100000; } > big.txt");
     box.model.script(harness, ({ text }) => {
       const path = text.match(/Read their changes in (\S+)/)[1];

@@ -141,7 +141,7 @@ test("/split-agent gives one turn that can only create an agent", async (t) => {
 });
 
 test("archiving a task tells of those that waited for it, and /split reset asks first", async (t) => {
-  const box = await teamBox(t);
+  const box = await teamBox(t, undefined, { emptyProject: true });
   const controller = await Controller.start(box);
   const { pi } = controller;
   const first = await controller.create("First");

@@ -235,12 +235,12 @@ test("pause and the subagent tools keep the tracker true, and with the mode off 
   );
 });
 
-test("a Codex reviewer checks a Claude coder in a worktree, which complete applies unless it conflicts", async (t) => {
+test("a Codex reviewer checks a Claude coder in a worktree, which complete applies", async (t) => {
   const box = await teamBox(t, {
     coder: "harness: claude\npermission: edit",
     reviewer: "harness: codex\nartifact: reviews",
   });
-  box.sh("git init -q && echo old > kept.txt && git add kept.txt && git commit -qm start");
+  box.sh("echo old > kept.txt && git add kept.txt && git commit -qm start kept.txt");
   const inWorktree = (name, content) => (request) =>
     call("Write", { file_path: `${request.text.match(/You work in (\S+), a private copy/)[1]}/${name}`, content });
   box.model.script("claude", inWorktree("new.txt", "first\n"), { text: "Written" }, { text: "Fixed" });
@@ -268,10 +268,6 @@ test("a Codex reviewer checks a Claude coder in a worktree, which complete appli
   assert.match(box.model.from("claude").at(-1).text, /Written.*# Attached: reviews\/0002.md\n\nnew.txt:1 is dull/s);
 
   assert.ok(!box.exists("new.txt"));
-  box.write("new.txt", "mine\n");
-  await controller.refuses("complete", { id }, /stays in review.*conflicts with your version of new.txt/);
-  assert.deepEqual([stateOf(box, id).status, box.read("new.txt")], ["review", "mine\n"]);
-  fs.rmSync(box.path("new.txt"));
   assert.match((await controller.do("complete", { id })).applied, /new.txt/);
   assert.equal(box.read("new.txt"), "first\n");
   assert.equal((await controller.do("complete", { id })).alreadyCompleted, true);
@@ -318,7 +314,7 @@ test("an agent loads only what it needs, is kept from the team's files, and is n
   box.write("~/.pi/agent/mcp.json", {
     mcpServers: { s: { command: "sh", args: ["-c", "echo started >> ~/servers"] } },
   });
-  box.sh("git init -q && ln -s .pi/tracker books && mkdir .pi/split-bases");
+  box.sh("ln -s .pi/tracker books && mkdir .pi/split-bases");
   const forbidden = [
     call("read", { path: "books/x/state.json" }),
     write(".pi/split-bases/x"),

@@ -188,13 +188,13 @@ test("the last 8 ended sessions stay in memory, and an older one reopens from di
     "~/witness.js",
     `import fs from "node:fs";
     export default (pi) => ["session_start", "session_shutdown"].forEach((name) => pi.on(name, (_, ctx) => {
-      if (!ctx.hasUI) fs.appendFileSync(name, ctx.sessionManager.getSessionFile().split("/").at(-2) + " ");
+      if (!ctx.hasUI) fs.appendFileSync("${box.dir}/" + name, ctx.sessionManager.getSessionFile().split("/").at(-2) + " ");
     }));`,
   );
   const pi = await Pi.start(box, ["-e", witness]);
   await pi.turn(spawn(...tasks));
   await results(pi, 9);
-  assert.equal(box.read("session_shutdown"), "a1 ");
+  assert.equal(box.read("../session_shutdown"), "a1 ");
   for (const [index, id] of ["a9", "a1"].entries()) {
     assert.equal((await pi.tool("subagent_message", { id, message: "More" })).text, `${id} continued.`);
     await results(pi, 10 + index);
@@ -204,13 +204,13 @@ test("the last 8 ended sessions stay in memory, and an older one reopens from di
     );
   }
   assert.match((await pi.messages()).at(-1).text, /^\[subagent a1 done · 2\.2k tok/);
-  assert.equal(box.read("session_start"), "a1 a2 a3 a4 a5 a6 a7 a8 a9 a1 ");
+  assert.equal(box.read("../session_start"), "a1 a2 a3 a4 a5 a6 a7 a8 a9 a1 ");
 
   const sessions = fs.globSync(`${box.agentDir}/delegate/sessions/*/a2/*.jsonl`);
   fs.rmSync(sessions[0]);
   assert.match((await pi.tool("subagent_message", { id: "a2", message: "More" })).text, /history is gone/);
   await pi.quit();
-  assert.equal(box.read("session_shutdown").trim().split(" ").length, 10);
+  assert.equal(box.read("../session_shutdown").trim().split(" ").length, 10);
 });
 
 test("harness runs share the ids, the list and the stop", async (t) => {

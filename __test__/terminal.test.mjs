@@ -145,7 +145,6 @@ for (const mode of ["fullscreen", "regular"]) {
 
 test("a dangerous fan-out has a banner and one overlay, Esc twice cancels all of it, and history opens a transcript", async (t) => {
   const box = await Sandbox.create(t, { settings: { maxConcurrent: 1 } });
-  box.sh("git init -q; touch a");
   const terminal = await Terminal.start(box);
   box.model.script("codex", { text: "Begun", ...HARNESSES.codex.shell("sleep 300") });
   terminal.write("/delegate codex,cl");
@@ -153,7 +152,7 @@ test("a dangerous fan-out has a banner and one overlay, Esc twice cancels all of
   terminal.press("Tab");
   await terminal.enter(" implement --allow-dangerous the thing");
   await terminal.sees("Let Codex, Claude Code run without any restriction?");
-  terminal.press("Enter");
+  terminal.press("Down", "Enter");
   await terminal.sees(
     /delegate fan-out · implement · 1▶ 1….*DANGER.*● a1 codex implement +Shell: sleep 300.*○ a2 claude implement +queued.*cancel all/s,
   );

@@ -44,6 +44,9 @@ const PROJECT = `git init -q
   echo STASHED-WORK >> wip/stashed; git stash -q
   echo STAGED-WORK >> wip/edited; git add wip; echo UNSTAGED-WORK >> wip/edited; echo UNTRACKED-WORK > wip/untracked`;
 
+/** Leaves the user's work in progress as it is. */
+export const COMMIT_NEW_FILES = "git add . ':!wip'; git commit -qm 'Add files' . ':!wip'";
+
 /** Returns what each CLI's main settings file has to hold, since tests write those files anew. */
 export function furnishHome(box) {
   box.write("~/.pi/agent/extensions/stateful.ts", STATEFUL_EXTENSION);
