@@ -30,9 +30,9 @@ const EXTENSIONS = {
   },
 };
 
-async function inSandbox(extension, measure) {
+async function inSandbox(extension, measure, { emptyHome = true } = {}) {
   const box = await Sandbox.create(undefined, {
-    emptyHome: true,
+    emptyHome,
     emptyProject: true,
     harnesses: [],
     pi: { packages: extension ? [extension.path] : [] },
@@ -143,6 +143,7 @@ for (const [name, extension] of Object.entries(EXTENSIONS)) {
   figures[name] = {
     tokens: (await inSandbox(extension, requestTokens)) - bareTokens,
     ...(await inSandbox(extension, latencies)),
+    besideOthers: (await inSandbox(extension, latencies, { emptyHome: false })).toChild,
     rss: [],
     warm: [],
     cold: [],
@@ -169,6 +170,7 @@ const rows = {
   "Tokens added to a request": ({ tokens }) => [tokens],
   "Call to child's request, ms": ({ toChild }) => toChild,
   "The same, first spawn, ms": ({ firstSpawn }) => [firstSpawn],
+  "The same, with two other extensions, ms": ({ besideOthers }) => besideOthers,
   "Child's end to parent's request, ms": ({ toParent }) => toParent,
   "RSS with 10 children, MiB": ({ rss }) => rss,
   "CPU while 3 wait, % of a core": ({ cpu }) => [cpu],

@@ -13,6 +13,7 @@ const CART = `export function total(items, discountPercent = 0) {
 }
 `;
 const CHECK = `import { total } from "./cart.js";
+process.on("uncaughtException", ({ message }) => (console.log(message), process.exit(1)));
 process.exit(total([{ price: 2, count: 3 }]) === 6 ? 0 : 1);
 `;
 const REVIEWS = {
@@ -92,7 +93,7 @@ try {
     [question]: [call("bash", { command: "grep -rn 'total(' *.js" }), { text: "Nothing calls it yet." }],
   });
   console.log((await pi.tool("subagent", { task: question })).text);
-  show(await pi.until("its result", async () => (await pi.messages())[0]));
+  show(await pi.until("its result", async () => (await pi.messages()).find(({ customType }) => customType === "subagent-result")));
 
   heading("4. A controller's task: /split on, then create_task, dispatch and complete");
   const earlier = box.model.clientOf;
