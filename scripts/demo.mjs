@@ -93,7 +93,11 @@ try {
     [question]: [call("bash", { command: "grep -rn 'total(' *.js" }), { text: "Nothing calls it yet." }],
   });
   console.log((await pi.tool("subagent", { task: question })).text);
-  show(await pi.until("its result", async () => (await pi.messages()).find(({ customType }) => customType === "subagent-result")));
+  show(
+    await pi.until("its result", async () =>
+      (await pi.messages()).find(({ customType }) => customType === "subagent-result"),
+    ),
+  );
 
   heading("4. A controller's task: /split on, then create_task, dispatch and complete");
   const earlier = box.model.clientOf;
