@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::supervisor::keeper::Strategy;
+use crate::supervisor::suspension::unix::Watcher;
 use crate::testing::system_env;
 
 type Make = fn() -> Strategy;
@@ -33,6 +34,7 @@ suite!(
     in_a_terminal_a_background_job_lives_until_the_end,
     a_search_for_the_command_does_not_find_its_keeper,
     killing_the_keeper_does_not_hang_us,
+    a_stopped_hosts_trees_pause_and_its_other_children_do_not,
 );
 
 fn shell(script: &str) -> Command {
@@ -54,9 +56,14 @@ fn stubborn(setup: &str) -> String {
 
 /// An orphan may stay a zombie for a while, where the keeper does not adopt it.
 fn is_alive(pid: &str) -> bool {
+    state(pid).is_some_and(|letter| letter != b'Z')
+}
+
+/// The letter that `ps` shows.
+fn state(pid: &str) -> Option<u8> {
     assert!(pid.parse::<u32>().is_ok(), "{pid:?} is not a process id");
     let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|letter| *letter != b'Z')
+    state.trim_ascii().first().copied()
 }
 
 async fn output_and_exit_code_pass_through_unchanged(make: Make) {
@@ -185,4 +192,24 @@ fn a_relative_path_entry_is_never_searched() {
     assert!(Path::new(&relative).join("sh").exists());
     assert_eq!(find_program("sh", &Env::from([("PATH".into(), relative)])), None);
     assert!(find_program("sh", &system_env()).is_some());
+}
+
+async fn a_stopped_hosts_trees_pause_and_its_other_children_do_not(make: Make) {
+    let host = r#"echo $$; sleep 300 & echo $!
+        WORK='sleep 300 & echo $!; wait' sh -c 'eval "$WORK"' pi-deputy-keeper & wait"#;
+    let (mut tree, mut pipes) = spawn(make, &shell(host));
+    let (host, other) = (next_line(&mut pipes.stdout).await, next_line(&mut pipes.stdout).await);
+    let worker = next_line(&mut pipes.stdout).await;
+    let _watcher = Watcher::start(make().suspension_script, host.parse().unwrap()).unwrap();
+    for (signal, is_stopped) in [("STOP", true), ("CONT", false)] {
+        output_of(make, &shell(&format!("kill -{signal} {host}"))).await;
+        let following = async {
+            while (state(&worker) == Some(b'T')) != is_stopped {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, following).await.expect(signal);
+        assert_ne!(state(&other), Some(b'T'));
+    }
+    tree.end().await;
 }
