@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROWS } from "./support/conformance.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
+import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
@@ -269,4 +270,29 @@ test("a stop by any signal pauses a subagent's shell and its timeout, and a kill
   await pi.kill();
   await until("all to end", () => !box.processes().length);
   assert.equal((await results(await Pi.start(box, ["--continue"]), 1))[0].details.status, "interrupted");
+});
+
+test("a long question in a small terminal keeps its options in view, and scrolls to its end", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box, { columns: 60, rows: 18 });
+  const lines = Array.from({ length: 30 }, (_, index) => `echo line ${index}`);
+  box.model.script("claude", HARNESSES.claude.shell(`sh -c '${lines.join("\n")}\ntouch THE-END'`));
+  await terminal.enter("/claude implement it");
+  await terminal.sees(/wants to run.*Only lines 1 to 10 of 33.*→ No.*Allow once.*rest of this run/s);
+  terminal.press("Right", "Right", "Right");
+  await terminal.sees(/touch THE-END.*Only lines 24 to 33 of 33.*→ No/s);
+  terminal.press("Enter");
+  await terminal.sees("1 denied");
+});
+
+test("typing over a run's overlay loses nothing, and a new session is told of the runs that go on", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  box.model.script("claude", never);
+  await terminal.enter("/claude ask why");
+  await terminal.sees("m minimize");
+  await terminal.enter("please summarize the docs");
+  await until("the message", () => box.model.from("pi").at(-1)?.text.includes("please summarize the docs"));
+  await terminal.enter("/new");
+  await terminal.sees("Still at work for other sessions: 1 run");
 });

@@ -6,6 +6,7 @@ import { guarded, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 import { controllerOf } from "./split/door.ts";
 import { starter } from "./starter.ts";
 
+const BUSY_AFTER_MS = 400;
 const pagerModule = lazy(() => import("./ui/pager.ts"));
 
 export async function runCommand(
@@ -32,12 +33,18 @@ async function delegate(at: Attachment, name: string, text: string): Promise<voi
   const caller = starter(at);
   // Only once a run exists, so that it covers no dialog.
   const openOverlay = (runs: RunView[]): void => {
-    if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(openOverlay))
-      guarded(deputy, () => at.screen.watch(caller.id));
+    if (!runs.some(({ call }) => call === caller.id) || !at.watchers.delete(openOverlay)) return;
+    showBusy();
+    guarded(deputy, () => at.screen.watch(caller.id));
   };
   if (mode === "tui") at.watchers.add(openOverlay);
+  // A command that starts no run, such as an apply in a large project, has nothing else to show for itself.
+  const showBusy = (status?: string): unknown => at.isOpen && at.ctx.ui.setStatus(caller.id, status);
+  const typed = deputy.cleanText(`/${name} ${text}`).split(/\s+/, 3).join(" ");
+  const busy = setTimeout(() => at.watchers.has(openOverlay) && showBusy(`${typed} …`), BUSY_AFTER_MS).unref();
   const finished = deputy.engine.command(caller, { name, text }).then((report) => {
-    at.watchers.delete(openOverlay);
+    clearTimeout(busy);
+    if (at.watchers.delete(openOverlay)) showBusy();
     deputy.attachment?.screen.checkMail();
     if (!hasUI) return print(report, mode === "json");
     return deputy.attachment && show(deputy.attachment, report, at.isOpen);

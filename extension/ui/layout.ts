@@ -1,6 +1,13 @@
 // Fitting, framing and scrolling. A line wider than the terminal crashes pi, so each one is fitted.
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type KeyId, matchesKey, type TUI, truncateToWidth, visibleWidth } from "@earendil-works/pi-tui";
+import {
+  type Component,
+  type KeyId,
+  matchesKey,
+  type TUI,
+  truncateToWidth,
+  visibleWidth,
+} from "@earendil-works/pi-tui";
 
 export const fit = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…");
 export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
@@ -26,9 +33,13 @@ export const padded = (lines: readonly string[], height: number): string[] =>
 
 export const AT_THE_BOTTOM = { overlay: true, overlayOptions: { anchor: "bottom-center", width: "100%" } } as const;
 
+export function focusOf(tui?: TUI): Component | null | undefined {
+  return (tui as { getFocusedComponent?(): Component | null } | undefined)?.getFocusedComponent?.();
+}
+
 /** Whether keys go to pi's editor, and not to a dialog, a list or an overlay. */
 export function hasEditorFocus(tui?: TUI): boolean {
-  const focused = (tui as { getFocusedComponent?(): object | null } | undefined)?.getFocusedComponent?.();
+  const focused = focusOf(tui);
   return !!focused && "getText" in focused && !tui?.hasOverlay();
 }
 

@@ -1,13 +1,17 @@
 // The framed overlay on the runs of one typed command.
-import { isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
+import { decodeKittyPrintable, isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
 import type { CallView } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { CLOCK_MS, guarded } from "../deputy.ts";
-import { AT_THE_BOTTOM, framed } from "./layout.ts";
+import { AT_THE_BOTTOM, focusOf, framed } from "./layout.ts";
 import { callRows } from "./rows.ts";
 
 const FEED_LINES = 6;
 const SECOND_ESC_MS = 2000;
+const START_OF_PASTE = "\x1b[200~";
+
+const isText = (data: string): boolean =>
+  /^\P{Cc}/u.test(decodeKittyPrintable(data) ?? data) || data.startsWith(START_OF_PASTE);
 
 /** Resolves when it closes: with the runs' end, or when it is minimized. */
 export async function showOverlay(at: Attachment, id: string): Promise<void> {
@@ -56,8 +60,14 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
         return framed(call.title, [rows, [keys]], width, theme, call.banner ? "error" : "border");
       },
       handleInput(data) {
+        if (isKeyRelease(data)) return;
         if (matchesKey(data, "m")) return close();
-        if (isKeyRelease(data) || !(matchesKey(data, "escape") || matchesKey(data, "ctrl+c"))) return;
+        // Whoever types on has stopped watching, and must not lose the text.
+        if (isText(data)) {
+          close();
+          return focusOf(tui)?.handleInput?.(data);
+        }
+        if (!(matchesKey(data, "escape") || matchesKey(data, "ctrl+c"))) return;
         if (isArmed()) guarded(deputy, cancel);
         escapedAt = isArmed() ? 0 : Date.now();
         tui.requestRender();

@@ -1,23 +1,20 @@
-// The engine's questions in the terminal. They are drawn above the editor and never take its focus, so typing cannot
-// answer one: only the arrow keys, Enter and Esc do, and only while the question is open and nothing has been typed.
+// The engine's questions in the terminal. They never take the editor's focus, so typing cannot answer one: only the
+// arrow keys, Enter and Esc do, and only while the question is open and nothing has been typed.
 import type { Theme } from "@earendil-works/pi-coding-agent";
-import { isKeyRelease, matchesKey, type TUI, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { Signal } from "../../npm/addon.cjs";
+import { type Component, isKeyRelease, matchesKey, type OverlayHandle, type TUI } from "@earendil-works/pi-tui";
 import type { Attachment } from "../attachment.ts";
-import { fit, framed, hasEditorFocus } from "./layout.ts";
+import { AT_THE_BOTTOM, fit, focusOf, hasEditorFocus } from "./layout.ts";
+import { type Question, QuestionBox } from "./question-box.ts";
 
-export type Question = Extract<Signal, { type: "dialog" }>;
 export const ANSWER_KEY = "ctrl+r";
 
 const WIDGET_KEY = "pi-deputy-questions";
-/** For a question without options. The first is selected, so no question defaults to yes. */
-const CONFIRMATION = ["No", "Yes"];
 
 export class Questions {
   /** Oldest first. */
   private readonly waiting = new Map<number, Question>();
-  /** With what the editor held when it opened. */
-  private open?: { question: Question; selected: number; editorText: string };
+  /** With the editor that had the focus when it opened, and what that held. */
+  private open?: { box: QuestionBox; overlay: OverlayHandle; editor?: Component | null; editorText: string };
   private readonly at: Attachment;
   private tui?: TUI;
 
@@ -41,7 +38,7 @@ export class Questions {
   }
 
   remove(id: number): void {
-    if (this.open?.question.id === id) this.open = undefined;
+    if (this.open?.box.question.id === id) this.hide();
     this.waiting.delete(id);
     this.openIfAwaited();
     if (!this.open && !this.at.ctx.ui.getEditorText()) this.at.screen.uncover();
@@ -59,31 +56,40 @@ export class Questions {
 
   /** Typing puts a question back among the waiting ones, and so does anything else that takes the focus. */
   isOpen(): boolean {
-    if (this.open && (!hasEditorFocus(this.tui) || this.at.ctx.ui.getEditorText() !== this.open.editorText)) {
-      this.open = undefined;
-      this.at.screen.forgetCovered();
+    const { open, at } = this;
+    if (open && (focusOf(this.tui) !== open.editor || at.ctx.ui.getEditorText() !== open.editorText)) {
+      this.hide();
+      at.screen.forgetCovered();
     }
     return this.open !== undefined;
   }
 
+  hide(): void {
+    this.open?.overlay.hide();
+    this.open = undefined;
+  }
+
+  /** As an overlay, because pi cuts a widget off where the terminal is low. */
   private show(question: Question): void {
-    this.at.screen.cover();
-    this.open = { question, selected: 0, editorText: this.at.ctx.ui.getEditorText() };
+    const { tui, at } = this;
+    at.screen.cover();
+    if (!tui || !hasEditorFocus(tui)) return;
+    const box = new QuestionBox(question, tui, at.ctx.ui.theme, () => this.others);
+    const overlay = tui.showOverlay(box, { ...AT_THE_BOTTOM.overlayOptions, nonCapturing: true });
+    this.open = { box, overlay, editor: focusOf(tui), editorText: at.ctx.ui.getEditorText() };
   }
 
   private takeKey(data: string): boolean {
     const [first] = [...this.waiting.values()].sort((a, b) => Number(a.isBackground) - Number(b.isBackground));
     if (!first || isKeyRelease(data)) return false;
-    const open = this.isOpen() ? this.open : undefined;
+    const box = this.isOpen() ? this.open?.box : undefined;
     if (matchesKey(data, ANSWER_KEY)) {
-      if (open) this.open = undefined;
+      if (box) this.hide();
       else this.show(first);
-    } else if (!open) return false;
-    else if (matchesKey(data, "up")) open.selected = Math.max(0, open.selected - 1);
-    else if (matchesKey(data, "down")) open.selected = Math.min(optionsOf(open.question).length - 1, open.selected + 1);
-    else if (matchesKey(data, "enter")) this.answer(open.question, open.selected);
-    else if (matchesKey(data, "escape")) this.answer(open.question, 0);
-    else return false;
+    } else if (!box) return false;
+    else if (matchesKey(data, "enter")) this.answer(box.question, box.selected);
+    else if (matchesKey(data, "escape")) this.answer(box.question, 0);
+    else if (!box.move(data)) return false;
     this.tui?.requestRender();
     return true;
   }
@@ -93,29 +99,18 @@ export class Questions {
     this.remove(id);
   }
 
+  private get others(): string {
+    return this.count > 1 ? ` · ${this.count - 1} more waiting` : "";
+  }
+
   private render(width: number, theme: Theme): string[] {
     const [first] = this.waiting.values();
-    if (!first || !this.at.isOpen) return [];
-    const others = this.count > 1 ? ` · ${this.count - 1} more waiting` : "";
-    if (!this.isOpen() || !this.open) {
-      const about = first.run ? `: ${first.body.replace(/\s+/g, " ")}` : "";
-      const lines = [
-        theme.fg("warning", `? ${first.title}${about}`),
-        theme.fg("dim", `  ${ANSWER_KEY} to answer${others}`),
-      ];
-      return lines.map((line) => fit(` ${line}`, width));
-    }
-    const { question, selected } = this.open;
-    const wrapped = (text: string): string[] => wrapTextWithAnsi(text.replaceAll("\t", "    "), Math.max(1, width - 4));
-    const options = optionsOf(question).map((option, index) =>
-      index === selected ? theme.fg("accent", `→ ${option}`) : `  ${option}`,
-    );
-    const keys = theme.fg("dim", `↑↓ choose · enter answer · esc no · type to answer later${others}`);
-    const text = [...wrapped(theme.bold(question.title)), "", ...wrapped(question.body)];
-    return framed("pi-deputy", [text, [...options, keys]], width, theme, "warning");
+    if (!first || !this.at.isOpen || this.isOpen()) return [];
+    const about = first.run ? `: ${first.body.slice(0, width).replace(/\s+/g, " ")}` : "";
+    const lines = [
+      theme.fg("warning", `? ${first.title}${about}${first.run && first.body.length > width ? "…" : ""}`),
+      theme.fg("dim", `  ${ANSWER_KEY} to answer${this.others}`),
+    ];
+    return lines.map((line) => fit(` ${line}`, width));
   }
-}
-
-function optionsOf({ options }: Question): string[] {
-  return options.length ? options : CONFIRMATION;
 }

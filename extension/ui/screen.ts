@@ -4,7 +4,8 @@ import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
 import { guarded, lazy, tellUser } from "../deputy.ts";
 import { controllerOf } from "../split/door.ts";
-import type { Question, Questions } from "./questions.ts";
+import type { Question } from "./question-box.ts";
+import type { Questions } from "./questions.ts";
 import type { Widget } from "./widget.ts";
 
 /** On `pi.events`: a run's view, each time its status changes. */
@@ -131,6 +132,7 @@ export class Screen {
   }
 
   close(): void {
+    this.questions?.hide();
     this.closeBrowser?.();
     this.watched?.close?.();
     for (const dialog of this.dialogs.values()) dialog.abort();

@@ -8,8 +8,8 @@ use ts_rs::TS;
 
 use super::outbox::{Delivery, Moment};
 use super::session::{Session, SessionInfo};
-use super::{Charge, Engine};
-use crate::run::{Finished, RunId, RunKey, Tokens};
+use super::{Charge, Engine, Signal};
+use crate::run::{Finished, RunId, RunKey, Tokens, text};
 use crate::store::files;
 
 /// What we leave in a session's entries, and the host reads back. They are the proof of delivery.
@@ -59,6 +59,7 @@ impl Engine {
             self.load_unsaved_sessions(&info);
         }
         self.host.session_attached(&info);
+        let (id, has_ui) = (info.id.clone(), info.has_ui);
         let session = self.open_session(info.clone());
         let mut session = session.lock();
         (session.info, session.is_attached) = (info, true);
@@ -66,7 +67,23 @@ impl Engine {
         session.ledger.forget_posted();
         let has_runs = !session.runs.is_empty() || session.journal.path().exists();
         drop(session);
+        if has_ui {
+            self.tell_of_runs_elsewhere(&id);
+        }
         has_runs || self.sessions.len() > 1
+    }
+
+    /// A session shows only its own runs, and those of the one before it go on spending.
+    fn tell_of_runs_elsewhere(&self, id: &str) {
+        let others: Vec<_> =
+            self.sessions.iter().filter(|other| other.key() != id).map(|other| other.clone()).collect();
+        let count: usize = others.iter().map(|session| session.lock().live().count()).sum();
+        if count > 0 {
+            let runs = text::count(count, "run");
+            let text =
+                format!("Still at work for other sessions: {runs}. /resume goes back there, to watch or stop them.");
+            self.host.signal(Signal::Notice { text });
+        }
     }
 
     pub fn detach(&self, session_id: &str) {

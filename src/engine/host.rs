@@ -18,6 +18,8 @@ const PRICE_TIMEOUT: Duration = Duration::from_secs(5);
 /// More would push a dialog's options off the screen.
 const DIALOG_CHARS: usize = 2_400;
 const DIALOG_LINES: usize = 24;
+/// In the terminal a question scrolls.
+const SCROLLED_DIALOG_BYTES: usize = 100_000;
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(tag = "type", rename_all = "camelCase")]
@@ -175,7 +177,8 @@ impl Host {
         let is_terminal = self.is_terminal.load(Ordering::Relaxed);
         let _turn = if is_terminal { None } else { Some(self.one_dialog_at_a_time.lock().await) };
         let timeout = if is_terminal && is_background { Duration::MAX } else { limits::DIALOG_TIMEOUT };
-        let (title, body) = (text::spelled_out(title), fitted(&text::spelled_out(body)));
+        let (title, body) = (text::spelled_out(title), text::spelled_out(body));
+        let body = if is_terminal && body.len() <= SCROLLED_DIALOG_BYTES { body } else { fitted(&body) };
         let options = options.iter().map(|option| option.to_string()).collect();
         self.ask(|id| Signal::Dialog { id, title, body, options, run, is_background }, timeout).await
     }
