@@ -64,6 +64,7 @@ impl Lineup {
                 "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
             )),
             (_, Some(id), names) => {
+                let id = &session_of_run(desk, id).unwrap_or_else(|| id.clone());
                 let member = resuming(desk, id, names.and_then(|mut names| names.pop())).await?;
                 Ok(Self { members: vec![member], ..Self::default() })
             }
@@ -143,6 +144,13 @@ async fn find(desk: &Desk<'_>, name: &str) -> Result<Cli, Refusal> {
         return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));
     }
     desk.registry().find(name).await.map_err(Refusal::unavailable)
+}
+
+/// The harness session of one of this pi session's ended runs, such as `a1`. A session with that very id comes first.
+fn session_of_run(desk: &Desk, id: &str) -> Option<String> {
+    let (spec, ended) = desk.engine.find(desk.caller.session.as_deref()?, id).ok()?;
+    let is_a_run = spec.harness().is_some() && Resumable::load(&desk.engine.home, id).is_none();
+    ended.filter(|_| is_a_run)?.outcome.standing.session_id.clone()
 }
 
 async fn resuming(desk: &Desk<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {

@@ -41,7 +41,14 @@ impl Terms {
             .unwrap_or(desk.default_mode());
         let (mut notes, template) = match &order.template {
             Some(template) => (Vec::new(), template),
-            None => desk.modes.find(mode, &cli.names).map(|(entry, template)| (entry.warnings(), template))?,
+            None => {
+                let is_configured = request.mode.is_none() && desk.settings.default_mode.as_deref() == Some(mode);
+                let source = if is_configured { " It is the setting delegate.defaultMode." } else { "" };
+                let found = desk.modes.find(mode, &cli.names);
+                let (entry, template) =
+                    found.map_err(|refusal| Refusal { message: refusal.message + source, ..refusal })?;
+                (entry.warnings(), template)
+            }
         };
         let (permission, native) = access(order, template, member)?;
 
@@ -71,6 +78,14 @@ impl Terms {
             },
             ..RunSpec::new(worker, task, desk.caller.cwd.clone())
         };
+        if let Some(check) =
+            earlier.as_ref().and_then(|earlier| earlier.verify.as_ref()).filter(|_| spec.verify.is_none())
+        {
+            let check = text::one_line(check, 200);
+            notes.push(format!(
+                "The last run's check, `{check}`, was not run again. The user repeats it with --verify."
+            ));
+        }
         Ok(Self {
             cli: cli.clone(),
             spec: isolated(spec, isolation(desk, order, member, is_fanout && permission != Permission::Readonly)?),

@@ -36,6 +36,7 @@ impl Engine {
             isolation: spec.isolation.clone(),
             add_dirs: spec.add_dirs.clone(),
             readable: options.readable.clone(),
+            verify: spec.verify.clone(),
             spent_usd: standing.session_usd.or(spent_before.map(|usd| usd + spent_now)),
         };
         if let Err(error) = terms.save(&self.home, session) {

@@ -161,7 +161,7 @@ fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<String> {
                 facts.extend(
                     changes.uncommitted.after("Warning: Applying it would remove work that no commit holds, in"),
                 );
-                facts.extend(changes.unresolved.after("Warning: Conflicts with the project are still unresolved in"));
+                facts.extend(changes.unresolved.after("Warning: Conflicts are still unresolved in"));
                 facts.extend(changes.in_git_only.after("Only in the worktree's git, and not in its files"));
                 facts.extend(named(
                     "Ignored by git, so only in the worktree".into(),

@@ -23,6 +23,9 @@ pub struct Resumable {
     pub add_dirs: Vec<PathBuf>,
     /// Folders outside `cwd` that the prompt pointed to.
     pub readable: Vec<PathBuf>,
+    /// The command that checked its last run. It is named, and never run from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<String>,
     /// What the session has cost so far, if that is known.
     pub spent_usd: Option<f64>,
 }

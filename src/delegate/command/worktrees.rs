@@ -11,6 +11,8 @@ use crate::run::{Changes, Refusal, RunId, limits, text};
 use crate::store::files;
 use crate::workspace::worktree::{self, Applied, ApplyError, Record, Worktree, Worktrees};
 
+const KEPT_DAYS: u64 = limits::UNDO_KEPT.as_secs() / (24 * 60 * 60);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Diff,
@@ -213,7 +215,7 @@ async fn update(mut worktree: Worktree, id: &str) -> Result<String, String> {
     let updated = worktree.update().await?;
     let next_step = match updated.conflicts.after("It has conflicts in") {
         Some(conflicts) => format!(
-            "{conflicts}\n\nContinue the run, with `m` in /subagents or with `--resume=` and its session, and it is told to resolve them. Or do that yourself in {}",
+            "{conflicts}\n\nContinue the run, with `m` in /subagents or with `/delegate --resume=<its id or session> go on`, and it is told to resolve them. Or do that yourself in {}",
             worktree.tree().display()
         ),
         None => format!("There is no conflict, so `/delegate apply {id}` will go through."),
@@ -224,7 +226,14 @@ async fn update(mut worktree: Worktree, id: &str) -> Result<String, String> {
 
 async fn discard(worktree: Worktree, id: &str, folder: &Path) -> Result<String, Refusal> {
     let failed = |cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display()));
-    worktree.remove().await.map_err(failed).map(|()| format!("Discarded {id}. Your files are as they were."))
+    let changes = worktree.discard().await.map_err(failed)?.unwrap_or_default();
+    let patch = changes.patch.display();
+    Ok(paragraphs([
+        Some(format!("Discarded {id}. Your files are as they were.")),
+        (changes.file_count > 0)
+            .then(|| format!("Its changes ({changes}) are kept for {KEPT_DAYS} days, for `git apply`: {patch}")),
+        changes.in_git_only.after("Gone with its git"),
+    ]))
 }
 
 /// Without an id, takes back the project's last apply.
@@ -240,10 +249,9 @@ pub async fn undo(desk: &Desk<'_>, id: Option<&str>) -> Result<Report, Refusal> 
             _ => id.map(String::from),
         };
         applies.retain(|apply| name.as_ref().is_none_or(|name| worktree::name(&apply.worktree) == *name));
-        let days = limits::UNDO_KEPT.as_secs() / (24 * 60 * 60);
         let apply = applies.pop().ok_or_else(|| {
             let what = id.map_or("This project has no apply".into(), |id| format!("{id} has no apply"));
-            Refusal::invalid(format!("{what} to undo. One can be undone once, within {days} days."))
+            Refusal::invalid(format!("{what} to undo. One can be undone once, within {KEPT_DAYS} days."))
         })?;
         let title = apply.title();
         let undone = project.undo(apply).await.map_err(|error| refusal("undo", &title, error))?;

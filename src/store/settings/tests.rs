@@ -61,6 +61,7 @@ fn a_misspelt_or_misplaced_cap_holds_and_is_named() {
         (json!({"pi-deputy": {"maxBudgetUsd": "$1"}}), "\"pi-deputy\""),
         (json!({"delegate.maxBudgetUsd": 1, "delegate": {"maxBudgetUsd": 5}}), "\"delegate.maxBudgetUsd\""),
         (json!({"maxBudgetUsd": 1}), "\"maxBudgetUsd\""),
+        (json!({"delegate": {"maxBudget": 1}}), "delegate.maxBudget"),
         (json!({"delegate": {"max_budget_usd": 1}}), "delegate.max_budget_usd"),
         (json!({"delegate": {"harness": {"claude": {"maxBugdetUsd": 1}}}}), "delegate.harness"),
     ] {

@@ -49,7 +49,7 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
             .split_last()
             .and_then(|(_, above)| above.iter().try_fold(&mut value, |inner, key| inner.get_mut(key))?.as_object_mut());
         let Some((removed, holder)) = holder.and_then(|holder| Some((holder.shift_remove(last)?, holder))) else {
-            faults.warnings.push(warning(&path, &error));
+            faults.warnings.push(warning(&path, &error, "was ignored"));
             return T::default();
         };
         let is_limiting = |meant: &&str| LIMITING_KEYS.contains(meant) && keys[0] != "enable";
@@ -64,11 +64,10 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
                 holder.insert(meant.to_owned(), seconds.map_or(removed, |seconds| (seconds * 1000.0).into()));
             }
             None => {
-                let warning = warning(&path, &error);
                 if holds_limit(last, &removed) {
-                    faults.lost_limit = Some(warning.clone());
+                    faults.lost_limit = Some(warning(&path, &error, "cannot be used"));
                 }
-                faults.warnings.push(warning);
+                faults.warnings.push(warning(&path, &error, "was ignored"));
             }
         }
     }
@@ -94,17 +93,22 @@ fn drop_nulls(value: &mut Value) {
 /// For serde's error about an unknown key, which quotes that key first and then the known ones.
 fn meant_key(error: &str) -> Option<&str> {
     let mut names = error.strip_prefix("unknown field ")?.split('`').skip(1).step_by(2);
-    slips::meant(names.next()?, names)
+    let typed = names.next()?;
+    // As `maxBudget` for `maxBudgetUsd`.
+    let lacks_unit = names
+        .clone()
+        .find(|known| known.strip_suffix("Usd").is_some_and(|stem| slips::plain(stem) == slips::plain(typed)));
+    lacks_unit.or_else(|| slips::meant(typed, names))
 }
 
-fn warning(path: &str, error: &str) -> String {
+fn warning(path: &str, error: &str, outcome: &str) -> String {
     if error.starts_with("unknown field ") {
         let hint = meant_key(error).map(|known| format!(" Did you mean {known}?")).unwrap_or_default();
-        return format!("The setting {path} is unknown and was ignored.{hint}");
+        return format!("The setting {path} is unknown and {outcome}.{hint}");
     }
     let error =
         error.split_once("expected struct ").map_or(error.to_owned(), |(got, _)| format!("{got}expected an object"));
-    format!("The setting {path} was ignored: {}.", text::one_line(&error, 300))
+    format!("The setting {path} {outcome}: {}.", text::one_line(&error, 300))
 }
 
 fn checked<'de, D: Deserializer<'de>, T>(

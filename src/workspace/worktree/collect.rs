@@ -149,11 +149,11 @@ impl Worktree {
         snapshots.keep(difference.before.values().map(|entry| &entry.id).collect(), &self.tree()).await?;
         let difference = snapshots.resolve(difference).await?;
         let (names, patch) = (difference.names(), self.folder.join("changes.patch"));
-        let ((added_lines, removed_lines), ignored, commits, stranded) = tokio::try_join!(
+        let ((added_lines, removed_lines), ignored, commits, versions) = tokio::try_join!(
             self.write_patch(&difference, &patch),
             self.written_though_ignored(&difference),
             self.commits(),
-            async { Ok(self.stranded_versions(&now, &difference).await) },
+            async { Ok(self.versions(&now, &difference).await) },
         )?;
 
         let text = |name: &Name| String::from_utf8_lossy(name).into_owned();
@@ -170,8 +170,8 @@ impl Worktree {
             ignored,
             deleted: difference.before.keys().filter(|name| !difference.after.contains_key(*name)).map(text).collect(),
             uncommitted: self.uncommitted_losses(&difference).await?,
-            in_git_only: in_git_only.chain(repositories).chain(stranded).collect(),
-            unresolved: self.open_conflicts(&difference),
+            in_git_only: in_git_only.chain(repositories).chain(versions.stranded).collect(),
+            unresolved: self.open_conflicts(&difference, &versions.unmerged),
         };
         Ok((changes, difference))
     }

@@ -161,8 +161,28 @@ impl Worktrees {
                 originals.display()
             ));
         }
-        turn.forget_old_applies().await;
+        self.forget_old_applies().await;
         Ok(turn)
+    }
+
+    /// Also removes what a crash has left of an entry that was being removed.
+    pub(super) async fn forget_old_applies(&self) {
+        let folders = [self.home.open_applies(), self.home.finished_applies()];
+        let forgetting = blocking(move || {
+            let is_old = |folder: &PathBuf| {
+                let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
+                age.is_some_and(|age| age > limits::UNDO_KEPT)
+            };
+            let [open, finished] = folders.map(|folder| files::list(&folder));
+            let remains = open.into_iter().filter(|folder| !folder.join(FILE).exists());
+            remains.chain(finished.into_iter().filter(is_old)).try_for_each(|folder| -> io::Result<()> {
+                disk::if_present(std::fs::remove_file(folder.join(FILE)))?;
+                disk::remove_folder(&folder)
+            })
+        });
+        if let Err(cause) = forgetting.await {
+            tracing::warn!(cause = text::one_line(&cause, 500), "cannot remove an old apply");
+        }
     }
 
     /// Puts back the files that an apply replaced, and the run's work into a worktree.
@@ -320,25 +340,5 @@ impl Turn<'_> {
         }
         let name = name(&entry.worktree);
         entry.remove().await.map(|()| name)
-    }
-
-    /// Also removes what a crash has left of an entry that was being removed.
-    async fn forget_old_applies(&self) {
-        let folders = [self.project.home.open_applies(), self.project.home.finished_applies()];
-        let forgetting = blocking(move || {
-            let is_old = |folder: &PathBuf| {
-                let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-                age.is_some_and(|age| age > limits::UNDO_KEPT)
-            };
-            let [open, finished] = folders.map(|folder| files::list(&folder));
-            let remains = open.into_iter().filter(|folder| !folder.join(FILE).exists());
-            remains.chain(finished.into_iter().filter(is_old)).try_for_each(|folder| -> io::Result<()> {
-                disk::if_present(std::fs::remove_file(folder.join(FILE)))?;
-                disk::remove_folder(&folder)
-            })
-        });
-        if let Err(cause) = forgetting.await {
-            tracing::warn!(cause = text::one_line(&cause, 500), "cannot remove an old apply");
-        }
     }
 }

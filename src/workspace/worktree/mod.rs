@@ -42,7 +42,7 @@ pub use record::{Record, record};
 use self::snapshots::Snapshots;
 use super::git::path_from;
 use super::{Git, blocking};
-use crate::run::{Env, Isolation, is_hex_name, random_hex};
+use crate::run::{Changes, Env, Isolation, is_hex_name, random_hex};
 use crate::store::lock::Lock;
 use crate::store::{Home, files};
 
@@ -88,7 +88,7 @@ pub fn name(folder: &Path) -> String {
 
 fn lock(folder: &Path) -> Result<Lock, String> {
     let lock = Lock::try_exclusive(&folder.join("lock")).map_err(|error| format!("{}: {error}", folder.display()))?;
-    lock.ok_or_else(|| "a run is working in it. Wait for that run, or stop it".into())
+    lock.ok_or_else(|| "a run is working in it, or another command. Wait for that, or stop the run".into())
 }
 
 fn write(path: &Path, content: &[u8]) -> Result<(), String> {
@@ -244,6 +244,20 @@ impl Worktree {
         self.snapshots().borrow_from(stores)?;
         self.record.move_to(&self.project.root);
         self.record.save(&self.folder)
+    }
+
+    /// Removes it, and keeps its patch for as long as an apply can be undone. Returns what it held, if that is known.
+    pub async fn discard(self) -> Result<Option<Changes>, String> {
+        let mut changes = self.changes().await.ok();
+        if let Some(changes) = changes.as_mut().filter(|changes| changes.file_count > 0) {
+            let kept = self.project.home.finished_applies().join(random_hex(16)).join("discarded.patch");
+            let moved =
+                files::create_folder(&kept.with_file_name("")).and_then(|()| std::fs::rename(&changes.patch, &kept));
+            moved.map_err(|error| disk::naming(&kept)(error).to_string())?;
+            changes.patch = kept;
+        }
+        self.project.forget_old_applies().await;
+        self.remove().await.map(|()| changes)
     }
 
     /// The record goes first, so that a crash leaves no worktree that looks like a mass deletion.

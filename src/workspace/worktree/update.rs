@@ -27,10 +27,11 @@ pub struct Updated {
     pub conflicts: Listed,
 }
 
-fn has_markers(file: &Path) -> bool {
-    let markers = [format!("<<<<<<< {COPY}"), format!(">>>>>>> {PROJECT}")];
+/// `label` is how an opening marker goes on.
+fn has_markers(file: &Path, label: &str) -> bool {
     let text = files::read_text(file, limits::DIFF_BYTES).unwrap_or_default();
-    text.lines().any(|line| markers.iter().any(|marker| line == marker))
+    let (opening, closing) = (format!("<<<<<<< {label}"), format!(">>>>>>> {PROJECT}"));
+    text.lines().any(|line| line.starts_with(&opening) || line == closing)
 }
 
 impl OpenConflict {
@@ -42,7 +43,7 @@ impl OpenConflict {
         if self.kind != ConflictKind::Lines {
             return !self.note(tree).exists();
         }
-        !has_markers(&tree.join(&self.path))
+        !has_markers(&tree.join(&self.path), COPY)
     }
 
     fn explanation(&self) -> &'static str {
@@ -57,13 +58,15 @@ impl OpenConflict {
 }
 
 impl Worktree {
-    /// The files in which a conflict of the last update is not resolved yet. The run may have moved marked lines into
-    /// any of the files that it has `changed`.
-    pub(super) fn open_conflicts(&self, changed: &Difference) -> Listed {
+    /// The files in which a conflict is not resolved yet: one of the last update, whose lines the run may have moved into
+    /// any file that it has `changed`, or one of its own git commands in an `unmerged` file.
+    pub(super) fn open_conflicts(&self, changed: &Difference, unmerged: &[Name]) -> Listed {
         let had_markers = self.record.conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Lines);
-        let changed = changed.after.keys().map(|name| path_from(name));
-        let marked =
-            changed.filter(|path| had_markers && has_markers(&self.tree().join(path))).map(|path| shown(&path));
+        let is_marked = |name: &&Name| match self.tree().join(path_from(name)) {
+            file if unmerged.contains(name) => has_markers(&file, ""),
+            file => had_markers && has_markers(&file, COPY),
+        };
+        let marked = changed.after.keys().filter(is_marked).map(|name| shown(&path_from(name)));
         let known = self.unresolved().into_iter().map(|conflict| conflict.path.clone());
         known.chain(marked).collect::<BTreeSet<_>>().into_iter().collect()
     }
@@ -80,7 +83,7 @@ impl Worktree {
         self.revert_check().await?;
         let (Changes { unresolved, in_git_only, .. }, own) = self.collect().await?;
         if !unresolved.is_empty() {
-            return Err(format!("the conflicts of its last update are not resolved yet, in {unresolved}"));
+            return Err(format!("its conflicts are not resolved yet, in {unresolved}"));
         }
         let (snapshots, root, tree) = (self.snapshots(), self.project.root.clone(), self.tree());
         let scratch = snapshots.scratch()?;

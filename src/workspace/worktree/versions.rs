@@ -29,6 +29,16 @@ pub struct Version {
     pub name: Name,
     mode: u32,
     id: String,
+    is_unmerged: bool,
+}
+
+/// What the copy's git holds that its files do not show.
+#[derive(Default)]
+pub(super) struct Versions {
+    /// Each as a phrase.
+    pub stranded: Vec<String>,
+    /// The files in which a merge, rebase or stash of the run's has met a conflict that git still has on record.
+    pub unmerged: Vec<Name>,
 }
 
 impl Version {
@@ -47,7 +57,7 @@ async fn listed(git: &Git, args: &[&str]) -> Result<Vec<Version>, String> {
         // The old mode, the new one, the old id, the new one, and a letter.
         let words: Vec<_> = std::str::from_utf8(change).ok()?.split(' ').collect();
         let mode = u32::from_str_radix(words.get(1)?, 8).ok()?;
-        Some(Version { name: name.clone(), mode, id: (*words.get(3)?).to_owned() })
+        Some(Version { name: name.clone(), mode, id: (*words.get(3)?).to_owned(), is_unmerged: *words.get(4)? == "U" })
     };
     Ok(git.names(args).await?.as_chunks().0.iter().filter_map(version).collect())
 }
@@ -64,28 +74,31 @@ impl Worktree {
 
     /// `now` is the copy's files, and `collected` how they differ from the base. A version that a collected file has
     /// replaced does not count.
-    pub(super) async fn stranded_versions(&self, now: &Snapshot, collected: &Difference) -> Vec<String> {
+    pub(super) async fn versions(&self, now: &Snapshot, collected: &Difference) -> Versions {
         let starts = files::read_json(&self.folder.join(START_FILE)).filter(|_| self.check_project().is_ok());
         let starts: BTreeMap<String, Start> = starts.unwrap_or_default();
-        let mut stranded = Vec::new();
+        let mut all = Versions::default();
         for prefix in starts.keys().filter(|prefix| self.tree().join(prefix).join(".git").is_dir()) {
-            match self.stranded_in(prefix, &starts, now, collected).await {
-                Ok(found) => stranded.extend(found),
-                Err(cause) => stranded.push(format!("perhaps staged files, but {cause}")),
+            match self.versions_in(prefix, &starts, now, collected).await {
+                Ok(Versions { stranded, unmerged }) => {
+                    all.stranded.extend(stranded);
+                    all.unmerged.extend(unmerged);
+                }
+                Err(cause) => all.stranded.push(format!("perhaps staged files, but {cause}")),
             }
         }
-        stranded.sort();
-        stranded.dedup();
-        stranded
+        all.stranded.sort();
+        all.stranded.dedup();
+        all
     }
 
-    async fn stranded_in(
+    async fn versions_in(
         &self,
         prefix: &str,
         starts: &BTreeMap<String, Start>,
         now: &Snapshot,
         collected: &Difference,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<Versions, String> {
         let (git, start) = (Git::at_root(&self.tree().join(prefix), &self.project.env).await?, &starts[prefix]);
         let (mut versions, head) =
             tokio::try_join!(staged(&git, &start.head), git.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]))?;
@@ -95,6 +108,8 @@ impl Worktree {
         }
         let full_name = |version: &Version| [prefix.as_bytes(), &version.name].concat();
         let shown = |version: &Version| String::from_utf8_lossy(&full_name(version)).into_owned();
+        versions.retain(|version| !start.staged.contains(&version.key()));
+        let unmerged = versions.iter().filter(|version| version.is_unmerged).map(full_name).collect();
         versions.retain(|version| {
             let name = full_name(version);
             let is_in_files = match now.get(&name) {
@@ -105,10 +120,10 @@ impl Worktree {
                 None => version.mode == 0,
             };
             let is_replaced = collected.before.contains_key(&name) || collected.after.contains_key(&name);
-            !is_in_files && !is_replaced && !start.staged.contains(&version.key())
+            !is_in_files && !is_replaced && !version.is_unmerged
         });
         if versions.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Versions { stranded: Vec::new(), unmerged });
         }
         // git stores some files as other bytes, so only it can tell whether its index has what the file has.
         let modified: HashSet<_> = git.names(&["diff-files", "--name-only", "-z"]).await?.into_iter().collect();
@@ -121,6 +136,7 @@ impl Worktree {
             SUBMODULE => format!("the commit of the submodule {}", shown(version)),
             _ => format!("a version of {}", shown(version)),
         };
-        Ok(versions.iter().filter(|version| !is_converted_file(version)).map(described).collect())
+        let stranded = versions.iter().filter(|version| !is_converted_file(version)).map(described).collect();
+        Ok(Versions { stranded, unmerged })
     }
 }

@@ -173,12 +173,16 @@ pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Ref
         flags.request.harness = take_word(&mut rest, &|word| vocabulary.is_harness(word));
     }
     take_switches(&mut rest, &mut flags);
+    slips::check_one_mode(&typed.text, rest, flags.request.mode.as_deref(), vocabulary)?;
     if flags.request.mode.is_none() {
         flags.request.mode = take_word(&mut rest, vocabulary.is_mode);
     }
     take_switches(&mut rest, &mut flags);
     // In "Review the auth" the first word names the mode, and still belongs to the sentence.
-    let first = slips::bare(rest.split_whitespace().next().unwrap_or_default());
+    let first = match rest.split_whitespace().map(slips::bare).take(2).collect::<Vec<_>>().join(" ") {
+        both if both == "code review" => "review".to_owned(),
+        both => both.split(' ').next().unwrap_or_default().to_owned(),
+    };
     let implied = vocabulary
         .mode_named(&first)
         .filter(|mode| flags.request.mode.is_none() && vocabulary.reading_modes.contains(mode));

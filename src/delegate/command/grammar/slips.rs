@@ -47,15 +47,27 @@ pub fn check(task: &str, request: &DelegateRequest, vocabulary: &Vocabulary) -> 
     let task = without_quotations(task);
     let words: Vec<_> = task.split_whitespace().collect();
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
-    let fault = stray_flag(&words, vocabulary)
+    let fault = stray_flag(&words, request, vocabulary)
         .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
 
+/// In `ask why --mode=general fails`, the flag would overrule the read-only mode that was typed before it.
+pub fn check_one_mode(typed: &str, task: &str, mode: Option<&str>, vocabulary: &Vocabulary) -> Result<(), Refusal> {
+    let first = task.split_whitespace().next().unwrap_or_default();
+    let is_reading = |mode: &str| vocabulary.reading_modes.contains(&mode);
+    let flag_follows = || typed.find(first).is_some_and(|at| typed[at..].contains("mode="));
+    match mode.filter(|mode| is_reading(first) && !is_reading(mode) && flag_follows()) {
+        Some(mode) => Err(Refusal::invalid(format!("That names two modes, {first} and --mode={mode}. {IF_A_TASK}"))),
+        None => Ok(()),
+    }
+}
+
 /// A task may talk about flags, so only those count that look meant for us: by their place, or by their value.
-fn stray_flag(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
+fn stray_flag(words: &[&str], request: &DelegateRequest, vocabulary: &Vocabulary) -> Option<String> {
+    let is_read_only = request.mode.as_deref().is_some_and(|mode| vocabulary.reading_modes.contains(&mode));
     let at_the_end = words.iter().rev().take_while(|word| after_dashes(word).is_some()).count();
     let is_our_value = |value: &str| {
         let value = bare(value);
@@ -82,6 +94,9 @@ fn stray_flag(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
             return Some(format!("Did you mean --{meant}{value}? {IF_A_TASK}"));
         }
         let is_the_subject = place > 0 && WORDS_BEFORE_A_SUBJECT.contains(&bare(words[place - 1]).as_str());
+        if known == Some("worktree") && !is_the_subject && !is_read_only {
+            return Some(format!("--worktree counts only before the task or after it, so move it there. {IF_A_TASK}"));
+        }
         let plain = slips::plain(&name);
         let is_meant_for_us = is_first
             || is_last

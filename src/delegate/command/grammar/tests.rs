@@ -102,6 +102,7 @@ fn long_dashes_and_capitals_are_read_as_meant() {
         typed("codex --mode=review --budget=1 the auth --worktree")
     );
     assert_eq!(typed("codex Review the auth"), typed("codex review Review the auth"));
+    assert_eq!(typed("delegate code review it"), typed("delegate review code review it"));
     assert_eq!(typed("codex Review"), typed("codex review"));
     assert_eq!(subcommand(&command("delegate Undo A1"), &HARNESSES), Ok(Some(Subcommand::Undo(Some("a1".into())))));
     for line in ["codex fix it --verify=make", "codex fix it --verify=make --worktree", "codex --verify=./check fix it"]
@@ -121,7 +122,7 @@ fn prose_survives_as_typed() {
         "rerun the failing tests",
         "apply the patch",
         "discard all dead code",
-        "code review of the --models flag",
+        "document the --models flag",
         "history of the --background flag, please",
         "All tests fail",
         "Implement what codex did",
@@ -171,6 +172,8 @@ fn slips_are_refused_with_the_remedy() {
         ("delegate fix it --verify=./check unit", "in quotes"),
         ("delegate --verify=./gradlew test fix it", "--verify=\"./gradlew test\""),
         ("delegate fix it —mode review", "Did you mean --mode=<value>?"),
+        ("claude ask why does run.sh --mode=implement fail", "two modes"),
+        ("claude fix it --worktree and run the tests", "only before the task or after it"),
         ("delegate fix it --mod review", "Did you mean --mode=<value>?"),
         ("delegate fix it mode=review", "Did you mean --mode?"),
         ("delegate fix —budget 1 it", "Did you mean --budget=<value>?"),

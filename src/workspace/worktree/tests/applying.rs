@@ -133,3 +133,25 @@ async fn a_write_that_fails_is_rolled_back() {
     assert!(scene.apply().await.err().unwrap().starts_with("web/new: "));
     assert!(scene.project_state() == before && !scene.project.needs_settling());
 }
+
+#[tokio::test]
+async fn markers_that_the_runs_own_git_has_left_are_not_applied() {
+    let scene = Scene::with_copy(
+        "git init -qb main project; cd project; echo a > a; git add a; git commit -qm first
+        git checkout -qb topic; echo topic > a; git commit -qam topic; git checkout -q main",
+    )
+    .await;
+    scene.run("echo run > a; git commit -qam run; ! git merge topic; cp a example-of-markers");
+    assert_eq!(scene.apply().await.err().unwrap(), "its copy still has unresolved conflicts in a");
+    scene.run("echo both > a");
+    assert_eq!(scene.apply().await.unwrap().changes.files, ["a", "example-of-markers"]);
+}
+
+#[tokio::test]
+async fn a_discarded_worktree_leaves_its_patch() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    scene.run("echo run > made");
+    let patch = scene.open().await.discard().await.unwrap().unwrap().patch;
+    assert!(scene.project.list().is_empty() && scene.project.applies().is_empty());
+    assert_eq!(scene.user(&format!("git apply '{}'; cat made", patch.display())), "run\n");
+}
