@@ -72,6 +72,12 @@ impl Engine {
                 Control::Stop(..) => task.progress.lock().is_stopping = true,
             }
         }
+        let place = (!task.unread.is_empty()).then(|| self.admit(&session, &task.submission));
+        if let Some(Err(refusal)) = &place {
+            let mut progress = task.progress.lock();
+            progress.is_stopping = true;
+            progress.note(&refusal.message);
+        }
         let (key, mut outcome) = (task.key.clone(), conclude(&mut task));
         let witness = task.submission.options.witness.as_ref();
         let may_wake = witness.is_none_or(|witness| witness.ended(&mut outcome, !task.unread.is_empty()));
@@ -101,9 +107,8 @@ impl Engine {
         if let Some((folder, keep)) = pruning.zip(task.submission.options.kept_transcripts) {
             history::prune(folder, keep);
         }
-        if !task.unread.is_empty() {
+        if let Some(Ok(place)) = place.filter(|_| !task.unread.is_empty()) {
             let submission = Submission::continuing(&finished, &task.unread.join("\n\n"), task.submission.options);
-            let place = self.pool.enqueue(&submission.options.admission);
             self.start_with(place, &mut session, Some(key.id), &call, submission);
         }
         self.host.signal(Signal::Mail);

@@ -189,7 +189,8 @@ impl Engine {
         action(&mut session)
     }
 
-    fn admit(&self, session: &Session, submission: &Submission) -> Result<Place, Refusal> {
+    /// Every attempt passes this, whatever starts it.
+    pub(super) fn admit(&self, session: &Session, submission: &Submission) -> Result<Place, Refusal> {
         if let Some(fault) = &submission.options.lost_limit {
             return Err(Refusal::invalid(format!(
                 "{fault} No run starts without that limit, so correct or remove it."

@@ -1,0 +1,28 @@
+// A run's next attempt: it passes the same checks as its first, and knows what it has to.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
+import { never, textOf } from "./support/model-server.mjs";
+import { call, Pi } from "./support/pi.mjs";
+import { Sandbox } from "./support/sandbox.mjs";
+import { results, scriptChildren } from "./support/subagents.mjs";
+import { Controller, teamBox, writeAgent } from "./support/team.mjs";
+
+const waitFor = (file) => `until [ -e ${file} ]; do sleep 0.02; done`;
+/** A run of this Claude Code costs $0.25, which it tells only with its result. */
+const answeringAfter = (script) =>
+  `#!/bin/sh\necho '${claudeSays.init}'\n${script}\necho '${claudeSays.text("Done")}'; echo '${claudeSays.result}'\n`;
+
+test("a message that comes too late starts no further attempt once the session's budget is spent", async (t) => {
+  const box = await Sandbox.create(t, { settings: { sessionBudgetUsd: 0.2 } });
+  box.fake("claude", answeringAfter(`echo >> ../starts; ${waitFor("../go")}`));
+  const pi = await Pi.start(box);
+  await pi.tool("delegate", { task: "Work", background: true });
+  await pi.until("its start", () => box.exists("../starts"));
+  await pi.tool("subagent_message", { id: "a1", message: "ONE-MORE" });
+  box.write("../go", "");
+  const [{ text }] = await results(pi, 1);
+  assert.match(text, /a1 done.*not delivered: ONE-MORE.*sessionBudgetUsd is \$0.2/s);
+  assert.doesNotMatch((await pi.tool("subagent_list", {})).text, /running|queued/);
+  assert.equal(box.read("../starts"), "\n");
+});
