@@ -26,3 +26,14 @@ test("a message that comes too late starts no further attempt once the session's
   assert.doesNotMatch((await pi.tool("subagent_list", {})).text, /running|queued/);
   assert.equal(box.read("../starts"), "\n");
 });
+
+test("another run's spend does not stop a check", async (t) => {
+  const box = await Sandbox.create(t, { settings: { sessionBudgetUsd: 0.4 } });
+  box.fake("claude", answeringAfter(""));
+  const pi = await Pi.start(box);
+  await pi.type(`/claude implement it --background --verify="touch ../checking; ${waitFor("../go")}"`);
+  await pi.until("the check", () => box.exists("../checking"));
+  await pi.tool("delegate", { task: "Spend the rest" });
+  box.write("../go", "");
+  assert.match((await results(pi, 1))[0].text, /\nVerify: passed/);
+});

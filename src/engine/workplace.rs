@@ -9,7 +9,7 @@ use super::progress::Progress;
 use super::run_task::{Control, RunTask};
 use super::worker::CHILD_MARKER;
 use super::{Engine, Submission};
-use crate::run::{Assignment, Check, Ending, Listed, Permission, RunKey, limits, text};
+use crate::run::{Assignment, Check, Ending, Listed, Permission, Reason, RunKey, limits, text};
 use crate::workspace::inventory::Snapshot;
 use crate::workspace::verify;
 use crate::workspace::worktree::{CopyProgress, Wanted, Worktree, Worktrees};
@@ -122,8 +122,13 @@ async fn check(task: &mut RunTask, ending: &Ending) {
         let mut env = task.submission.options.env.clone();
         env.insert(CHILD_MARKER.into(), task.key.id.to_string());
         let stopped = async {
-            while let Some(Control::Steer(message)) = task.controls.recv().await {
-                task.unread.push(message);
+            while let Some(control) = task.controls.recv().await {
+                match control {
+                    Control::Steer(message) => task.unread.push(message),
+                    // A check costs nothing.
+                    Control::Stop(Reason::BudgetExceeded, _) => {}
+                    Control::Stop(..) => break,
+                }
             }
             task.progress.lock().is_stopping = true;
             "it was stopped".to_owned()
