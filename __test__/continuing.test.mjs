@@ -37,3 +37,11 @@ test("another run's spend does not stop a check", async (t) => {
   box.write("../go", "");
   assert.match((await results(pi, 1))[0].text, /\nVerify: passed/);
 });
+
+test("the transcript of an agent that gave no report says that it failed", async (t) => {
+  const box = await teamBox(t);
+  box.model.script("coder", call("bash", { command: "true" }), { text: "" });
+  const controller = await Controller.start(box);
+  const { details } = await controller.run(await controller.create("Work"), "coder");
+  assert.deepEqual([details.status, box.read(details.file).match(/- status: (\w+)/)[1]], ["failed", "failed"]);
+});

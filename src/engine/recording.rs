@@ -6,10 +6,11 @@ use std::time::Instant;
 use super::outbox::Delivery;
 use super::run_task::{Control, RunTask};
 use super::{Engine, Signal, Submission};
-use crate::run::{Outcome, Reason, RunKey, RunSpec, Standing};
+use crate::run::{Ending, Outcome, Reason, RunKey, RunSpec, Standing};
 use crate::store::history;
 use crate::store::journal::Record;
 use crate::store::resumable::Resumable;
+use crate::store::transcript::Transcript;
 
 impl Engine {
     pub(super) fn remember_terms(
@@ -63,7 +64,7 @@ impl Engine {
     }
 
     /// Journals the outcome, then announces it. Under the session's lock no message can slip in between.
-    pub(super) fn finish(self: Arc<Self>, mut task: RunTask, conclude: impl FnOnce(&mut RunTask) -> Outcome) {
+    pub(super) fn finish(self: Arc<Self>, mut task: RunTask, ending: Ending, transcript: &mut Transcript) {
         let Some(session) = self.session(&task.key.session) else { return };
         let mut session = session.lock();
         while let Ok(control) = task.controls.try_recv() {
@@ -78,9 +79,10 @@ impl Engine {
             progress.is_stopping = true;
             progress.note(&refusal.message);
         }
-        let (key, mut outcome) = (task.key.clone(), conclude(&mut task));
+        let (key, mut outcome) = (task.key.clone(), task.conclude(ending));
         let witness = task.submission.options.witness.as_ref();
         let may_wake = witness.is_none_or(|witness| witness.ended(&mut outcome, !task.unread.is_empty()));
+        task.close_transcript(transcript, &mut outcome);
         tracing::info!(%key, reason = ?outcome.reason, cause = outcome.cause, "run ended");
         let written = session.write(&Record::Ended { key: key.clone(), outcome: outcome.clone() });
         outcome.standing.notes.extend(written.err().filter(|note| !outcome.standing.notes.contains(note)));

@@ -40,7 +40,7 @@ impl RunTask {
         let mut transcript = transcript.unwrap_or_else(|| self.open_transcript());
         self.engine.edits.forget(&self.key);
         let (engine, key) = (self.engine.clone(), self.key.clone());
-        let finishing = async { engine.clone().finish(self, |task| task.conclude(ending, &mut transcript)) };
+        let finishing = async { engine.clone().finish(self, ending, &mut transcript) };
         if let Err(bug) = contained(finishing).await {
             engine.give_up_on(&key, bug);
         }
@@ -104,7 +104,7 @@ impl RunTask {
     }
 
     /// Called under the session's lock, once `unread` is final.
-    fn conclude(&mut self, ending: Ending, transcript: &mut Transcript) -> Outcome {
+    pub fn conclude(&mut self, ending: Ending) -> Outcome {
         let mut progress = self.progress.lock();
         progress.clock.set_running(false);
         let mut standing = progress.snapshot(limits::RESULT_CHARS);
@@ -134,8 +134,12 @@ impl RunTask {
         } else if !self.unread.is_empty() {
             standing.notes.push("A message arrived too late for this answer. The run goes on with it.".into());
         }
-        let mut outcome = Outcome { reason, cause, standing };
-        transcript.conclude(&outcome);
+        Outcome { reason, cause, standing }
+    }
+
+    /// Once the outcome's status is final.
+    pub fn close_transcript(&self, transcript: &mut Transcript, outcome: &mut Outcome) {
+        transcript.conclude(outcome);
         outcome
             .standing
             .notes
@@ -143,7 +147,6 @@ impl RunTask {
         if transcript.error().is_none() && !self.transcript_path.exists() {
             outcome.standing.notes.push("The transcript was removed while the run wrote it.".into());
         }
-        outcome
     }
 }
 
