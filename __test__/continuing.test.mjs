@@ -45,3 +45,19 @@ test("the transcript of an agent that gave no report says that it failed", async
   const { details } = await controller.run(await controller.create("Work"), "coder");
   assert.deepEqual([details.status, box.read(details.file).match(/- status: (\w+)/)[1]], ["failed", "failed"]);
 });
+
+test("a fork that was stopped in the queue is still told that it is one", async (t) => {
+  const box = await Sandbox.create(t, { env: { PI_SIDEKICKS_CONCURRENCY: "1" } });
+  scriptChildren(box, { Block: [never] });
+  const pi = await Pi.start(box);
+  await pi.tool("subagent", { task: "Block" });
+  await pi.tool("subagent", { task: "FORKED-TASK", fork: true });
+  for (const id of ["a2", "a1"]) await pi.tool("subagent_stop", { id });
+  await pi.tool("subagent_message", { id: "a2", message: "AFTER-ALL" });
+  await results(pi, 1);
+  const prompts = box.model.requests.map(({ conversation }) => textOf(conversation.at(-1).content));
+  assert.match(
+    prompts.find((prompt) => prompt.includes("AFTER-ALL")),
+    /You are a background copy.*FORKED-TASK.*AFTER-ALL/s,
+  );
+});

@@ -70,6 +70,9 @@ pub fn continued(engine: &Engine, caller: &Caller, ended: &Finished, message: &s
     }
     let settings = engine.settings()?;
     let mut submission = Submission::continuing(ended, message, options(engine, caller, &settings));
+    if session.is_none() && matches!(ended.spec.worker, WorkerKind::Sidekick { fork: Some(_) }) {
+        submission.prompt = format!("{}\n\n{}", texts::FORK_NOTICE, submission.prompt).into();
+    }
     Arc::make_mut(&mut submission.spec).budget_usd = settings.subagents.max_budget_usd;
     Ok(submission)
 }
