@@ -61,3 +61,17 @@ test("a fork that was stopped in the queue is still told that it is one", async 
     /You are a background copy.*FORKED-TASK.*AFTER-ALL/s,
   );
 });
+
+test("a harness agent is given its role again only after that was edited", async (t) => {
+  const box = await teamBox(t, { coder: "harness: codex" });
+  const controller = await Controller.start(box);
+  const id = await controller.create("Work");
+  const promptAfter = async (guidance) => {
+    await controller.run(id, "coder", { guidance });
+    return textOf(box.model.from("codex").at(-1).conversation.at(-1));
+  };
+  assert.match(await promptAfter("First"), /ROLE-coder/);
+  assert.doesNotMatch(await promptAfter("Second"), /ROLE-coder/);
+  box.write(".pi/my-agents/coder.md", `${box.read(".pi/my-agents/coder.md")}NEW-RULE\n`);
+  assert.match(await promptAfter("Third"), /NEW-RULE.*Third/s);
+});

@@ -8,6 +8,7 @@ use super::terms::Terms;
 use super::{Desk, consent, prompt};
 use crate::engine::{Delivery, Submission, WorkerOptions};
 use crate::run::{Fanout, Permission, Refusal, text};
+use crate::store::resumable::Resumable;
 
 /// At least one.
 pub async fn prepare(desk: &Desk<'_>, order: &Order, delivery: Delivery) -> Result<Vec<Submission>, Refusal> {
@@ -56,6 +57,7 @@ pub async fn prepare(desk: &Desk<'_>, order: &Order, delivery: Delivery) -> Resu
         terms.spec.fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: lineup.absent.clone() });
         let mut options = WorkerOptions::new(desk.caller, &desk.settings, Some(terms.cli), is_trusted);
         options.readable = terms.readable;
+        options.instructions = Some(Resumable::digest_of(&terms.template.body));
         let notes = terms.notes.into_iter().chain(if place == 0 { desk.warnings() } else { Vec::new() }).collect();
         Submission { spec: terms.spec.into(), prompt: prompt.into(), options, delivery, notes }
     };

@@ -91,7 +91,7 @@ impl Terms {
             spec: isolated(spec, isolation(desk, order, member, is_fanout && permission != Permission::Readonly)?),
             permission,
             template: template.clone(),
-            knows_mode: earlier.as_ref().is_some_and(|earlier| earlier.mode == template.name),
+            knows_mode: earlier.as_ref().is_some_and(|earlier| earlier.knows(&template.name, &template.body)),
             scope,
             readable: earlier.iter().flat_map(|earlier| earlier.readable.clone()).collect(),
             unapproved_dirs,

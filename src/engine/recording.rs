@@ -37,6 +37,7 @@ impl Engine {
             isolation: spec.isolation.clone(),
             add_dirs: spec.add_dirs.clone(),
             readable: options.readable.clone(),
+            instructions: options.instructions.clone(),
             verify: spec.verify.clone(),
             spent_usd: standing.session_usd.or(spent_before.map(|usd| usd + spent_now)),
         };

@@ -24,6 +24,8 @@ pub struct WorkerOptions {
     pub cli: Option<Cli>,
     pub loads_project_config: bool,
     pub readable: Vec<PathBuf>,
+    /// See [`crate::store::resumable::Resumable::instructions`].
+    pub instructions: Option<String>,
     pub witness: Option<Arc<dyn Witness>>,
     pub(super) admission: Admission,
     pub(super) excluded_extensions: Vec<String>,
@@ -63,6 +65,7 @@ impl WorkerOptions {
             cli,
             loads_project_config,
             readable: Vec::new(),
+            instructions: None,
             witness: None,
             admission,
             excluded_extensions: settings.subagents.exclude_extensions.clone(),

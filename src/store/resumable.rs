@@ -23,6 +23,9 @@ pub struct Resumable {
     pub add_dirs: Vec<PathBuf>,
     /// Folders outside `cwd` that the prompt pointed to.
     pub readable: Vec<PathBuf>,
+    /// A digest of the instructions that it was given for its mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
     /// The command that checked its last run. It is named, and never run from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<String>,
@@ -38,6 +41,15 @@ struct Stored {
 }
 
 impl Resumable {
+    pub fn digest_of(instructions: &str) -> String {
+        super::home::digest(instructions.as_bytes())
+    }
+
+    /// Whether the session has these instructions already. For a record without a digest, the mode's name decides.
+    pub fn knows(&self, mode: &str, instructions: &str) -> bool {
+        self.mode == mode && self.instructions.as_ref().is_none_or(|known| *known == Self::digest_of(instructions))
+    }
+
     pub fn load(home: &Home, session: &str) -> Option<Self> {
         let stored: Stored = files::read_json(&home.resumable(session))?;
         (stored.version == VERSION).then_some(stored.terms)
