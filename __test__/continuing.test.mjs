@@ -1,12 +1,12 @@
 // A run's next attempt: it passes the same checks as its first, and knows what it has to.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
+import { claudeSays } from "./support/harnesses.mjs";
 import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
-import { Controller, teamBox, writeAgent } from "./support/team.mjs";
+import { Controller, teamBox } from "./support/team.mjs";
 
 const waitFor = (file) => `until [ -e ${file} ]; do sleep 0.02; done`;
 /** A run of this Claude Code costs $0.25, which it tells only with its result. */
@@ -74,4 +74,14 @@ test("a harness agent is given its role again only after that was edited", async
   assert.doesNotMatch(await promptAfter("Second"), /ROLE-coder/);
   box.write(".pi/my-agents/coder.md", `${box.read(".pi/my-agents/coder.md")}NEW-RULE\n`);
   assert.match(await promptAfter("Third"), /NEW-RULE.*Third/s);
+});
+
+test("an agent whose harness saves no session gets the whole task each time", async (t) => {
+  const settings = { harnesses: { claude: { sessionPersistence: false } } };
+  const box = await teamBox(t, { coder: "harness: claude" }, { settings });
+  const controller = await Controller.start(box);
+  const id = await controller.create("Work");
+  for (const guidance of ["First", "Second"])
+    assert.equal((await controller.run(id, "coder", { guidance })).details.status, "done");
+  assert.match(box.model.from("claude").at(-1).text, /ROLE-coder.*Do Work.*Second/s);
 });

@@ -174,6 +174,10 @@ impl Clerk {
             (outcome.reason, outcome.cause) = (Reason::Error, Some("The agent ended without a report.".into()));
         }
         let (is_done, standing) = (outcome.status() == Status::Done, &mut outcome.standing);
+        // The harness was set to save no session, so there is none to resume.
+        if self.history.is_none() && run.is_briefed() && standing.session_id.is_none() {
+            run.session.clear();
+        }
         run.tokens = Some(run.tokens.unwrap_or(0) + standing.spend.tokens.input + standing.spend.tokens.output);
         let whole = || match standing.output_is_cut {
             true => format!(
