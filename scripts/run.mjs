@@ -107,6 +107,20 @@ const commands = {
     build();
     offline(["scripts/record.mjs"]);
   },
+  release() {
+    const [commit] = args;
+    if (!commit) throw new Error("Name the released commit: npm run record:release -- <commit>");
+    install("host");
+    // Outside the home folder, since stored files may name it.
+    const checkout = "/var/tmp/pi-deputy-release";
+    run("sh", ["-ec", 'rm -rf "$1"; mkdir "$1"; git archive "$0" | tar -xC "$1"', commit, checkout]);
+    const env = { ...process.env, CARGO_TARGET_DIR: join(ROOT, "target/released") };
+    run(process.execPath, ["-e", 'import("./scripts/toolchain.mjs").then((it) => it.build("dev"))'], {
+      cwd: checkout,
+      env,
+    });
+    offline(["scripts/record-release.mjs", commit, checkout]);
+  },
 };
 
 commands[command]();

@@ -61,6 +61,7 @@ export class Sandbox {
    * @param t A test, at whose end everything is removed.
    * @param options.settings Goes under `delegate`; `options.pi` holds pi's other settings.
    * @param options.claudeSandbox Whether Claude Code finds what its sandbox needs.
+   * @param options.dir Its folder, in place of a new one.
    * @param options.emptyHome Leaves out the other extensions and the CLIs' own rules and servers.
    * @param options.emptyProject Leaves out the repository and its work in progress, which must otherwise survive the test.
    */
@@ -74,10 +75,12 @@ export class Sandbox {
       claudeSandbox = false,
       emptyHome = false,
       emptyProject = false,
+      dir,
     } = {},
   ) {
     const box = new Sandbox();
-    box.dir = fs.realpathSync(fs.mkdtempSync(join(BASE, "pi-deputy-")));
+    if (dir) fs.rmSync(dir, { recursive: true, force: true });
+    box.dir = fs.realpathSync(dir ? fs.mkdirSync(dir, { recursive: true }) : fs.mkdtempSync(join(BASE, "pi-deputy-")));
     box.model = await ModelServer.start();
     t?.after(async () => {
       try {
