@@ -117,7 +117,7 @@ export type RunView = {
   id: RunId;
   status: Status;
   /**
-   * The harness and mode, or a sidekick's model.
+   * The harness and mode, or a subagent's model.
    */
   label: string;
   /**

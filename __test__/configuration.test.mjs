@@ -280,7 +280,7 @@ test("a folder outside the workspace needs consent if a model names it", async (
   assert.match((await printMode(box, "-p", "/codex --add-dir=../extra write there")).stdout, /a1 done/);
 });
 
-test("the extra tools and the hints cost nothing until they are switched on, and a front door can be switched off", async (t) => {
+test("the extra tools and the hints cost nothing until they are switched on, and an entry point can be switched off", async (t) => {
   const box = await Sandbox.create(t, { settings: { defaultHarness: "codex" } });
   const ours = () => Object.keys(toolsOf(box)).filter((name) => /delegate|subagent$/.test(name));
   await printMode(box, "-p", "Review it with codex");

@@ -9,10 +9,10 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
+import type { Controller } from "./controller/controller.ts";
 import { type Deputy, guarded, tellUser } from "./deputy.ts";
 import type { Mailbox } from "./mailbox.ts";
-import type { Parent } from "./sidekick/session.ts";
-import type { Controller } from "./split/controller.ts";
+import type { Parent } from "./subagent/session.ts";
 import type { Screen } from "./ui/screen.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
@@ -90,7 +90,7 @@ export class Attachment {
     if (mayHaveMail || hasHistory) this.mailbox();
     if (deputy.engine.runs(sessionId).length) guarded(deputy, () => this.screen.showRuns());
     if (split?.isWanted || hasHistory)
-      await (require("./split/door.ts") as typeof import("./split/door.ts")).restoreMode(this);
+      await (require("./controller/loader.ts") as typeof import("./controller/loader.ts")).restoreMode(this);
   }
 
   caller(): Caller {
@@ -126,7 +126,7 @@ export class Attachment {
     this.openScreen?.close();
     if (isQuitting) {
       await deputy.engine.quit();
-      await (await deputy.sidekicks)?.releaseAll();
+      await (await deputy.subagents)?.releaseAll();
     }
     deputy.engine.detach(sessionId);
   }

@@ -2,8 +2,8 @@
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import type { Report, RunView } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
+import { controllerOf } from "./controller/loader.ts";
 import { guarded, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
-import { controllerOf } from "./split/door.ts";
 import { starter } from "./starter.ts";
 
 const BUSY_AFTER_MS = 400;

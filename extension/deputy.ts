@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
 import type * as Addon from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
-import type { Parent } from "./sidekick/session.ts";
-import type { Sidekicks } from "./sidekick/sidekicks.ts";
+import type { Parent } from "./subagent/session.ts";
+import type { Subagents } from "./subagent/subagents.ts";
 
 export interface Deputy {
   readonly engine: Addon.PiEngine;
@@ -17,7 +17,7 @@ export interface Deputy {
   /** Absent between two sessions. */
   attachment?: Attachment;
   models?: ModelRegistry;
-  sidekicks?: Promise<Sidekicks>;
+  subagents?: Promise<Subagents>;
   /** The provider of the model that pi started on. */
   firstProvider?: string;
 }

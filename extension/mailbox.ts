@@ -103,9 +103,9 @@ export class Mailbox {
     const { pi, ctx, deputy, sessionId } = this.at;
     const mail = deputy.engine.collect(sessionId, moment, this.newMarks());
     for (const charge of mail.charges) this.post(charge);
-    for (const report of mail.strays) this.showStray(report);
-    mail.letters.forEach(({ customType, report }, index) => {
-      const triggerTurn = mail.wake && moment === "idle" && index === mail.letters.length - 1;
+    for (const report of mail.orphanedResults) this.showStray(report);
+    mail.results.forEach(({ customType, report }, index) => {
+      const triggerTurn = mail.wake && moment === "idle" && index === mail.results.length - 1;
       const display = !this.shown.delete(JSON.stringify(report.details.deputy));
       pi.sendMessage({ customType, content: report.text, details: report.details, display }, { triggerTurn });
       // Still idle: pi is telling extensions that the last run settled, and will start this one after that.
@@ -113,7 +113,7 @@ export class Mailbox {
     });
     clearTimeout(this.timer);
     // The entries are there already, and a session that is never saved has only the journal to remember that.
-    if (mail.letters.length && moment !== "opening") this.collect("busy");
+    if (mail.results.length && moment !== "opening") this.collect("busy");
     else if (mail.askAgainInMs !== null && !this.isRunning) {
       this.checkIn(Math.max(mail.askAgainInMs, moment === "busy" ? BUSY_POLL_MS : 0));
     }

@@ -1,7 +1,7 @@
 // Registers the tools and commands. pi does not start if two extensions' factories register one name, so this happens
 // at session start, when the names of the others are known.
 import type { ExtensionAPI, ToolDefinition as PiTool } from "@earendil-works/pi-coding-agent";
-import type { Offer, Taken, ToolDefinition } from "../npm/addon.cjs";
+import type { Offer, TakenName, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
 import { type Deputy, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 
@@ -11,7 +11,7 @@ const toolsModule = lazy(() => import("./tools.ts"));
 const results = (): typeof import("./ui/results.ts") => require("./ui/results.ts");
 
 /** All tools and commands. pi numbers commands that share a name. */
-function registered(pi: ExtensionAPI): (Taken & { description?: string })[] {
+function registered(pi: ExtensionAPI): (TakenName & { description?: string })[] {
   const commands = pi.getCommands().map((one) => ({ ...one, name: `/${one.name.replace(/:\d+$/, "")}` }));
   return [...pi.getAllTools(), ...commands].map(({ name, description, sourceInfo }) => ({
     name,

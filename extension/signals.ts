@@ -2,7 +2,7 @@
 import type { Signal } from "../npm/addon.cjs";
 import { type Deputy, lazy } from "./deputy.ts";
 
-const sidekicksModule = lazy(() => import("./sidekick/sidekicks.ts"));
+const subagentsModule = lazy(() => import("./subagent/subagents.ts"));
 
 export function route(deputy: Deputy, signal: Signal): unknown {
   switch (signal.type) {
@@ -13,14 +13,14 @@ export function route(deputy: Deputy, signal: Signal): unknown {
         listed.map(({ provider, cost }) => ({ provider, price: cost })),
       );
     }
-    case "startSidekick":
-    case "steerSidekick":
-    case "answerSidekick":
-    case "abortSidekick":
-    case "releaseSidekick":
-      deputy.sidekicks ??= sidekicksModule().then(({ Sidekicks }) => new Sidekicks(deputy));
-      return deputy.sidekicks.then(
-        (sidekicks) => sidekicks.obey(signal),
+    case "startSubagent":
+    case "steerSubagent":
+    case "answerSubagent":
+    case "abortSubagent":
+    case "releaseSubagent":
+      deputy.subagents ??= subagentsModule().then(({ Subagents }) => new Subagents(deputy));
+      return deputy.subagents.then(
+        (subagents) => subagents.obey(signal),
         (error) => deputy.engine.report(signal.key, { type: "finished", error: String(error) }),
       );
     default:

@@ -2,8 +2,8 @@
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { DelegateRequest, Report, SubagentRequest, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./attachment.ts";
+import { agentStarter } from "./controller/program.ts";
 import { CLOCK_MS, guarded } from "./deputy.ts";
-import { agentStarter } from "./split/program.ts";
 import { starter } from "./starter.ts";
 
 type Update = (partial: AgentToolResult<unknown>) => void;

@@ -12,9 +12,9 @@ export declare class PiEngine {
   /** As `delegate`, for a typed command. In a session, the result also comes through `collect`. */
   command(caller: Caller, typed: TypedCommand): Promise<Report>;
   /** The tools and commands to register in the caller's session. */
-  offer(caller: Caller, taken: Array<Taken>): Offer;
+  offer(caller: Caller, taken: Array<TakenName>): Offer;
   /** The warnings for our names that other extensions have taken over. */
-  lost(names: Array<Taken>): Array<string>;
+  lost(names: Array<TakenName>): Array<string>;
   /** Comes before each call of one of our tools. `known` are the parameters in its schema. */
   checkParameters(tool: string, known: Array<string>, given: object): ParameterCheck;
   /** Suggestions for a command that is being typed. */
@@ -62,10 +62,10 @@ export declare class PiEngine {
   /** Returns a warning for the user, if there is one. */
   teamNews(cwd: string, news: TeamNews): string | null;
   /** For the process of a controller's agent: its tools and guards. */
-  asAgent(post: Post, call: AgentCall): Report;
-  /** Tells the engine about a sidekick that a `startSidekick` signal asked for. */
-  report(key: RunKey, report: SidekickReport): void;
-  /** Runs a shell command for a sidekick. What it leaves running ends with the run. */
+  asAgent(setup: AgentSetup, call: AgentCall): Report;
+  /** Tells the engine about a subagent that a `startSubagent` signal asked for. */
+  report(key: RunKey, report: SubagentReport): void;
+  /** Runs a shell command for a subagent. What it leaves running ends with the run. */
   shell(key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void): Promise<ShellExit>;
 }
 
@@ -76,6 +76,17 @@ export type AgentCall =
   | { type: "tools" }
   | { type: "guard"; cwd: string; home: string; name: string; input: unknown }
   | { type: "run"; name: string; input: unknown };
+
+/**
+ * An agent's task, and what it may do there.
+ */
+export type AgentSetup = {
+  project: string;
+  task: string;
+  artifact: string | null;
+  editsMarkdown: boolean;
+  isStudy: boolean;
+};
 
 export type AvailableModel = { provider: string; id: string; name: string };
 
@@ -171,24 +182,22 @@ export type Completion = {
   description: string;
 };
 
-export type Letter = { customType: string; report: Report };
-
 export type ListedPrice = { provider: string; price: Price };
 
 /**
- * What is due to a session now. Post the charges first, then the letters.
+ * What is due to a session now. Post the charges first, then the results.
  */
 export type Mail = {
   charges: Array<Charge>;
-  letters: Array<Letter>;
+  results: Array<ResultMessage>;
   /**
-   * Start a turn with the last letter, or when settling, go on.
+   * Start a turn with the last result, or when settling, go on.
    */
   wake: boolean;
   /**
    * For the user and not the model: results of sessions in this folder that were never saved.
    */
-  strays: Array<Report>;
+  orphanedResults: Array<Report>;
   /**
    * Collect again after this long, even without a `mail` signal.
    */
@@ -227,6 +236,11 @@ export type Models = {
 export type Moment = "opening" | "idle" | "busy" | "beforeRequest" | "requesting" | "settling" | "aborted";
 
 /**
+ * pi's `SourceInfo`.
+ */
+export type NameOwner = { path: string; source: string; scope: string; origin: string; baseDir?: string };
+
+/**
  * It lacks what the settings turn off, and the names that other extensions have.
  */
 export type Offer = {
@@ -238,11 +252,6 @@ export type Offer = {
    */
   warnings: Array<string>;
 };
-
-/**
- * pi's `SourceInfo`.
- */
-export type Owner = { path: string; source: string; scope: string; origin: string; baseDir?: string };
 
 export type ParameterCheck = {
   /**
@@ -276,11 +285,6 @@ export type PiProgram = {
 };
 
 /**
- * An agent's task, and what it may do there.
- */
-export type Post = { project: string; task: string; artifact: string | null; editsMarkdown: boolean; isStudy: boolean };
-
-/**
  * Dollars per million tokens, as in pi's model list.
  */
 export type Price = {
@@ -294,6 +298,8 @@ export type Price = {
   inputTokensAbove?: number;
   tiers?: Array<Price>;
 };
+
+export type ResultMessage = { customType: string; report: Report };
 
 export type SessionInfo = {
   id: string;
@@ -325,10 +331,66 @@ export type ShellCommand = {
 export type ShellExit =
   { type: "exited"; code: number } | { type: "timedOut" } | { type: "cancelled" } | { type: "failed"; message: string };
 
+export type Signal =
+  | { type: "changed"; runs: Array<RunView> }
+  | { type: "mail" }
+  | {
+      type: "dialog";
+      id: number;
+      title: string;
+      body: string;
+      options: Array<string>;
+      /**
+       * The run that asks, if one does.
+       */
+      run: RunId | null;
+      /**
+       * The user is not waiting for it, so it must not come up by itself.
+       */
+      isBackground: boolean;
+    }
+  | { type: "notice"; text: string }
+  | { type: "withdrawn"; id: number }
+  | { type: "price"; id: number; model: string }
+  | { type: "saveTrust"; cwd: string }
+  | ({ type: "startSubagent" } & SubagentStart)
+  | { type: "steerSubagent"; key: RunKey; message: string }
+  | { type: "answerSubagent"; key: RunKey; id: string; denial: string | null }
+  | { type: "abortSubagent"; key: RunKey }
+  | { type: "releaseSubagent"; key: RunKey };
+
 /**
- * What the host tells of a sidekick. `finished` comes last, and always.
+ * What a session needs before controller mode is loaded.
  */
-export type SidekickReport =
+export type SplitOffer = {
+  tool: ToolDefinition;
+  /**
+   * For the system prompt, while the mode is on.
+   */
+  instructions: string;
+  creationType: string;
+  whileOn: ToolLimit;
+  /**
+   * For a `/split-agent` turn.
+   */
+  whileCreating: ToolLimit;
+  /**
+   * The project's file or this process has something to restore.
+   */
+  isWanted: boolean;
+};
+
+export type SplitRequest =
+  | { type: "work"; params: unknown; isCreating: boolean }
+  | { type: "command"; text: string }
+  | { type: "createAgent"; text: string }
+  | { type: "restore"; saved: boolean | null }
+  | { type: "providers" };
+
+/**
+ * What the host tells of a subagent. `finished` comes last, and always.
+ */
+export type SubagentReport =
   | { type: "opened"; file: string | null; contextWindow: number | null }
   | { type: "event"; json: string }
   | { type: "asks"; id: string; name: string; json: string }
@@ -337,7 +399,21 @@ export type SidekickReport =
   | { type: "note"; text: string }
   | { type: "finished"; error: string | null };
 
-export type SidekickStart = {
+export type SubagentRequest = {
+  task: string;
+  /**
+   * `provider/id`, or a part of an id or a name.
+   */
+  model?: string;
+  thinking?: string;
+  worktree?: boolean;
+  /**
+   * The entry of the caller's conversation up to which the subagent gets a copy.
+   */
+  forkAt?: string;
+};
+
+export type SubagentStart = {
   key: RunKey;
   /**
    * The id of the parent session.
@@ -380,76 +456,6 @@ export type SidekickStart = {
   eventsBesideWork: Array<string>;
 };
 
-export type Signal =
-  | { type: "changed"; runs: Array<RunView> }
-  | { type: "mail" }
-  | {
-      type: "dialog";
-      id: number;
-      title: string;
-      body: string;
-      options: Array<string>;
-      /**
-       * The run that asks, if one does.
-       */
-      run: RunId | null;
-      /**
-       * The user is not waiting for it, so it must not come up by itself.
-       */
-      isBackground: boolean;
-    }
-  | { type: "notice"; text: string }
-  | { type: "withdrawn"; id: number }
-  | { type: "price"; id: number; model: string }
-  | { type: "saveTrust"; cwd: string }
-  | ({ type: "startSidekick" } & SidekickStart)
-  | { type: "steerSidekick"; key: RunKey; message: string }
-  | { type: "answerSidekick"; key: RunKey; id: string; denial: string | null }
-  | { type: "abortSidekick"; key: RunKey }
-  | { type: "releaseSidekick"; key: RunKey };
-
-/**
- * What a session needs before controller mode is loaded.
- */
-export type SplitOffer = {
-  tool: ToolDefinition;
-  /**
-   * For the system prompt, while the mode is on.
-   */
-  instructions: string;
-  creationType: string;
-  whileOn: ToolLimit;
-  /**
-   * For a `/split-agent` turn.
-   */
-  whileCreating: ToolLimit;
-  /**
-   * The project's file or this process has something to restore.
-   */
-  isWanted: boolean;
-};
-
-export type SplitRequest =
-  | { type: "work"; params: unknown; isCreating: boolean }
-  | { type: "command"; text: string }
-  | { type: "createAgent"; text: string }
-  | { type: "restore"; saved: boolean | null }
-  | { type: "providers" };
-
-export type SubagentRequest = {
-  task: string;
-  /**
-   * `provider/id`, or a part of an id or a name.
-   */
-  model?: string;
-  thinking?: string;
-  worktree?: boolean;
-  /**
-   * The entry of the caller's conversation up to which the subagent gets a copy.
-   */
-  forkAt?: string;
-};
-
 /**
  * One request to a model, whose outcome goes back through `teamNews`.
  */
@@ -466,7 +472,7 @@ export type SummaryRequest = {
 /**
  * Another extension's tool, or with a leading `/`, its command.
  */
-export type Taken = { name: string; owner: Owner };
+export type TakenName = { name: string; owner: NameOwner };
 
 export type TaskRow = {
   agent: string;
@@ -546,7 +552,7 @@ export type TrustFacts = {
 
 export type TypedCommand = {
   /**
-   * `delegate`, or a harness.
+   * Without its slash.
    */
   name: string;
   text: string;

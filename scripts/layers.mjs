@@ -1,4 +1,5 @@
-// Keeps imports pointing down: a Rust module may use only those that `src/lib.rs` lists after it.
+// Keeps imports pointing down: a Rust module may use only those that `src/lib.rs` lists after it. Modules that
+// it lists without a blank line between them are peers, and may not use each other.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "./toolchain.mjs";
@@ -23,7 +24,9 @@ function headsAt(code, start) {
 /** A sentence for each import under the folder `source` that breaks the layout. */
 export function strayImports(source) {
   const read = (file) => readFileSync(join(source, file), "utf8").replace(/(^|\s)\/\/.*/g, "$1");
-  const layers = [...read("lib.rs").matchAll(/^(?:pub )?mod (\w+);/gm)].map(([, name]) => name);
+  const modulesIn = (code) => [...code.matchAll(/^(?:pub )?mod (\w+);/gm)].map(([, name]) => name);
+  const groups = read("lib.rs").split("\n\n").map(modulesIn);
+  const layers = groups.flat();
   const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".rs") && file !== "lib.rs");
   return files.sort().flatMap((file) => {
     const modulePath = file.replace(/([/\\]mod)?\.rs$/, "").split(/[/\\]/);
@@ -32,7 +35,8 @@ export function strayImports(source) {
     const code = read(file);
     const at = (index) => `${file}:${code.slice(0, index).split("\n").length}`;
     // Every layer's tests use these helpers, which are in no build but the tests'.
-    const above = layer === "testing" ? [] : layers.slice(0, layers.indexOf(layer));
+    const peers = groups.find((group) => group.includes(layer)).filter((name) => name !== layer);
+    const above = layer === "testing" ? [] : [...new Set([...layers.slice(0, layers.indexOf(layer)), ...peers])];
     const strays = [...code.matchAll(/\b(?:crate::|(?:super::)+)/g)].flatMap(({ 0: prefix, index }) => {
       const isAbsolute = prefix === "crate::";
       if (!isAbsolute && prefix.length / "super::".length < modulePath.length) return [];
@@ -43,7 +47,9 @@ export function strayImports(source) {
       );
       return heads
         .filter((head) => above.includes(head))
-        .map((head) => `${at(index)}: ${layer} uses ${head}, which is above it.`);
+        .map(
+          (head) => `${at(index)}: ${layer} uses ${head}, which is ${peers.includes(head) ? "its peer" : "above it"}.`,
+        );
     });
     const napi = layer === "binding" ? -1 : code.search(/\bnapi(_\w+)?::/);
     return napi < 0 ? strays : [...strays, `${at(napi)}: only binding may use napi.`];

@@ -2,6 +2,7 @@
 
 use crate::dialect::acp::{Acp, Terms};
 use crate::dialect::{AmpStream, ClaudeStream, CodexExec, CodexServer, Dialect, Effects, OpenCodeRun, PiRpc, json};
+use crate::plan::template;
 use crate::run::Event;
 use crate::store::journal::{Journal, Record};
 use crate::store::settings::SettingsFile;
@@ -62,8 +63,8 @@ pub fn command(bytes: &[u8]) {
 
 pub fn front_matter(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    crate::delegate::parse_template(&text);
-    crate::split::parse_agent(&text);
+    drop((template::Template::parse(&text), template::intended_name(&text)));
+    crate::controller::parse_agent(&text);
 }
 
 pub fn settings(bytes: &[u8]) {

@@ -1,18 +1,20 @@
 //! The native half of pi-deputy. `docs/architecture.md` has the theory of operation.
 //!
-//! The modules are listed in their layers' order: each may use only those after it.
+//! The modules are listed in their layers' order: each may use only those after it. Those that stand together are
+//! peers, and do not use each other.
 
 pub mod binding;
 
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 
-mod doors;
+mod app;
 
-mod split;
-
+mod controller;
 mod delegate;
-mod sidekick;
+mod subagent;
+
+mod plan;
 
 mod engine;
 

@@ -2,7 +2,7 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::run::{Env, Finished, Outcome, Reason, RunId, RunKey, RunSpec, Spend, Standing, WorkerKind};
+use crate::run::{Env, Finished, Outcome, Reason, RunId, RunKey, RunSnapshot, RunSpec, Spend, WorkerKind};
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -46,19 +46,19 @@ impl Folder {
     }
 }
 
-pub fn sidekick_spec() -> RunSpec {
-    let spec = RunSpec::new(WorkerKind::Sidekick { fork: None }, "Look around".into(), "/".into());
+pub fn subagent_spec() -> RunSpec {
+    let spec = RunSpec::new(WorkerKind::Subagent { fork: None }, "Look around".into(), "/".into());
     RunSpec { model: Some("acme/small".into()), ..spec }
 }
 
-/// A sidekick's success.
+/// A subagent's success.
 pub fn finished(answer: &str) -> Finished {
-    let standing = Standing { output: answer.into(), output_line: 12, ..Standing::default() };
+    let snapshot = RunSnapshot { output: answer.into(), output_line: 12, ..RunSnapshot::default() };
     Finished {
         key: key(1),
-        spec: sidekick_spec().into(),
+        spec: subagent_spec().into(),
         transcript: "/t.md".into(),
         spent_earlier: Spend::default(),
-        outcome: Outcome { reason: Reason::Completed, cause: None, standing },
+        outcome: Outcome { reason: Reason::Completed, cause: None, snapshot },
     }
 }

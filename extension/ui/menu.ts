@@ -1,7 +1,7 @@
 // `/subagents` for an RPC client, which can show pi's dialogs and none of our own views.
 import type { Attachment } from "../attachment.ts";
+import { agentStarter } from "../controller/program.ts";
 import { tellUser } from "../deputy.ts";
-import { agentStarter } from "../split/program.ts";
 
 const [TRANSCRIPT, MESSAGE, STOP] = ["Where its transcript is", "Send a message", "Stop it"];
 

@@ -36,7 +36,7 @@ const NARROWEST_SPLIT = 24;
 
 /** With the columns aligned across the rows. */
 export function runRows(views: RunView[], width: number, theme: Theme): string[] {
-  // Which harness does the work matters at any width; a sidekick's model gets a column only where there is room.
+  // Which harness does the work matters at any width; a subagent's model gets a column only where there is room.
   const runs = views.map((run) =>
     run.isSidekick ? run : { ...run, task: [run.label, run.task].filter(Boolean).join(": "), label: "" },
   );

@@ -2,8 +2,8 @@
 import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
 import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment } from "../attachment.ts";
+import { controllerOf } from "../controller/loader.ts";
 import { guarded, lazy, tellUser } from "../deputy.ts";
-import { controllerOf } from "../split/door.ts";
 import type { Question } from "./question-box.ts";
 import type { Questions } from "./questions.ts";
 import type { Widget } from "./widget.ts";
@@ -39,7 +39,7 @@ export class Screen {
       case "changed":
         for (const watcher of this.at.watchers) watcher(signal.runs);
         for (const run of signal.runs) this.announce(run);
-        // A message from another front door can start a task's run.
+        // A message from another entry point can start a task's run.
         if (signal.runs.some(({ isAssigned }) => isAssigned)) guarded(this.at.deputy, () => controllerOf(this.at));
         return this.showRuns();
       case "notice":

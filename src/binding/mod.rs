@@ -9,7 +9,7 @@ mod typings;
 use napi_derive::napi;
 
 use self::convert::Plain;
-use crate::doors::{self, Catalog};
+use crate::app::{self, Catalog};
 
 /// For `npm/addon.cjs`, which refuses an addon of another version than its own.
 #[napi(catch_unwind, skip_typescript)]
@@ -20,5 +20,5 @@ pub fn version() -> &'static str {
 /// What the shim needs before a session has started.
 #[napi(catch_unwind)]
 pub fn catalog() -> Plain<Catalog> {
-    Plain(doors::catalog())
+    Plain(app::catalog())
 }

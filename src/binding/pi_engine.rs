@@ -10,13 +10,15 @@ use napi_derive::napi;
 use serde_json::{Map, Value};
 
 use super::convert::{Callback, Plain, promise, runtime, tell};
-use crate::delegate::{self, Completion, DelegateRequest, TypedCommand};
-use crate::doors::{self, Mail, Offer, ParameterCheck, Taken};
-use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, SidekickReport, Signal};
+use crate::app::{self, Mail, Offer, ParameterCheck, TakenName};
+use crate::controller::{self, AgentCall, AgentSetup, SplitRequest, TeamNews, TeamView};
+use crate::delegate;
+use crate::engine::{self, Board, Caller, Moment, Report, RunView, SessionInfo, ShellCommand, Signal, SubagentReport};
+use crate::plan::DelegateRequest;
 use crate::run::RunKey;
-use crate::sidekick::{self, SubagentRequest};
-use crate::split::{self, AgentCall, Post, SplitRequest, TeamNews, TeamView};
+use crate::run::command::{Completion, TypedCommand};
 use crate::store::debug_log;
+use crate::subagent::{self, SubagentRequest};
 use crate::workspace::worktree::Worktrees;
 
 /// The engine of a pi process, to which its sessions attach.
@@ -54,14 +56,14 @@ impl PiEngine {
 
     /// The tools and commands to register in the caller's session.
     #[napi(catch_unwind)]
-    pub fn offer(&self, caller: Plain<Caller>, taken: Plain<Vec<Taken>>) -> Plain<Offer> {
-        Plain(doors::offer(&self.0, &caller.0, &taken.0))
+    pub fn offer(&self, caller: Plain<Caller>, taken: Plain<Vec<TakenName>>) -> Plain<Offer> {
+        Plain(app::offer(&self.0, &caller.0, &taken.0))
     }
 
     /// The warnings for our names that other extensions have taken over.
     #[napi(catch_unwind)]
-    pub fn lost(&self, names: Plain<Vec<Taken>>) -> Vec<String> {
-        doors::warnings(&names.0)
+    pub fn lost(&self, names: Plain<Vec<TakenName>>) -> Vec<String> {
+        app::warnings(&names.0)
     }
 
     /// Comes before each call of one of our tools. `known` are the parameters in its schema.
@@ -72,19 +74,19 @@ impl PiEngine {
         known: Vec<String>,
         given: Plain<Map<String, Value>>,
     ) -> Plain<ParameterCheck> {
-        Plain(doors::check_parameters(&tool, &known, &given.0))
+        Plain(app::check_parameters(&tool, &known, &given.0))
     }
 
     /// Suggestions for a command that is being typed.
     #[napi(catch_unwind)]
     pub fn complete(&self, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Plain<Vec<Completion>> {
-        Plain(doors::complete(&self.0, &caller.0, &typed.0))
+        Plain(app::complete(&self.0, &caller.0, &typed.0))
     }
 
     /// The modes of `delegate`, for all harnesses or one.
     #[napi(catch_unwind)]
     pub fn modes(&self, caller: Plain<Caller>, harness: Option<String>) -> Plain<Report> {
-        Plain(doors::modes(&self.0, &caller.0, harness.as_deref()))
+        Plain(app::modes(&self.0, &caller.0, harness.as_deref()))
     }
 
     /// With `autoDelegateHints`: the user's message with a hint, if it calls for one.
@@ -149,7 +151,7 @@ impl PiEngine {
     pub fn collect(&self, session_id: String, moment: Plain<Moment>, marks: Vec<Plain<Value>>) -> Plain<Mail> {
         // A session may hold marks of a newer version.
         let known = marks.into_iter().filter_map(|mark| serde_json::from_value(mark.0).ok());
-        Plain(doors::collect(&self.0, &session_id, moment.0, known.collect()))
+        Plain(app::collect(&self.0, &session_id, moment.0, known.collect()))
     }
 
     /// All the session's runs, oldest first.
@@ -167,7 +169,7 @@ impl PiEngine {
     #[napi(catch_unwind)]
     pub fn subagent(&self, caller: Plain<Caller>, request: Plain<SubagentRequest>) -> Result<Plain<Report>> {
         let _inside = runtime()?.enter();
-        Ok(Plain(sidekick::start(&self.0, &caller.0, request.0).unwrap_or_else(Report::from)))
+        Ok(Plain(subagent::start(&self.0, &caller.0, request.0).unwrap_or_else(Report::from)))
     }
 
     /// Steers any live run of the session, or continues an ended one.
@@ -180,52 +182,52 @@ impl PiEngine {
         message: String,
     ) -> Result<Object<'a>> {
         let _inside = runtime()?.enter();
-        promise(env, doors::message(self.0.clone(), caller.0, run_id, message))
+        promise(env, app::message(self.0.clone(), caller.0, run_id, message))
     }
 
     /// The session's runs, as a model is told them.
     #[napi(catch_unwind)]
     pub fn list(&self, session_id: String) -> Plain<Report> {
-        Plain(sidekick::list(&self.0, &session_id))
+        Plain(subagent::list(&self.0, &session_id))
     }
 
     /// Stops any run of the session, and resolves when all its processes are gone.
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn stop<'a>(&self, env: &'a Env, session_id: String, run_id: String, by_user: bool) -> Result<Object<'a>> {
-        promise(env, doors::stop(self.0.clone(), session_id, run_id, by_user))
+        promise(env, app::stop(self.0.clone(), session_id, run_id, by_user))
     }
 
     /// Controller mode's tool and commands.
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn split<'a>(&self, env: &'a Env, caller: Plain<Caller>, request: Plain<SplitRequest>) -> Result<Object<'a>> {
-        promise(env, split::serve(self.0.clone(), caller.0, request.0))
+        promise(env, controller::serve(self.0.clone(), caller.0, request.0))
     }
 
     /// A project's tasks, for the widget. Make the request in `summary` if there is one.
     #[napi(catch_unwind)]
     pub fn team(&self, cwd: String) -> Plain<TeamView> {
-        Plain(split::view(cwd.as_ref()))
+        Plain(controller::view(cwd.as_ref()))
     }
 
     /// Returns a warning for the user, if there is one.
     #[napi(catch_unwind)]
     pub fn team_news(&self, cwd: String, news: Plain<TeamNews>) -> Option<String> {
-        split::hear(cwd.as_ref(), news.0)
+        controller::hear(cwd.as_ref(), news.0)
     }
 
     /// For the process of a controller's agent: its tools and guards.
     #[napi(catch_unwind)]
-    pub fn as_agent(&self, post: Plain<Post>, call: Plain<AgentCall>) -> Plain<Report> {
-        Plain(post.0.answer(call.0).unwrap_or_else(Report::from))
+    pub fn as_agent(&self, setup: Plain<AgentSetup>, call: Plain<AgentCall>) -> Plain<Report> {
+        Plain(setup.0.answer(call.0).unwrap_or_else(Report::from))
     }
 
-    /// Tells the engine about a sidekick that a `startSidekick` signal asked for.
+    /// Tells the engine about a subagent that a `startSubagent` signal asked for.
     #[napi(catch_unwind)]
-    pub fn report(&self, key: Plain<RunKey>, report: Plain<SidekickReport>) {
+    pub fn report(&self, key: Plain<RunKey>, report: Plain<SubagentReport>) {
         self.0.report(&key.0, report.0);
     }
 
-    /// Runs a shell command for a sidekick. What it leaves running ends with the run.
+    /// Runs a shell command for a subagent. What it leaves running ends with the run.
     #[napi(
         catch_unwind,
         ts_args_type = "key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void",

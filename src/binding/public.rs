@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::convert::{Callback, Plain, promise, tell};
-use crate::delegate::{self, DelegateRequest, TypedCommand};
-use crate::doors;
+use crate::app;
+use crate::delegate;
 use crate::engine::{self, Caller, Report, RunView, Signal, TrustFacts};
+use crate::plan::DelegateRequest;
+use crate::run::command::TypedCommand;
 use crate::run::{self, text};
 use crate::store::debug_log;
 
@@ -108,7 +110,7 @@ impl Engine {
     /// The modes of `delegate`, for all harnesses or one.
     #[napi(catch_unwind)]
     pub fn modes(&self, context: Plain<Context>, harness: Option<String>) -> Plain<Report> {
-        Plain(doors::modes(&self.0, &context.0.into(), harness.as_deref()))
+        Plain(app::modes(&self.0, &context.0.into(), harness.as_deref()))
     }
 
     /// Stops what the call with this id started. Its promise still resolves.

@@ -7,11 +7,12 @@ use std::path::Path;
 use ts_rs::{Config, TS, TypeVisitor};
 
 use super::public::{Context, News};
-use crate::delegate::{Completion, DelegateRequest, TypedCommand};
-use crate::doors::{Catalog, Mail, Offer, ParameterCheck, Taken};
+use crate::app::{Catalog, Mail, Offer, ParameterCheck, TakenName};
+use crate::controller::{AgentCall, AgentSetup, SplitRequest, TeamNews, TeamView};
 use crate::engine::*;
-use crate::sidekick::SubagentRequest;
-use crate::split::{AgentCall, Post, SplitRequest, TeamNews, TeamView};
+use crate::plan::DelegateRequest;
+use crate::run::command::{Completion, TypedCommand};
+use crate::subagent::SubagentRequest;
 
 struct Declarations {
     config: Config,
@@ -38,8 +39,8 @@ fn the_committed_types_are_the_rust_types() {
     visit!(Context, DelegateRequest, News, Report);
     let public = all.by_name.clone();
     visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, ParameterCheck, SessionInfo);
-    visit!(ShellCommand, ShellExit, SidekickReport, Signal, SubagentRequest, Taken, TypedCommand);
-    visit!(AgentCall, Post, SplitRequest, TeamNews, TeamView);
+    visit!(ShellCommand, ShellExit, SubagentReport, Signal, SubagentRequest, TakenName, TypedCommand);
+    visit!(AgentCall, AgentSetup, SplitRequest, TeamNews, TeamView);
     all.by_name.retain(|name, _| !public.contains_key(name));
     check_or_write("index.d.ts", public);
     check_or_write("npm/addon.d.cts", all.by_name);

@@ -21,14 +21,14 @@ pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
         .into_iter()
         .find(|status| has(*status))
         .unwrap_or(Status::Failed);
-    let spend: Spend = members.iter().map(|member| member.outcome.standing.spend).sum();
+    let spend: Spend = members.iter().map(|member| member.outcome.snapshot.spend).sum();
     let header = format!(
         "[delegate fan-out {status}, {ok}/{} ok · {} · {} tok · {} · {}]",
         members.len(),
         text::one_line(first.mode().unwrap_or_default(), 100),
         text::token_count(spend.tokens.total()),
         spend.cost_text(),
-        text::duration(members.iter().map(|member| member.outcome.standing.elapsed_ms).max().unwrap_or(0)),
+        text::duration(members.iter().map(|member| member.outcome.snapshot.elapsed_ms).max().unwrap_or(0)),
     );
     let left_out = absent.chunk_by(|first, next| first.why == next.why).map(|alike| {
         let names: Vec<_> = alike.iter().map(|absent| absent.harness.as_str()).collect();
@@ -36,7 +36,7 @@ pub fn comparison(members: &[Arc<Finished>], room: usize) -> Report {
     });
     let has_work = members
         .iter()
-        .any(|member| member.outcome.standing.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
+        .any(|member| member.outcome.snapshot.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
     let advice = has_work.then(|| {
         "Nothing is applied yet. The user picks one with /delegate diff <id> and /delegate apply <id>.".to_owned()
     });
@@ -72,17 +72,17 @@ fn table(members: &[&Finished]) -> String {
     let heading =
         row(["harness", "id", "status", "time", "tokens", "cost", "verify"].map(String::from), "changes".into());
     let rows = members.iter().map(|Finished { key, spec, outcome, .. }| {
-        let standing = &outcome.standing;
+        let snapshot = &outcome.snapshot;
         let cells = [
             spec.harness().unwrap_or_default().to_owned(),
             key.id.to_string(),
             outcome.verdict(),
-            text::duration(standing.elapsed_ms),
-            text::token_count(standing.spend.tokens.total()),
-            standing.spend.cost_text(),
-            standing.check.as_ref().map_or("—".into(), ToString::to_string),
+            text::duration(snapshot.elapsed_ms),
+            text::token_count(snapshot.spend.tokens.total()),
+            snapshot.spend.cost_text(),
+            snapshot.check.as_ref().map_or("—".into(), ToString::to_string),
         ];
-        row(cells, standing.changes.as_ref().map_or("—".into(), ToString::to_string))
+        row(cells, snapshot.changes.as_ref().map_or("—".into(), ToString::to_string))
     });
     text::table([heading].into_iter().chain(rows))
 }

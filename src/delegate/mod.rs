@@ -1,42 +1,27 @@
-//! The `delegate` front door: a request becomes one harness run or a fan-out, and its outcome a report.
+//! The `delegate` entry point: a request becomes one harness run or a fan-out, and its outcome a report.
 
-mod agent;
 mod command;
 mod comparison;
-mod consent;
-mod desk;
 mod hints;
-mod lineup;
-mod message;
-mod modes;
-mod preparation;
-mod prompt;
 mod report;
-mod request;
-mod scope;
-mod template;
-mod terms;
+mod tools;
 
 use std::sync::Arc;
 
-pub use agent::{AgentRun, prepare_agent};
-pub use command::{Completion, TypedCommand, commands, complete, list_modes, run_command};
-pub use desk::Desk;
+pub use command::{commands, complete, list_modes, run_command};
 pub use hints::hint;
-pub use message::{allow_message, message, steer};
 pub use report::MESSAGE_TYPE;
-pub use request::{DelegateRequest, TOOL_NAMES, tools};
+pub use tools::{TOOL_NAMES, tools};
 
-use self::preparation::prepare;
-use self::request::Order;
 use crate::engine::{Call, Caller, Delivery, Engine, Mark, Report};
+use crate::plan::{DelegateRequest, Order, PlanContext, prepare};
 use crate::run::{Finished, Refusal, limits};
 
 /// For a model's tool call.
 pub async fn call_tool(engine: Arc<Engine>, call: Call, caller: Caller, request: DelegateRequest) -> Report {
     let delegated = async {
-        let desk = call.unless_cancelled(Desk::open(&engine, &caller)).await?;
-        carry_out(&desk, &call, &Order::new(request, false)).await
+        let context = call.unless_cancelled(PlanContext::open(&engine, &caller)).await?;
+        carry_out(&context, &call, &Order::new(request, false)).await
     };
     delegated.await.unwrap_or_else(Report::from)
 }
@@ -49,20 +34,20 @@ pub fn report_of(runs: &[Arc<Finished>], room: usize) -> Report {
     }
 }
 
-async fn carry_out(desk: &Desk<'_>, call: &Call, order: &Order) -> Result<Report, Refusal> {
-    let engine = desk.engine;
+async fn carry_out(context: &PlanContext<'_>, call: &Call, order: &Order) -> Result<Report, Refusal> {
+    let engine = context.engine;
     // Without a UI, pi exits as soon as a command returns.
     let is_background = order.request.background == Some(true)
-        && desk.caller.session.is_some()
+        && context.caller.session.is_some()
         && (!order.by_person || engine.host.has_ui());
     let delivery = match (order.by_person, is_background) {
         (true, _) => Delivery::Quiet,
         (false, true) => Delivery::Wake,
         (false, false) => Delivery::Caller,
     };
-    let submissions = call.unless_cancelled(prepare(desk, order, delivery)).await?;
+    let submissions = call.unless_cancelled(prepare(context, order, delivery)).await?;
     let labels: Vec<_> = submissions.iter().map(|submission| submission.spec.label()).collect();
-    let submitted = engine.submit(desk.caller, submissions)?;
+    let submitted = engine.submit(context.caller, submissions)?;
     let keys: Vec<_> = submitted.iter().map(|one| one.key.clone()).collect();
     if !is_background && let Some(runs) = engine.wait(call, submitted).await {
         return Ok(report_of(&runs, limits::RESULT_CHARS.min(limits::WAKE_UP_CHARS / runs.len())));
@@ -77,8 +62,3 @@ async fn carry_out(desk: &Desk<'_>, call: &Call, order: &Order) -> Result<Report
 
 #[cfg(any(fuzzing, test))]
 pub use command::parse_command;
-
-#[cfg(any(fuzzing, test))]
-pub fn parse_template(file: &str) {
-    drop((template::Template::parse(file), template::intended_name(file)));
-}

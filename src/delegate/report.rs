@@ -10,9 +10,9 @@ use crate::store::history;
 pub const MESSAGE_TYPE: &str = "delegate";
 
 pub fn report(finished: &Finished, room: usize) -> Report {
-    let (spec, outcome, standing) = (&finished.spec, &finished.outcome, &finished.outcome.standing);
+    let (spec, outcome, snapshot) = (&finished.spec, &finished.outcome, &finished.outcome.snapshot);
     let (name, permission) = (spec.harness().unwrap_or_default(), spec.permission().unwrap_or(Permission::Danger));
-    let (kind, spend, tokens) = (harness::kind_named(name), standing.spend, standing.spend.tokens);
+    let (kind, spend, tokens) = (harness::kind_named(name), snapshot.spend, snapshot.spend.tokens);
     let is_verified = kind.is_verified && spec.native_mode().is_none() || permission == Permission::Danger;
     let native = spec.native_mode().map(|mode| format!(" as {mode}")).unwrap_or_default();
     let header = [
@@ -20,11 +20,11 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         Some(spec.label()),
         Some(format!("{permission}{native}{}", if is_verified { "" } else { " (unverified)" })),
         spec.resume.as_ref().map(|_| "resumed".to_owned()),
-        (standing.turns > 0).then(|| text::count(standing.turns as usize, "turn")),
+        (snapshot.turns > 0).then(|| text::count(snapshot.turns as usize, "turn")),
         Some(format!("{} tok", text::token_count(tokens.total()))),
         Some(spend.cost_text()),
-        standing.context_percent().map(|percent| format!("{percent:.1}% context")),
-        Some(text::duration(standing.elapsed_ms)),
+        snapshot.context_percent().map(|percent| format!("{percent:.1}% context")),
+        Some(text::duration(snapshot.elapsed_ms)),
     ];
     let header = header.into_iter().flatten().collect::<Vec<_>>().join(" · ");
 
@@ -35,14 +35,14 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         (_, false, true) => Some("incomplete; more may have been spent"),
         (_, true, true) => Some("estimated from list prices, and incomplete; more may have been spent"),
     };
-    let hidden_denials = standing.hides_denials && standing.session_id.is_some();
+    let hidden_denials = snapshot.hides_denials && snapshot.session_id.is_some();
     let facts = [
-        standing.session_id.as_ref().map(|id| format!("Session: {id}")),
+        snapshot.session_id.as_ref().map(|id| format!("Session: {id}")),
         cost.map(|cost| format!("Cost: {cost}")),
         hidden_denials.then(|| format!("Denials: unknown; {name} does not report every call that it blocks")),
     ];
 
-    let verify = standing.check.as_ref().map(|check| {
+    let verify = snapshot.check.as_ref().map(|check| {
         let code = if let Check::Exited { code, .. } = check { Some(*code) } else { None };
         let skipped = matches!(check, Check::Skipped { .. });
         json!({"command": spec.verify, "exitCode": code, "ok": code == Some(0), "outputTail": check.output_tail(), "skipped": skipped})
@@ -50,7 +50,7 @@ pub fn report(finished: &Finished, room: usize) -> Report {
     let budget = spec.budget_usd.map(|limit| {
         let enforcement = match (kind.abilities)(None, permission).metering {
             Metering::Capped => "native",
-            _ if standing.ignores_budget => "unenforced",
+            _ if snapshot.ignores_budget => "unenforced",
             _ => "host",
         };
         let exceeded = outcome.reason == Reason::BudgetExceeded || spend.usd.is_some_and(|usd| usd > limit);
@@ -63,18 +63,18 @@ pub fn report(finished: &Finished, room: usize) -> Report {
         "mode": spec.mode(),
         "nativePermission": spec.native_mode(),
         "permissionMode": spec.native_mode(),
-        "templateWarnings": standing.notes.iter().filter(|note| note.contains("template")).collect::<Vec<_>>(),
+        "templateWarnings": snapshot.notes.iter().filter(|note| note.contains("template")).collect::<Vec<_>>(),
         "error": outcome.cause,
         "tierVerified": is_verified,
         "verify": verify,
-        "promptTokens": standing.context_tokens,
+        "promptTokens": snapshot.context_tokens,
         "permission": permission,
-        "model": standing.model.as_ref().or(spec.model.as_ref()),
-        "sessionId": standing.session_id,
+        "model": snapshot.model.as_ref().or(spec.model.as_ref()),
+        "sessionId": snapshot.session_id,
         "resumed": spec.resume.is_some(),
         "stopReason": outcome.reason,
         "isError": outcome.reason != Reason::Completed,
-        "numTurns": standing.turns,
+        "numTurns": snapshot.turns,
         "costEstimated": spend.estimated,
         "costIncomplete": spend.incomplete,
         "usage": {
@@ -83,12 +83,12 @@ pub fn report(finished: &Finished, room: usize) -> Report {
             "cacheReadInputTokens": tokens.cache_read,
             "cacheCreationInputTokens": tokens.cache_write,
         },
-        "contextWindow": standing.context_window,
-        "contextPercent": standing.context_percent(),
-        "permissionDenials": (!hidden_denials || !standing.denials.is_empty()).then_some(&standing.denials),
+        "contextWindow": snapshot.context_window,
+        "contextPercent": snapshot.context_percent(),
+        "permissionDenials": (!hidden_denials || !snapshot.denials.is_empty()).then_some(&snapshot.denials),
         "budget": budget,
-        "durationMs": standing.elapsed_ms,
-        "ttftMs": standing.first_output_ms,
+        "durationMs": snapshot.elapsed_ms,
+        "ttftMs": snapshot.first_output_ms,
         "timeoutMs": spec.timeout_ms,
     });
     Report::of_result(finished, &header, facts.into_iter().flatten().collect(), room, details)

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use ts_rs::TS;
 
-use super::sidekick_worker::SidekickStart;
+use super::worker::pi_session::SubagentStart;
 use super::{RunView, SessionInfo};
 use crate::run::{Price, RunId, RunKey, limits, text};
 
@@ -59,22 +59,22 @@ pub enum Signal {
     SaveTrust {
         cwd: PathBuf,
     },
-    StartSidekick(Box<SidekickStart>),
-    SteerSidekick {
+    StartSubagent(Box<SubagentStart>),
+    SteerSubagent {
         key: RunKey,
         message: String,
     },
     /// Answers an `asks` report. The call may go ahead unless there is a denial.
-    AnswerSidekick {
+    AnswerSubagent {
         key: RunKey,
         id: String,
         denial: Option<String>,
     },
-    AbortSidekick {
+    AbortSubagent {
         key: RunKey,
     },
-    /// The sidekick's session is no longer kept in memory.
-    ReleaseSidekick {
+    /// The subagent's session is no longer kept in memory.
+    ReleaseSubagent {
         key: RunKey,
     },
 }
@@ -142,7 +142,7 @@ impl Host {
         open.into_iter().for_each(|question| self.signal(question));
     }
 
-    /// Whether a pi session has attached, and so sidekicks can run.
+    /// Whether a pi session has attached, and so subagents can run.
     pub fn is_pi(&self) -> bool {
         self.is_pi.load(Ordering::Relaxed)
     }

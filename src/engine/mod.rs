@@ -3,35 +3,18 @@
 //! One task owns each run ([`run_task`]) and drives its worker. Everything else reaches the run through its parent
 //! [`session::Session`], whose lock orders submitting, steering, ending and delivering.
 
-mod answer;
-mod budget;
 mod caller;
-mod delivery;
-mod driver;
-mod edits;
-mod feed;
 mod host;
-mod ledger;
 mod models;
-mod outbox;
-mod permission;
 mod pool;
-mod process_worker;
-mod progress;
-mod recording;
 mod report;
-mod run_task;
 mod runs;
 mod session;
-mod shell;
-mod sidekick_worker;
 mod submission;
-mod talk;
+mod task;
 mod trust;
 mod view;
-mod witness;
 mod worker;
-mod workplace;
 
 use std::collections::BTreeSet;
 use std::panic::AssertUnwindSafe;
@@ -41,28 +24,28 @@ use std::task::Poll;
 
 pub use caller::{Call, Caller};
 use dashmap::DashMap;
-pub use delivery::Mark;
 #[cfg(test)]
 pub use host::ListedPrice;
 pub use host::{Signal, fits_a_dialog};
-pub use ledger::Charge;
 pub use models::{Models, thinking_level};
-pub use outbox::{Delivery, Moment};
 use parking_lot::Mutex;
 pub use report::{CommandDefinition, Report, ToolDefinition};
 pub use runs::{Messaged, Stopped};
 pub use session::SessionInfo;
-pub use shell::ShellCommand;
-#[cfg(test)]
-pub use shell::ShellExit;
-pub use sidekick_worker::{READING_TOOLS, SidekickReport};
+pub use session::delivery::Mark;
+pub use session::ledger::Charge;
+pub use session::outbox::{Delivery, Moment};
 pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_runs_at_once};
+pub use task::observer::RunObserver;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use trust::TrustFacts;
 pub use view::{Board, RunView};
-pub use witness::Witness;
 pub use worker::CHILD_MARKER;
+pub use worker::pi_session::{READING_TOOLS, SubagentReport};
+pub use worker::shell::ShellCommand;
+#[cfg(test)]
+pub use worker::shell::ShellExit;
 
 use crate::run::{Refusal, RunKey};
 use crate::store::Home;
@@ -73,9 +56,9 @@ pub struct Engine {
     pub home: Home,
     pub host: host::Host,
     pool: pool::Pool,
-    edits: edits::Edits,
+    edits: task::edits::Edits,
     trust: trust::Decisions,
-    sidekicks: sidekick_worker::Sidekicks,
+    subagents: worker::pi_session::Subagents,
     sessions: DashMap<String, Arc<Mutex<session::Session>>>,
     calls: DashMap<String, CancellationToken>,
     /// Runs whose views are due to be published.
@@ -93,9 +76,9 @@ impl Engine {
             host: host::Host::new(listener),
             pool: pool::Pool::new(home.slots()),
             home,
-            edits: edits::Edits::default(),
+            edits: task::edits::Edits::default(),
             trust: trust::Decisions::default(),
-            sidekicks: sidekick_worker::Sidekicks::default(),
+            subagents: worker::pi_session::Subagents::default(),
             sessions: DashMap::new(),
             calls: DashMap::new(),
             changed: Mutex::default(),

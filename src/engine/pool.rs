@@ -20,7 +20,7 @@ use crate::supervisor::suspension;
 const SLOT_POLL: Duration = Duration::from_millis(200);
 
 pub struct Pool {
-    sidekicks: Arc<Lane>,
+    subagents: Arc<Lane>,
     harnesses: Arc<Lane>,
     by_harness: DashMap<String, Arc<Lane>>,
 }
@@ -103,7 +103,7 @@ pub struct Place {
 impl Pool {
     pub fn new(slot_folder: PathBuf) -> Self {
         Self {
-            sidekicks: Lane::new("PI_SIDEKICKS_CONCURRENCY", None),
+            subagents: Lane::new("PI_SIDEKICKS_CONCURRENCY", None),
             harnesses: Lane::new("delegate.maxConcurrent", Some(slot_folder)),
             by_harness: DashMap::new(),
         }
@@ -116,7 +116,7 @@ impl Pool {
             let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
             self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit))
         });
-        let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.sidekicks }.clone();
+        let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.subagents }.clone();
         let shared =
             own.as_ref().is_none_or(|own| own.is_admitted).then(|| shared_lane.enqueue(admission.shared_limit));
         Place { own, shared, shared_lane, shared_limit: admission.shared_limit }
@@ -126,7 +126,7 @@ impl Pool {
     pub fn enqueue_if_room(&self, admission: &Admission) -> Result<Place, Refusal> {
         let place = self.enqueue(admission);
         let waiting = |lane: &Lane| lane.state.lock().waiting.len();
-        let queued = waiting(&self.sidekicks)
+        let queued = waiting(&self.subagents)
             + waiting(&self.harnesses)
             + self.by_harness.iter().map(|lane| waiting(&lane)).sum::<usize>();
         if !place.is_admitted() && queued > limits::QUEUED_RUNS {

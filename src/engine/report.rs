@@ -88,40 +88,40 @@ impl Report {
 
     /// Shows at most `room` characters of the answer. `details` must be an object.
     pub fn of_result(finished: &Finished, header: &str, facts: Vec<String>, room: usize, mut details: Value) -> Self {
-        let (outcome, standing) = (&finished.outcome, &finished.outcome.standing);
+        let (outcome, snapshot) = (&finished.outcome, &finished.outcome.snapshot);
         let cause = outcome.cause.iter().map(|cause| match outcome.status() {
             Status::Failed => format!("Error: {cause}"),
             _ => cause.clone(),
         });
-        let denied = standing.denials.iter().map(|call| format!("Denied: {call}"));
-        let unlisted = standing.denial_count.saturating_sub(standing.denials.len());
+        let denied = snapshot.denials.iter().map(|call| format!("Denied: {call}"));
+        let unlisted = snapshot.denial_count.saturating_sub(snapshot.denials.len());
         let lines = std::iter::once(format!("[{}]", text::one_line(header, 500)))
             .chain(cause)
-            .chain(standing.warnings.iter().map(|warning| format!("Warning: {warning}")))
+            .chain(snapshot.warnings.iter().map(|warning| format!("Warning: {warning}")))
             .chain(facts)
             .chain(work_facts(finished))
             .chain(denied)
             .chain((unlisted > 0).then(|| format!("Denied: {unlisted} more, listed in the transcript")))
-            .chain(standing.undelivered.iter().map(|message| format!("Message not delivered: {message}")))
-            .chain(standing.notes.iter().map(|note| format!("Note: {note}")));
+            .chain(snapshot.undelivered.iter().map(|message| format!("Message not delivered: {message}")))
+            .chain(snapshot.notes.iter().map(|note| format!("Note: {note}")));
         let head = lines.collect::<Vec<_>>().join("\n");
 
-        let answer = text::head(&standing.output, room);
+        let answer = text::head(&snapshot.output, room);
         let path = finished.transcript.display();
-        let foot = match standing.output_is_cut || answer.len() < standing.output.len() {
+        let foot = match snapshot.output_is_cut || answer.len() < snapshot.output.len() {
             true => format!(
                 "(This is only the start. The answer begins at line {} of this file.)\nFull output: {path}",
-                standing.output_line
+                snapshot.output_line
             ),
             false => format!("Transcript: {path}"),
         };
         let body = match (answer, outcome.status()) {
-            ("", _) if standing.output.is_empty() => "(no output)".to_owned(),
+            ("", _) if snapshot.output.is_empty() => "(no output)".to_owned(),
             (_, Status::Done) => quoted_where_needed(answer),
             _ => format!("Partial output:\n{}", quoted_where_needed(answer)),
         };
 
-        let body = match standing.check.as_ref().filter(|check| check.has_failed() && !check.output_tail().is_empty()) {
+        let body = match snapshot.check.as_ref().filter(|check| check.has_failed() && !check.output_tail().is_empty()) {
             Some(check) => {
                 format!("{body}\n\nVerify output:\n{}", text::fenced("", &quoted_where_needed(check.output_tail())))
             }
@@ -129,14 +129,14 @@ impl Report {
         };
 
         details["answer"] = json!(answer);
-        details["totalCostUsd"] = json!(standing.spend.usd);
+        details["totalCostUsd"] = json!(snapshot.spend.usd);
         details["file"] = json!(finished.transcript.to_string_lossy());
         details["ok"] = json!(outcome.is_ok());
-        details["changes"] = json!(standing.changes);
+        details["changes"] = json!(snapshot.changes);
         details["id"] = json!(finished.key.id);
         details["status"] = json!(outcome.status());
         details["caution"] =
-            json!(outcome.verdict() != outcome.status().to_string() || !standing.undelivered.is_empty());
+            json!(outcome.verdict() != outcome.status().to_string() || !snapshot.undelivered.is_empty());
         details["deputy"] = json!(Mark::Result { key: finished.key.clone() });
         Self { text: format!("{head}\n\n{body}\n\n{foot}"), is_error: outcome.status() != Status::Done, details }
     }
@@ -144,11 +144,11 @@ impl Report {
 
 /// The outcome of `verify`, and what is in the worktree.
 fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<String> {
-    let standing = &outcome.standing;
-    let check = standing.check.as_ref().zip(spec.verify.as_ref());
+    let snapshot = &outcome.snapshot;
+    let check = snapshot.check.as_ref().zip(spec.verify.as_ref());
     let mut facts =
         Vec::from_iter(check.map(|(check, script)| format!("Verify: {check} · {}", text::one_line(script, 200))));
-    match (&spec.isolation, &standing.changes) {
+    match (&spec.isolation, &snapshot.changes) {
         (None, _) => {}
         (_, Some(changes)) if changes.is_empty() => facts.push("Changes: none, so its worktree was removed".into()),
         (Some(isolation), changes) => {

@@ -1,4 +1,4 @@
-//! What the front doors do with runs: submit, wait, message, stop.
+//! What the entry points do with runs: submit, wait, message, stop.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
-use super::outbox::Delivery;
 use super::pool::Place;
-use super::progress::Progress;
-use super::run_task::{Control, RunTask};
+use super::session::outbox::Delivery;
 use super::session::{INTERRUPTED, Live, Run, Session, SessionInfo, State};
+use super::task::progress::Progress;
+use super::task::{Control, RunTask};
 use super::{Call, Caller, Engine, Submission};
 use crate::run::{Finished, Reason, Refusal, RunId, RunKey, RunSpec};
 use crate::store::history;
@@ -270,7 +270,7 @@ impl Session {
     /// The ended run whose worker's session `spec` continues.
     fn resumed_by(&self, spec: &RunSpec) -> Result<Option<RunId>, Refusal> {
         let has_session =
-            |run: &&Run| run.spec.resume == spec.resume || run.standing(|standing| standing.session_id == spec.resume);
+            |run: &&Run| run.spec.resume == spec.resume || run.snapshot(|snapshot| snapshot.session_id == spec.resume);
         match spec.resume.as_ref().and_then(|_| self.runs.values().rfind(has_session)) {
             Some(run) if run.finished().is_none() => {
                 Err(Refusal::unavailable(format!("That session is in use by {}. Wait for it to end.", run.key.id)))

@@ -1,12 +1,12 @@
-//! What a front door hands the engine.
+//! What an entry point hands the engine.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::outbox::Delivery;
 use super::pool::Admission;
+use super::session::outbox::Delivery;
 use super::worker::framed;
-use super::{Caller, Engine, Witness};
+use super::{Caller, Engine, RunObserver};
 use crate::harness::{Abilities, Cli};
 use crate::run::{Env, Finished, Isolation, Refusal, RunSpec, limits};
 use crate::store::settings::Settings;
@@ -20,13 +20,13 @@ const CONCURRENCY_VARIABLES: [&str; 2] = ["PI_SIDEKICKS_CONCURRENCY", "PI_SIDE_A
 #[derive(Clone, Debug)]
 pub struct WorkerOptions {
     pub env: Env,
-    /// Absent for a sidekick.
+    /// Absent for a subagent in this process. A controller's pi agent has one, for its own pi process.
     pub cli: Option<Cli>,
     pub loads_project_config: bool,
     pub readable: Vec<PathBuf>,
     /// See [`crate::store::resumable::Resumable::instructions`].
     pub instructions: Option<String>,
-    pub witness: Option<Arc<dyn Witness>>,
+    pub observer: Option<Arc<dyn RunObserver>>,
     pub(super) admission: Admission,
     pub(super) excluded_extensions: Vec<String>,
     pub(super) session_budget_usd: Option<f64>,
@@ -56,7 +56,7 @@ impl WorkerOptions {
                 own_limit: settings.runs_at_once_on(&cli.names.iter().map(String::as_str).collect::<Vec<_>>()),
             },
             None => {
-                let limit = pi_runs_at_once(&caller.env).unwrap_or(limits::SIDEKICKS_AT_ONCE);
+                let limit = pi_runs_at_once(&caller.env).unwrap_or(limits::SUBAGENTS_AT_ONCE);
                 Admission { shared_limit: Some(limit), ..Admission::default() }
             }
         };
@@ -66,7 +66,7 @@ impl WorkerOptions {
             loads_project_config,
             readable: Vec::new(),
             instructions: None,
-            witness: None,
+            observer: None,
             admission,
             excluded_extensions: settings.subagents.exclude_extensions.clone(),
             session_budget_usd: settings.session_budget_usd,
@@ -82,11 +82,11 @@ impl WorkerOptions {
 pub fn pi_runs_at_once(env: &Env) -> Result<usize, String> {
     let set =
         CONCURRENCY_VARIABLES.iter().find_map(|name| Some((name, env.get(*name).filter(|value| !value.is_empty())?)));
-    let Some((name, value)) = set else { return Ok(limits::SIDEKICKS_AT_ONCE) };
+    let Some((name, value)) = set else { return Ok(limits::SUBAGENTS_AT_ONCE) };
     value.trim().parse().ok().filter(|limit| *limit > 0).ok_or_else(|| {
         format!(
             "{name}={value:?} is not a whole number above 0, so {} subagents run at once.",
-            limits::SIDEKICKS_AT_ONCE
+            limits::SUBAGENTS_AT_ONCE
         )
     })
 }
@@ -108,10 +108,10 @@ impl Submission {
 
     /// The next attempt of an ended run, which keeps its directory, model and permission.
     pub fn continuing(earlier: &Finished, message: &str, options: WorkerOptions) -> Self {
-        let resume = earlier.outcome.standing.session_id.clone();
+        let resume = earlier.outcome.snapshot.session_id.clone();
         // A worker that never began has not seen its last task.
         let task = if resume.is_some() { message.to_owned() } else { format!("{}\n\n{message}", earlier.spec.task) };
-        let prompt = if earlier.spec.is_sidekick() { task.clone() } else { framed(&task) };
+        let prompt = if earlier.spec.is_subagent() { task.clone() } else { framed(&task) };
         let notice = isolation_notice(&earlier.spec).filter(|_| resume.is_none());
         let prompt = notice.map(|notice| format!("{notice}\n\n{prompt}")).unwrap_or(prompt);
         let resume = resume.or_else(|| earlier.spec.resume.clone());

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::Serialize;
 use ts_rs::TS;
 
-use super::feed::FeedLine;
-use super::outbox::Delivery;
+use super::session::outbox::Delivery;
 use super::session::{Live, Run, Session, State};
+use super::task::feed::FeedLine;
 use super::{Engine, Signal};
 use crate::run::{Permission, RunId, RunKey, Spend, Status, text};
 
@@ -25,7 +25,7 @@ pub struct RunView {
     pub key: RunKey,
     pub id: RunId,
     pub status: Status,
-    /// The harness and mode, or a sidekick's model.
+    /// The harness and mode, or a subagent's model.
     pub label: String,
     /// The start of the task, on one line.
     pub task: String,
@@ -40,7 +40,9 @@ pub struct RunView {
     pub transcript: PathBuf,
     /// While it is live in this process: the id of the call that started it.
     pub call: Option<String>,
-    pub is_sidekick: bool,
+    // The public API has this name.
+    #[serde(rename = "isSidekick")]
+    pub is_subagent: bool,
     /// It is an agent's run on a task in controller mode.
     pub is_assigned: bool,
     pub takes_messages: bool,
@@ -81,7 +83,7 @@ fn summary(runs: &[&Run]) -> String {
         |wanted| Some((runs.iter().filter(|run| mark(run) == wanted).count(), wanted)).filter(|(count, _)| *count > 0);
     let counts: Vec<_> = "✓✗▶…".chars().filter_map(count).map(|(count, mark)| format!("{count}{mark}")).collect();
     let clock = text::duration(runs.iter().map(|run| run.elapsed_ms()).max().unwrap_or(0));
-    let spend: Spend = runs.iter().map(|run| run.standing(|standing| standing.spend)).sum();
+    let spend: Spend = runs.iter().map(|run| run.snapshot(|snapshot| snapshot.spend)).sum();
     format!("{} · ⏱ {clock} · {}", counts.join(" "), spend.cost_text())
 }
 
@@ -91,7 +93,7 @@ impl Session {
         for (run, live) in self
             .runs
             .values()
-            .filter(|run| !run.spec.is_sidekick() && run.spec.assignment.is_none())
+            .filter(|run| !run.spec.is_subagent() && run.spec.assignment.is_none())
             .filter_map(|run| Some((run, run.live()?)))
         {
             if calls.iter().all(|(known, _)| known.call != live.call) {
@@ -132,7 +134,7 @@ impl Run {
     fn elapsed_ms(&self) -> u64 {
         match self.live() {
             Some(live) => live.progress.lock().clock.elapsed().as_millis() as u64,
-            None => self.standing(|standing| standing.elapsed_ms),
+            None => self.snapshot(|snapshot| snapshot.elapsed_ms),
         }
     }
 
@@ -161,7 +163,7 @@ impl Run {
             feed,
             transcript: self.transcript.clone(),
             call: self.live().map(|live| live.call.clone()),
-            is_sidekick: self.spec.is_sidekick(),
+            is_subagent: self.spec.is_subagent(),
             is_assigned: self.spec.assignment.is_some(),
             takes_messages: !matches!(self.state, State::Foreign { .. }),
         }
@@ -171,9 +173,9 @@ impl Run {
         match &self.state {
             // The task widget shows it.
             _ if self.spec.assignment.is_some() => false,
-            State::Live(live) => live.delivery != Delivery::Caller || self.spec.is_sidekick(),
+            State::Live(live) => live.delivery != Delivery::Caller || self.spec.is_subagent(),
             State::Foreign { .. } => false,
-            State::Ended(_, at) => self.spec.is_sidekick() && at.is_some_and(|at| at.elapsed() < LINGER),
+            State::Ended(_, at) => self.spec.is_subagent() && at.is_some_and(|at| at.elapsed() < LINGER),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! pi itself, as a session in this process. The engine runs it as it runs a sidekick, and holds its tools to the tier.
+//! pi itself, as a session in this process. The engine runs it as it runs a subagent, and holds its tools to the tier.
 
 use super::{Abilities, Harness, Metering, USUAL, uuid};
 use crate::run::PI_HARNESS;

@@ -23,7 +23,7 @@ impl Assignment {
 /// What an agent tells its controller while it works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "content", rename_all = "camelCase")]
-pub enum Word {
+pub enum AgentMessage {
     Progress(String),
     Question(String),
     /// The name of an artifact that it has published.
@@ -33,7 +33,7 @@ pub enum Word {
 /// What the end of a run meant for its task. It is journaled with the outcome, so a late result still says it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Handover {
+pub struct TaskUpdate {
     pub event: String,
     pub task_status: String,
     pub question: Option<String>,

@@ -1,6 +1,6 @@
 //! What a worker reports. No vendor's words pass this line.
 
-use super::{Reason, Spend, Tokens, Word};
+use super::{AgentMessage, Reason, Spend, Tokens};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -36,7 +36,7 @@ pub enum Event {
     PermissionRequested(PermissionRequest),
     Denied(String),
     SteeringDelivered(String),
-    Told(Word),
+    Told(AgentMessage),
     /// Something that the result must mention.
     Note(String),
     Ended(Ending),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Handover, RunKey, RunSpec, Spend, limits, text};
+use super::{RunKey, RunSpec, Spend, TaskUpdate, limits, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -55,7 +55,7 @@ impl Reason {
 /// What is known of an attempt so far. It is journaled as the run goes, so that it outlasts `kill -9`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Standing {
+pub struct RunSnapshot {
     pub session_id: Option<String>,
     pub model: Option<String>,
     pub spend: Spend,
@@ -87,8 +87,8 @@ pub struct Standing {
     /// For a run in a worktree.
     pub changes: Option<Changes>,
     /// For a run with an assignment.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub handover: Option<Box<Handover>>,
+    #[serde(rename = "handover", skip_serializing_if = "Option::is_none")]
+    pub task_update: Option<Box<TaskUpdate>>,
 }
 
 /// How the run's `verify` command went.
@@ -198,7 +198,7 @@ impl fmt::Display for Changes {
     }
 }
 
-impl Standing {
+impl RunSnapshot {
     pub fn context_percent(&self) -> Option<f64> {
         let window = self.context_window.filter(|window| *window > 0)?;
         Some(100.0 * self.context_tokens? as f64 / window as f64)
@@ -211,7 +211,8 @@ pub struct Outcome {
     pub reason: Reason,
     /// The cause in a sentence, for every reason but `Completed`.
     pub cause: Option<String>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub snapshot: RunSnapshot,
 }
 
 impl Outcome {
@@ -221,7 +222,7 @@ impl Outcome {
 
     /// The status, qualified so that a run with denied calls or a failed check never reads as plain success.
     pub fn verdict(&self) -> String {
-        let Standing { denial_count, warnings, .. } = &self.standing;
+        let RunSnapshot { denial_count, warnings, .. } = &self.snapshot;
         let words = [
             Some(self.status().to_string()),
             (*denial_count > 0).then(|| format!("{denial_count} denied")),
@@ -232,7 +233,7 @@ impl Outcome {
     }
 
     pub fn has_failed_check(&self) -> bool {
-        self.standing.check.as_ref().is_some_and(Check::has_failed)
+        self.snapshot.check.as_ref().is_some_and(Check::has_failed)
     }
 
     /// What an exit code of 0 stands for.

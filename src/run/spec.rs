@@ -75,7 +75,9 @@ pub enum WorkerKind {
         native: Option<String>,
     },
     /// A pi session with pi's own permissions: in this process, or with an assignment, in one of its own.
-    Sidekick {
+    // Stored journals have this name.
+    #[serde(rename = "sidekick")]
+    Subagent {
         /// It starts with the parent's conversation up to this entry.
         fork: Option<String>,
     },
@@ -167,8 +169,8 @@ impl RunSpec {
         }
     }
 
-    pub fn is_sidekick(&self) -> bool {
-        matches!(self.worker, WorkerKind::Sidekick { .. })
+    pub fn is_subagent(&self) -> bool {
+        matches!(self.worker, WorkerKind::Subagent { .. })
     }
 
     pub fn harness(&self) -> Option<&str> {
@@ -200,14 +202,14 @@ impl RunSpec {
         self.fanout.as_ref().map(|fanout| fanout.id.as_str())
     }
 
-    /// Who does the work: `claude review`, or a sidekick's model without its provider.
+    /// Who does the work: `claude review`, or a subagent's model without its provider.
     pub fn label(&self) -> String {
         match &self.worker {
             WorkerKind::Harness { name, mode, .. } => format!("{name} {mode}"),
-            WorkerKind::Sidekick { .. } if self.assignment.is_some() => {
+            WorkerKind::Subagent { .. } if self.assignment.is_some() => {
                 self.assignment.iter().map(|assignment| assignment.agent.as_str()).collect()
             }
-            WorkerKind::Sidekick { .. } => {
+            WorkerKind::Subagent { .. } => {
                 let model = self.model.as_deref().unwrap_or("default");
                 model.split_once('/').map_or(model, |(_, id)| id).to_owned()
             }

@@ -102,7 +102,7 @@ pub fn run_id(key: &RunKey, transcript: &Path) -> String {
 pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&Outcome>) -> std::io::Result<()> {
     let Some((harness, mode)) = spec.harness().zip(spec.mode()) else { return Ok(()) };
     let path = record_path(key, transcript);
-    let (asked, standing) = (&spec.asked, outcome.map(|outcome| &outcome.standing));
+    let (asked, snapshot) = (&spec.asked, outcome.map(|outcome| &outcome.snapshot));
     let (task, scope) = (
         text::head(&spec.task, limits::RECORDED_TASK_CHARS),
         asked.scope.as_deref().map(|s| text::head(s, limits::RECORDED_SCOPE_CHARS)),
@@ -117,15 +117,15 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
         harness: harness.into(),
         mode: mode.into(),
         permission: spec.permission(),
-        model: standing.and_then(|standing| standing.model.clone()).or_else(|| spec.model.clone()),
-        session_id: standing.and_then(|standing| standing.session_id.clone()).or_else(|| spec.resume.clone()),
+        model: snapshot.and_then(|snapshot| snapshot.model.clone()).or_else(|| spec.model.clone()),
+        session_id: snapshot.and_then(|snapshot| snapshot.session_id.clone()).or_else(|| spec.resume.clone()),
         started_at: files::read_json::<Record>(&path).map_or_else(Timestamp::now, |earlier| earlier.started_at),
-        duration_ms: standing.map(|standing| standing.elapsed_ms as f64),
+        duration_ms: snapshot.map(|snapshot| snapshot.elapsed_ms as f64),
         is_error: outcome.is_some_and(|outcome| outcome.reason != Reason::Completed),
         partial: outcome.is_none(),
         verdict: outcome.map(Outcome::verdict),
-        total_cost_usd: standing.and_then(|standing| standing.spend.usd),
-        spend: standing.map(|standing| standing.spend),
+        total_cost_usd: snapshot.and_then(|snapshot| snapshot.spend.usd),
+        spend: snapshot.map(|snapshot| snapshot.spend),
         cwd: spec.origin().to_owned(),
         input: Input {
             task: task.into(),

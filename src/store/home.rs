@@ -39,7 +39,7 @@ impl Home {
         self.agent_dir.join("settings.json")
     }
 
-    /// Holds a parent session's journal and its sidekicks' sessions.
+    /// Holds a parent session's journal and its subagents' sessions.
     pub fn session(&self, id: &str, cwd: &Path) -> PathBuf {
         // An id chosen with `--session-id` is unique only within its project.
         let name = match Uuid::try_parse(id) {

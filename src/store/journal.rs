@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::files;
-use crate::run::{Outcome, RunKey, RunSpec, Standing};
+use crate::run::{Outcome, RunKey, RunSnapshot, RunSpec};
 
 const VERSION: u32 = 1;
 
@@ -33,7 +33,8 @@ pub enum Record {
     },
     Progressed {
         key: RunKey,
-        standing: Standing,
+        #[serde(rename = "standing")]
+        snapshot: RunSnapshot,
     },
     Ended {
         key: RunKey,

@@ -26,7 +26,7 @@ pub fn append(home: &Home, finished: &Finished) -> io::Result<()> {
         time: jiff::Timestamp::now(),
         key: finished.key.clone(),
         worker: finished.spec.harness().unwrap_or("subagent").to_owned(),
-        spend: finished.outcome.standing.spend,
+        spend: finished.outcome.snapshot.spend,
     };
     // One write, with a line feed first in case a crash cut the last line short.
     files::open_appending(&home.spend_log())?.write_all(format!("\n{}", serde_json::to_string(&entry)?).as_bytes())

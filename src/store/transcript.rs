@@ -75,8 +75,8 @@ impl Transcript {
     }
 
     pub fn conclude(&mut self, outcome: &Outcome) {
-        let standing = &outcome.standing;
-        let tokens = standing.spend.tokens;
+        let snapshot = &outcome.snapshot;
+        let tokens = snapshot.spend.tokens;
         let counts = format!(
             "{} in, {} out, {} cache read, {} cache write",
             tokens.input, tokens.output, tokens.cache_read, tokens.cache_write
@@ -84,19 +84,19 @@ impl Transcript {
         let facts = [
             ("status", Some(outcome.status().to_string())),
             ("cause", outcome.cause.clone()),
-            ("model", standing.model.clone()),
-            ("session", standing.session_id.clone()),
-            ("turns", Some(standing.turns.to_string())),
+            ("model", snapshot.model.clone()),
+            ("session", snapshot.session_id.clone()),
+            ("turns", Some(snapshot.turns.to_string())),
             ("tokens", Some(counts)),
-            ("cost", Some(standing.spend.cost_text())),
-            ("duration", Some(text::duration(standing.elapsed_ms))),
-            ("changes", standing.changes.as_ref().map(ToString::to_string)),
-            ("verify", standing.check.as_ref().map(ToString::to_string)),
+            ("cost", Some(snapshot.spend.cost_text())),
+            ("duration", Some(text::duration(snapshot.elapsed_ms))),
+            ("changes", snapshot.changes.as_ref().map(ToString::to_string)),
+            ("verify", snapshot.check.as_ref().map(ToString::to_string)),
         ];
-        let notes = standing.notes.iter().map(|note| ("note", Some(note.clone())));
-        let warnings = standing.warnings.iter().map(|warning| ("warning", Some(warning.clone())));
+        let notes = snapshot.notes.iter().map(|note| ("note", Some(note.clone())));
+        let warnings = snapshot.warnings.iter().map(|warning| ("warning", Some(warning.clone())));
         self.paragraph(&format!("## Result\n\n{}", bullets(facts.into_iter().chain(warnings).chain(notes))));
-        if let Some(output) = standing.check.as_ref().map(Check::output_tail).filter(|output| !output.is_empty()) {
+        if let Some(output) = snapshot.check.as_ref().map(Check::output_tail).filter(|output| !output.is_empty()) {
             self.paragraph(&format!("### Verify\n\n{}", text::fenced("", output)));
         }
         self.flush();
@@ -158,7 +158,7 @@ fn heading(key: &RunKey, spec: &RunSpec) -> String {
         WorkerKind::Harness { name, mode, permission, .. } => {
             (format!("Delegated {name} run — {mode}"), Some(permission))
         }
-        WorkerKind::Sidekick { .. } => ("Subagent run".to_owned(), None),
+        WorkerKind::Subagent { .. } => ("Subagent run".to_owned(), None),
     };
     let facts = bullets([
         ("id", Some(key.id.to_string())),

@@ -1,11 +1,9 @@
 //! Suggestions for the word being typed, up to where the task begins.
 
-use serde::Serialize;
-use ts_rs::TS;
-
 use super::TypedCommand;
 use super::grammar::{DANGER_FLAG, SWITCHES, VALUE_FLAGS};
-use crate::delegate::Desk;
+use crate::plan::PlanContext;
+use crate::run::command::Completion;
 use crate::run::{THINKING_LEVELS, text};
 use crate::workspace::worktree;
 
@@ -25,14 +23,6 @@ pub const SUBCOMMANDS: [(&str, &str); 13] = [
     ("help", "Flags and subcommands"),
 ];
 
-#[derive(Debug, Serialize, TS)]
-pub struct Completion {
-    /// Replaces all that follows the command's name.
-    pub value: String,
-    pub label: String,
-    pub description: String,
-}
-
 type Choices = Vec<(String, String)>;
 
 fn plain<'a>(words: impl IntoIterator<Item = &'a str>) -> Choices {
@@ -43,14 +33,15 @@ fn named(folder: &std::path::Path, record: &worktree::Record) -> (String, String
     (worktree::name(folder), text::one_line(&record.purpose, 80))
 }
 
-pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
+pub fn complete(context: &PlanContext, typed: &TypedCommand) -> Vec<Completion> {
     let word = typed.text.rsplit(char::is_whitespace).next().unwrap_or_default();
     let before: Vec<_> =
         typed.text[..typed.text.len() - word.len()].split_whitespace().filter(|word| !word.starts_with("--")).collect();
     let (stem, partial) = word.split_at(word.rfind(['=', ',']).map_or(0, |at| at + 1));
-    let registry = desk.registry();
+    let registry = context.registry();
     let harnesses = || {
-        let installed = desk.installed().into_iter().chain(["pi".to_owned()]).map(|name| (registry.title(&name), name));
+        let installed =
+            context.installed().into_iter().chain(["pi".to_owned()]).map(|name| (registry.title(&name), name));
         installed
             .map(|(title, name)| (name, title))
             .chain([("all".to_owned(), "Every installed harness".to_owned())])
@@ -58,9 +49,10 @@ pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
     };
     let modes = || {
         let about = |name: &str| {
-            Some(text::one_line(&desk.modes.copies_of(name).next_back()?.template.as_ref().ok()?.description, 80))
+            Some(text::one_line(&context.modes.copies_of(name).next_back()?.template.as_ref().ok()?.description, 80))
         };
-        desk.modes
+        context
+            .modes
             .names()
             .into_iter()
             .map(|name| (name.to_owned(), about(name).unwrap_or_default()))
@@ -83,11 +75,15 @@ pub fn complete(desk: &Desk, typed: &TypedCommand) -> Vec<Completion> {
             [if typed.pinned_harness().is_none() { harnesses() } else { Vec::new() }, modes(), subcommands].concat()
         }
         ("", [harness]) if is_harness(harness) && typed.pinned_harness().is_none() => modes(),
-        ("", ["diff" | "apply" | "update" | "discard"]) => {
-            desk.engine.worktrees(desk.caller).list().iter().map(|(folder, record)| named(folder, record)).collect()
-        }
+        ("", ["diff" | "apply" | "update" | "discard"]) => context
+            .engine
+            .worktrees(context.caller)
+            .list()
+            .iter()
+            .map(|(folder, record)| named(folder, record))
+            .collect(),
         ("", ["undo"]) if !partial.is_empty() => {
-            let applies = desk.engine.worktrees(desk.caller).applies();
+            let applies = context.engine.worktrees(context.caller).applies();
             applies.iter().rev().map(|apply| named(&apply.worktree, &apply.record)).collect()
         }
         ("", ["config"]) if !partial.is_empty() => plain(["init"]),

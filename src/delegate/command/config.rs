@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::listing::bullets;
-use crate::delegate::Desk;
 use crate::engine::Report;
+use crate::plan::PlanContext;
 use crate::run::{Refusal, limits, text};
 use crate::store::settings::{self, SettingsFile};
 
@@ -18,8 +18,8 @@ fn without_secrets(value: &mut Value) {
     }
 }
 
-pub fn show(desk: &Desk) -> Result<Report, Refusal> {
-    let (settings, path) = (&desk.settings, desk.engine.home.settings());
+pub fn show(context: &PlanContext) -> Result<Report, Refusal> {
+    let (settings, path) = (&context.settings, context.engine.home.settings());
     let mut raw = Value::from(SettingsFile::load(&path).map_err(Refusal::unavailable)?.raw());
     without_secrets(&mut raw);
     let or_none = |value: Option<String>| value.unwrap_or("none".into());
@@ -37,15 +37,15 @@ pub fn show(desk: &Desk) -> Result<Report, Refusal> {
         ]
     };
     let heading = ["harness", "model", "timeout", "budget", "editShell"].map(String::from).to_vec();
-    let table = text::table([heading].into_iter().chain(desk.registry().names().into_iter().map(row)));
+    let table = text::table([heading].into_iter().chain(context.registry().names().into_iter().map(row)));
     let shared = [
-        format!("defaultHarness: {}", desk.default_harness()),
-        format!("defaultMode: {}", desk.default_mode()),
+        format!("defaultHarness: {}", context.default_harness()),
+        format!("defaultMode: {}", context.default_mode()),
         format!("maxConcurrent: {}", or_none(settings.harness_runs_at_once().map(|limit| limit.to_string()))),
         format!("maxTranscripts: {}", or_none(settings.kept_transcripts().map(|limit| limit.to_string()))),
         format!("sessionBudgetUsd: {}", or_none(settings.session_budget_usd.map(|usd| usd.to_string()))),
     ];
-    let remarks = bullets(shared.into_iter().chain(desk.warnings()));
+    let remarks = bullets(shared.into_iter().chain(context.warnings()));
     let page = format!(
         "In {}:\n\n{}\n\nIn effect:\n\n{table}\n{remarks}",
         path.display(),
@@ -54,8 +54,8 @@ pub fn show(desk: &Desk) -> Result<Report, Refusal> {
     Ok(Report::page(&page).with("raw", raw))
 }
 
-pub fn initialize(desk: &Desk) -> Result<Report, Refusal> {
-    let path = desk.engine.home.settings();
+pub fn initialize(context: &PlanContext) -> Result<Report, Refusal> {
+    let path = context.engine.home.settings();
     Ok(Report::page(&match settings::initialize(&path).map_err(Refusal::unavailable)? {
         true => {
             format!("Wrote the key `delegate` to {}. It holds only what differs from the defaults.", path.display())

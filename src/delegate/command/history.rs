@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::delegate::Desk;
 use crate::engine::Report;
+use crate::plan::PlanContext;
 use crate::run::{Refusal, text};
 use crate::store::history::{self, Record};
 
@@ -34,16 +34,16 @@ fn since(value: &str) -> Option<Timestamp> {
 }
 
 /// For the records of the program that `name` reaches here. `amp` can be omp, and was in pi-harness-delegate's.
-pub async fn ran_on(desk: &Desk<'_>, name: &str) -> impl Fn(&Record) -> bool + use<> {
+pub async fn ran_on(context: &PlanContext<'_>, name: &str) -> impl Fn(&Record) -> bool + use<> {
     let name = name.to_lowercase();
-    let reached = desk.registry().find(&name).await.map_or(name.clone(), |cli| cli.name);
+    let reached = context.registry().find(&name).await.map_or(name.clone(), |cli| cli.name);
     move |record| {
         [&name, &reached].contains(&&record.harness) || reached == "omp" && record.harness == "amp" && !record.is_ours()
     }
 }
 
-pub async fn history(desk: &Desk<'_>, filters: &[String]) -> Result<Report, Refusal> {
-    let (mut records, mut limit) = (history::all(&desk.engine.home), USUAL_ROWS);
+pub async fn history(context: &PlanContext<'_>, filters: &[String]) -> Result<Report, Refusal> {
+    let (mut records, mut limit) = (history::all(&context.engine.home), USUAL_ROWS);
     for filter in filters {
         let wrong = |expected: &str| {
             Refusal::invalid(format!("{:?} is no filter. Use {expected}.", text::one_line(filter, 60)))
@@ -63,8 +63,8 @@ pub async fn history(desk: &Desk<'_>, filters: &[String]) -> Result<Report, Refu
                 let since = since(time).ok_or_else(|| wrong("--since=90m, 2d, 2026-10-05 or an ISO time"))?;
                 records.retain(|record| record.started_at >= since);
             }
-            ("--harness", name) | (name, "") if desk.registry().kind_of(&name.to_lowercase()).is_some() => {
-                records.retain(ran_on(desk, name).await)
+            ("--harness", name) | (name, "") if context.registry().kind_of(&name.to_lowercase()).is_some() => {
+                records.retain(ran_on(context, name).await)
             }
             _ => return Err(wrong("--harness=, --mode=, --failed, --ok, --limit= or --since=")),
         }

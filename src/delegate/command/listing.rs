@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::delegate::Desk;
-use crate::delegate::lineup::check_name;
-use crate::delegate::modes::{Entry, Source};
-use crate::delegate::template::{Access, Template};
-use crate::delegate::terms::tier_of;
 use crate::engine::Report;
 use crate::harness;
+use crate::plan::PlanContext;
+use crate::plan::modes::{Entry, Source};
+use crate::plan::resolve::tier_of;
+use crate::plan::targets::check_name;
+use crate::plan::template::{Access, Template};
 use crate::run::{Permission, Refusal, text};
 
 const MODES_PER_SOURCE: usize = 50;
@@ -52,19 +52,20 @@ impl Mode<'_> {
     }
 }
 
-fn modes<'a>(desk: &'a Desk, only: Option<&str>) -> Result<Vec<Mode<'a>>, Refusal> {
-    only.map(|name| check_name(desk, name)).transpose()?;
-    let registry = desk.registry();
+fn modes<'a>(context: &'a PlanContext, only: Option<&str>) -> Result<Vec<Mode<'a>>, Refusal> {
+    only.map(|name| check_name(context, name)).transpose()?;
+    let registry = context.registry();
     let harnesses: Vec<_> =
         registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).map(String::from).collect();
     let copy = |name, harness: &String| {
-        desk.modes
+        context
+            .modes
             .find(name, std::slice::from_ref(harness))
             .ok()
             .map(|(entry, template)| (harness.clone(), entry, template))
     };
     let mode = |name| Mode { name, copies: harnesses.iter().filter_map(|harness| copy(name, harness)).collect() };
-    Ok(desk.modes.names().into_iter().map(mode).filter(|mode| !mode.copies.is_empty()).collect())
+    Ok(context.modes.names().into_iter().map(mode).filter(|mode| !mode.copies.is_empty()).collect())
 }
 
 fn access(template: &Template) -> String {
@@ -74,7 +75,7 @@ fn access(template: &Template) -> String {
     }
 }
 
-fn table(desk: &Desk, modes: &[Mode]) -> String {
+fn table(context: &PlanContext, modes: &[Mode]) -> String {
     let row = |mode: &Mode| {
         let (entry, template) = mode.first();
         let with = |wanted: &dyn Fn(&Template) -> bool| {
@@ -90,7 +91,7 @@ fn table(desk: &Desk, modes: &[Mode]) -> String {
             (entry.harness.is_some() && !mode.varies()).then(|| format!("(for {})", with(&|_| true))),
             mode.varies().then(|| format!("(differs for {})", with(&|copy| copy != template))),
             template.verify.as_ref().map(|_| "(verifies)".to_owned()),
-            mode.name.eq_ignore_ascii_case(desk.default_mode()).then(|| "(default)".to_owned()),
+            mode.name.eq_ignore_ascii_case(context.default_mode()).then(|| "(default)".to_owned()),
         ];
         let source = json!(entry.source).as_str().unwrap_or_default().to_owned();
         vec![
@@ -109,22 +110,26 @@ pub fn bullets(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| format!("\n- {}", text::one_line(&line, 1000))).collect()
 }
 
-pub fn help(desk: &Desk) -> String {
-    format!("{HELP}\n\nHarnesses: {}\n\nModes: {}", desk.registry().names().join(", "), desk.modes.names().join(", "))
+pub fn help(context: &PlanContext) -> String {
+    format!(
+        "{HELP}\n\nHarnesses: {}\n\nModes: {}",
+        context.registry().names().join(", "),
+        context.modes.names().join(", ")
+    )
 }
 
-pub fn list(desk: &Desk, only: Option<&str>) -> Result<Report, Refusal> {
-    let modes = modes(desk, only)?;
+pub fn list(context: &PlanContext, only: Option<&str>) -> Result<Report, Refusal> {
+    let modes = modes(context, only)?;
     let own: std::collections::BTreeSet<_> =
         modes.iter().flat_map(|mode| &mode.copies).flat_map(|(_, entry, _)| entry.warnings()).collect();
-    let page = format!("{}\n{}", table(desk, &modes), bullets(desk.warnings().into_iter().chain(own)));
+    let page = format!("{}\n{}", table(context, &modes), bullets(context.warnings().into_iter().chain(own)));
     Ok(Report::page(page.trim_end()).with("modes", modes.iter().map(facts).collect::<Vec<_>>()))
 }
 
 /// It shows no body, default text, verify command or path.
-pub fn list_modes(desk: &Desk, only: Option<&str>) -> Result<Report, Refusal> {
+pub fn list_modes(context: &PlanContext, only: Option<&str>) -> Result<Report, Refusal> {
     let only = only.map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty());
-    let mut all = modes(desk, only.as_deref())?;
+    let mut all = modes(context, only.as_deref())?;
     all.sort_by_key(|mode| (mode.first().0.source as u8, mode.name));
     let (mut shown, mut omitted_by_source, total) = (Vec::new(), json!({}), all.len());
     for source in [Source::Builtin, Source::User, Source::Project] {
@@ -133,22 +138,22 @@ pub fn list_modes(desk: &Desk, only: Option<&str>) -> Result<Report, Refusal> {
             json!(of_source.len().saturating_sub(MODES_PER_SOURCE));
         shown.extend(of_source.into_iter().take(MODES_PER_SOURCE));
     }
-    let (registry, omitted) = (desk.registry(), total - shown.len());
+    let (registry, omitted) = (context.registry(), total - shown.len());
     let remarks = [
-        Some(format!("Installed: {}. Default: {}.", desk.installed().join(", "), desk.default_harness())),
+        Some(format!("Installed: {}. Default: {}.", context.installed().join(", "), context.default_harness())),
         (omitted > 0).then(|| format!("{omitted} more modes are not listed.")),
-        (desk.modes.skipped_count() > 0)
+        (context.modes.skipped_count() > 0)
             .then(|| "The project's own modes are not listed, because it is not trusted.".to_owned()),
     ];
     let harnesses: Vec<_> =
         registry.names().into_iter().map(|name| json!({"name": name, "onPath": registry.is_present(name)})).collect();
-    Ok(Report::saying(format!("{}\n{}", table(desk, &shown), bullets(remarks.into_iter().flatten())), None)
-        .with("trusted", desk.engine.trust_decision(desk.caller) == Some(true))
+    Ok(Report::saying(format!("{}\n{}", table(context, &shown), bullets(remarks.into_iter().flatten())), None)
+        .with("trusted", context.engine.trust_decision(context.caller) == Some(true))
         .with("omitted", omitted)
         .with("omittedBySource", omitted_by_source)
         .with("harnesses", harnesses)
-        .with("defaultHarness", desk.default_harness())
-        .with("defaultMode", desk.default_mode())
+        .with("defaultHarness", context.default_harness())
+        .with("defaultMode", context.default_mode())
         .with("modes", shown.iter().map(facts).collect::<Vec<_>>()))
 }
 

@@ -11,24 +11,16 @@ mod worktrees;
 
 use std::sync::Arc;
 
-pub use completion::{Completion, complete};
+pub use completion::complete;
 pub use listing::list_modes;
-use serde::Deserialize;
-use ts_rs::TS;
 
 use self::grammar::{Subcommand, Vocabulary};
-use super::{Desk, carry_out};
+use super::{PlanContext, carry_out};
 use crate::engine::{Call, Caller, CommandDefinition, Engine, Report};
+use crate::run::command::TypedCommand;
 use crate::run::{PI_HARNESS, Refusal};
 
 const GENERAL: &str = "delegate";
-
-#[derive(Debug, Deserialize, TS)]
-pub struct TypedCommand {
-    /// `delegate`, or a harness.
-    pub name: String,
-    pub text: String,
-}
 
 impl TypedCommand {
     pub fn general(text: String) -> Self {
@@ -40,8 +32,8 @@ impl TypedCommand {
     }
 }
 
-pub fn commands(desk: &Desk) -> Vec<CommandDefinition> {
-    let registry = desk.registry();
+pub fn commands(context: &PlanContext) -> Vec<CommandDefinition> {
+    let registry = context.registry();
     let alias = |name: &str| CommandDefinition {
         name: name.into(),
         description: format!("Hand a task to {}: [mode] <task>", registry.title(name)),
@@ -60,22 +52,22 @@ pub fn commands(desk: &Desk) -> Vec<CommandDefinition> {
 pub async fn run_command(engine: Arc<Engine>, call: Call, caller: Caller, typed: TypedCommand) -> Report {
     let report = run(&engine, &call, &caller, &typed).await.unwrap_or_else(Report::from);
     let asks_for_json = typed.text.contains("json")
-        && with_vocabulary(&Desk::lenient(&engine, &caller), |words| grammar::asks_for_json(&typed, words));
+        && with_vocabulary(&PlanContext::lenient(&engine, &caller), |words| grammar::asks_for_json(&typed, words));
     if asks_for_json { report.with("json", true) } else { report }
 }
 
-fn with_vocabulary<T>(desk: &Desk, read: impl FnOnce(&Vocabulary) -> T) -> T {
+fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T) -> T {
     read(&Vocabulary {
-        harnesses: &desk.registry().names(),
-        is_mode: &|word| desk.modes.is_mode_word(word),
-        reading_modes: &desk.modes.reading_names(),
+        harnesses: &context.registry().names(),
+        is_mode: &|word| context.modes.is_mode_word(word),
+        reading_modes: &context.modes.reading_names(),
     })
 }
 
 async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCommand) -> Result<Report, Refusal> {
-    let quiet = Desk::new(engine, caller, engine.settings()?);
+    let quiet = PlanContext::new(engine, caller, engine.settings()?);
     let subcommand = grammar::subcommand(typed, &quiet.registry().names())?;
-    let open = || call.unless_cancelled(Desk::open(engine, caller));
+    let open = || call.unless_cancelled(PlanContext::open(engine, caller));
     match subcommand {
         Some(Subcommand::Help) => Ok(Report::page(&listing::help(&quiet))),
         Some(Subcommand::Status(harness)) => Ok(status::status(&quiet, harness.as_deref()).await),
@@ -88,28 +80,28 @@ async fn run(engine: &Arc<Engine>, call: &Call, caller: &Caller, typed: &TypedCo
         Some(Subcommand::Worktree(action, id)) => worktrees::act(&quiet, action, &id).await,
         Some(Subcommand::Undo(id)) => worktrees::undo(&quiet, id.as_deref()).await,
         Some(Subcommand::Rerun(rest)) => {
-            let desk = open().await?;
-            carry_out(&desk, call, &rerun::order(&desk, &rest, typed.pinned_harness()).await?).await
+            let context = open().await?;
+            carry_out(&context, call, &rerun::order(&context, &rest, typed.pinned_harness()).await?).await
         }
         None => {
-            let desk = open().await?;
+            let context = open().await?;
             let order =
-                with_vocabulary(&desk, |words| grammar::order(typed, words)).map_err(|refusal| {
+                with_vocabulary(&context, |words| grammar::order(typed, words)).map_err(|refusal| {
                     match refusal.message.ends_with(grammar::SEE_USAGE) {
                         true => Refusal {
-                            message: format!("{}\nModes: {}", refusal.message, desk.modes.names().join(", ")),
+                            message: format!("{}\nModes: {}", refusal.message, context.modes.names().join(", ")),
                             ..refusal
                         },
                         false => refusal,
                     }
                 })?;
-            carry_out(&desk, call, &order).await
+            carry_out(&context, call, &order).await
         }
     }
 }
 
-fn watch(desk: &Desk) -> Result<Report, Refusal> {
-    let latest = desk.engine.board(desk.caller.session.as_deref().unwrap_or_default()).calls.pop();
+fn watch(context: &PlanContext) -> Result<Report, Refusal> {
+    let latest = context.engine.board(context.caller.session.as_deref().unwrap_or_default()).calls.pop();
     let call = latest
         .ok_or_else(|| Refusal::unavailable("No delegated run is live. /subagents has this session's ended ones."))?;
     Ok(Report::saying(call.title, None).with("watch", call.id))
@@ -127,6 +119,6 @@ pub fn parse_command(text: &str) {
             text.contains("--") || !text.is_ascii() || text.trim_end().ends_with(&order.request.task),
             "the task was changed"
         );
-        let _ = super::scope::Scope::of(&order.request, None, true, false, &mut Vec::new());
+        let _ = crate::plan::scope::Scope::of(&order.request, None, true, false, &mut Vec::new());
     }
 }

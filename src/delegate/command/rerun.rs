@@ -2,24 +2,24 @@
 
 use super::grammar::{self, Flags};
 use super::history::{numbered, ran_on};
-use crate::delegate::Desk;
-use crate::delegate::lineup::records_of_fanout;
-use crate::delegate::request::{Allowances, DelegateRequest, Order};
+use crate::plan::PlanContext;
+use crate::plan::request::{Allowances, DelegateRequest, Order};
+use crate::plan::targets::records_of_fanout;
 use crate::run::Refusal;
 use crate::store::history::{self, Record};
 
 const OWN_FLAGS: [&str; 5] = ["--here", "--fanout", "--resume", "--long-task", "--trust-origin"];
 
-pub async fn order(desk: &Desk<'_>, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
+pub async fn order(context: &PlanContext<'_>, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
     let (own, rest): (Vec<_>, Vec<_>) = typed.split(' ').partition(|word| OWN_FLAGS.contains(word));
     let mut flags = Flags::default();
     let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
     let mut target = rest.trim();
     grammar::take_switches(&mut target, &mut flags);
     flags.check_verify(target)?;
-    let all = history::all(&desk.engine.home);
-    let record = choose(desk, &all, target, pinned_harness).await?;
-    check(desk, &record, &own)?;
+    let all = history::all(&context.engine.home);
+    let record = choose(context, &all, target, pinned_harness).await?;
+    check(context, &record, &own)?;
 
     let (asked, input) = (flags.request, record.input.clone());
     let fanout = own
@@ -67,7 +67,7 @@ pub async fn order(desk: &Desk<'_>, typed: &str, pinned_harness: Option<&str>) -
 }
 
 async fn choose(
-    desk: &Desk<'_>,
+    context: &PlanContext<'_>,
     all: &[Record],
     target: &str,
     pinned_harness: Option<&str>,
@@ -80,7 +80,7 @@ async fn choose(
                 "rerun takes a number or a run id, and no new task. To give a task that starts with this word, put a mode before it.",
             ));
         }
-        _ if !desk.engine.host.has_ui() => {
+        _ if !context.engine.host.has_ui() => {
             return Err(Refusal::no_consent(
                 "Where nobody can confirm, rerun needs a run id. /delegate history has them.",
             ));
@@ -89,7 +89,7 @@ async fn choose(
         Err(_) => {
             let mut whole = all.iter().filter(|record| record.run_id.is_some() && !record.partial).cloned();
             match pinned_harness {
-                Some(name) => whole.find(ran_on(desk, name).await),
+                Some(name) => whole.find(ran_on(context, name).await),
                 None => whole.next(),
             }
         }
@@ -97,15 +97,15 @@ async fn choose(
     found.ok_or_else(|| Refusal::invalid("There is no such run. /delegate history numbers them."))
 }
 
-fn check(desk: &Desk, record: &Record, own: &[&str]) -> Result<(), Refusal> {
+fn check(context: &PlanContext, record: &Record, own: &[&str]) -> Result<(), Refusal> {
     let problem = if record.run_id.is_none() {
         "That transcript has no record of its request, so it cannot be run again.".to_owned()
     } else if record.input.task_truncated || record.input.scope_truncated {
         "That request was too long to be stored whole, so it cannot be run again. Its transcript has the task."
             .to_owned()
-    } else if record.cwd != desk.caller.cwd && !own.contains(&"--here") {
+    } else if record.cwd != context.caller.cwd && !own.contains(&"--here") {
         format!("That run was in {}. Add --here to run it in this folder.", record.cwd.display())
-    } else if !record.was_typed() && !desk.engine.host.has_ui() && !own.contains(&"--trust-origin") {
+    } else if !record.was_typed() && !context.engine.host.has_ui() && !own.contains(&"--trust-origin") {
         "A model wrote that request, and nobody can confirm it here. Add --trust-origin to run it all the same."
             .to_owned()
     } else {

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::listing::bullets;
-use crate::delegate::Desk;
 use crate::engine::Report;
 use crate::harness::{self, Cli, Metering, Registry};
+use crate::plan::PlanContext;
 use crate::run::{Permission, Spend, text};
 use crate::store::settings::SettingsFile;
 use crate::store::{history, spend_log};
@@ -22,8 +22,8 @@ async fn version(registry: &Registry<'_>, name: &str) -> Result<(Cli, String), S
     Ok((cli, version))
 }
 
-pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
-    let (registry, home) = (desk.registry(), &desk.engine.home);
+pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Report {
+    let (registry, home) = (context.registry(), &context.engine.home);
     let names: Vec<_> = registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).collect();
     let found = futures_util::future::join_all(names.iter().map(|name| version(&registry, name))).await;
 
@@ -44,7 +44,7 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
     let (mut advice, mut facts) = (Vec::new(), Vec::new());
     for (name, found) in names.iter().zip(found) {
         let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, _)| cli.kind);
-        let abilities = (kind.abilities)(desk.settings.for_harness(&[name]).transport, Permission::Edit);
+        let abilities = (kind.abilities)(context.settings.for_harness(&[name]).transport, Permission::Edit);
         let cost = match abilities.metering {
             Metering::Capped | Metering::EachRequest => "reported",
             Metering::Estimated => "estimated",
@@ -53,12 +53,12 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
             Metering::Never => "never",
         };
         let version = found.map(|(_, version)| version).map_err(|missing| advice.push(missing)).ok();
-        let (tiers, context) = (
+        let (tiers, context_share) = (
             if kind.is_verified { "verified" } else { "unverified" },
             if abilities.tells_context { "yes" } else { "no" },
         );
         rows.push(
-            [name, version.as_deref().unwrap_or("not available"), tiers, cost, context, &spent(name)]
+            [name, version.as_deref().unwrap_or("not available"), tiers, cost, context_share, &spent(name)]
                 .map(String::from)
                 .to_vec(),
         );
@@ -69,15 +69,16 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
     let keys = SettingsFile::load(&home.settings())
         .map(|file| file.raw().keys().cloned().collect::<Vec<_>>())
         .unwrap_or_default();
-    let trust = match desk.engine.trust_decision(desk.caller) {
+    let trust = match context.engine.trust_decision(context.caller) {
         Some(true) => "trusted",
         Some(false) => "not trusted",
         None => "not trusted, since nobody has decided",
     };
     let total: Spend = totals.values().map(|(_, spend)| *spend).sum();
-    let limit = desk.settings.harness_runs_at_once().map_or("no limit".to_owned(), |limit| format!("at most {limit}"));
+    let limit =
+        context.settings.harness_runs_at_once().map_or("no limit".to_owned(), |limit| format!("at most {limit}"));
     let overview = [
-        format!("Default: {} {}", desk.default_harness(), desk.default_mode()),
+        format!("Default: {} {}", context.default_harness(), context.default_mode()),
         format!(
             "Settings: {} in {}",
             if keys.is_empty() { "none".to_owned() } else { keys.join(" and ") },
@@ -86,16 +87,17 @@ pub async fn status(desk: &Desk<'_>, only: Option<&str>) -> Report {
         format!("This project is {trust}"),
         format!(
             "{}, and {} skipped",
-            text::count(desk.modes.names().len(), "mode"),
-            text::count(desk.modes.skipped_count(), "project template")
+            text::count(context.modes.names().len(), "mode"),
+            text::count(context.modes.skipped_count(), "project template")
         ),
-        format!("Live harness runs: {}, {limit}", desk.engine.harness_runs()),
+        format!("Live harness runs: {}, {limit}", context.engine.harness_runs()),
         format!("{} on record in {}", text::count(records.len(), "run"), home.outputs().display()),
         match totals.is_empty() {
             true => "Spent in all: nothing yet".to_owned(),
             false => format!("Spent in all: {}; on subagents: {}", total.cost_text(), spent("subagent")),
         },
     ];
-    let page = format!("{}\n{}", text::table(rows), bullets(overview.into_iter().chain(advice).chain(desk.warnings())));
+    let page =
+        format!("{}\n{}", text::table(rows), bullets(overview.into_iter().chain(advice).chain(context.warnings())));
     Report::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::listing::bullets;
-use crate::delegate::Desk;
 use crate::engine::Report;
+use crate::plan::PlanContext;
 use crate::run::{Changes, Refusal, RunId, limits, text};
 use crate::store::files;
 use crate::workspace::worktree::{self, Applied, ApplyError, Record, Worktree, Worktrees};
@@ -57,8 +57,8 @@ fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-pub async fn list(desk: &Desk<'_>) -> Result<Report, Refusal> {
-    let project = desk.engine.worktrees(desk.caller);
+pub async fn list(context: &PlanContext<'_>) -> Result<Report, Refusal> {
+    let project = context.engine.worktrees(context.caller);
     after_settling(&project, async { Ok(listing(&project).await) }).await
 }
 
@@ -104,11 +104,11 @@ fn summary(changes: &Changes) -> String {
 
 /// Picks from `known`, which is oldest first. Each session has its own `a1`, and the id means this session's unless a
 /// later one could be meant.
-fn folder_of(desk: &Desk, run: RunId, mut known: Vec<(PathBuf, Record)>) -> Result<Option<PathBuf>, Refusal> {
+fn folder_of(context: &PlanContext, run: RunId, mut known: Vec<(PathBuf, Record)>) -> Result<Option<PathBuf>, Refusal> {
     let id = run.to_string();
     known.retain(|(_, record)| record.purpose.split(' ').next() == Some(&id));
     known.dedup_by(|one, other| one.0 == other.0);
-    if let Ok((spec, _)) = desk.engine.find(desk.caller.session.as_deref().unwrap_or_default(), &id) {
+    if let Ok((spec, _)) = context.engine.find(context.caller.session.as_deref().unwrap_or_default(), &id) {
         let in_place = || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
         let own = spec.isolation.clone().ok_or_else(in_place)?.folder;
         match known.iter().rposition(|(folder, _)| *folder == own) {
@@ -132,15 +132,15 @@ fn refusal(verb: &str, id: &str, error: ApplyError) -> Refusal {
     Refusal::unavailable(format!("{state}. Cannot {verb} {id}: {error}."))
 }
 
-pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
-    let project = desk.engine.worktrees(desk.caller);
+pub async fn act(context: &PlanContext<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
+    let project = context.engine.worktrees(context.caller);
     let acting = async {
         let folder = match id.parse() {
             Ok(run) => {
                 let own = project.list().into_iter().filter(|(folder, record)| project.owns(folder, record));
                 let none =
                     || Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."));
-                folder_of(desk, run, own.collect())?.ok_or_else(none)?
+                folder_of(context, run, own.collect())?.ok_or_else(none)?
             }
             Err(_) => project.folder_named(id),
         };
@@ -154,7 +154,7 @@ pub async fn act(desk: &Desk<'_>, action: Action, id: &str) -> Result<Report, Re
         };
         Ok(Report::page(page.trim_end()))
     };
-    desk.engine.before_quitting(after_settling(&project, acting)).await
+    context.engine.before_quitting(after_settling(&project, acting)).await
 }
 
 fn gone(id: &str) -> Refusal {
@@ -237,14 +237,14 @@ async fn discard(worktree: Worktree, id: &str, folder: &Path) -> Result<String, 
 }
 
 /// Without an id, takes back the project's last apply.
-pub async fn undo(desk: &Desk<'_>, id: Option<&str>) -> Result<Report, Refusal> {
-    let project = desk.engine.worktrees(desk.caller);
+pub async fn undo(context: &PlanContext<'_>, id: Option<&str>) -> Result<Report, Refusal> {
+    let project = context.engine.worktrees(context.caller);
     let undoing = async {
         let mut applies = project.applies();
         let name = match id.map(str::parse) {
             Some(Ok(run)) => {
                 let known = applies.iter().map(|apply| (apply.worktree.clone(), apply.record.clone())).collect();
-                Some(folder_of(desk, run, known)?.map(|folder| worktree::name(&folder)).unwrap_or_default())
+                Some(folder_of(context, run, known)?.map(|folder| worktree::name(&folder)).unwrap_or_default())
             }
             _ => id.map(String::from),
         };
@@ -263,5 +263,5 @@ pub async fn undo(desk: &Desk<'_>, id: Option<&str>) -> Result<Report, Refusal> 
         };
         Ok(Report::page(&format!("Undid {title}. These are as they were before it: {}\n\n{work}", undone.files)))
     };
-    desk.engine.before_quitting(after_settling(&project, undoing)).await
+    context.engine.before_quitting(after_settling(&project, undoing)).await
 }

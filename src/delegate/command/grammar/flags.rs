@@ -1,7 +1,7 @@
 //! Takes our flags out of a typed text, and leaves the rest as it was.
 
-use crate::delegate::lineup::is_fanout_id;
-use crate::delegate::request::DelegateRequest;
+use crate::plan::request::DelegateRequest;
+use crate::plan::targets::is_fanout_id;
 use crate::run::Refusal;
 
 pub const VALUE_FLAGS: [&str; 11] =

@@ -11,8 +11,8 @@ use flags::{switch_named, take_word, with_plain_dashes};
 use super::TypedCommand;
 use super::completion::SUBCOMMANDS;
 use super::worktrees::{self, Action};
-use crate::delegate::lineup::harness_list;
-use crate::delegate::request::{DelegateRequest, Order};
+use crate::plan::request::{DelegateRequest, Order};
+use crate::plan::targets::harness_list;
 use crate::run::Refusal;
 
 pub const SEE_USAGE: &str = "Usage: /delegate [harness] [mode] [flags] <task>. /delegate help has the rest.";

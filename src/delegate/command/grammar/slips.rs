@@ -4,8 +4,8 @@
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
 use super::{Vocabulary, is_command_word};
 use crate::delegate::command::worktrees;
-use crate::delegate::lineup::is_fanout_id;
-use crate::delegate::request::DelegateRequest;
+use crate::plan::request::DelegateRequest;
+use crate::plan::targets::is_fanout_id;
 use crate::run::{Refusal, slips, text};
 
 /// What people try on a run, beside our own subcommands.

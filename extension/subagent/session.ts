@@ -1,0 +1,93 @@
+// Builds a subagent's pi session: the parent's resources, providers, trust and tool limits, and a fresh context.
+import {
+  type AgentSession,
+  buildSessionContext,
+  type CreateAgentSessionOptions,
+  createAgentSession,
+  type ExtensionContext,
+  getAgentDir,
+  type ModelRegistry,
+  parseArgs,
+  SessionManager,
+  SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import type { SubagentStart } from "../../npm/addon.cjs";
+import { loadResources } from "./resources.ts";
+import type { Subagent } from "./subagents.ts";
+import { Supplies } from "./supplies.ts";
+
+export interface Parent {
+  models: ModelRegistry;
+  conversation: ExtensionContext["sessionManager"];
+  /** Tools that a child must not have: ours, and those that are switched off in the parent. */
+  withheldTools: string[];
+  scopedModels: ExtensionContext["scopedModels"];
+  /** Without a UI pi exits soon, so nothing is prepared for a later child. */
+  hasUi: boolean;
+  /** The provider that pi started on. */
+  firstProvider?: string;
+  /** Lasts until the session is reloaded. */
+  kept: { supplies?: Supplies };
+}
+
+/** A child cannot leave its session, and an extension that asks is told so. */
+const declined = async (): Promise<{ cancelled: boolean }> => ({ cancelled: true });
+
+export async function createSession(subagent: Subagent, start: SubagentStart, parent: Parent): Promise<AgentSession> {
+  const { cwd } = start;
+  const flags = parseArgs(process.argv.slice(2));
+  const [provider = "", ...id] = (start.model ?? "").split("/");
+  const model = parent.models.find(provider, id.join("/"));
+  if (!model) throw new Error(`The model ${start.model} is no longer available. Start a new subagent.`);
+
+  // The SDK's own settings manager would trust the project.
+  const settingsManager = SettingsManager.create(start.project, getAgentDir(), { projectTrusted: start.isTrusted });
+  parent.kept.supplies ??= new Supplies(parent.firstProvider);
+  const { supplies } = parent.kept;
+  const extensions = await supplies.extensions(start, settingsManager);
+  const { loader: resourceLoader, guests } = await loadResources(subagent, start, settingsManager, extensions);
+  const sharedRuntime = guests.length ? undefined : supplies.sharedRuntime(parent.models, provider);
+  subagent.hasGuests = guests.length > 0;
+  const { session } = await createAgentSession({
+    cwd,
+    model,
+    thinkingLevel: (start.thinking ?? undefined) as CreateAgentSessionOptions["thinkingLevel"],
+    modelRuntime: sharedRuntime ?? (await supplies.ownRuntime(parent.models, provider)),
+    scopedModels: [...parent.scopedModels],
+    settingsManager,
+    resourceLoader,
+    sessionManager: storage(start, parent),
+    tools: start.tools ?? flags.tools,
+    excludeTools: [...parent.withheldTools, ...(flags.excludeTools ?? [])],
+  });
+  // Not `setSteeringMode`, which writes the user's settings.
+  session.agent.steeringMode = "all";
+  const note = (path: string, error: string): void =>
+    subagent.report({ type: "note", text: `The extension ${path.replace(/^<inline:(.*)>$/, "$1")} failed: ${error}` });
+  for (const { path, error } of resourceLoader.getExtensions().errors)
+    if (!path.startsWith("builtin:")) note(path, error);
+  await session.bindExtensions({
+    onError: ({ extensionPath, error }) => note(extensionPath, error),
+    commandContextActions: {
+      waitForIdle: () => session.waitForIdle(),
+      navigateTree: (target, options) => session.navigateTree(target, options),
+      newSession: declined,
+      fork: declined,
+      switchSession: declined,
+      reload: () => Promise.reject(new Error("A subagent cannot be reloaded.")),
+    },
+  });
+  if (guests.length && parent.hasUi) supplies.prepareNext(extensions);
+  return session;
+}
+
+function storage({ cwd, file, folder, fork }: SubagentStart, { conversation }: Parent): SessionManager {
+  if (file) return SessionManager.open(file);
+  const session = folder ? SessionManager.create(cwd, folder) : SessionManager.inMemory(cwd);
+  // Messages alone: a copy of the entries would bring the parent's tool set and its spend along.
+  for (const message of fork ? buildSessionContext(conversation.getEntries(), fork).messages : []) {
+    if ("summary" in message) session.appendCustomMessageEntry("summary", message.summary, false);
+    else if (message.role !== "system") session.appendMessage(message);
+  }
+  return session;
+}

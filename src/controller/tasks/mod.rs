@@ -1,0 +1,11 @@
+//! The tracker: its tasks and their files, who may write them, and each step from creating a task to accepting it.
+
+pub(super) mod acceptance;
+pub(super) mod dispatch;
+pub(super) mod lifecycle;
+pub(super) mod lock;
+pub(super) mod task;
+pub(super) mod task_files;
+pub(super) mod task_sync;
+pub(super) mod team;
+pub(super) mod tracker;

@@ -1,0 +1,186 @@
+//! A project's team as this process knows it: the tracker, the live runs, and whether we are its controller.
+//!
+//! The engine locks [`TeamState`] while it holds its own locks, so whoever has locked that must not call the engine.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use dashmap::DashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::lock::ControllerLock;
+use super::task::{Task, TaskStatus};
+use super::tracker::Tracker;
+use crate::controller::summaries::Summaries;
+use crate::run::{Refusal, RunKey, limits};
+
+const INTERRUPTED: &str = "pi ended while it was running.";
+
+/// For the whole process, as the controller's lock is.
+static TEAMS: LazyLock<DashMap<PathBuf, Arc<Team>>> = LazyLock::new(DashMap::new);
+
+#[derive(Debug)]
+pub struct Team {
+    pub project: PathBuf,
+    state: Mutex<TeamState>,
+    /// Held through each change, which may wait for a dialog or for git.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Debug)]
+pub struct TeamState {
+    pub tracker: Tracker,
+    pub is_on: bool,
+    /// By task.
+    pub live: HashMap<String, LiveRun>,
+    /// By task: its failures in a row. The user's next word resets those that reached the limit.
+    pub failures: HashMap<String, u32>,
+    pub summaries: Summaries,
+    lock: Option<ControllerLock>,
+    is_changing: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct LiveRun {
+    /// Absent for the moment before the engine has named it.
+    pub key: Option<RunKey>,
+    pub has_left_the_queue: bool,
+    /// The ids of the steering messages that are part of its prompt.
+    pub prompted: Vec<String>,
+}
+
+/// The right to change the tracker.
+pub struct WriteGuard<'a> {
+    team: &'a Team,
+    _turn: tokio::sync::MutexGuard<'a, ()>,
+}
+
+impl Drop for WriteGuard<'_> {
+    fn drop(&mut self) {
+        let mut state = self.team.state();
+        state.is_changing = false;
+        state.unlock_if_idle();
+    }
+}
+
+impl Team {
+    pub fn of(project: &Path) -> Arc<Self> {
+        let new = || {
+            let state = TeamState {
+                tracker: Tracker::new(project),
+                is_on: false,
+                live: HashMap::new(),
+                failures: HashMap::new(),
+                summaries: Summaries::default(),
+                lock: None,
+                is_changing: false,
+            };
+            Arc::new(Self { project: project.to_owned(), state: Mutex::new(state), turn: tokio::sync::Mutex::new(()) })
+        };
+        TEAMS.entry(project.to_owned()).or_insert_with(new).clone()
+    }
+
+    pub fn is_loaded(project: &Path) -> bool {
+        TEAMS.contains_key(project)
+    }
+
+    /// A session in one project controls none of those that pi has left.
+    pub fn leave_all_but(project: &Path) {
+        let others: Vec<_> = TEAMS.iter().filter(|team| team.project != project).map(|team| team.clone()).collect();
+        others.iter().for_each(|team| team.set_mode(false));
+    }
+
+    pub fn set_mode(&self, is_on: bool) {
+        let mut state = self.state();
+        state.is_on = is_on;
+        state.unlock_if_idle();
+    }
+
+    /// As they are in memory.
+    pub fn state(&self) -> MutexGuard<'_, TeamState> {
+        self.state.lock()
+    }
+
+    /// As they are on disk. A task that nobody is running any more shows as paused, and only a controller writes that.
+    pub fn current_state(&self) -> MutexGuard<'_, TeamState> {
+        let mut guard = self.state();
+        let TeamState { tracker, live, lock, .. } = &mut *guard;
+        tracker.refresh(|id| live.contains_key(id));
+        let is_orphan = |task: &&Task| task.status == TaskStatus::Running && !live.contains_key(&task.id);
+        let orphans: Vec<_> = tracker.tasks().filter(is_orphan).map(|task| task.id.clone()).collect();
+        if !orphans.is_empty() && (lock.is_some() || ControllerLock::other_holder(&self.project).is_none()) {
+            for id in orphans {
+                tracker.get_mut(&id).into_iter().for_each(|task| task.pause(INTERRUPTED));
+                if let Some(Err(refusal)) = lock.as_ref().map(|_| tracker.flush(&id)) {
+                    tracing::warn!(refusal.message, "cannot record a pause");
+                }
+            }
+        }
+        guard
+    }
+
+    /// Waits for any other change, and takes the controller's lock unless another pi has it.
+    pub async fn lock_for_writing(&self, session: Option<&str>) -> Result<WriteGuard<'_>, Refusal> {
+        let _turn = self.turn.lock().await;
+        let mut state = self.state();
+        if state.lock.is_none() {
+            state.lock = Some(ControllerLock::take(&self.project)?);
+            state.tracker.take_over();
+            state.pause_lost_starts();
+        } else if ControllerLock::is_gone(&self.project) {
+            state.lock = Some(ControllerLock::take(&self.project)?);
+        }
+        if let Some(lock) = &mut state.lock {
+            lock.sign(&self.project, session.unwrap_or_default());
+        }
+        state.is_changing = true;
+        drop(state);
+        drop(self.current_state());
+        Ok(WriteGuard { team: self, _turn })
+    }
+
+    pub fn task(&self, id: &str) -> Result<Task, Refusal> {
+        self.current_state().tracker.get(id)
+    }
+
+    /// Changes a task and writes it, in one step, since its run may end at any moment.
+    pub fn change(&self, id: &str, change: impl FnOnce(&mut Task) -> Result<(), Refusal>) -> Result<Task, Refusal> {
+        let tracker = &mut self.state().tracker;
+        let mut task = tracker.get(id)?;
+        change(&mut task)?;
+        tracker.save(&task).map(|()| task)
+    }
+
+    pub fn other_controller(&self) -> Option<String> {
+        self.state().lock.is_none().then(|| ControllerLock::other_holder(&self.project)).flatten()
+    }
+}
+
+impl TeamState {
+    pub fn unlock_if_idle(&mut self) {
+        if !self.is_on && !self.is_changing && self.live.is_empty() {
+            self.lock = None;
+        }
+    }
+
+    pub fn is_held(&self, id: &str) -> bool {
+        self.failures.get(id).is_some_and(|count| *count >= limits::FAILURES_IN_A_ROW)
+    }
+
+    /// Those in its `after` that are not accepted.
+    pub fn awaited_by(&self, task: &Task) -> Vec<String> {
+        task.after.iter().filter(|id| !self.tracker.get(id).is_ok_and(|other| other.is_accepted())).cloned().collect()
+    }
+
+    /// A crash can come between accepting a task and starting those that waited for it.
+    fn pause_lost_starts(&mut self) {
+        let is_due = |task: &&Task| task.status == TaskStatus::Waiting && self.awaited_by(task).is_empty();
+        for mut task in self.tracker.tasks().filter(is_due).cloned().collect::<Vec<_>>() {
+            task.pause("pi ended just before it was to start.");
+            if let Err(refusal) = self.tracker.save(&task) {
+                tracing::warn!(refusal.message, "cannot record a pause");
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Tasks as the controller, the user and the widget are shown them, and a run's result.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use ts_rs::TS;
+
+use super::json::with;
+use super::project::now_ms;
+use super::tasks::task::{RunStatus, Task, TaskRun, TaskStatus};
+use super::tasks::team::TeamState;
+use crate::engine::Report;
+use crate::run::{Assignment, Finished, TaskUpdate, limits, text};
+
+pub const MESSAGE_TYPE: &str = "split-event";
+const WIDGET_ROWS: usize = 8;
+const LABEL_CHARS: usize = 200;
+
+#[derive(Debug, Serialize, TS)]
+pub struct TaskRow {
+    agent: String,
+    /// Its summary, or else its title.
+    label: String,
+    /// `working 3m`, `question`, `review`, …
+    state: String,
+    #[ts(type = "'working' | 'idle' | 'ready' | 'attention' | 'failed'")]
+    tone: &'static str,
+}
+
+fn seconds(from: Option<u64>, to: Option<u64>) -> Option<u64> {
+    Some(to?.saturating_sub(from?) / 1000)
+}
+
+impl TaskRun {
+    pub fn elapsed_seconds(&self) -> Option<u64> {
+        seconds(self.started_at, if self.status == RunStatus::Running { Some(now_ms()) } else { self.ended_at })
+    }
+
+    pub fn activity_seconds(&self) -> Option<u64> {
+        seconds(self.activity_since, Some(now_ms()))
+    }
+}
+
+fn is_queued(state: &TeamState, task: &Task) -> bool {
+    state.live.get(&task.id).is_some_and(|live| !live.has_left_the_queue)
+}
+
+fn agent_of(task: &Task) -> Option<&str> {
+    task.pending.as_ref().map(|order| order.agent.as_str()).or(task.runs.last().map(|run| run.agent.as_str()))
+}
+
+pub fn summary(state: &TeamState, task: &Task) -> Value {
+    let Task { id, title, status, revision, reason, worktree, .. } = task;
+    let facts = json!({
+        "id": id, "title": title, "status": status, "revision": revision, "runs": task.runs.len(), "reason": reason,
+        "waitsFor": state.awaited_by(task), "worktree": worktree, "agent": agent_of(task),
+    });
+    let Some(run) = task.runs.last() else { return facts };
+    let of_run = json!({
+        "session": run.session, "elapsedSeconds": run.elapsed_seconds(), "question": run.question, "progress": run.progress,
+        "harness": run.harness, "model": run.model, "think": run.think, "base": run.base, "artifacts": run.artifacts,
+        "earlierSteering": run.earlier_steering.iter().map(|steering| steering.status).collect::<Vec<_>>(),
+        "lastSteering": run.last_steering.as_ref().map(|last| with(json!(last), json!({"content": text::one_line(&last.content, LABEL_CHARS)}))),
+    });
+    let while_running = json!({
+        "run": state.live.get(id).and_then(|live| live.key.as_ref()).map(|key| key.id),
+        "activity": if is_queued(state, task) { Some("queued") } else { run.activity.as_deref() },
+        "activitySeconds": run.activity_seconds(), "secondsSinceUpdate": seconds(run.updated_at, Some(now_ms())),
+        "footerSummary": run.footer_summary, "recent": run.recent,
+    });
+    with(with(facts, of_run), if *status == TaskStatus::Running { while_running } else { Value::Null })
+}
+
+/// Newest first, then the damaged ones.
+pub fn list(state: &TeamState) -> Value {
+    let tasks = state.tracker.tasks().take(limits::LISTED_TASKS).map(|task| summary(state, task));
+    let unlisted = state.tracker.tasks().count().checked_sub(limits::LISTED_TASKS).filter(|count| *count > 0);
+    let damaged = state
+        .tracker
+        .damaged()
+        .take(limits::LISTED_TASKS)
+        .map(|(id, fault)| json!({"id": id, "status": "damaged", "error": fault}));
+    tasks.chain(damaged).chain(unlisted.map(|count| json!({"olderTasksNotListed": count}))).collect()
+}
+
+/// In words, and the tone to draw them in.
+fn shown_status(state: &TeamState, task: &Task) -> (String, &'static str) {
+    let minutes = task.runs.last().and_then(TaskRun::elapsed_seconds).unwrap_or(0) / 60;
+    match task.status {
+        TaskStatus::Running if is_queued(state, task) => ("queued".into(), "idle"),
+        TaskStatus::Running => (format!("working {minutes}m"), "working"),
+        TaskStatus::Blocked => ("question".into(), "attention"),
+        status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), "attention"),
+        status @ TaskStatus::Failed => (status.to_string(), "failed"),
+        status @ TaskStatus::Review => (status.to_string(), "ready"),
+        status => (status.to_string(), "idle"),
+    }
+}
+
+/// The widget's rows, oldest first, and how many tasks got none. Running tasks get theirs first.
+pub fn rows(state: &TeamState, shows_summaries: bool) -> (Vec<TaskRow>, usize) {
+    let mut tasks: Vec<_> = state.tracker.tasks().filter(|task| agent_of(task).is_some()).collect();
+    tasks.sort_by_key(|task| task.status != TaskStatus::Running);
+    let hidden = tasks.split_off(tasks.len().min(WIDGET_ROWS)).len();
+    tasks.sort_by_key(|task| &task.id);
+    let row = |task: &Task| {
+        let summary = task
+            .runs
+            .last()
+            .filter(|_| shows_summaries && task.status == TaskStatus::Running)
+            .and_then(|run| run.footer_summary.as_ref());
+        let (state, tone) = shown_status(state, task);
+        let agent = text::one_line(agent_of(task).unwrap_or_default(), LABEL_CHARS);
+        TaskRow { agent, label: text::one_line(summary.unwrap_or(&task.title), LABEL_CHARS), state, tone }
+    };
+    (tasks.into_iter().map(row).collect(), hidden)
+}
+
+/// For `/split status`, in Markdown.
+pub fn overview(state: &TeamState) -> String {
+    let row = |task: &Task| {
+        let run = task.runs.last();
+        let detail = match task.status {
+            TaskStatus::Running => run.and_then(|run| run.activity.clone().or(run.progress.clone())),
+            TaskStatus::Blocked => run.and_then(|run| run.question.clone()),
+            TaskStatus::Waiting => Some(format!("for {}", text::count(state.awaited_by(task).len(), "task"))),
+            _ => task.reason.clone(),
+        };
+        vec![
+            task.title.clone(),
+            agent_of(task).unwrap_or_default().to_owned(),
+            shown_status(state, task).0,
+            detail.unwrap_or_default(),
+        ]
+    };
+    let (count, archived) = (state.tracker.tasks().count(), state.tracker.archived_count());
+    let heading = ["task", "agent", "state", "detail"].map(String::from).to_vec();
+    let table = (count > 0)
+        .then(|| text::table([heading].into_iter().chain(state.tracker.tasks().take(limits::LISTED_TASKS).map(row))));
+    let shown = if count > limits::LISTED_TASKS {
+        format!(" (the newest {} are shown)", limits::LISTED_TASKS)
+    } else {
+        String::new()
+    };
+    let damaged =
+        state.tracker.damaged().take(limits::LISTED_TASKS).map(|(id, fault)| format!("Task {id} is damaged: {fault}."));
+    [format!("{}{shown}, and {archived} archived.", text::count(count, "open task"))]
+        .into_iter()
+        .chain(table)
+        .chain(damaged)
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+pub fn report(finished: &Finished, Assignment { task, agent }: &Assignment, room: usize) -> Report {
+    let snapshot = &finished.outcome.snapshot;
+    // A run lacks a task update only if pi was killed before the run could end.
+    let killed = || TaskUpdate {
+        event: "paused".into(),
+        advice: Some("`status` shows where the task stands now. `continue` resumes it.".into()),
+        ..TaskUpdate::default()
+    };
+    let TaskUpdate { event, task_status, question, artifacts, steering, advice } =
+        snapshot.task_update.as_deref().cloned().unwrap_or_else(killed);
+    let listed = |noun: &str, items: &[String]| (!items.is_empty()).then(|| format!("{noun}: {}", items.join(", ")));
+    let facts = [
+        Some(if task_status.is_empty() { format!("Task: {task}") } else { format!("Task: {task}, now {task_status}") }),
+        question.as_ref().map(|question| format!("Question: {question}")),
+        listed("Artifacts", &artifacts),
+        listed("Steering", &steering),
+        advice,
+    ];
+    let header = format!(
+        "split {agent} {event} · {} {} · {} tok · {} · {}",
+        finished.key.id,
+        finished.outcome.verdict(),
+        text::token_count(snapshot.spend.tokens.total()),
+        snapshot.spend.cost_text(),
+        text::duration(snapshot.elapsed_ms)
+    );
+    let details = json!({"event": event, "taskId": task, "agent": agent, "taskStatus": task_status, "question": question, "artifacts": artifacts});
+    let report = Report::of_result(
+        finished,
+        &header,
+        facts.into_iter().flatten().collect(),
+        room.min(limits::OVERVIEW_CHARS),
+        details,
+    );
+    if question.is_some() || task_status == TaskStatus::Stale.to_string() {
+        report.with("caution", true)
+    } else {
+        report
+    }
+}

@@ -1,0 +1,64 @@
+//! The tools through which a model makes a request.
+
+use serde_json::json;
+
+use crate::engine::ToolDefinition;
+use crate::plan::PlanContext;
+use crate::store::settings::ExtraTool;
+
+pub const TOOL_NAMES: [&str; 3] = ["delegate", "claude_delegate", "delegate_modes"];
+/// The schema names no more than this of the modes, and of the harnesses, so that its cost is bounded.
+const LISTED_MODES: usize = 12;
+const LISTED_MODE_CHARS: usize = 160;
+const LISTED_HARNESS_CHARS: usize = 60;
+
+/// The leading names that fit in `chars`.
+fn within<'a>(names: impl Iterator<Item = &'a str>, mut chars: usize) -> Vec<&'a str> {
+    let is_word = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    names.filter(is_word).filter(|name| chars.checked_sub(name.len() + 1).map(|left| chars = left).is_some()).collect()
+}
+
+/// The definition of `delegate` is part of every request of the parent's, so it is kept short.
+pub fn tools(context: &PlanContext) -> [ToolDefinition; 3] {
+    let reading_names = context.modes.reading_names();
+    let listed = within(context.modes.names().into_iter().take(LISTED_MODES), LISTED_MODE_CHARS);
+    let (reading, writing): (Vec<_>, Vec<_>) = listed.into_iter().partition(|name| reading_names.contains(name));
+    let installed = context.installed();
+    let harnesses = within(["pi"].into_iter().chain(installed.iter().map(String::as_str)), LISTED_HARNESS_CHARS);
+    let [string, number, flag] = ["string", "number", "boolean"].map(|kind| json!({"type": kind}));
+    let mut properties = json!({
+        "task": string,
+        "harness": {"type": "string", "description": format!("{}; a,b or all compares", harnesses.join("|"))},
+        "mode": {"type": "string", "description": format!("Read-only: {}. Edits: {}", reading.join("|"), writing.join("|"))},
+        "scope": {"type": "string", "description": "diff, diff:<ref> or paths"},
+        "pr": string,
+        "model": string,
+        "thinking": string,
+        "maxBudgetUsd": number,
+        "timeoutSec": number,
+        "addDirs": {"type": "array", "items": string},
+        "allowDangerous": flag,
+        "sessionId": {"type": "string", "description": "To continue"},
+        "resumeFanout": string,
+        "background": flag,
+        "worktree": {"type": "boolean", "description": "Edit a copy"},
+    });
+    let [delegate, claude, modes] = TOOL_NAMES;
+    let delegate = ToolDefinition::new(
+        delegate,
+        "Have another coding agent do a task. It sees only the task.",
+        properties.clone(),
+        &["task"],
+    );
+    properties["harness"] = json!({"type": "string", "description": "Ignored"});
+    let claude =
+        ToolDefinition::new(claude, "Have Claude Code do a task. It sees only the task.", properties, &["task"]);
+    let modes = ToolDefinition::new(
+        modes,
+        "List the modes of delegate, and the installed harnesses.",
+        json!({"harness": string}),
+        &[],
+    );
+    let wanted = |tool, extra| ToolDefinition { is_active: context.settings.extra_tools.contains(&extra), ..tool };
+    [delegate, wanted(claude, ExtraTool::ClaudeDelegate), wanted(modes, ExtraTool::DelegateModes)]
+}

@@ -1,0 +1,178 @@
+//! Who gets a request: one harness, the members of a fan-out, or the sessions that it continues.
+
+use super::context::PlanContext;
+use super::request::Order;
+use crate::harness::Cli;
+use crate::run::{Absent, PI_HARNESS, Refusal, is_hex_name, random_hex, text};
+use crate::store::history::{self, Record};
+use crate::store::resumable::Resumable;
+
+pub struct Member {
+    pub cli: Cli,
+    pub resume: Option<String>,
+    /// The terms on which that session last ran, if they are known.
+    pub earlier: Option<Resumable>,
+}
+
+#[derive(Default)]
+pub struct Targets {
+    pub members: Vec<Member>,
+    pub absent: Vec<Absent>,
+    pub is_fanout: bool,
+}
+
+pub fn is_fanout_id(id: &str) -> bool {
+    is_hex_name(id, "fan_", 16)
+}
+
+pub fn new_fanout_id() -> String {
+    format!("fan_{}", random_hex(16))
+}
+
+/// In lower case, without repeats and empty items.
+pub fn harness_list(spec: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for name in spec.split(',').map(|name| name.trim().to_lowercase()) {
+        if !name.is_empty() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// The latest record of each member, in the order of the request.
+pub fn records_of_fanout(all: Vec<Record>, id: &str) -> Vec<Record> {
+    let mut records: Vec<_> = all.into_iter().filter(|record| record.fanout_id.as_deref() == Some(id)).collect();
+    records.sort_by_key(Record::place);
+    records
+}
+
+impl Targets {
+    pub async fn of(context: &PlanContext<'_>, order: &Order) -> Result<Self, Refusal> {
+        let request = &order.request;
+        let named = request.harness.as_deref().map(harness_list);
+        let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|name| name == "all");
+        match (&request.resume_fanout, &request.session_id, named) {
+            (_, _, Some(names)) if names.is_empty() => {
+                Err(Refusal::invalid("The list of harnesses is empty. Name one, or leave it out."))
+            }
+            (Some(id), None, None) => Self::resuming_fanout(context, id).await,
+            (Some(_), ..) => {
+                Err(Refusal::invalid("A fan-out is resumed as it was. Leave out the harness and the session."))
+            }
+            (_, Some(_), Some(names)) if is_several(&names) => Err(Refusal::invalid(
+                "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
+            )),
+            (_, Some(id), names) => {
+                let id = &session_of_run(context, id).unwrap_or_else(|| id.clone());
+                let member = resuming(context, id, names.and_then(|mut names| names.pop())).await?;
+                Ok(Self { members: vec![member], ..Self::default() })
+            }
+            (_, None, names) => match names.unwrap_or_else(|| default_names(context, order)) {
+                names if is_several(&names) => Ok(Self::fanning_out(context, names).await),
+                names => Ok(Self { members: vec![fresh(find(context, &names.concat()).await?)], ..Self::default() }),
+            },
+        }
+    }
+
+    async fn fanning_out(context: &PlanContext<'_>, names: Vec<String>) -> Self {
+        let mut targets = Self { is_fanout: true, ..Self::default() };
+        let registry = context.registry();
+        let everyone = || registry.names().into_iter().filter(|name| *name != PI_HARNESS).map(String::from).collect();
+        for name in names.iter().flat_map(|name| if name == "all" { everyone() } else { vec![name.clone()] }) {
+            match find(context, &name).await {
+                // `amp` and `omp` can be one program.
+                Ok(cli) if targets.members.iter().any(|member| member.cli.name == cli.name) => {}
+                Ok(cli) => targets.members.push(fresh(cli)),
+                Err(_) if !names.contains(&name) && !registry.is_present(&name) => {
+                    targets.leave_out(&name, false, Refusal::unavailable("not installed; see /delegate status."));
+                }
+                Err(refusal) => targets.leave_out(&name, registry.kind_of(&name).is_none(), refusal),
+            }
+        }
+        targets
+    }
+
+    async fn resuming_fanout(context: &PlanContext<'_>, id: &str) -> Result<Self, Refusal> {
+        let records = records_of_fanout(history::all(&context.engine.home), id);
+        if records.is_empty() {
+            return Err(Refusal::invalid(format!(
+                "There is no record of a fan-out {:?}. See /delegate history.",
+                text::one_line(id, 60)
+            )));
+        }
+        let mut targets = Self { is_fanout: true, ..Self::default() };
+        for Record { harness, session_id, .. } in records {
+            let session = session_id.ok_or_else(|| Refusal::unavailable("It has no session to continue."));
+            match async { resuming(context, &session?, Some(harness.clone())).await }.await {
+                Ok(member) => targets.members.push(member),
+                Err(refusal) => targets.leave_out(&harness, false, refusal),
+            }
+        }
+        Ok(targets)
+    }
+
+    pub fn leave_out(&mut self, name: &str, is_unknown: bool, refusal: Refusal) {
+        self.absent.push(Absent { harness: text::one_line(name, 60), is_unknown, why: refusal.message });
+    }
+}
+
+fn fresh(cli: Cli) -> Member {
+    Member { cli, resume: None, earlier: None }
+}
+
+/// The mode's own list: from the default harness's copy, or else from any copy that has one.
+fn default_names(context: &PlanContext, order: &Order) -> Vec<String> {
+    let (mode, default) =
+        (order.request.mode.as_deref().unwrap_or(context.default_mode()), harness_list(&context.default_harness()));
+    let own = context.modes.entry(mode, &default).into_iter();
+    let copies = own.chain(context.modes.copies_of(mode).rev().filter(|copy| copy.harness.is_some()));
+    let lists = copies.filter_map(|copy| copy.template.as_ref().ok()).map(|template| template.harnesses.clone());
+    lists.into_iter().find(|names| !names.is_empty()).unwrap_or(default)
+}
+
+pub fn check_name(context: &PlanContext, name: &str) -> Result<(), Refusal> {
+    let registry = context.registry();
+    let unknown =
+        || format!("{:?} is not a harness. Name one of: {}.", text::one_line(name, 60), registry.names().join(", "));
+    registry.kind_of(name).map(drop).ok_or_else(|| Refusal::invalid(unknown()))
+}
+
+async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
+    check_name(context, name)?;
+    if name == PI_HARNESS && !(context.engine.host.is_pi() && context.caller.session.is_some()) {
+        return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));
+    }
+    context.registry().find(name).await.map_err(Refusal::unavailable)
+}
+
+/// The harness session of one of this pi session's ended runs, such as `a1`. A session with that very id comes first.
+fn session_of_run(context: &PlanContext, id: &str) -> Option<String> {
+    let (spec, ended) = context.engine.find(context.caller.session.as_deref()?, id).ok()?;
+    let is_a_run = spec.harness().is_some() && Resumable::load(&context.engine.home, id).is_none();
+    ended.filter(|_| is_a_run)?.outcome.snapshot.session_id.clone()
+}
+
+async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
+    let home = &context.engine.home;
+    let recorded = || {
+        let record = history::all(home).into_iter().find(|record| record.session_id.as_deref() == Some(id))?;
+        let Record { harness, mode, permission, cwd, input, .. } = record;
+        Some(Resumable { harness, mode, permission, model: input.model, cwd, ..Resumable::default() })
+    };
+    let earlier = Resumable::load(home, id).or_else(|| Resumable::load(home, &id.to_lowercase())).or_else(recorded);
+    let name = named.or_else(|| Some(earlier.as_ref()?.harness.clone())).unwrap_or_else(|| context.default_harness());
+    let cli = find(context, &name).await?;
+    let shown = text::one_line(id, 200);
+    let problem = match ((cli.kind.session_id)(id), &earlier) {
+        (_, Some(earlier)) if !cli.names.contains(&earlier.harness) => {
+            format!("Session {shown} belongs to {}, not {}. Leave out the harness.", earlier.harness, cli.name)
+        }
+        (None, _) => format!("{shown:?} is not a {} session id. Use the one in the earlier result.", cli.title),
+        (_, Some(earlier)) if earlier.cwd != context.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
+            format!("Session {shown} works in {}. Start pi there to continue it.", earlier.cwd.display())
+        }
+        (resume, _) => return Ok(Member { cli, resume, earlier }),
+    };
+    Err(Refusal::invalid(problem))
+}
