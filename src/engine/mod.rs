@@ -1,6 +1,6 @@
 //! The engine: pool → run task → journal → outbox → pi. There is one per process, and sessions attach to it.
 //!
-//! One task owns each run ([`run_task`]) and drives its worker. Everything else reaches the run through its parent
+//! One task owns each run ([`task`]) and drives its worker. Everything else reaches the run through its parent
 //! [`session::Session`], whose lock orders submitting, steering, ending and delivering.
 
 mod caller;
@@ -12,6 +12,8 @@ mod runs;
 mod session;
 mod submission;
 mod task;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod view;
 mod worker;
@@ -41,11 +43,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use trust::TrustFacts;
 pub use view::{Board, RunView};
-pub use worker::CHILD_MARKER;
 pub use worker::pi_session::{READING_TOOLS, SubagentReport};
 pub use worker::shell::ShellCommand;
 #[cfg(test)]
 pub use worker::shell::ShellExit;
+pub use worker::{CHILD_MARKER, Worker};
 
 use crate::run::{Refusal, RunKey};
 use crate::store::Home;

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::Worker;
 use super::pool::Admission;
 use super::session::outbox::Delivery;
 use super::worker::framed;
 use super::{Caller, Engine, RunObserver};
-use crate::harness::{Abilities, Cli};
+use crate::harness::Abilities;
 use crate::run::{Env, Finished, Isolation, Refusal, RunSpec, limits};
 use crate::store::settings::Settings;
 use crate::workspace;
@@ -20,8 +21,7 @@ const CONCURRENCY_VARIABLES: [&str; 2] = ["PI_SIDEKICKS_CONCURRENCY", "PI_SIDE_A
 #[derive(Clone, Debug)]
 pub struct WorkerOptions {
     pub env: Env,
-    /// Absent for a subagent in this process. A controller's pi agent has one, for its own pi process.
-    pub cli: Option<Cli>,
+    pub worker: Worker,
     pub loads_project_config: bool,
     pub readable: Vec<PathBuf>,
     /// See [`crate::store::resumable::Resumable::instructions`].
@@ -48,21 +48,22 @@ pub struct Submission {
 }
 
 impl WorkerOptions {
-    pub fn new(caller: &Caller, settings: &Settings, cli: Option<Cli>, loads_project_config: bool) -> Self {
-        let admission = match cli.as_ref().filter(|cli| cli.program.is_some()) {
-            Some(cli) => Admission {
+    pub fn new(caller: &Caller, settings: &Settings, worker: Worker, loads_project_config: bool) -> Self {
+        let admission = match &worker {
+            Worker::Cli(cli) => Admission {
                 harness: Some(cli.name.clone()),
                 shared_limit: settings.harness_runs_at_once(),
                 own_limit: settings.runs_at_once_on(&cli.names.iter().map(String::as_str).collect::<Vec<_>>()),
             },
-            None => {
+            // All the others run on pi's own models.
+            _ => {
                 let limit = pi_runs_at_once(&caller.env).unwrap_or(limits::SUBAGENTS_AT_ONCE);
                 Admission { shared_limit: Some(limit), ..Admission::default() }
             }
         };
         Self {
             env: caller.env.clone(),
-            cli,
+            worker,
             loads_project_config,
             readable: Vec::new(),
             instructions: None,
@@ -120,11 +121,11 @@ impl Submission {
     }
 
     pub(super) fn abilities(&self) -> Option<Abilities> {
-        Some(self.options.cli.as_ref()?.abilities(self.spec.permission()?))
+        Some(self.options.worker.cli()?.abilities(self.spec.permission()?))
     }
 
     pub(super) fn keeps_its_session(&self) -> bool {
-        self.options.cli.as_ref().is_none_or(|cli| cli.settings.session_persistence != Some(false))
+        self.options.worker.cli().is_none_or(|cli| cli.settings.session_persistence != Some(false))
     }
 }
 

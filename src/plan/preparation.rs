@@ -6,7 +6,7 @@ use super::resolve::ResolvedRun;
 use super::scope::{Gathered, Scope};
 use super::targets::{Targets, new_fanout_id};
 use super::{PlanContext, consent, prompt};
-use crate::engine::{Delivery, Submission, WorkerOptions};
+use crate::engine::{Delivery, Submission, Worker, WorkerOptions};
 use crate::run::{Fanout, Permission, Refusal, text};
 use crate::store::resumable::Resumable;
 
@@ -55,7 +55,8 @@ pub async fn prepare(context: &PlanContext<'_>, order: &Order, delivery: Deliver
     let fanout_id = targets.is_fanout.then(new_fanout_id);
     let submission = |(place, ((mut resolved, prompt), is_trusted)): (usize, ((ResolvedRun, String), bool))| {
         resolved.spec.fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: targets.absent.clone() });
-        let mut options = WorkerOptions::new(context.caller, &context.settings, Some(resolved.cli), is_trusted);
+        let mut options =
+            WorkerOptions::new(context.caller, &context.settings, Worker::for_harness(resolved.cli), is_trusted);
         options.readable = resolved.readable;
         options.instructions = Some(Resumable::digest_of(&resolved.template.body));
         let notes =

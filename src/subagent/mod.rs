@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub use texts::{COMMAND_NAME, MESSAGE_TYPE, command, elsewhere, messaged, report, tools};
 use ts_rs::TS;
 
-use crate::engine::{self, Caller, Delivery, Engine, Mark, Report, Stopped, Submission, WorkerOptions};
+use crate::engine::{self, Caller, Delivery, Engine, Mark, Report, Stopped, Submission, Worker, WorkerOptions};
 use crate::run::{Finished, Refusal, RunSpec, Status, WorkerKind, limits};
 use crate::store::settings::Settings;
 
@@ -115,7 +115,7 @@ fn has_more_to_tell(Finished { spec, outcome, .. }: &Finished) -> bool {
 }
 
 fn options(engine: &Engine, caller: &Caller, settings: &Settings) -> WorkerOptions {
-    WorkerOptions::new(caller, settings, None, engine.trust_decision(caller) == Some(true))
+    WorkerOptions::new(caller, settings, Worker::Subagent, engine.trust_decision(caller) == Some(true))
 }
 
 /// They are given once per process, so that they do not fill the parent's context.

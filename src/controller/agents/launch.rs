@@ -10,7 +10,7 @@ use crate::controller::context::ControllerContext;
 use crate::controller::project::unwritable;
 use crate::controller::prompts;
 use crate::controller::tasks::task::Task;
-use crate::engine::{self, Delivery, Submission, WorkerOptions};
+use crate::engine::{self, Delivery, Submission, Worker, WorkerOptions};
 use crate::harness::Cli;
 use crate::plan::{self, AgentRun, DelegateRequest};
 use crate::run::{Isolation, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind};
@@ -31,9 +31,7 @@ impl AgentLaunch<'_> {
         let ControllerContext { engine, caller, .. } = self.context;
         let settings = engine.settings()?;
         let cli = Cli::pi_process(self.pi_settings(&settings, history)?);
-        // Made without the CLI, so that it queues with the other runs on pi's own models.
-        let mut options = WorkerOptions::new(caller, &settings, None, true);
-        options.cli = Some(cli);
+        let options = WorkerOptions::new(caller, &settings, Worker::PiProcess(cli), true);
         let spec = RunSpec {
             model: self.choice.model,
             thinking: self.choice.think,

@@ -100,7 +100,7 @@ impl Engine {
             (session.collect(moment), session.info.clone())
         };
         if info.has_ui && moment != Moment::Opening {
-            collected.orphaned_results = self.take_strays(&info);
+            collected.orphaned_results = self.take_orphaned_results(&info);
         } else if info.has_ui && self.sessions.len() > 1 {
             // pi draws a session only after it has started.
             collected.ask_again_in = Some(Duration::ZERO);
@@ -128,7 +128,7 @@ impl Engine {
         }
     }
 
-    fn take_strays(&self, current: &SessionInfo) -> Vec<Arc<Finished>> {
+    fn take_orphaned_results(&self, current: &SessionInfo) -> Vec<Arc<Finished>> {
         let mut orphaned_results = Vec::new();
         for session in self.all_sessions() {
             let mut session = session.lock();

@@ -109,7 +109,7 @@ impl<'a> Driver<'a> {
     async fn take(&mut self, events: Vec<Event>) {
         for event in &events {
             if let Event::Usage(usage) = event
-                && let Some((model, cli)) = usage.model.as_ref().zip(self.task.submission.options.cli.as_ref())
+                && let Some((model, cli)) = usage.model.as_ref().zip(self.task.submission.options.worker.cli())
                 && usage.usd.is_none()
                 && !cli.kind.price_provider.is_empty()
                 && !self.prices.contains_key(model)
@@ -120,7 +120,7 @@ impl<'a> Driver<'a> {
         self.task.submission.options.observer.iter().for_each(|observer| observer.heard(&events));
         let shared = self.task.progress.clone();
         let mut progress = shared.lock();
-        let (mut has_spent, mut has_new_terms) = (false, false);
+        let (mut has_spent, mut has_session_news) = (false, false);
         progress.heard();
         for event in events {
             match event {
@@ -136,7 +136,7 @@ impl<'a> Driver<'a> {
                 Event::Ended(ending) => self.ending = Some(ending),
                 event => {
                     match &event {
-                        Event::SessionStarted { .. } | Event::SessionCost(_) => has_new_terms = true,
+                        Event::SessionStarted { .. } | Event::SessionCost(_) => has_session_news = true,
                         Event::Total(_) => has_spent = true,
                         Event::SteeringDelivered(message) => {
                             drop(self.task.unread.extract_if(.., |sent| sent == message).next())
@@ -153,7 +153,7 @@ impl<'a> Driver<'a> {
         self.task.engine.edits.record(self.task, edited);
         let due = Instant::now() + if has_spent { SPEND_CHECKPOINT } else { TEXT_CHECKPOINT };
         self.checkpoint_at = Some(self.checkpoint_at.map_or(due, |earlier| earlier.min(due)));
-        if has_new_terms {
+        if has_session_news {
             self.task.engine.save_resumable(&self.task.submission, &shared.lock().snapshot, false);
             self.checkpoint();
         }

@@ -163,7 +163,7 @@ impl RunTask {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{Delivery, WorkerOptions};
+    use crate::engine::{Delivery, Worker, WorkerOptions};
     use crate::harness::{Cli, PANICKING};
     use crate::run::{Permission, RunSpec, WorkerKind};
 
@@ -186,7 +186,7 @@ mod tests {
         let submission = Submission {
             spec: RunSpec::new(worker, "x".into(), "/".into()).into(),
             prompt: "x".into(),
-            options: WorkerOptions::new(&caller, &Default::default(), Some(cli), false),
+            options: WorkerOptions::new(&caller, &Default::default(), Worker::Cli(cli), false),
             delivery: Delivery::Caller,
             notes: Vec::new(),
         };

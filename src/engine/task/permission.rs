@@ -37,7 +37,7 @@ impl Gate {
                 let home = harness::home(&options.env).map(PathBuf::from).or_else(std::env::home_dir);
                 (isolation.origin.clone(), home.unwrap_or_default())
             }),
-            shell: options.cli.as_ref().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
+            shell: options.worker.cli().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
             workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
             allowed_tools: HashSet::new(),
         }

@@ -147,7 +147,7 @@ pub struct ReadOnlyCheck(Option<Result<Snapshot, String>>);
 
 impl ReadOnlyCheck {
     pub async fn begin(Submission { spec, options, .. }: &Submission) -> Self {
-        let is_verified = options.cli.as_ref().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
+        let is_verified = options.worker.cli().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
         match spec.permission() == Some(Permission::Readonly) && !is_verified {
             true => Self(Some(Snapshot::take(&spec.cwd, &options.env).await)),
             false => Self(None),

@@ -1,16 +1,18 @@
-//! What joins a run task to its worker: commands down, events up. A worker starts by being polled, and its future
-//! ends only when all that it started is gone.
+//! The kinds of worker, and what joins one to its run task: commands down, events up. A worker starts by being polled,
+//! and its future ends only when all that it started is gone.
 
 pub(super) mod connection;
 pub(super) mod pi_session;
 pub(super) mod process;
+#[cfg(test)]
+pub(super) mod scripted;
 pub(super) mod shell;
 
 use tokio::sync::mpsc;
 
 use super::{Engine, Submission};
 use crate::dialect::Verdict;
-use crate::harness::Setup;
+use crate::harness::{Cli, Setup};
 use crate::run::{Ending, Event, Permission, RunKey};
 use crate::store::files;
 use crate::store::resumable::Resumable;
@@ -28,6 +30,35 @@ const LEAST_BUDGET_USD: f64 = 0.0001;
 
 pub fn framed(message: &str) -> String {
     format!("{MESSAGE_FRAME}{message}")
+}
+
+/// What does a run's work.
+#[derive(Clone, Debug)]
+pub enum Worker {
+    /// Another vendor's CLI.
+    Cli(Cli),
+    /// A controller's agent in a pi process of its own, with pi's own permissions.
+    PiProcess(Cli),
+    /// The harness `pi`: a pi session in this process, held to a tier.
+    PiHarness(Cli),
+    /// A pi session in this process, with pi's own permissions.
+    Subagent,
+    #[cfg(test)]
+    Scripted(scripted::Script),
+}
+
+impl Worker {
+    pub fn for_harness(cli: Cli) -> Self {
+        if cli.program.is_some() { Self::Cli(cli) } else { Self::PiHarness(cli) }
+    }
+
+    /// Its abilities and settings, if it has any.
+    pub fn cli(&self) -> Option<&Cli> {
+        match self {
+            Self::Cli(cli) | Self::PiProcess(cli) | Self::PiHarness(cli) => Some(cli),
+            _ => None,
+        }
+    }
 }
 
 pub enum Command {
@@ -56,11 +87,19 @@ impl Link {
 }
 
 impl Engine {
-    pub(super) async fn work(&self, key: &RunKey, submission: &Submission, mut link: Link) {
+    pub(super) async fn work(&self, key: &RunKey, submission: &Submission, link: Link) {
+        match &submission.options.worker {
+            Worker::Cli(cli) | Worker::PiProcess(cli) => self.work_as_process(key, cli, submission, link).await,
+            Worker::PiHarness(_) | Worker::Subagent => self.work_as_subagent(key, submission, link).await,
+            #[cfg(test)]
+            Worker::Scripted(script) => {
+                let _ = script.send(scripted::Attempt { key: key.clone(), prompt: submission.prompt.clone(), link });
+            }
+        }
+    }
+
+    async fn work_as_process(&self, key: &RunKey, cli: &Cli, submission: &Submission, mut link: Link) {
         let Submission { spec, prompt, options, .. } = submission;
-        let Some(cli) = options.cli.as_ref().filter(|cli| cli.program.is_some()) else {
-            return self.work_as_subagent(key, submission, link).await;
-        };
         let worked = async {
             let ours = Some(self.claim_ownership()).filter(|folder| files::has_room(folder));
             let scratch = ours.map_or_else(tempfile::tempdir, tempfile::tempdir_in);
