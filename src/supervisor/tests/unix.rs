@@ -168,7 +168,12 @@ async fn on_linux_no_daemon_can_hide_with_or_without_the_kernels_list_of_childre
         let strategy = linux::strategy();
         Strategy { script: strategy.script.replace("/children", "/absent"), ..strategy }
     };
-    for make in [linux::strategy, without_list] {
+    let with_slow_rounds = || {
+        let strategy = linux::strategy();
+        let script = strategy.script.replace("find_processes() {", "find_processes() { sleep 0.3");
+        Strategy { script, ..strategy }
+    };
+    for make in [linux::strategy, without_list, with_slow_rounds] {
         let daemon = shell(&format!("(env -i {} &); sleep 300", stubborn("setsid; fork and exit")));
         let (mut tree, mut pipes) = spawn(make, &daemon);
         let pid = next_line(&mut pipes.stdout).await;
