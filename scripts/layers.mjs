@@ -1,7 +1,9 @@
 // Keeps imports pointing down: a Rust module may use only those that `src/lib.rs` lists after it. Modules that
-// it lists without a blank line between them are peers, and may not use each other.
+// it lists without a blank line between them are peers, and may not use each other. No files may import each
+// other in a cycle, in `src/` or in `extension/`.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { cycles, rustImports, scriptImports } from "./imports.mjs";
 import { ROOT } from "./toolchain.mjs";
 
 /** The first name of each path at `start`, where there is one path or a `{…}` group of them. */
@@ -57,10 +59,14 @@ export function strayImports(source) {
 }
 
 export function checkLayers() {
-  const strays = strayImports(join(ROOT, "src"));
-  if (!strays.length) return;
-  console.error(
-    `${strays.map((stray) => `src/${stray}`).join("\n")}\nMove what is shared down. src/lib.rs has the order.`,
-  );
+  const cyclesIn = (folder, importsIn) =>
+    cycles(importsIn(join(ROOT, folder))).map((files) => `${folder}: ${[...files, files[0]].join(" → ")} is a cycle.`);
+  const faults = [
+    ...strayImports(join(ROOT, "src")).map((stray) => `src/${stray}`),
+    ...cyclesIn("src", rustImports),
+    ...cyclesIn("extension", scriptImports),
+  ];
+  if (!faults.length) return;
+  console.error(`${faults.join("\n")}\nMove what is shared down, or into a file of its own. src/lib.rs has the order.`);
   process.exit(1);
 }
