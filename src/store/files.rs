@@ -137,14 +137,8 @@ pub fn read_text(path: &Path, max_bytes: usize) -> io::Result<String> {
     }
     let mut bytes = Vec::new();
     File::open(path)?.take(max_bytes as u64).read_to_end(&mut bytes)?;
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    // A byte order mark overrides the encoding that is named here.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -155,8 +149,9 @@ mod tests {
     #[test]
     fn text_reads_alike_however_it_was_saved() {
         let folder = tempfile::tempdir().unwrap();
-        let utf16: Vec<u8> = "\u{feff}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), &utf16] {
+        let [little_endian, big_endian] = [u16::to_le_bytes, u16::to_be_bytes]
+            .map(|bytes_of| "\u{feff}é\r\nb".encode_utf16().flat_map(bytes_of).collect::<Vec<_>>());
+        for saved in ["é\nb".as_bytes(), "\u{feff}é\r\nb".as_bytes(), &little_endian, &big_endian] {
             let path = folder.path().join("file");
             write_atomically(&path, saved).unwrap();
             assert_eq!(read_text(&path, 100).unwrap(), "é\nb");
