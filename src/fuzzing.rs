@@ -1,6 +1,6 @@
 //! The entry points of the targets in `fuzz/`. Each takes any bytes, and panics only on a fault of ours.
 
-use crate::dialect::acp::{Acp, Terms};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::{AmpStream, ClaudeStream, CodexExec, CodexServer, Dialect, Effects, OpenCodeRun, PiRpc, json};
 use crate::plan::template;
 use crate::run::Event;
@@ -41,7 +41,7 @@ pub fn dialects(bytes: &[u8]) {
 }
 
 pub fn acp(bytes: &[u8]) {
-    let terms = Terms {
+    let config = AcpConfig {
         title: "agent".into(),
         cwd: "/".into(),
         resume: bytes.len().is_multiple_of(2).then(|| "s".into()),
@@ -54,7 +54,7 @@ pub fn acp(bytes: &[u8]) {
         counts_only_last_request: false,
         is_denial: |output| output.contains("denied"),
     };
-    converse(&mut Acp::new(terms), bytes);
+    converse(&mut Acp::new(config), bytes);
 }
 
 pub fn command(bytes: &[u8]) {

@@ -3,7 +3,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, config_folder, existing, read_json_config};
+use super::config::{config_folder, existing, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::AmpStream;
 use crate::run::{Permission, ShellPolicy};
 use crate::supervisor::Command;

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    Abilities, Harness, Launch, Metering, Setup, USUAL, claude_rules, config_folder, home, low_at_least,
-    read_json_config, uuid,
-};
+use super::cli::{low_at_least, uuid};
+use super::config::{config_folder, home, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, claude_rules};
 use crate::dialect::ClaudeStream;
 use crate::run::Permission;
 use crate::supervisor::{self, Command};

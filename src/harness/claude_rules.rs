@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::config::{config_folder, home, read_json_config};
 use super::unreadable::Unreadable;
-use super::{config_folder, home, read_json_config};
 use crate::run::Env;
 use crate::workspace;
 

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::cli::{low_at_least, uuid};
 use super::codex_log::Rollouts;
-use super::{Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, low_at_least, uuid};
+use super::config::{CONFIG_FILE_BYTES, config_folder};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::{CodexExec, CodexServer};
 use crate::run::Permission;
 use crate::store::files;

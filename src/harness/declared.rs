@@ -18,5 +18,5 @@ pub const HARNESS: Harness = Harness {
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let modes = setup.cli.settings.modes.as_ref().ok_or("The agent has no modes in the settings.")?;
     command.args(setup.extra_args());
-    Ok(Launch::new(command, Acp::new(setup.acp_terms(setup.mode([&modes.readonly, &modes.edit, &modes.danger])))))
+    Ok(Launch::new(command, Acp::new(setup.acp_config(setup.mode([&modes.readonly, &modes.edit, &modes.danger])))))
 }

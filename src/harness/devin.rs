@@ -1,7 +1,8 @@
 //! Devin, over ACP. It needs its vendor's service, so its tiers rest on its documentation.
 
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, existing};
-use crate::dialect::acp::{Acp, Terms};
+use super::config::existing;
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::run::Permission;
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
@@ -21,6 +22,6 @@ pub const HARNESS: Harness = Harness {
 
 fn plan(setup: &Setup, mut command: Command) -> Launch {
     command.args(["acp"]).options([("--model", setup.spec.model.as_deref())]).args(setup.extra_args());
-    let terms = setup.acp_terms(setup.mode(["plan", "accept-edits", "bypass"]));
-    Launch::new(command, Acp::new(Terms { model: None, ..terms }))
+    let config = setup.acp_config(setup.mode(["plan", "accept-edits", "bypass"]));
+    Launch::new(command, Acp::new(AcpConfig { model: None, ..config }))
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{
-    Abilities, CONFIG_FILE_BYTES, Harness, Launch, Metering, Setup, USUAL, config_folder, read_json_config, uuid,
-};
-use crate::dialect::acp::{Acp, Terms};
+use super::cli::uuid;
+use super::config::{CONFIG_FILE_BYTES, config_folder, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::run::Permission;
 use crate::store::files;
 use crate::store::settings::Transport;
@@ -115,11 +115,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         command.option("--include-directories", folder);
     }
     command.args(setup.extra_args());
-    let terms = Terms {
+    let config = AcpConfig {
         model: None,
         add_dirs: Vec::new(),
         is_denial: |output| output.contains("denied by policy") || output.starts_with("Path not in workspace"),
-        ..setup.acp_terms(setup.mode(["default"; 3]))
+        ..setup.acp_config(setup.mode(["default"; 3]))
     };
-    Ok(Launch { prompt, ..Launch::new(command, Acp::new(terms)) })
+    Ok(Launch { prompt, ..Launch::new(command, Acp::new(config)) })
 }

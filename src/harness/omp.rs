@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, existing, in_home};
+use super::config::{existing, in_home};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::PiRpc;
 use crate::run::Permission;
 use crate::store::files;

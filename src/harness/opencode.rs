@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable, config_folder, existing, read_json_config,
-};
-use crate::dialect::acp::{Acp, Terms};
+use super::config::{config_folder, existing, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::{OpenCodeRun, is_opencode_denial};
 use crate::run::{Env, Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
@@ -85,13 +84,13 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
 
     let launch = if is_acp {
         command.args(["acp"]).option("--cwd", &spec.cwd).args(setup.extra_args());
-        let terms = Terms {
+        let acp = AcpConfig {
             add_dirs: Vec::new(),
             counts_only_last_request: true,
             is_denial: is_opencode_denial,
-            ..setup.acp_terms(agent)
+            ..setup.acp_config(agent)
         };
-        Launch::new(command, Acp::new(terms))
+        Launch::new(command, Acp::new(acp))
     } else {
         command.args(["run", "--format", "json", "--thinking"]).option("--dir", &spec.cwd).option("--agent", agent);
         command.options([

@@ -1,6 +1,7 @@
 //! pi itself, as a session in this process. The engine runs it as it runs a subagent, and holds its tools to the tier.
 
-use super::{Abilities, Harness, Metering, USUAL, uuid};
+use super::cli::uuid;
+use super::{Abilities, Harness, Metering, USUAL};
 use crate::run::PI_HARNESS;
 
 pub const HARNESS: Harness = Harness {

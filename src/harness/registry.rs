@@ -5,36 +5,37 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{ALL, Abilities, Harness, Launch, Setup, amp, declared, home, in_home, omp};
-use crate::run::{Env, PI_HARNESS, Permission, slips, text};
-use crate::store::settings::{HarnessSettings, Settings};
+use super::{Cli, Harness, amp, claude, codex, declared, devin, gemini, in_home, omp, opencode, pi};
+use crate::run::{Env, PI_HARNESS, slips, text};
+use crate::store::settings::Settings;
 use crate::store::{Home, files};
 use crate::supervisor::{self, Command};
-use crate::workspace;
+
+/// In the order in which a default is looked for.
+pub const ALL: [&Harness; 8] = [
+    &claude::HARNESS,
+    &codex::HARNESS,
+    &opencode::HARNESS,
+    &amp::HARNESS,
+    &omp::HARNESS,
+    &devin::HARNESS,
+    &gemini::HARNESS,
+    &pi::HARNESS,
+];
 
 /// Under load, some CLIs take over ten seconds to say their version.
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
 const VERSION_BYTES: usize = 100_000;
 
+/// A name that is not built in is that of a declared agent.
+pub fn kind_named(name: &str) -> &'static Harness {
+    ALL.into_iter().find(|kind| kind.name == name).unwrap_or(&declared::HARNESS)
+}
+
 pub struct Registry<'a> {
     pub settings: &'a Settings,
     pub env: &'a Env,
     pub home: &'a Home,
-}
-
-/// A harness as it is installed and configured.
-#[derive(Clone, Debug)]
-pub struct Cli {
-    pub name: String,
-    pub title: String,
-    pub kind: &'static Harness,
-    pub settings: HarnessSettings,
-    /// The names whose settings and templates apply, its own first.
-    pub names: Vec<String>,
-    /// Absent for `pi`.
-    pub program: Option<PathBuf>,
-    /// The project's [`Self::unavoidable_config`] has passed the trust gate.
-    pub may_load_all: bool,
 }
 
 impl Registry<'_> {
@@ -165,53 +166,4 @@ impl Registry<'_> {
             None => Err(text::one_line(&format!("--version failed. {}", said.stderr), 200)),
         }
     }
-}
-
-impl Cli {
-    pub fn abilities(&self, permission: Permission) -> Abilities {
-        (self.kind.abilities)(self.settings.transport, permission)
-    }
-
-    /// The project's files that this CLI loads only if the project is trusted, relative to its root.
-    pub fn project_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
-        in_project(cwd, env, |folder| super::existing(folder, self.kind.executable_config))
-    }
-
-    /// Those that it loads whatever it is told.
-    pub fn unavoidable_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
-        in_project(cwd, env, self.kind.unavoidable_config)
-    }
-
-    pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
-        let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
-        // Again here, since an earlier attempt may have written some, also in a worktree.
-        if let Some(file) = self
-            .unavoidable_config(cwd, setup.env)
-            .first()
-            .filter(|_| !self.may_load_all && !setup.loads_project_config)
-        {
-            return Err(format!(
-                "{} would load {file}, which can run commands, and the project is not trusted.",
-                self.title
-            ));
-        }
-        let mut env = match setup.permission {
-            Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
-            _ if setup.loads_project_config => setup.env.clone(),
-            _ => workspace::wary_git_env(setup.env.clone()),
-        };
-        env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
-        let mut command = Command::new(program, cwd, env);
-        command.args(self.settings.command.iter().skip(1));
-        (self.kind.plan)(setup, command).await
-    }
-}
-
-fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<String> {
-    let root = workspace::root(cwd);
-    // Outside a repository the CLIs look all the way up.
-    let folders = if workspace::is_in_git(cwd) { workspace::folders_down_to(cwd) } else { cwd.ancestors().collect() };
-    // In the home folder these names are the user's own configuration.
-    let paths = folders.into_iter().filter(|folder| Some(*folder) != home(env)).flat_map(find);
-    paths.map(|path| path.strip_prefix(root).unwrap_or(&path).display().to_string()).collect()
 }

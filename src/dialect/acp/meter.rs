@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Terms;
+use super::AcpConfig;
 use crate::dialect::Effects;
 use crate::dialect::json::count;
 use crate::run::{Event, Spend, Tokens, Usage};
@@ -22,9 +22,9 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(terms: &Terms) -> Self {
-        let spent_before = if terms.resume.is_some() { terms.spent_usd } else { Some(0.0) };
-        Self { spent_before, counts_only_last_request: terms.counts_only_last_request, ..Self::default() }
+    pub fn new(config: &AcpConfig) -> Self {
+        let spent_before = if config.resume.is_some() { config.spent_usd } else { Some(0.0) };
+        Self { spent_before, counts_only_last_request: config.counts_only_last_request, ..Self::default() }
     }
 
     pub fn update(&mut self, update: &Value, out: &mut Effects) {

@@ -3,15 +3,16 @@
 //! The stages are `initialize`; `session/new`, `session/resume` or `session/load`; the mode and other options; and
 //! `session/prompt`. A failure at any of them ends the run, so a failed resume never becomes a new session.
 
+mod config;
 mod meter;
 mod options;
 mod tools;
 
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+pub use self::config::AcpConfig;
 use self::meter::Meter;
 use self::tools::Tools;
 use super::json::{self, text};
@@ -21,25 +22,6 @@ use crate::run::{Ending, Event, Reason};
 
 const VERSION: u64 = 1;
 
-/// What to ask of an agent, and how it departs from the others.
-pub struct Terms {
-    pub title: String,
-    pub cwd: PathBuf,
-    pub resume: Option<String>,
-    pub mode: String,
-    /// Absent if it is on the command line.
-    pub model: Option<String>,
-    pub thinking: Option<String>,
-    pub add_dirs: Vec<PathBuf>,
-    /// What the session had cost before, if that is known.
-    pub spent_usd: Option<f64>,
-    /// A second prompt joins the running turn.
-    pub takes_steering: bool,
-    pub counts_only_last_request: bool,
-    /// Whether a failed call's output says that the agent's own rules refused it.
-    pub is_denial: fn(&str) -> bool,
-}
-
 enum Purpose {
     Initialize,
     Session(&'static str),
@@ -48,7 +30,7 @@ enum Purpose {
 }
 
 pub struct Acp {
-    terms: Terms,
+    config: AcpConfig,
     rpc: Rpc<Purpose>,
     prompt: Option<String>,
     session: Option<String>,
@@ -73,11 +55,11 @@ impl Purpose {
 }
 
 impl Acp {
-    pub fn new(terms: Terms) -> Self {
+    pub fn new(config: AcpConfig) -> Self {
         Self {
-            meter: Meter::new(&terms),
-            tools: Tools::new(terms.is_denial),
-            terms,
+            meter: Meter::new(&config),
+            tools: Tools::new(config.is_denial),
+            config,
             rpc: Rpc::default(),
             prompt: None,
             session: None,
@@ -130,19 +112,19 @@ impl Acp {
         }
         let abilities = &agent["agentCapabilities"];
         let has = |name: &str| !matches!(abilities["sessionCapabilities"][name], Value::Null | Value::Bool(false));
-        let mut params = json!({"cwd": self.terms.cwd.to_string_lossy(), "mcpServers": []});
-        match (self.terms.add_dirs.as_slice(), has("additionalDirectories")) {
+        let mut params = json!({"cwd": self.config.cwd.to_string_lossy(), "mcpServers": []});
+        match (self.config.add_dirs.as_slice(), has("additionalDirectories")) {
             ([], _) => {}
             (dirs, true) => params["additionalDirectories"] = dirs.iter().map(|dir| dir.to_string_lossy()).collect(),
             (_, false) => out.events.push(self.unsupported("addDirs")),
         }
-        let method = match &self.terms.resume {
+        let method = match &self.config.resume {
             None => "session/new",
             Some(_) if has("resume") => "session/resume",
             Some(_) if abilities["loadSession"] == true => "session/load",
             Some(_) => return Err("it cannot continue a session. Start a new one.".into()),
         };
-        self.session = self.terms.resume.clone();
+        self.session = self.config.resume.clone();
         self.ask(Purpose::Session(method), params, out);
         Ok(())
     }
@@ -156,17 +138,17 @@ impl Acp {
         };
         self.session = Some(id.clone());
         // The model first, since the other options can depend on it.
-        if let Some(model) = &self.terms.model {
+        if let Some(model) = &self.config.model {
             match options::model(session, model)? {
                 Some(request) => self.configuration.push_back(request),
                 None => out.events.push(self.unsupported("model")),
             }
         }
-        let chosen = self.terms.model.clone().filter(|_| !self.configuration.is_empty());
+        let chosen = self.config.model.clone().filter(|_| !self.configuration.is_empty());
         self.meter.model = chosen.or_else(|| options::current_model(session));
         // Every time: an agent restores an earlier mode or its default, and may accept an unknown one in silence.
-        self.configuration.push_back(options::mode(session, &self.terms.mode)?);
-        if let Some(level) = &self.terms.thinking {
+        self.configuration.push_back(options::mode(session, &self.config.mode)?);
+        if let Some(level) = &self.config.thinking {
             match options::thinking(session, level) {
                 Some(request) => self.configuration.push_back(request),
                 None => out.events.push(self.unsupported(&format!("thinking \"{level}\""))),
@@ -178,7 +160,7 @@ impl Acp {
     }
 
     fn unsupported(&self, what: &str) -> Event {
-        Event::Note(format!("{} does not support {what}, so it was left out.", self.terms.title))
+        Event::Note(format!("{} does not support {what}, so it was left out.", self.config.title))
     }
 
     fn configure_or_prompt(&mut self, out: &mut Effects) {
@@ -229,7 +211,7 @@ impl Dialect for Acp {
             Message::Response(purpose, result) => {
                 let method = purpose.method();
                 if let Err(error) = result.and_then(|result| self.answered(purpose, &result, out)) {
-                    self.end(Ending::error(format!("{} failed at {method}: {error}", self.terms.title)), out);
+                    self.end(Ending::error(format!("{} failed at {method}: {error}", self.config.title)), out);
                 }
             }
             // What comes before the prompt is replayed history, or an echo of the mode.
@@ -256,7 +238,7 @@ impl Dialect for Acp {
     }
 
     fn steer(&mut self, message: &str, out: &mut Effects) {
-        match (self.terms.takes_steering, self.is_prompting()) {
+        match (self.config.takes_steering, self.is_prompting()) {
             (false, _) => {}
             (true, false) => self.early_steering.push(message.to_owned()),
             (true, true) => {

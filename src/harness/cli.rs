@@ -1,0 +1,281 @@
+//! What all harnesses share. A [`Harness`] describes one, and a [`Cli`] is its installation on this machine. Given a
+//! run's [`Setup`], it plans a [`Launch`].
+
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+
+use super::Unreadable;
+use super::config::{existing, home};
+use crate::dialect::Dialect;
+use crate::dialect::acp::AcpConfig;
+use crate::run::{Env, Permission, RunSpec, ShellPolicy};
+use crate::store::files;
+use crate::store::settings::{HarnessSettings, Transport};
+use crate::supervisor::Command;
+use crate::workspace::instructions::Instructions;
+use crate::workspace::{self, Litter};
+
+#[derive(Debug)]
+pub struct Harness {
+    /// Also its program's name.
+    pub name: &'static str,
+    pub(super) title: &'static str,
+    /// Completes "Install it …".
+    pub(super) install: &'static str,
+    /// Whose prices in pi's model list come first for an estimate.
+    pub price_provider: &'static str,
+    /// Whether the conformance suite checks its tiers against the real program.
+    pub is_verified: bool,
+    /// The values that the setting `transport` may have.
+    pub(super) transports: &'static [Transport],
+    pub abilities: fn(Option<Transport>, Permission) -> Abilities,
+    /// The CLI's own modes that a template may name without consent, each with the tier that it stays within.
+    pub native_modes: &'static [(&'static str, Permission)],
+    pub model_aliases: &'static [(&'static str, &'static str)],
+    /// Our thinking level in the CLI's words.
+    pub thinking: fn(&str) -> Option<&str>,
+    /// Files through which a repository gets commands run or rules widened, unless the CLI is told not to read them.
+    pub(super) executable_config: &'static [&'static str],
+    /// Those in a folder that the CLI cannot be kept from.
+    pub(super) unavoidable_config: fn(&Path) -> Vec<PathBuf>,
+    /// The files that the user's and the project's rules keep from its model, in a folder.
+    pub unreadable: fn(&Path, &Env) -> Result<Unreadable, String>,
+    /// The id as the CLI writes it, or `None` for one that the CLI would misread.
+    pub session_id: fn(&str) -> Option<String>,
+    pub(super) plan: for<'a> fn(&'a Setup<'a>, Command) -> Planning<'a>,
+}
+
+/// What a harness has unless its file says otherwise.
+pub const USUAL: Harness = Harness {
+    name: "",
+    title: "",
+    install: "",
+    price_provider: "",
+    is_verified: true,
+    transports: &[Transport::Stdout],
+    abilities: |_, _| Abilities::of(Metering::Never),
+    native_modes: &[],
+    model_aliases: &[],
+    thinking: |level| Some(level),
+    executable_config: &[],
+    unavoidable_config: |_| Vec::new(),
+    unreadable: |_, _| Ok(Unreadable::default()),
+    session_id: plain_id,
+    plan: |_, _| Box::pin(async { Err("This harness is no process.".into()) }),
+};
+
+/// When a run's cost becomes known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Metering {
+    /// The CLI itself stops at a budget.
+    Capped,
+    EachRequest,
+    /// Tokens come with each request, and are priced from pi's list.
+    Estimated,
+    AtTheEnd,
+    EstimatedAtTheEnd,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    pub metering: Metering,
+    pub tells_context: bool,
+    /// A message can reach a running turn.
+    pub steers: bool,
+    /// A call can be blocked without our being told.
+    pub hides_denials: bool,
+}
+
+impl Abilities {
+    pub(super) const fn of(metering: Metering) -> Self {
+        Self { metering, tells_context: true, steers: false, hides_denials: false }
+    }
+
+    pub fn holds_a_budget(self) -> bool {
+        matches!(self.metering, Metering::Capped | Metering::EachRequest | Metering::Estimated)
+    }
+}
+
+/// A harness as it is installed and configured.
+#[derive(Clone, Debug)]
+pub struct Cli {
+    pub name: String,
+    pub title: String,
+    pub kind: &'static Harness,
+    pub settings: HarnessSettings,
+    /// The names whose settings and templates apply, its own first.
+    pub names: Vec<String>,
+    /// Absent for `pi`.
+    pub program: Option<PathBuf>,
+    /// The project's [`Self::unavoidable_config`] has passed the trust gate.
+    pub may_load_all: bool,
+}
+
+impl Cli {
+    pub fn abilities(&self, permission: Permission) -> Abilities {
+        (self.kind.abilities)(self.settings.transport, permission)
+    }
+
+    /// The project's files that this CLI loads only if the project is trusted, relative to its root.
+    pub fn project_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
+        in_project(cwd, env, |folder| existing(folder, self.kind.executable_config))
+    }
+
+    /// Those that it loads whatever it is told.
+    pub fn unavoidable_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
+        in_project(cwd, env, self.kind.unavoidable_config)
+    }
+
+    pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
+        let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
+        // Again here, since an earlier attempt may have written some, also in a worktree.
+        if let Some(file) = self
+            .unavoidable_config(cwd, setup.env)
+            .first()
+            .filter(|_| !self.may_load_all && !setup.loads_project_config)
+        {
+            return Err(format!(
+                "{} would load {file}, which can run commands, and the project is not trusted.",
+                self.title
+            ));
+        }
+        let mut env = match setup.permission {
+            Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
+            _ if setup.loads_project_config => setup.env.clone(),
+            _ => workspace::wary_git_env(setup.env.clone()),
+        };
+        env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
+        let mut command = Command::new(program, cwd, env);
+        command.args(self.settings.command.iter().skip(1));
+        (self.kind.plan)(setup, command).await
+    }
+}
+
+fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<String> {
+    let root = workspace::root(cwd);
+    // Outside a repository the CLIs look all the way up.
+    let folders = if workspace::is_in_git(cwd) { workspace::folders_down_to(cwd) } else { cwd.ancestors().collect() };
+    // In the home folder these names are the user's own configuration.
+    let paths = folders.into_iter().filter(|folder| Some(*folder) != home(env)).flat_map(find);
+    paths.map(|path| path.strip_prefix(root).unwrap_or(&path).display().to_string()).collect()
+}
+
+type Planning<'a> = Pin<Box<dyn Future<Output = Result<Launch, String>> + Send + 'a>>;
+
+pub struct Setup<'a> {
+    pub cli: &'a Cli,
+    pub spec: &'a RunSpec,
+    pub permission: Permission,
+    pub prompt: &'a str,
+    pub env: &'a Env,
+    /// The project is trusted, so a writing run may load its executable configuration.
+    pub loads_project_config: bool,
+    /// Folders outside the workspace that the run must be able to read.
+    pub readable: &'a [PathBuf],
+    /// The run's own budget, or what is left of its session's if that is less.
+    pub budget_usd: Option<f64>,
+    /// What the session that is resumed has cost so far.
+    pub spent_usd: Option<f64>,
+    /// A private folder that is removed when the run ends.
+    pub scratch: &'a Path,
+}
+
+pub struct Launch {
+    pub command: Command,
+    pub dialect: Box<dyn Dialect>,
+    /// In place of the run's own.
+    pub prompt: Option<String>,
+    pub log: Option<Box<dyn SessionLog>>,
+    pub litter: Option<Litter>,
+    pub notes: Vec<String>,
+}
+
+/// A log that the CLI keeps for itself, and that tells what its stdout does not.
+pub trait SessionLog: Send {
+    /// Gives out the lines that this run has added since the last call.
+    fn read_new(&mut self, session_id: &str, each: &mut dyn FnMut(&[u8]));
+}
+
+impl Launch {
+    pub(super) fn new(command: Command, dialect: impl Dialect + 'static) -> Self {
+        Self { command, dialect: Box::new(dialect), prompt: None, log: None, litter: None, notes: Vec::new() }
+    }
+}
+
+impl Setup<'_> {
+    /// The template's native mode, or else the one of these that is for the tier.
+    pub(super) fn mode<'a>(&'a self, [readonly, edit, danger]: [&'a str; 3]) -> &'a str {
+        self.spec.native_mode().unwrap_or(match self.permission {
+            Permission::Readonly => readonly,
+            Permission::Edit => edit,
+            Permission::Danger => danger,
+        })
+    }
+
+    pub(super) fn thinking(&self) -> Option<&str> {
+        self.spec.thinking.as_deref().and_then(self.cli.kind.thinking)
+    }
+
+    pub(super) fn shell(&self) -> ShellPolicy {
+        self.cli.settings.edit_shell.unwrap_or_default()
+    }
+
+    /// The user's extra arguments, which could undo read-only.
+    pub(super) fn extra_args(&self) -> &[String] {
+        if self.permission == Permission::Readonly { &[] } else { &self.cli.settings.args }
+    }
+
+    /// Every folder beside `cwd` that the run is given.
+    pub(super) fn other_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.spec.add_dirs.iter().chain(self.readable)
+    }
+
+    /// The prompt, after instructions that the CLI will not read by itself. A resumed session has them already.
+    pub(super) fn prompt_after(&self, instructions: Instructions) -> Option<String> {
+        instructions.text().filter(|_| self.spec.resume.is_none()).map(|text| text + self.prompt)
+    }
+
+    /// A file for the CLI. Unlike a command line, it is hidden from other users.
+    pub(super) fn write(&self, name: &str, content: &str) -> Result<PathBuf, String> {
+        let path = self.scratch.join(name);
+        files::write_atomically(&path, content.as_bytes())
+            .map_err(|error| format!("Cannot write {}: {error}.", path.display()))?;
+        Ok(path)
+    }
+
+    pub(super) fn acp_config(&self, mode: &str) -> AcpConfig {
+        AcpConfig {
+            title: self.cli.title.clone(),
+            cwd: self.spec.cwd.clone(),
+            resume: self.spec.resume.clone(),
+            mode: mode.to_owned(),
+            model: self.spec.model.clone(),
+            thinking: self.thinking().map(String::from),
+            add_dirs: self.other_folders().cloned().collect(),
+            spent_usd: self.spent_usd,
+            takes_steering: self.cli.abilities(self.permission).steers,
+            counts_only_last_request: false,
+            is_denial: |_| false,
+        }
+    }
+}
+
+#[cfg(test)]
+pub const PANICKING: Harness = Harness { plan: |_, _| panic!("on purpose"), ..USUAL };
+
+/// Safe on a command line.
+fn plain_id(id: &str) -> Option<String> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
+    (is_plain && id.len() <= 128 && !id.starts_with(['-', '.'])).then(|| id.to_owned())
+}
+
+/// Given anything else, Codex silently starts a new session and Claude searches session titles.
+pub fn uuid(id: &str) -> Option<String> {
+    uuid::Uuid::try_parse(id).ok().filter(|_| id.len() == uuid::fmt::Hyphenated::LENGTH).map(|id| id.to_string())
+}
+
+/// For a CLI whose efforts start at `low`.
+pub fn low_at_least(level: &str) -> Option<&str> {
+    Some(if matches!(level, "off" | "minimal") { "low" } else { level })
+}

@@ -1,0 +1,41 @@
+//! Finds and reads the CLIs' own configuration files.
+
+use std::path::{Path, PathBuf};
+
+use crate::run::Env;
+use crate::store::files;
+
+pub const CONFIG_FILE_BYTES: usize = 4_000_000;
+
+/// For a path that a person wrote with `~/`.
+pub fn in_home(name: &str, env: &Env) -> Option<PathBuf> {
+    Some(home(env)?.join(name.strip_prefix("~/")?))
+}
+
+pub fn home(env: &Env) -> Option<&Path> {
+    env.get("HOME").or(env.get("USERPROFILE")).map(Path::new)
+}
+
+/// The folder that `variable` names, or else `default_name` in the home folder.
+pub fn config_folder(env: &Env, variable: &str, default_name: &str) -> PathBuf {
+    let named = env.get(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    named.unwrap_or_else(|| {
+        home(env).map(Path::to_owned).or_else(std::env::home_dir).unwrap_or_default().join(default_name)
+    })
+}
+
+/// A CLI's settings, which may have comments. A missing file is an empty object.
+pub fn read_json_config(path: &Path) -> Result<serde_json::Map<String, serde_json::Value>, String> {
+    let parse =
+        |text: &str| jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| error.to_string());
+    match files::read_whole_text(path, CONFIG_FILE_BYTES) {
+        Ok(text) => parse(if text.trim().is_empty() { "{}" } else { &text }),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => parse("{}"),
+        Err(error) => Err(error.to_string()),
+    }
+    .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))
+}
+
+pub fn existing(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
+    names.iter().map(|name| folder.join(name)).filter(|path| path.exists()).collect()
+}
