@@ -7,7 +7,6 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,11 +18,8 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Command, END_DEADLINE, Pipes};
-use crate::run::Env;
-
-pub type PipeReader = pipe::Receiver;
-pub type PipeWriter = pipe::Sender;
+use super::strategy::Strategy;
+use super::{Command, Pipes};
 
 const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
@@ -31,24 +27,14 @@ const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
 const LIFELINE_FD: RawFd = 3;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long [`Tree::end`] waits. A keeper may need its grace twice: for the program, then for what that left running.
+const END_DEADLINE: Duration = Duration::from_secs(8);
 #[cfg(target_os = "linux")]
 const PIPE_BYTES: usize = 256 * 1024;
 
 /// macOS marks a new pipe close-on-exec in a second step, and a fork in between would hold another tree's pipes open.
 #[cfg(target_os = "macos")]
 static SPAWNING: Mutex<()> = Mutex::new(());
-
-pub struct Strategy {
-    pub shell: &'static str,
-    /// Defines the functions that `keeper.sh` asks for.
-    pub script: String,
-    /// Defines the functions that `suspension.sh` asks for.
-    pub suspension_script: &'static str,
-    /// Between two rounds of signals.
-    pub tick: Duration,
-    /// Runs between fork and exec, so it may make only raw system calls.
-    pub before_exec: fn() -> io::Result<()>,
-}
 
 pub struct Tree {
     /// Closing it, as our death does, ends the tree.
@@ -62,7 +48,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn spawn(command: &Command) -> io::Result<(Self, Pipes)> {
-        Self::spawn_with(super::strategy(), command)
+        Self::spawn_with(super::system_strategy(), command)
     }
 
     pub(super) fn spawn_with(strategy: Strategy, command: &Command) -> io::Result<(Self, Pipes)> {
@@ -158,11 +144,6 @@ impl Tree {
             let _ = rustix::process::kill_process_group(group, Signal::KILL);
         }
     }
-}
-
-/// The system's shell, and the arguments with which it runs `script`.
-pub fn shell(script: &str, _: &Env) -> (PathBuf, Vec<OsString>) {
-    ("/bin/sh".into(), vec!["-c".into(), script.into()])
 }
 
 /// The keeper's script, after a line that sets its arguments.

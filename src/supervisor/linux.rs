@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::keeper::Strategy;
+use super::strategy::Strategy;
 
 pub fn strategy() -> Strategy {
     Strategy {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::keeper::Strategy;
+use super::strategy::Strategy;
 
 /// Every process, at full width, with its environment.
 const LISTING: &str = if cfg!(target_os = "macos") { "-axwwE" } else { "axwwe" };

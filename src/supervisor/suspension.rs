@@ -43,7 +43,7 @@ pub fn watch() -> Arc<Watch> {
 
 fn keep_watch(ended: &mpsc::Receiver<()>) {
     #[cfg(unix)]
-    let _watcher = unix::Watcher::start(super::strategy().suspension_script, std::process::id())
+    let _watcher = unix::Watcher::start(super::system_strategy().suspension_script, std::process::id())
         .inspect_err(|error| tracing::warn!(%error, "children will not pause with this process"));
     loop {
         TIME.lock().last_tick.get_or_insert_with(std::time::Instant::now);

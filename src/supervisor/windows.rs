@@ -2,11 +2,9 @@
 //!
 //! Windows has no SIGTERM, so ending does not ask first. A CLI has had its protocol's cancel by then.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::windows::io::OwnedHandle;
 use std::os::windows::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Child;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,17 +13,13 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::command::SHELL_FLAGS;
 use super::job::Job;
-use super::{Command, END_DEADLINE, Pipes, find_program, launcher, variable};
-use crate::run::Env;
+use super::{Command, Pipes, find_program, launcher};
 
-/// An anonymous pipe cannot be polled, so it is read and written as a file is: on tokio's blocking threads.
-pub type PipeReader = tokio::fs::File;
-pub type PipeWriter = tokio::fs::File;
-
+const END_DEADLINE: Duration = Duration::from_secs(8);
 /// A job that empties signals nothing that can be relied on, so it is looked at: ever less often, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-const CMD_FLAGS: [&str; 3] = ["/d", "/s", "/c"];
 
 pub struct Tree {
     job: Arc<Job>,
@@ -104,19 +98,15 @@ impl Drop for Tree {
     }
 }
 
-/// The system's shell, and the arguments with which it runs `script`.
-pub fn shell(script: &str, env: &Env) -> (PathBuf, Vec<OsString>) {
-    let program = variable(env, "ComSpec").unwrap_or("cmd.exe");
-    (program.into(), CMD_FLAGS.into_iter().chain([script]).map(Into::into).collect())
-}
-
 fn invocation(command: &Command) -> std::process::Command {
     let (program, first_args) = launcher::see_through(&command.program, |name| find_program(name, &command.env))
         .unwrap_or_else(|| (command.program.clone(), Vec::new()));
     let mut process = std::process::Command::new(program);
     match command.args.split_last() {
         // cmd.exe knows no escapes: with `/s` it runs what is between the first quote and the last.
-        Some((script, flags)) if flags == CMD_FLAGS => process.args(flags).raw_arg(format!("\"{}\"", script.display())),
+        Some((script, flags)) if flags == SHELL_FLAGS => {
+            process.args(flags).raw_arg(format!("\"{}\"", script.display()))
+        }
         _ => process.args(first_args).args(&command.args),
     };
     process

@@ -6,6 +6,7 @@ mod unix;
 mod windows;
 
 use super::*;
+use crate::run::Env;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -1,7 +1,9 @@
 //! One suite for each of the keeper's strategies. Linux runs macOS's too, also in bash, which is a Mac's `/bin/sh`.
 
+use std::path::Path;
+
 use super::*;
-use crate::supervisor::keeper::Strategy;
+use crate::supervisor::strategy::Strategy;
 use crate::supervisor::suspension::unix::Watcher;
 use crate::testing::system_env;
 
