@@ -4,10 +4,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::disk::{self, shown};
 use super::merge::{Merge, Side};
 use super::snapshots::Difference;
 use super::survey::Survey;
-use super::{Worktree, Worktrees, disk, losses, shown};
+use super::{Worktree, Worktrees, losses};
 use crate::run::{Changes, Listed};
 use crate::workspace::blocking;
 use crate::workspace::git::path_from;

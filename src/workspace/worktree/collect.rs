@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::disk::{self, shown};
 use super::merge::{Merge, Side};
 use super::record::Record;
 use super::rewrite::Rewrite;
 use super::snapshots::{Difference, Snapshot};
-use super::{Worktree, disk, losses, shown};
+use super::{Worktree, losses};
 use crate::run::{Changes, Listed, limits};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
@@ -179,7 +180,7 @@ impl Worktree {
     /// Returns the numbers of added and removed lines.
     async fn write_patch(&self, difference: &Difference, patch: &Path) -> Result<(usize, usize), String> {
         if difference.names().is_empty() {
-            return super::write(patch, b"").map(|()| (0, 0));
+            return disk::write(patch, b"").map(|()| (0, 0));
         }
         let snapshots = self.snapshots();
         let scratch = snapshots.scratch()?;

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Worktree, write};
+use super::Worktree;
+use super::disk::write;
 use crate::run::text;
 use crate::store::files;
 use crate::workspace::{Git, has_repository};

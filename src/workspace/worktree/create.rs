@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
+use super::disk::{self, write};
 use super::record::Record;
 use super::repository::Repository;
 use super::rewrite::Rewrite;
 use super::snapshots::Snapshot;
 use super::survey::{Survey, keep_large_files};
-use super::{Worktree, Worktrees, disk, write};
+use super::{Worktree, Worktrees};
 use crate::store::lock::Lock;
 use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::{Entry, Name, Stat};

@@ -5,6 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use crate::store::files;
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::Name;
 use crate::workspace::parallel;
@@ -16,6 +17,14 @@ const COMPARISON_BYTES: usize = 128 * 1024;
 /// Puts the path into the error, which the system's own message lacks.
 pub fn naming(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+pub fn write(path: &Path, content: &[u8]) -> Result<(), String> {
+    files::write_atomically(path, content).map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
+
+pub fn shown(path: &Path) -> String {
+    path.display().to_string()
 }
 
 /// `None` for a file that does not exist.
@@ -171,7 +180,7 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
 fn unlock_folders(folder: &Path) {
     if let Some(found) = folder.symlink_metadata().ok().filter(Metadata::is_dir) {
         let _ = fs::set_permissions(folder, open_to_owner(&found));
-        crate::store::files::list(folder).iter().for_each(|inner| unlock_folders(inner));
+        files::list(folder).iter().for_each(|inner| unlock_folders(inner));
     }
 }
 

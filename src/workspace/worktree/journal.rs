@@ -11,9 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use super::apply::ApplyError;
 use super::create::Wanted;
+use super::disk::{self, shown, write};
+use super::lifecycle::lock;
 use super::record::{self, Project, Record};
 use super::rewrite::{Failure, Rewrite};
-use super::{Worktree, Worktrees, disk, lock, name, new_name, shown, write};
+use super::{Worktree, Worktrees, name, new_name};
 use crate::run::{Listed, limits, random_hex, text};
 use crate::store::files;
 use crate::store::lock::Lock;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::Worktrees;
+use super::disk::{self, shown};
 use super::rewrite::Rewrite;
-use super::{Worktrees, disk, shown};
 use crate::run::Listed;
 use crate::workspace::git::name_from;
 use crate::workspace::{Git, blocking, has_repository};

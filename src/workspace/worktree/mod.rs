@@ -7,6 +7,7 @@
 //! | To | See |
 //! | --- | --- |
 //! | make one | [`create`], [`survey`] |
+//! | open or remove one | [`lifecycle`] |
 //! | find out what the run did | [`collect`], [`commits`], [`versions`], [`losses`], [`meanwhile`] |
 //! | bring that into the project, and take it back | [`apply`], [`journal`] |
 //! | bring the project's changes into the copy | [`update`] |
@@ -17,6 +18,7 @@ mod commits;
 mod create;
 mod disk;
 mod journal;
+mod lifecycle;
 mod losses;
 mod meanwhile;
 mod merge;
@@ -24,6 +26,7 @@ mod record;
 mod repository;
 mod rewrite;
 mod snapshots;
+mod staged;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -32,7 +35,6 @@ mod version_1;
 mod versions;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub use apply::{Applied, ApplyError};
 pub use create::{CopyProgress, Wanted};
@@ -40,15 +42,11 @@ pub use journal::Entry as PastApply;
 pub use record::{Record, record};
 
 use self::snapshots::Snapshots;
-use super::git::path_from;
-use super::{Git, blocking};
-use crate::run::{Changes, Env, Isolation, is_hex_name, random_hex};
+use crate::run::{Env, Isolation, is_hex_name, random_hex};
 use crate::store::lock::Lock;
 use crate::store::{Home, files};
 
 const NAME_DIGITS: usize = 8;
-/// By then, whoever made a folder has locked it.
-const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// The worktrees of one project.
 #[derive(Clone)]
@@ -86,19 +84,6 @@ pub fn name(folder: &Path) -> String {
     files::name(folder)
 }
 
-fn lock(folder: &Path) -> Result<Lock, String> {
-    let lock = Lock::try_exclusive(&folder.join("lock")).map_err(|error| format!("{}: {error}", folder.display()))?;
-    lock.ok_or_else(|| "a run is working in it, or another command. Wait for that, or stop the run".into())
-}
-
-fn write(path: &Path, content: &[u8]) -> Result<(), String> {
-    files::write_atomically(path, content).map_err(|error| format!("cannot write {}: {error}", path.display()))
-}
-
-fn shown(path: &Path) -> String {
-    path.display().to_string()
-}
-
 impl Worktrees {
     /// For the project that holds `cwd`.
     pub fn new(home: &Home, cwd: &Path, env: &Env) -> Self {
@@ -120,84 +105,11 @@ impl Worktrees {
         listed
     }
 
-    /// Whether it is a copy of this project, perhaps from before the project was moved.
-    pub fn owns(&self, folder: &Path, record: &Record) -> bool {
-        let is_linked =
-            || record.project.is_gone() && version_1::registration(&self.root, &record.tree(folder)).is_some();
-        record.project.is_now_at(&self.root) || is_linked()
-    }
-
     /// Where the worktree with this name is, or would be made.
     pub fn folder_named(&self, wanted: &str) -> PathBuf {
         let usual = self.folder().join(wanted);
         let elsewhere = || self.list().into_iter().map(|(folder, _)| folder).find(|folder| name(folder) == wanted);
         if usual.exists() { usual } else { elsewhere().unwrap_or(usual) }
-    }
-
-    /// `None` if there is none in `folder`.
-    pub async fn open(&self, folder: &Path) -> Result<Option<Worktree>, String> {
-        if !record::exists(folder) {
-            return Ok(None);
-        }
-        self.open_locked(folder, lock(folder)?).await.map(Some)
-    }
-
-    async fn open_locked(&self, folder: &Path, _lock: Lock) -> Result<Worktree, String> {
-        let mut worktree =
-            Worktree { project: self.clone(), folder: folder.to_owned(), record: Record::read(folder)?, _lock };
-        // Left by a pi that was killed. We hold the lock, so nobody else is at work here.
-        let scratch = worktree.snapshots().scratch_root();
-        blocking(move || disk::remove_folder(&scratch)).await?;
-        if worktree.record.project.root != self.root && self.owns(folder, &worktree.record) {
-            worktree.follow_project().await?;
-        }
-        // One that cannot be upgraded can still be discarded. Anything else then fails for want of its base.
-        if let Err(cause) = worktree.upgrade().await {
-            tracing::warn!(cause, "cannot upgrade a worktree");
-        }
-        Ok(worktree)
-    }
-
-    /// For a run: makes the worktree from the user's files unless it exists.
-    pub async fn enter(&self, isolation: &Isolation, wanted: Wanted) -> Result<Worktree, String> {
-        let (folder, lock) = (&isolation.folder, lock(&isolation.folder)?);
-        let worktree = match record::exists(folder) {
-            true => self.open_locked(folder, lock).await?,
-            false => self.create(folder, lock, wanted, None).await?,
-        };
-        worktree.make_private().await?;
-        worktree.revert_check().await?;
-        std::fs::create_dir_all(cwd(isolation)).map_err(|error| error.to_string())?;
-        Ok(worktree)
-    }
-
-    /// The folders that a stop or a crash left half made or half removed.
-    fn leftovers(&self) -> Vec<PathBuf> {
-        let is_old = |folder: &Path| {
-            let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-            age.is_some_and(|age| age > ABANDONED_AFTER)
-        };
-        let was_locked = |folder: &Path| files::list(folder).len() > 1 || is_old(folder);
-        files::list(&self.folder()).into_iter().filter(|folder| !record::exists(folder) && was_locked(folder)).collect()
-    }
-
-    /// Does nothing to one that is whole, or that is being made.
-    pub async fn remove_if_unfinished(&self, folder: &Path) {
-        if folder.exists()
-            && let Ok(_lock) = lock(folder)
-            && !record::exists(folder)
-        {
-            let _ = self.delete(folder).await;
-        }
-    }
-
-    async fn delete(&self, folder: &Path) -> Result<(), String> {
-        let (root, folder) = (self.root.clone(), folder.to_owned());
-        blocking(move || {
-            files::list(&folder.join("tree")).iter().try_for_each(|tree| version_1::unregister(&root, tree))?;
-            disk::remove_folder(&folder)
-        })
-        .await
     }
 }
 
@@ -227,42 +139,5 @@ impl Worktree {
                 root.display()
             )),
         }
-    }
-
-    /// After the project was moved, the objects that the copy borrows are elsewhere too.
-    async fn follow_project(&mut self) -> Result<(), String> {
-        let mut stores = Vec::new();
-        for prefix in self.record.repositories.iter().map(|prefix| path_from(prefix.as_bytes())) {
-            let git = Git::at_root(&self.project.root.join(&prefix), &self.project.env).await?;
-            let Ok(store) = git.path_of("objects").await else { continue };
-            let twin = self.tree().join(prefix).join(".git");
-            if twin.is_dir() {
-                write(&twin.join("objects/info/alternates"), format!("{}\n", store.display()).as_bytes())?;
-            }
-            stores.push(store);
-        }
-        self.snapshots().borrow_from(stores)?;
-        self.record.move_to(&self.project.root);
-        self.record.save(&self.folder)
-    }
-
-    /// Removes it, and keeps its patch for as long as an apply can be undone. Returns what it held, if that is known.
-    pub async fn discard(self) -> Result<Option<Changes>, String> {
-        let mut changes = self.changes().await.ok();
-        if let Some(changes) = changes.as_mut().filter(|changes| changes.file_count > 0) {
-            let kept = self.project.home.finished_applies().join(random_hex(16)).join("discarded.patch");
-            let moved =
-                files::create_folder(&kept.with_file_name("")).and_then(|()| std::fs::rename(&changes.patch, &kept));
-            moved.map_err(|error| disk::naming(&kept)(error).to_string())?;
-            changes.patch = kept;
-        }
-        self.project.forget_old_applies().await;
-        self.remove().await.map(|()| changes)
-    }
-
-    /// The record goes first, so that a crash leaves no worktree that looks like a mass deletion.
-    pub async fn remove(self) -> Result<(), String> {
-        record::remove(&self.folder)?;
-        self.project.delete(&self.folder).await
     }
 }

@@ -5,8 +5,8 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::{self, write};
 use super::merge::ConflictKind;
-use super::{disk, write};
 use crate::store::files;
 use crate::workspace::git_index::ObjectFormat;
 use crate::workspace::has_repository;

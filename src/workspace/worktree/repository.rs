@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::disk;
-use super::versions::{self, Version};
+use super::staged::{Version, staged};
 use crate::run::Env;
 use crate::store::files;
 use crate::workspace::git_index::{self, Entry, Name, ObjectFormat, Stat};
@@ -73,8 +73,7 @@ impl Repository {
         let format = if format == "sha256" { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
         let (git_dir, common_dir) = (root.join(git_dir), root.join(common_dir));
         let head = head(commit.as_deref(), format);
-        let (index, staged) =
-            tokio::try_join!(whole_index(&git, &git_dir, format, scratch), versions::staged(&git, &head))?;
+        let (index, staged) = tokio::try_join!(whole_index(&git, &git_dir, format, scratch), staged(&git, &head))?;
         Ok(Self { git, prefix, git_dir, common_dir, format, commit, index, staged })
     }
 
@@ -143,7 +142,7 @@ impl Repository {
         let global = || all.iter().filter(|setting| setting.is_global);
         let is_missed = |key: &str| global().any(|setting| setting.key == key && !seen.contains(setting));
         let carried: Vec<_> = global().filter(|setting| is_missed(&setting.key)).cloned().chain(own).collect();
-        super::write(&twin.join("config"), self.config_file(&carried).as_bytes())
+        disk::write(&twin.join("config"), self.config_file(&carried).as_bytes())
     }
 
     fn config_file(&self, settings: &[Setting]) -> String {

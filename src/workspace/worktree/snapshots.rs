@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{disk, write};
+use super::disk::{self, write};
 use crate::run::Env;
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Entry, Name, ObjectFormat, ObjectId, Stat};

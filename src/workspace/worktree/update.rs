@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::Worktree;
 use super::commits::SET_ASIDE;
 use super::create::prefixes_of;
+use super::disk::{self, shown};
 use super::merge::{ConflictKind, Merge, Side};
 use super::record::OpenConflict;
 use super::snapshots::{Difference, Snapshot};
 use super::survey::Survey;
-use super::{Worktree, disk, shown};
 use crate::run::{Changes, Listed, limits};
 use crate::store::files;
 use crate::workspace::git::{name_from, path_from};
@@ -133,7 +134,7 @@ impl Worktree {
                 conflict.explanation(),
                 self.project.root.join(&conflict.path).display()
             );
-            super::write(&conflict.note(&self.tree()), note.as_bytes())?;
+            disk::write(&conflict.note(&self.tree()), note.as_bytes())?;
         }
         Ok(())
     }

@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::collect::BEFORE_CHECK;
+use super::disk::{self, write};
 use super::repository::Repository;
-use super::{Worktree, disk, record, write};
+use super::{Worktree, record};
 use crate::store::files;
 use crate::workspace::blocking;
 use crate::workspace::git_index::ObjectFormat;

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Worktree;
+use super::disk::write;
 use super::repository::Repository;
 use super::snapshots::{Difference, Snapshot};
-use super::{Worktree, write};
+use super::staged::{Version, committed, staged};
 use crate::store::files;
 use crate::workspace::Git;
 use crate::workspace::git_index::{Name, SUBMODULE};
 
 const START_FILE: &str = "snapshots/start-versions.json";
-const RAW: [&str; 4] = ["--raw", "-z", "--no-renames", "--ignore-submodules=none"];
 
 /// One of the copy's repositories, as it was when the copy got it.
 #[derive(Serialize, Deserialize)]
@@ -24,14 +25,6 @@ struct Start {
     staged: HashSet<String>,
 }
 
-/// A removed file has the mode 0.
-pub struct Version {
-    pub name: Name,
-    mode: u32,
-    id: String,
-    is_unmerged: bool,
-}
-
 /// What the copy's git holds that its files do not show.
 #[derive(Default)]
 pub(super) struct Versions {
@@ -39,27 +32,6 @@ pub(super) struct Versions {
     pub stranded: Vec<String>,
     /// The files in which a merge, rebase or stash of the run's has met a conflict that git still has on record.
     pub unmerged: Vec<Name>,
-}
-
-impl Version {
-    fn key(&self) -> String {
-        format!("{} {} {}", self.mode, self.id, self.name.escape_ascii())
-    }
-}
-
-/// The entries of the index that differ from `head`.
-pub async fn staged(git: &Git, head: &str) -> Result<Vec<Version>, String> {
-    listed(git, &[&["diff-index", "--cached", "--ita-invisible-in-index"], &RAW[..], &[head, "--"]].concat()).await
-}
-
-async fn listed(git: &Git, args: &[&str]) -> Result<Vec<Version>, String> {
-    let version = |[change, name]: &[Name; 2]| {
-        // The old mode, the new one, the old id, the new one, and a letter.
-        let words: Vec<_> = std::str::from_utf8(change).ok()?.split(' ').collect();
-        let mode = u32::from_str_radix(words.get(1)?, 8).ok()?;
-        Some(Version { name: name.clone(), mode, id: (*words.get(3)?).to_owned(), is_unmerged: *words.get(4)? == "U" })
-    };
-    Ok(git.names(args).await?.as_chunks().0.iter().filter_map(version).collect())
 }
 
 impl Worktree {
@@ -104,7 +76,7 @@ impl Worktree {
             tokio::try_join!(staged(&git, &start.head), git.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]))?;
         let in_index: HashSet<_> = versions.iter().map(Version::key).collect();
         if let Some(head) = head.filter(|head| *head != start.head) {
-            versions.extend(listed(&git, &[&["diff-tree", "-r"], &RAW[..], &[&start.head, &head]].concat()).await?);
+            versions.extend(committed(&git, &start.head, &head).await?);
         }
         let full_name = |version: &Version| [prefix.as_bytes(), &version.name].concat();
         let shown = |version: &Version| String::from_utf8_lossy(&full_name(version)).into_owned();

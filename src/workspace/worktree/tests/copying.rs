@@ -1,3 +1,4 @@
+use super::disk::shown;
 use super::*;
 
 const WHAT_GIT_SHOWS: &str =
