@@ -15,6 +15,8 @@ mod opencode;
 mod pi;
 mod pi_process;
 mod registry;
+#[cfg(all(test, unix))]
+mod tests;
 mod unreadable;
 
 #[cfg(test)]

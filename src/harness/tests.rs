@@ -1,0 +1,162 @@
+//! How each harness is held to each tier, in an untrusted project. `pi` starts no program, and so has no flags.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::dialect::Effects;
+use crate::run::Permission::{Danger, Edit, Readonly};
+use crate::run::{Env, PI_HARNESS, Permission, RunSpec, WorkerKind};
+use crate::store::settings::HarnessSettings;
+use crate::testing::Folder;
+
+/// A harness, its transport, and the text of [`launched`] for the tiers readonly, edit and danger.
+#[rustfmt::skip]
+const TABLE: [(&str, Option<&str>, [&str; 3]); 10] = [
+    ("claude", None, [
+        "-p --verbose --include-partial-messages --replay-user-messages --permission-mode dontAsk \
+         --input-format stream-json --output-format stream-json --restricted --strict-mcp-config \
+         --tools Read,Grep,Glob,Bash --settings /scratch/settings.json",
+        "-p --verbose --include-partial-messages --replay-user-messages --permission-mode acceptEdits \
+         --input-format stream-json --output-format stream-json --permission-prompt-tool stdio --disallowedTools \
+         AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup \
+         --setting-sources user --settings /scratch/settings.json --extra",
+        "-p --verbose --include-partial-messages --replay-user-messages --permission-mode bypassPermissions \
+         --input-format stream-json --output-format stream-json --disallowedTools \
+         AskUserQuestion,EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup \
+         --setting-sources user --settings /scratch/settings.json --extra",
+    ]),
+    ("codex", None, [
+        CODEX_READONLY,
+        "--extra -c approval_policy=never -c features.unbounded_connection_retries=false -c analytics.enabled=false \
+         -c projects={/project={trust_level=untrusted},…} app-server | sandbox=workspace-write approvalPolicy=never",
+        "--extra -c approval_policy=never -c features.unbounded_connection_retries=false -c analytics.enabled=false \
+         -c projects={/project={trust_level=untrusted},…} app-server | sandbox=danger-full-access approvalPolicy=never",
+    ]),
+    ("codex", Some("stdout"), [
+        CODEX_READONLY,
+        "exec --json --skip-git-repo-check --sandbox workspace-write --cd /project --extra -c approval_policy=never \
+         -c features.unbounded_connection_retries=false -c analytics.enabled=false \
+         -c projects={/project={trust_level=untrusted},…} -",
+        "exec --json --skip-git-repo-check --sandbox danger-full-access --cd /project --extra -c approval_policy=never \
+         -c features.unbounded_connection_retries=false -c analytics.enabled=false \
+         -c projects={/project={trust_level=untrusted},…} -",
+    ]),
+    ("opencode", None, [
+        "run --format json --thinking --dir /project --agent AGENT | *=deny external_directory=deny",
+        "run --format json --thinking --dir /project --agent AGENT --extra \
+         | *=deny external_directory=deny edit=allow bash=ask",
+        "run --format json --thinking --dir /project --agent AGENT --extra | *=allow",
+    ]),
+    ("opencode", Some("acp"), [
+        "acp --cwd /project | modeId=AGENT *=deny external_directory=deny",
+        "acp --cwd /project --extra | modeId=AGENT *=deny external_directory=deny edit=ask bash=ask",
+        "acp --cwd /project --extra | modeId=AGENT *=allow",
+    ]),
+    ("amp", None, [
+        "--execute --stream-json-thinking --no-ide --no-archive-after-execute --visibility private \
+         --settings-file /scratch/settings.json | amp.tools.enable=[Read,Grep,glob,finder]",
+        "--execute --stream-json-thinking --no-ide --no-archive-after-execute --visibility private \
+         --settings-file /scratch/settings.json --extra \
+         | amp.tools.enable=[Read,Grep,glob,finder,edit_file,create_file,delete_file]",
+        "--execute --stream-json-thinking --no-ide --no-archive-after-execute --visibility private \
+         --dangerously-allow-all --extra",
+    ]),
+    ("omp", None, [
+        "--mode rpc --cwd /project --approval-mode always-ask --no-title --tools read,grep,glob \
+         --no-extensions --no-lsp --config /scratch/overlay.yml | approval={write:deny,edit:deny}",
+        "--mode rpc --cwd /project --approval-mode always-ask --no-title --tools read,grep,glob,edit,write,bash \
+         --no-extensions --no-lsp --config /scratch/overlay.yml --extra | approval={write:prompt,edit:prompt}",
+        "--mode rpc --cwd /project --approval-mode yolo --no-title \
+         --no-extensions --no-lsp --config /scratch/overlay.yml --extra",
+    ]),
+    ("devin", None, ["acp | modeId=plan", "acp --extra | modeId=accept-edits", "acp --extra | modeId=bypass"]),
+    ("gemini", None, [
+        "--acp --admin-policy /scratch/read-only.toml --policy /scratch/read-only.toml --extensions none \
+         --allowed-mcp-server-names none | modeId=default",
+        "--acp --extra | modeId=default",
+        "--acp --extra | modeId=default",
+    ]),
+    ("declared", None, [" | modeId=look", "--extra | modeId=change", "--extra | modeId=anything"]),
+];
+
+const CODEX_READONLY: &str = "exec --json --skip-git-repo-check --sandbox read-only --cd /project --ignore-rules \
+    -c approval_policy=never -c features.unbounded_connection_retries=false -c analytics.enabled=false \
+    -c features.hooks=false -c features.plugins=false -c features.apps=false -c notify=[] -c mcp_servers={} \
+    -c projects={/project={trust_level=untrusted},…} -";
+
+#[tokio::test]
+async fn each_tier_has_its_flags() {
+    for (name, transport, expected) in TABLE {
+        for (tier, expected) in [Readonly, Edit, Danger].into_iter().zip(expected) {
+            assert_eq!(launched(name, transport, tier).await, expected, "{name} {transport:?} {tier}");
+        }
+    }
+    for kind in registry::ALL.iter().filter(|kind| kind.name != PI_HARNESS) {
+        assert!(TABLE.iter().any(|(name, ..)| *name == kind.name), "{} has no row", kind.name);
+    }
+}
+
+/// The arguments, and after a bar the rules that travel in the handshake, the environment or a file. Without quotes.
+async fn launched(name: &str, transport: Option<&str>, permission: Permission) -> String {
+    let folder = Folder::made_by("mkdir home project scratch");
+    let root = folder.path().canonicalize().unwrap();
+    let [home, cwd, scratch] = ["home", "project", "scratch"].map(|name| root.join(name));
+    let modes = json!({"readonly": "look", "edit": "change", "danger": "anything"});
+    let mut settings: HarnessSettings = serde_json::from_value(json!({"args": ["--extra"], "modes": modes})).unwrap();
+    settings.transport = serde_json::from_value(json!(transport)).unwrap();
+    let (kind, names) = (kind_named(name), Vec::new());
+    let cli = Cli { name: name.into(), title: name.into(), kind, settings, names, program: None, may_load_all: false };
+    let worker = WorkerKind::Harness { name: name.into(), mode: "any".into(), permission, native: None };
+    let setup = Setup {
+        cli: &cli,
+        spec: &RunSpec::new(worker, "Look".into(), cwd.clone()),
+        permission,
+        prompt: "Look",
+        env: &Env::from([("HOME".into(), home.display().to_string())]),
+        loads_project_config: false,
+        readable: &[],
+        budget_usd: None,
+        spent_usd: None,
+        scratch: &scratch,
+    };
+    let Launch { command, mut dialect, .. } = cli.launch(&setup).await.unwrap();
+
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
+    let variable = |name: &str| parse(command.env.get(name).map_or("", String::as_str));
+    let file = |name: &str| parse(&std::fs::read_to_string(scratch.join(name)).unwrap_or_default());
+    // OpenCode's agent has a random name.
+    let agents = variable("OPENCODE_CONFIG_CONTENT")["agent"].take();
+    let agent = agents.as_object().and_then(|agents| agents.keys().next()).map_or("AGENT", String::as_str);
+
+    let offered = ["plan", "accept-edits", "bypass", "default", "yolo", "look", "change", "anything", agent];
+    let session = json!({"sessionId": "s", "modes": {"availableModes": offered.map(|id| json!({"id": id}))}});
+    let mut out = Effects::default();
+    dialect.open("Look", &mut out);
+    for answer in [json!({"id": 1, "result": {"protocolVersion": 1}}), json!({"id": 2, "result": session})] {
+        dialect.line(&answer.to_string(), &mut out).unwrap();
+    }
+    let sent = String::from_utf8(out.bytes).unwrap();
+    let mut sources: Vec<_> = sent.lines().map(|line| parse(line)["params"].take()).collect();
+    sources.extend([variable("OPENCODE_PERMISSION"), file("settings.json"), file("overlay.yml")["tools"].take()]);
+    let keys = "sandbox approvalPolicy modeId * external_directory edit bash amp.tools.enable approval".split(' ');
+    let rule = |key| {
+        let value = sources.iter().find_map(|source| source.get(key))?;
+        Some(format!(" {key}={}", value.get("*").unwrap_or(value)))
+    };
+    let rules: String = keys.filter_map(rule).collect();
+
+    // Codex's table of projects also has each folder above this one, which differ between machines.
+    let own_entry = format!("{cwd:?}=");
+    let shown = |arg: &std::ffi::OsString| match arg.to_str().unwrap() {
+        table if table.starts_with("projects=") => {
+            format!(
+                "projects={{{},…}}",
+                table.strip_suffix('}').unwrap().split(',').find(|row| row.starts_with(&own_entry)).unwrap()
+            )
+        }
+        arg => arg.to_owned(),
+    };
+    let args = command.args.iter().map(shown).collect::<Vec<_>>().join(" ");
+    let text = if rules.is_empty() { args } else { format!("{args} |{rules}") };
+    text.replace(root.to_str().unwrap(), "").replace(agent, "AGENT").replace('"', "")
+}
