@@ -24,6 +24,7 @@ use super::{Command, Pipes};
 const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
 const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
+const BASH: &str = "/bin/bash";
 const LIFELINE_FD: RawFd = 3;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -61,7 +62,7 @@ impl Tree {
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES);
 
-        let mut shell = std::process::Command::new(strategy.shell);
+        let mut shell = shell_for(&strategy, command);
         shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
         shell
             .current_dir(&command.cwd)
@@ -144,6 +145,21 @@ impl Tree {
             let _ = rustix::process::kill_process_group(group, Signal::KILL);
         }
     }
+}
+
+/// dash, which is `/bin/sh` on Debian and Ubuntu, drops variables with names such as `MY-KEY`, and bash passes them on.
+/// Restoring them with `env NAME=value` would show their values to every user of the machine.
+fn shell_for(strategy: &Strategy, command: &Command) -> std::process::Command {
+    let is_identifier = |name: &String| {
+        !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    if command.env.keys().all(is_identifier) || !std::path::Path::new(BASH).exists() {
+        return std::process::Command::new(strategy.shell);
+    }
+    let mut bash = std::process::Command::new(BASH);
+    // These keep it from running start-up files, and from importing functions that could replace `kill` or `read`.
+    bash.args(["--norc", "-p"]);
+    bash
 }
 
 /// The keeper's script, after a line that sets its arguments.

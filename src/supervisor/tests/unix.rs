@@ -1,4 +1,4 @@
-//! One suite for each of the keeper's strategies. Linux runs macOS's too, also in bash, which is a Mac's `/bin/sh`.
+//! One suite for each of the keeper's strategies. Linux runs both, in its `/bin/sh` and in bash.
 
 use std::path::Path;
 
@@ -13,6 +13,8 @@ macro_rules! suite {
     ($($test:ident),* $(,)?) => {
         #[cfg(target_os = "linux")]
         suite!(on_linux = linux::strategy; $($test)*);
+        #[cfg(target_os = "linux")]
+        suite!(on_linux_in_bash = || Strategy { shell: "/bin/bash", ..linux::strategy() }; $($test)*);
         suite!(on_macos = macos::strategy; $($test)*);
         #[cfg(target_os = "linux")]
         suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..macos::strategy() }; $($test)*);
@@ -28,6 +30,7 @@ macro_rules! suite {
 suite!(
     output_and_exit_code_pass_through_unchanged,
     the_program_inherits_no_lifeline_and_no_ignored_signal,
+    a_variable_of_any_name_arrives_and_is_on_no_command_line,
     ending_asks_first,
     no_descendant_survives_an_order_our_death_or_the_programs_exit,
     a_stubborn_child_without_an_environment_is_remembered_when_its_parent_ends,
@@ -81,6 +84,21 @@ async fn the_program_inherits_no_lifeline_and_no_ignored_signal(make: Make) {
     let script = "for fd in 2 3 4; do [ -e /dev/fd/$fd ] && echo $fd; done; kill -INT $$; echo survived";
     let captured = output_of(make, &shell(script)).await;
     assert_eq!((captured.code, &captured.stdout[..]), (Some(130), &b"2\n"[..]));
+}
+
+async fn a_variable_of_any_name_arrives_and_is_on_no_command_line(make: Make) {
+    let names = ["MY-KEY", "a.b c", "1ST", "PLAIN"];
+    let value = "secret 'one' $(two)\n=three";
+    let mut command = Command::new("/usr/bin/perl".into(), Path::new("/"), system_env());
+    command.args(["-e", r#"print "$ENV{$_}|" for @ARGV; print `ps -ww -o command= -p $$,@{[getppid]}`"#]).args(names);
+    command.env.extend(names.map(|name| (name.into(), value.into())));
+    // If the keeper imported this function, it would report no exit code.
+    command.set("BASH_FUNC_echo%%", "() { :; }");
+    let captured = output_of(make, &command).await;
+    let output = String::from_utf8(captured.stdout).unwrap();
+    let command_lines = output.strip_prefix(&format!("{value}|").repeat(names.len())).expect(&output);
+    assert!(command_lines.contains("pi-deputy-keeper") && !command_lines.contains("secret"), "{command_lines}");
+    assert_eq!(captured.code, Some(0));
 }
 
 async fn ending_asks_first(make: Make) {
