@@ -8,7 +8,7 @@ use crate::store::journal::{Journal, Record};
 use crate::store::settings::SettingsFile;
 
 /// Each line goes to the dialect as its CLI's output, but for a few that stand for the engine's commands.
-fn converse(dialect: &mut dyn Dialect, bytes: &[u8]) {
+fn replay(dialect: &mut dyn Dialect, bytes: &[u8]) {
     let mut out = Effects::default();
     dialect.open("prompt", &mut out);
     for line in bytes.split(|byte| *byte == b'\n').map(json::repaired) {
@@ -32,12 +32,12 @@ fn converse(dialect: &mut dyn Dialect, bytes: &[u8]) {
 }
 
 pub fn dialects(bytes: &[u8]) {
-    converse(&mut ClaudeStream::new(false), bytes);
-    converse(&mut AmpStream::new(None, Some(vec!["Read"])), bytes);
-    converse(&mut CodexExec::new(None), bytes);
-    converse(&mut CodexServer::new("read-only", None, None), bytes);
-    converse(&mut OpenCodeRun::new(None, None, None), bytes);
-    converse(&mut PiRpc::omp(None), bytes);
+    replay(&mut ClaudeStream::new(None), bytes);
+    replay(&mut AmpStream::new(None, Some(vec!["Read"])), bytes);
+    replay(&mut CodexExec::new(None), bytes);
+    replay(&mut CodexServer::new("read-only", None, None), bytes);
+    replay(&mut OpenCodeRun::new(None, None, None), bytes);
+    replay(&mut PiRpc::omp(None), bytes);
 }
 
 pub fn acp(bytes: &[u8]) {
@@ -54,7 +54,7 @@ pub fn acp(bytes: &[u8]) {
         counts_only_last_request: false,
         is_denial: |output| output.contains("denied"),
     };
-    converse(&mut Acp::new(config), bytes);
+    replay(&mut Acp::new(config), bytes);
 }
 
 pub fn command(bytes: &[u8]) {

@@ -15,11 +15,11 @@ pub struct AmpStream {
 
 impl AmpStream {
     pub fn new(resume: Option<String>, allowed_tools: Option<Vec<&'static str>>) -> Self {
-        Self { stream: ClaudeStream::new(resume.is_some()), resume, allowed_tools }
+        Self { stream: ClaudeStream::new(resume.as_deref()), resume, allowed_tools }
     }
 
     /// The one sign of whether Amp took the tier's settings.
-    fn fault_in(&self, init: &Value) -> Option<Ending> {
+    fn check_init(&self, init: &Value) -> Option<Ending> {
         let id = text(&init["session_id"]);
         if let Some(wanted) = self.resume.as_deref().filter(|wanted| *wanted != id) {
             return Some(wrong_session("Amp", wanted, id));
@@ -40,7 +40,7 @@ impl Dialect for AmpStream {
 
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let event: Value = serde_json::from_str(line)?;
-        if let Some(fault) = (event["subtype"] == "init").then(|| self.fault_in(&event)).flatten() {
+        if let Some(fault) = (event["subtype"] == "init").then(|| self.check_init(&event)).flatten() {
             out.abandon(fault);
             return Ok(());
         }

@@ -14,21 +14,27 @@ use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens
 pub struct ClaudeStream {
     resumed: bool,
     has_started: bool,
-    has_spoken: bool,
     /// Steering messages that Claude has not echoed.
     unread: Vec<String>,
     /// How a turn ended while a message was unread. It stands unless another turn follows.
     ending: Option<Ending>,
     /// By the turns that have ended.
     spent: Spend,
-    /// The message that is streaming. Its `assistant` events only repeat what the deltas gave.
     message_id: String,
-    streams: bool,
+    /// How the latest message arrived. `None` before the first.
+    delivery: Option<Delivery>,
     request: Usage,
     open_calls: HashMap<String, ToolCall>,
     denied_calls: HashSet<String>,
     /// By request id: the call's id, and its input, which an approval must send back.
     open_requests: HashMap<String, (String, Value)>,
+}
+
+#[derive(PartialEq)]
+enum Delivery {
+    /// As deltas, which the message's `assistant` events only repeat.
+    Streamed,
+    Whole,
 }
 
 #[derive(Deserialize)]
@@ -170,8 +176,8 @@ impl Dialect for ClaudeStream {
 }
 
 impl ClaudeStream {
-    pub fn new(resumed: bool) -> Self {
-        Self { resumed, ..Self::default() }
+    pub fn new(resume: Option<&str>) -> Self {
+        Self { resumed: resume.is_some(), ..Self::default() }
     }
 
     fn echo(&mut self, event: &Value, out: &mut Effects) {
@@ -183,8 +189,8 @@ impl ClaudeStream {
         }
     }
 
-    fn begin_message(&mut self, message: &Message, streams: bool) {
-        (self.message_id, self.streams, self.has_spoken) = (message.id.to_string(), streams, true);
+    fn begin_message(&mut self, message: &Message, delivery: Delivery) {
+        (self.message_id, self.delivery) = (message.id.to_string(), Some(delivery));
         let tokens = message.usage.map(|counts| counts.over(Tokens::default())).unwrap_or_default();
         let model = Some(message.model.to_string()).filter(|model| !model.is_empty());
         self.request = Usage { model, tokens, usd: None, turns: 1 };
@@ -197,7 +203,7 @@ impl ClaudeStream {
             ("content_block_delta", Some(Delta { thinking: Some(text), .. })) => {
                 out.events.push(Event::Thinking(text.into()))
             }
-            ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), true),
+            ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), Delivery::Streamed),
             ("message_delta", Some(Delta { stop_reason: Some(_), .. })) => {
                 if let Some(counts) = event.usage {
                     self.request.tokens = counts.over(self.request.tokens);
@@ -214,10 +220,10 @@ impl ClaudeStream {
         let is_main = line.parent_tool_use_id.is_none();
         if is_main && (message.id.is_empty() || *message.id != *self.message_id) {
             // Claude falls back to a request without streaming when a stream fails.
-            self.begin_message(&message, false);
+            self.begin_message(&message, Delivery::Whole);
             out.events.push(Event::Usage(self.request.clone()));
         }
-        let is_new = is_main && !self.streams;
+        let is_new = is_main && self.delivery != Some(Delivery::Streamed);
         for block in message.content {
             let text = || block.text.map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()));
             match &*block.r#type {
@@ -318,7 +324,7 @@ impl ClaudeStream {
             self.spent += turn;
             out.events.push(Event::Total(self.spent));
         }
-        if !self.has_spoken && ending == Ending::Completed {
+        if self.delivery.is_none() && ending == Ending::Completed {
             out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
         }
         if self.unread.is_empty() || ending != Ending::Completed {

@@ -24,6 +24,7 @@ pub struct CodexExec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line<'a> {
+    r#type: String,
     thread_id: String,
     message: String,
     error: Option<Failure>,
@@ -111,7 +112,8 @@ impl CodexExec {
         }
     }
 
-    fn item(&mut self, item: Item, completed: bool, out: &mut Effects) {
+    fn item(&mut self, line: Line, out: &mut Effects) {
+        let (item, completed) = (line.item, line.r#type == "item.completed");
         let files: Vec<_> = item.changes.into_iter().map(|change| change.path).collect();
         let (name, target) = match &*item.r#type {
             "agent_message" if completed => return out.events.extend([Event::Text(item.text), Event::TextEnded]),
@@ -149,8 +151,7 @@ impl Dialect for CodexExec {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
             "thread.started" => self.thread_started(parsed()?.thread_id, out),
-            "item.started" => self.item(parsed()?.item, false, out),
-            "item.completed" => self.item(parsed()?.item, true, out),
+            "item.started" | "item.completed" => self.item(parsed()?, out),
             // Any other error is repeated by `turn.failed`.
             "error" => {
                 out.events.extend(parsed()?.message.strip_prefix("Reconnecting... ").map(|s| Event::Retry(s.into())))

@@ -15,12 +15,12 @@ use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
 pub struct CodexServer {
     rpc: Rpc<&'static str>,
     /// The parameters of `thread/start`, or with a `threadId`, of `thread/resume`.
-    terms: Value,
+    thread_params: Value,
     prompt: String,
     thread: String,
     turn: Option<String>,
     /// Steering messages: not yet sent, because there is no turn; and sent but not yet echoed.
-    early: Vec<String>,
+    early_steering: Vec<String>,
     unread: Vec<String>,
     /// A steering message cancels a request that is in flight, and its usage is never reported.
     awaits_model: bool,
@@ -36,11 +36,11 @@ pub struct CodexServer {
 impl CodexServer {
     pub fn new(sandbox: &str, model: Option<&str>, resume: Option<&str>) -> Self {
         // No `cwd`: with one, Codex saves the project as trusted and runs its MCP servers.
-        let mut terms = json!({"sandbox": sandbox, "approvalPolicy": "never", "model": model});
+        let mut thread_params = json!({"sandbox": sandbox, "approvalPolicy": "never", "model": model});
         if let Some(thread) = resume {
-            (terms["threadId"], terms["excludeTurns"]) = (json!(thread), json!(true));
+            (thread_params["threadId"], thread_params["excludeTurns"]) = (json!(thread), json!(true));
         }
-        Self { terms, ..Self::default() }
+        Self { thread_params, ..Self::default() }
     }
 
     fn ask(&mut self, method: &'static str, params: Value, out: &mut Effects) {
@@ -51,12 +51,12 @@ impl CodexServer {
         match method {
             "initialize" => {
                 rpc::notify("initialized", Value::Null, out);
-                let method = if self.terms["threadId"].is_null() { "thread/start" } else { "thread/resume" };
-                self.ask(method, self.terms.clone(), out);
+                let method = if self.thread_params["threadId"].is_null() { "thread/start" } else { "thread/resume" };
+                self.ask(method, self.thread_params.clone(), out);
             }
             "thread/start" | "thread/resume" => {
                 let (id, model) = (text(&result["thread"]["id"]), result["model"].as_str().map(String::from));
-                if let Some(wanted) = self.terms["threadId"].as_str().filter(|wanted| *wanted != id) {
+                if let Some(wanted) = self.thread_params["threadId"].as_str().filter(|wanted| *wanted != id) {
                     return out.end(wrong_session("Codex", wanted, id));
                 }
                 self.thread = id.to_owned();
@@ -77,8 +77,8 @@ impl CodexServer {
                 self.turns.insert(turn.clone());
                 self.turn = self.turn.take().or(is_main.then_some(turn));
             }
-            "thread/tokenUsage/updated" => self.usage(params, is_main, out),
-            "item/started" | "item/completed" => self.item(&params["item"], method == "item/completed", is_main, out),
+            "thread/tokenUsage/updated" => self.usage(params, out),
+            "item/started" | "item/completed" => self.item(method, params, out),
             _ if !is_main => {}
             "item/agentMessage/delta" | "item/reasoning/summaryTextDelta" => {
                 self.streamed.insert(text(&params["itemId"]).to_owned());
@@ -103,8 +103,9 @@ impl CodexServer {
         }
     }
 
-    fn usage(&mut self, params: &Value, is_main: bool, out: &mut Effects) {
-        let (thread, usage) = (text(&params["threadId"]), &params["tokenUsage"]);
+    fn usage(&mut self, params: &Value, out: &mut Effects) {
+        let (thread, usage, is_main) =
+            (text(&params["threadId"]), &params["tokenUsage"], params["threadId"] == self.thread);
         let is_repeat = self.totals.insert(thread.to_owned(), usage["total"].clone()).as_ref() == Some(&usage["total"]);
         let tokens = Counts::deserialize(&usage["last"]).map(Tokens::from).unwrap_or_default();
         if is_repeat || tokens.total() == 0 || !self.turns.contains(text(&params["turnId"])) {
@@ -116,7 +117,9 @@ impl CodexServer {
         out.events.extend(usage["modelContextWindow"].as_u64().filter(|_| is_main).map(Event::ContextWindow));
     }
 
-    fn item(&mut self, item: &Value, completed: bool, is_main: bool, out: &mut Effects) {
+    fn item(&mut self, method: &str, params: &Value, out: &mut Effects) {
+        let (item, completed, is_main) =
+            (&params["item"], method == "item/completed", params["threadId"] == self.thread);
         let files: Vec<_> = json::items(&item["changes"]).map(|change| text(&change["path"]).to_owned()).collect();
         let (name, target) = match text(&item["type"]) {
             "commandExecution" => ("Shell", typed_command(text(&item["command"])).to_owned()),
@@ -128,7 +131,7 @@ impl CodexServer {
                 let model = item["model"].as_str().map(String::from);
                 return self.models.extend(model.map(|model| (text(&item["agentThreadId"]).to_owned(), model)));
             }
-            _ if completed && is_main => return self.said(item, out),
+            _ if completed && is_main => return self.message_completed(item, out),
             _ => return,
         };
         let (id, call) = (text(&item["id"]).to_owned(), ToolCall { name: name.into(), target, files });
@@ -144,7 +147,7 @@ impl CodexServer {
         out.events.push(Event::ToolEnded { id, ok, output });
     }
 
-    fn said(&mut self, item: &Value, out: &mut Effects) {
+    fn message_completed(&mut self, item: &Value, out: &mut Effects) {
         let was_streamed = self.streamed.remove(text(&item["id"]));
         match text(&item["type"]) {
             "agentMessage" | "reasoning" if was_streamed => out.events.push(Event::TextEnded),
@@ -160,7 +163,7 @@ impl CodexServer {
                     out.events.push(Event::SteeringDelivered(self.unread.remove(place)));
                 }
                 self.awaits_model = true;
-                std::mem::take(&mut self.early).iter().for_each(|message| self.steer(message, out));
+                std::mem::take(&mut self.early_steering).iter().for_each(|message| self.steer(message, out));
             }
             _ => {}
         }
@@ -178,7 +181,7 @@ impl Dialect for CodexServer {
         match self.rpc.read(line)? {
             Message::Response(method, Ok(result)) => self.answered(method, &result, out),
             // It came too late for the turn, which is no failure of the run.
-            Message::Response("turn/steer" | "turn/interrupt", Err(_)) | Message::Stray => {}
+            Message::Response("turn/steer" | "turn/interrupt", Err(_)) | Message::Unmatched => {}
             Message::Response(method, Err(error)) => {
                 out.end(Ending::error(format!("Codex failed at {method}: {error}")))
             }
@@ -193,7 +196,7 @@ impl Dialect for CodexServer {
     }
 
     fn steer(&mut self, message: &str, out: &mut Effects) {
-        let Some(turn) = self.turn.clone() else { return self.early.push(message.to_owned()) };
+        let Some(turn) = self.turn.clone() else { return self.early_steering.push(message.to_owned()) };
         self.unread.push(message.to_owned());
         let input = json!([{"type": "text", "text": message}]);
         self.ask("turn/steer", json!({"threadId": self.thread, "expectedTurnId": turn, "input": input}), out);

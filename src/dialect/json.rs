@@ -110,14 +110,14 @@ pub fn preview(raw: Option<&RawValue>) -> String {
 
 /// A call, with the argument that says most about it.
 pub fn tool_call(name: String, arguments: Option<&RawValue>) -> ToolCall {
-    const TELLING: [&str; 10] =
+    const TARGET_KEYS: [&str; 10] =
         ["command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path", "url", "query", "description"];
     const PATHS: [&str; 4] = ["file_path", "filePath", "notebook_path", "path"];
     const WRITERS: [&str; 7] =
         ["write", "edit", "multiedit", "notebookedit", "create_file", "edit_file", "delete_file"];
     let fields: std::collections::BTreeMap<Cow<str>, &RawValue> =
         arguments.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
-    let target = preview(TELLING.iter().chain(&["code"]).find_map(|key| fields.get(*key).copied()));
+    let target = preview(TARGET_KEYS.iter().chain(&["code"]).find_map(|key| fields.get(*key).copied()));
     let writes = WRITERS.iter().any(|writer| name.eq_ignore_ascii_case(writer));
     let paths = PATHS.iter().filter(|_| writes).filter_map(|key| serde_json::from_str(fields.get(*key)?.get()).ok());
     ToolCall { files: paths.collect(), name, target }

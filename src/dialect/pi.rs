@@ -54,14 +54,14 @@ struct Message<'a> {
     content: Option<&'a RawValue>,
     provider: Option<String>,
     model: Option<String>,
-    usage: Option<Charge>,
+    usage: Option<BilledUsage>,
     #[serde(borrow)]
     stop_reason: Str<'a>,
     error_message: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Charge {
+struct BilledUsage {
     #[serde(flatten)]
     tokens: Tokens,
     cost: Option<Cost>,
@@ -87,12 +87,12 @@ impl Message<'_> {
     }
 
     fn usage(&self) -> Option<Event> {
-        let charge = self.usage.as_ref()?;
+        let billed = self.usage.as_ref()?;
         // pi gives a model without a price the cost 0.
-        let usd = charge.cost.as_ref().map(|cost| cost.total).filter(|usd| *usd > 0.0);
+        let usd = billed.cost.as_ref().map(|cost| cost.total).filter(|usd| *usd > 0.0);
         let model = self.provider.as_ref().zip(self.model.as_ref()).map(|(provider, id)| format!("{provider}/{id}"));
-        let usage = Usage { model, tokens: charge.tokens, usd, turns: u32::from(&*self.role == "assistant") };
-        (charge.tokens.total() > 0 || usd.is_some()).then_some(Event::Usage(usage))
+        let usage = Usage { model, tokens: billed.tokens, usd, turns: u32::from(&*self.role == "assistant") };
+        (billed.tokens.total() > 0 || usd.is_some()).then_some(Event::Usage(usage))
     }
 }
 

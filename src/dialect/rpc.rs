@@ -26,7 +26,7 @@ pub enum Message<Purpose> {
     },
     Response(Purpose, Result<Value, String>),
     /// A response to nothing that we asked.
-    Stray,
+    Unmatched,
 }
 
 impl<Purpose> Default for Rpc<Purpose> {
@@ -61,7 +61,7 @@ impl<Purpose> Rpc<Purpose> {
                     let error = take("error").map(|error| described(&error));
                     Message::Response(purpose, error.map_or_else(|| Ok(take("result").unwrap_or_default()), Err))
                 }
-                None => Message::Stray,
+                None => Message::Unmatched,
             },
         })
     }

@@ -46,7 +46,7 @@ fn total(events: &[Event]) -> Option<Spend> {
 
 #[test]
 fn claude_tells_each_thing_once() {
-    let events = events(ClaudeStream::new(false), CLAUDE, "");
+    let events = events(ClaudeStream::new(None), CLAUDE, "");
     let write = "Write: /sandbox/project/new.txt";
     let expected = format!(
         "think Where to look|say Reading the notes.|Bash: cat notes.txt|ok|Bash: cat missing.txt|failed|\
@@ -61,21 +61,21 @@ fn claude_tells_each_thing_once() {
 #[test]
 fn claude_without_deltas_tells_the_same_story() {
     let whole: Vec<_> = CLAUDE.lines().filter(|line| !line.starts_with(r#"{"type":"stream_event""#)).collect();
-    let story_of = |stdout: &str| story(&events(ClaudeStream::new(false), stdout, ""));
+    let story_of = |stdout: &str| story(&events(ClaudeStream::new(None), stdout, ""));
     assert_eq!(story_of(&whole.join("\n")), story_of(CLAUDE));
 }
 
 #[test]
 fn claudes_session_total_is_never_taken_for_a_resumed_runs() {
     let older = CLAUDE.replace("model_usage_since_last_result", "absent");
-    assert!(total(&events(ClaudeStream::new(false), &older, "")).is_some());
-    assert_eq!(total(&events(ClaudeStream::new(true), &older, "")), None);
+    assert!(total(&events(ClaudeStream::new(None), &older, "")).is_some());
+    assert_eq!(total(&events(ClaudeStream::new(Some("earlier")), &older, "")), None);
 }
 
 #[test]
 fn a_price_that_claude_guessed_is_an_estimate() {
     let guessed = CLAUDE.replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
-    assert_eq!(total(&events(ClaudeStream::new(false), &guessed, "")).unwrap().cost_text(), "~$0.004");
+    assert_eq!(total(&events(ClaudeStream::new(None), &guessed, "")).unwrap().cost_text(), "~$0.004");
 }
 
 #[test]

@@ -115,7 +115,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         command.args(["--no-session-persistence"]);
     }
     command.args(setup.extra_args());
-    Ok(Launch { litter, ..Launch::new(command, ClaudeStream::new(spec.resume.is_some())) })
+    Ok(Launch { litter, ..Launch::new(command, ClaudeStream::new(spec.resume.as_deref())) })
 }
 
 fn sign_in_settings(path: &Path) -> Result<Value, String> {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::config::{config_folder, home, read_json_config};
 use super::unreadable::Unreadable;
+use crate::dialect::json::items;
 use crate::run::Env;
 use crate::workspace;
 
@@ -42,9 +43,7 @@ fn rules_of(kind: &str, sources: &[Source]) -> Result<Vec<String>, String> {
             }
             _ => rule.to_owned(),
         };
-        rules.extend(
-            settings["permissions"][kind].as_array().into_iter().flatten().filter_map(Value::as_str).map(anchored),
-        );
+        rules.extend(items(&settings["permissions"][kind]).filter_map(Value::as_str).map(anchored));
     }
     Ok(rules)
 }

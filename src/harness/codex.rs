@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::cli::{low_at_least, uuid};
 use super::codex_log::Rollouts;
-use super::config::{CONFIG_FILE_BYTES, config_folder};
+use super::config::{CONFIG_FILE_BYTES, config_folder, read_toml_config};
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::{CodexExec, CodexServer};
 use crate::run::Permission;
@@ -167,10 +167,7 @@ struct Project {
 
 impl Config {
     fn in_folder(folder: &Path) -> Result<Self, String> {
-        let path = folder.join("config.toml");
-        toml::from_str(&files::read_text(&path, CONFIG_FILE_BYTES).unwrap_or_default()).map_err(|error| {
-            format!("Cannot read {}: {}. Mend that file and try again.", path.display(), error.message())
-        })
+        read_toml_config(&folder.join("config.toml"))
     }
 
     /// A decision on the folder itself comes before one on its repository.

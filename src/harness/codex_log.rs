@@ -18,7 +18,7 @@ const OPENING_BYTES: u64 = 1024;
 pub struct Rollouts {
     root: PathBuf,
     /// Logs that are followed, or known to be another session's.
-    judged: HashSet<PathBuf>,
+    seen: HashSet<PathBuf>,
     followed: Vec<(File, Framer)>,
 }
 
@@ -51,7 +51,7 @@ fn belongs_to(log: &Path, session: &str) -> Option<bool> {
 impl Rollouts {
     /// Call before Codex starts: what the logs hold by then belongs to earlier runs.
     pub fn watch(root: PathBuf, resume: Option<&str>) -> Self {
-        let mut rollouts = Self { judged: recent_logs(&root).into_iter().collect(), followed: Vec::new(), root };
+        let mut rollouts = Self { seen: recent_logs(&root).into_iter().collect(), followed: Vec::new(), root };
         let Some(session) = resume else { return rollouts };
         for day in days(&rollouts.root.clone()) {
             let logs = files::list(&day);
@@ -66,7 +66,7 @@ impl Rollouts {
     }
 
     fn follow(&mut self, log: &Path, from: SeekFrom) {
-        self.judged.insert(log.to_owned());
+        self.seen.insert(log.to_owned());
         if let Ok(mut file) = File::open(log)
             && file.seek(from).is_ok()
         {
@@ -78,9 +78,9 @@ impl Rollouts {
 impl SessionLog for Rollouts {
     fn read_new(&mut self, session: &str, each: &mut dyn FnMut(&[u8])) {
         for log in recent_logs(&self.root) {
-            match (!self.judged.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
+            match (!self.seen.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
                 Some(true) => self.follow(&log, SeekFrom::Start(0)),
-                Some(false) => drop(self.judged.insert(log)),
+                Some(false) => drop(self.seen.insert(log)),
                 None => {}
             }
         }

@@ -33,7 +33,17 @@ pub fn read_json_config(path: &Path) -> Result<serde_json::Map<String, serde_jso
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => parse("{}"),
         Err(error) => Err(error.to_string()),
     }
-    .map_err(|error| format!("Cannot read {}: {error}. Mend that file and try again.", path.display()))
+    .map_err(|cause| cannot_read(path, &cause))
+}
+
+/// A file that cannot be opened counts as empty.
+pub fn read_toml_config<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, String> {
+    let text = files::read_text(path, CONFIG_FILE_BYTES).unwrap_or_default();
+    toml::from_str(&text).map_err(|error| cannot_read(path, error.message()))
+}
+
+fn cannot_read(path: &Path, cause: &str) -> String {
+    format!("Cannot read {}: {cause}. Mend that file and try again.", path.display())
 }
 
 pub fn existing(folder: &Path, names: &[&str]) -> Vec<PathBuf> {

@@ -5,9 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::cli::uuid;
-use super::config::{CONFIG_FILE_BYTES, config_folder, read_json_config};
+use super::config::{CONFIG_FILE_BYTES, config_folder, read_json_config, read_toml_config};
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::acp::{Acp, AcpConfig};
+use crate::dialect::json::items;
 use crate::run::Permission;
 use crate::store::files;
 use crate::store::settings::Transport;
@@ -53,22 +54,16 @@ const SIGN_IN_VARIABLES: [&str; 4] =
 /// The deny rules and excluded tools in a `.gemini` folder, as a policy above all others.
 fn deny_rules(folder: &Path) -> Result<String, String> {
     let settings = Value::from(read_json_config(&folder.join("settings.json"))?);
-    let excluded = settings["tools"]["exclude"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let excluded = items(&settings["tools"]["exclude"]).filter_map(Value::as_str);
     let exclusion = |tool: &str| match tool.strip_suffix(')').and_then(|call| call.split_once('(')) {
         Some((name, prefix)) => json!({"toolName": name, "commandPrefix": prefix, "decision": "deny"}),
         None => json!({"toolName": tool, "decision": "deny"}),
     };
     let mut rules: Vec<_> = excluded.map(exclusion).collect();
-    for path in files::list(&folder.join("policies"))
-        .iter()
-        .filter(|path| path.extension().is_some_and(|ending| ending == "toml"))
-    {
-        let policy: Value =
-            toml::from_str(&files::read_text(path, CONFIG_FILE_BYTES).unwrap_or_default()).map_err(|error| {
-                format!("Cannot read {}: {}. Mend that file and try again.", path.display(), error.message())
-            })?;
-        rules
-            .extend(policy["rule"].as_array().into_iter().flatten().filter(|rule| rule["decision"] == "deny").cloned());
+    let policies = files::list(&folder.join("policies"));
+    for path in policies.iter().filter(|path| path.extension().is_some_and(|ending| ending == "toml")) {
+        let policy: Value = read_toml_config(path)?;
+        rules.extend(items(&policy["rule"]).filter(|rule| rule["decision"] == "deny").cloned());
     }
     let as_toml = |rule: &Value| {
         // Texts and lists are written alike in JSON and in TOML.

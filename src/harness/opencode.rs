@@ -56,7 +56,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
     let users = user_config(setup.env)?;
-    let rules = rules(setup, &users, is_acp).await?;
+    let rules = rules(setup, &users).await?;
     let ours = json!({
         "agent": {agent: {"mode": "primary", "permission": rules}, "title": {"disable": true}},
         "experimental": {"continue_loop_on_deny": true},
@@ -202,7 +202,8 @@ impl Rules {
     }
 }
 
-async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value, String> {
+async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
+    let can_ask = setup.cli.settings.transport == Some(Transport::Acp);
     // An untrusted project can narrow a run, and never widen it.
     let mut of_project = written_rules(&project_config(setup.spec.origin())?);
     of_project.retain(|(.., action)| action == "deny" || setup.loads_project_config);

@@ -6,10 +6,16 @@ use glob::{MatchOptions, Pattern};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unreadable {
-    /// Each pattern with whether it denies. The last that matches counts.
-    rules: Vec<(Pattern, bool)>,
+    /// The last rule that matches decides.
+    rules: Vec<Rule>,
     /// Whether `*` also matches a slash.
     star_crosses_folders: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Rule {
+    pattern: Pattern,
+    denies: bool,
 }
 
 impl Unreadable {
@@ -22,14 +28,14 @@ impl Unreadable {
         // A pattern such as `a**b` is not valid, and means `a*b`.
         let parsed = with_contents
             .filter_map(|glob| Pattern::new(&glob).or_else(|_| Pattern::new(&glob.replace("**", "*"))).ok());
-        Self { rules: parsed.map(|pattern| (pattern, true)).collect(), star_crosses_folders: false }
+        Self { rules: parsed.map(|pattern| Rule { pattern, denies: true }).collect(), star_crosses_folders: false }
     }
 
     /// Patterns in which only `*` and `?` are special, each with whether it denies.
     pub fn of_wildcards<'a>(rules: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
         let parse = |(wildcard, denies): (&str, bool)| {
             let glob = wildcard.replace('[', "[[]").replace("**", "*");
-            Some((Pattern::new(glob.trim_start_matches("./")).ok()?, denies))
+            Some(Rule { pattern: Pattern::new(glob.trim_start_matches("./")).ok()?, denies })
         };
         Self { rules: rules.into_iter().filter_map(parse).collect(), star_crosses_folders: true }
     }
@@ -40,6 +46,6 @@ impl Unreadable {
         let matches = |pattern: &Pattern| {
             pattern.matches_with(name, options) || pattern.matches_path_with(&root.join(name), options)
         };
-        self.rules.iter().rfind(|(pattern, _)| matches(pattern)).is_some_and(|(_, denies)| *denies)
+        self.rules.iter().rfind(|rule| matches(&rule.pattern)).is_some_and(|rule| rule.denies)
     }
 }

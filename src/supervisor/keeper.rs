@@ -25,7 +25,7 @@ const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
 const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
 const BASH: &str = "/bin/bash";
-const LIFELINE_FD: RawFd = 3;
+const SOCKET_FD: RawFd = 3;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long [`Tree::end`] waits. A keeper may need its grace twice: for the program, then for what that left running.
@@ -39,7 +39,7 @@ static SPAWNING: Mutex<()> = Mutex::new(());
 
 pub struct Tree {
     /// Closing it, as our death does, ends the tree.
-    lifeline: UnixStream,
+    socket: UnixStream,
     report: Vec<u8>,
     /// Emptied when the keeper is reaped, after which its id may be someone else's.
     keeper: Arc<Mutex<Option<Pid>>>,
@@ -56,7 +56,7 @@ impl Tree {
         command.check_folder()?;
         #[cfg(target_os = "macos")]
         let _one_at_a_time = SPAWNING.lock();
-        let (lifeline, far_end) = std::os::unix::net::UnixStream::pair()?;
+        let (socket, far_end) = std::os::unix::net::UnixStream::pair()?;
         let [(child_in, stdin), (stdout, child_out), (stderr, child_err)] = [io::pipe()?, io::pipe()?, io::pipe()?];
         // Fewer wake-ups on a fast stream. It fails harmlessly when the user is over the pipe quota.
         #[cfg(target_os = "linux")]
@@ -78,9 +78,9 @@ impl Tree {
         let keeper = shell.spawn()?;
         tracing::debug!(pid = keeper.id(), program = ?command.program, args = ?command.args, "spawned");
 
-        lifeline.set_nonblocking(true)?;
+        socket.set_nonblocking(true)?;
         let tree = Self {
-            lifeline: UnixStream::from_std(lifeline)?,
+            socket: UnixStream::from_std(socket)?,
             report: Vec::new(),
             keeper: Arc::new(Mutex::new(Some(Pid::from_child(&keeper)))),
             gone: CancellationToken::new(),
@@ -120,7 +120,7 @@ impl Tree {
     /// Cancel safe.
     pub async fn exited(&mut self) -> Option<i32> {
         while !self.report.ends_with(b"\n") {
-            self.lifeline.read_buf(&mut self.report).await.ok().filter(|count| *count > 0)?;
+            self.socket.read_buf(&mut self.report).await.ok().filter(|count| *count > 0)?;
         }
         std::str::from_utf8(&self.report).ok()?.trim().parse().ok()
     }
@@ -136,7 +136,7 @@ impl Tree {
 
     /// Sends SIGTERM, then SIGKILL after the grace, and waits until nothing is left. Cancel safe.
     pub async fn end(&mut self) {
-        let _ = self.lifeline.shutdown().await;
+        let _ = self.socket.shutdown().await;
         let deadline = *self.end_by.get_or_insert_with(|| Instant::now() + END_DEADLINE);
         if tokio::time::timeout_at(deadline, self.gone()).await.is_err()
             && let Some(group) = *self.keeper.lock()
@@ -174,12 +174,12 @@ fn invocation(strategy: &Strategy, command: &Command) -> OsString {
     OsString::from_vec([&text[..], b"\n", strategy.script.as_bytes(), KEEPER.as_bytes()].concat())
 }
 
-fn become_keeper(lifeline: RawFd) -> io::Result<()> {
+fn become_keeper(socket: RawFd) -> io::Result<()> {
     rustix::process::setsid()?;
-    // SAFETY: the caller keeps `lifeline` open. The target is only overwritten by dup2, and never closed.
+    // SAFETY: the caller keeps `socket` open. The target is only overwritten by dup2, and never closed.
     let (source, mut target) =
-        unsafe { (BorrowedFd::borrow_raw(lifeline), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(LIFELINE_FD))) };
-    if lifeline != LIFELINE_FD {
+        unsafe { (BorrowedFd::borrow_raw(socket), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(SOCKET_FD))) };
+    if socket != SOCKET_FD {
         rustix::io::dup2(source, &mut target)?;
     }
     Ok(rustix::io::fcntl_setfd(&*target, rustix::io::FdFlags::empty())?)

@@ -14,7 +14,7 @@ const INTERPRETER: &str = "\"%_prog%\"";
 const TARGET: &str = "\"%dp0%\\";
 
 /// The program that `launcher` starts, and the arguments that it puts first. `None` if it is not one of npm's.
-pub fn see_through(
+pub fn target_of(
     launcher: &Path,
     find_program: impl FnOnce(&str) -> Option<PathBuf>,
 ) -> Option<(PathBuf, Vec<OsString>)> {
@@ -54,7 +54,7 @@ endLocal & goto #_undefined_# 2>NUL || title %COMSPEC% & "%_prog%" --no-warnings
 
     fn seen(folder: &Path, name: &str, rest: &str) -> Option<(PathBuf, Vec<OsString>)> {
         std::fs::write(folder.join(name), format!("{HEAD}{rest}").replace('\n', "\r\n")).unwrap();
-        see_through(&folder.join(name), |name| Some(Path::new("on-path").join(name)))
+        target_of(&folder.join(name), |name| Some(Path::new("on-path").join(name)))
     }
 
     #[test]

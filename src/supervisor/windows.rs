@@ -99,7 +99,7 @@ impl Drop for Tree {
 }
 
 fn invocation(command: &Command) -> std::process::Command {
-    let (program, first_args) = launcher::see_through(&command.program, |name| find_program(name, &command.env))
+    let (program, first_args) = launcher::target_of(&command.program, |name| find_program(name, &command.env))
         .unwrap_or_else(|| (command.program.clone(), Vec::new()));
     let mut process = std::process::Command::new(program);
     match command.args.split_last() {

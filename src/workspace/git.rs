@@ -88,7 +88,7 @@ pub fn wary_git_env(mut env: Env) -> Env {
 
 /// `env`, changed so that any git started with it in `cwd` is inert. The user's own global configuration still applies.
 pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
-    Ok(disarm(cwd, env, Filters::Skip).await?.0)
+    Ok(make_inert(cwd, env, Filters::Skip).await?.0)
 }
 
 /// Whether git may run the filters that the repository's own configuration names.
@@ -99,7 +99,7 @@ pub enum Filters {
 }
 
 /// Also returns the names of the filters that were switched off.
-async fn disarm(cwd: &Path, env: Env, filters: Filters) -> Result<(Env, Vec<String>), String> {
+async fn make_inert(cwd: &Path, env: Env, filters: Filters) -> Result<(Env, Vec<String>), String> {
     let mut env = wary_git_env(env);
     env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
     add_config(&mut env, INERT_CONFIG);
@@ -152,7 +152,7 @@ impl Git {
 
     async fn in_folder(cwd: &Path, env: Env, filters: Filters) -> Result<Self, String> {
         let program = supervisor::find_program("git", &env).ok_or("git is not on PATH")?;
-        let (env, skipped_filters) = disarm(cwd, env, filters).await?;
+        let (env, skipped_filters) = make_inert(cwd, env, filters).await?;
         Ok(Self { skipped_filters, ..Self::new(Command::new(program, cwd, env)) })
     }
 

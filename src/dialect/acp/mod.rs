@@ -221,11 +221,11 @@ impl Dialect for Acp {
                 }
             }
             Message::Request { id, method, params } if method == "session/request_permission" => {
-                self.tools.asks(id.to_string(), &params["toolCall"], out);
+                self.tools.permission_requested(id.to_string(), &params["toolCall"], out);
                 self.open_requests.insert(id.to_string(), (id, params));
             }
             Message::Request { id, .. } => rpc::decline(&id, out),
-            Message::Notification { .. } | Message::Stray => {}
+            Message::Notification { .. } | Message::Unmatched => {}
         }
         Ok(())
     }

@@ -107,7 +107,7 @@ impl Tools {
         }
     }
 
-    pub fn asks(&mut self, request_id: String, call: &Value, out: &mut Effects) {
+    pub fn permission_requested(&mut self, request_id: String, call: &Value, out: &mut Effects) {
         let id = text(&call["toolCallId"]);
         let tool = self.open.entry(id.to_owned()).or_default();
         tool.merge(call);

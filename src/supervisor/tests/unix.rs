@@ -29,7 +29,7 @@ macro_rules! suite {
 
 suite!(
     output_and_exit_code_pass_through_unchanged,
-    the_program_inherits_no_lifeline_and_no_ignored_signal,
+    the_program_inherits_no_socket_and_no_ignored_signal,
     a_variable_of_any_name_arrives_and_is_on_no_command_line,
     ending_asks_first,
     no_descendant_survives_an_order_our_death_or_the_programs_exit,
@@ -80,7 +80,7 @@ async fn output_and_exit_code_pass_through_unchanged(make: Make) {
     );
 }
 
-async fn the_program_inherits_no_lifeline_and_no_ignored_signal(make: Make) {
+async fn the_program_inherits_no_socket_and_no_ignored_signal(make: Make) {
     let script = "for fd in 2 3 4; do [ -e /dev/fd/$fd ] && echo $fd; done; kill -INT $$; echo survived";
     let captured = output_of(make, &shell(script)).await;
     assert_eq!((captured.code, &captured.stdout[..]), (Some(130), &b"2\n"[..]));
@@ -124,7 +124,7 @@ async fn no_descendant_survives_an_order_our_death_or_the_programs_exit(make: Ma
         assert!(pids.iter().all(|pid| is_alive(pid)));
         match ending {
             "order" => tree.end().await,
-            // All that our death does is to close the lifeline.
+            // All that our death does is to close the socket.
             "death" => drop(tree),
             _ => {
                 drop(pipes.stdin);

@@ -55,7 +55,7 @@ impl Worktree {
     pub async fn apply(self) -> Result<Applied, ApplyError> {
         self.check_project()?;
         let project = self.project.clone();
-        let turn = project.take_turn().await?;
+        let locked = project.lock_for_rewrite().await?;
         let (mut changes, difference) = self.collect().await?;
         if !changes.unresolved.is_empty() {
             return Err(ApplyError::Unresolved(changes.unresolved));
@@ -69,7 +69,7 @@ impl Worktree {
         let target = Side { root: project.root.clone(), label: "project" };
         let merge = Merge::new(scratch.path(), Side { root: self.tree(), label: "run" }, target);
         let conflicts = merge.prepare(&snapshots, &difference).await?;
-        let unseen = self.changed_out_of_sight(&difference, scratch.path()).await?;
+        let unseen = self.changed_outside_checkout(&difference, scratch.path()).await?;
         let conflicts: Listed =
             conflicts.iter().map(|conflict| &conflict.path).chain(&unseen).map(|path| shown(path)).collect();
         if !conflicts.is_empty() {
@@ -88,7 +88,7 @@ impl Worktree {
         let stays = !changes.in_git_only.is_empty();
         let entry = match paths.is_empty() {
             true => None,
-            false => Some(turn.write_files(&self, rewrite, stays).await?),
+            false => Some(locked.write_files(&self, rewrite, stays).await?),
         };
         drop(scratch);
         let kept = match stays {
@@ -100,13 +100,13 @@ impl Worktree {
             false => self.remove().await.err().map(|cause| format!("Its worktree could not be removed: {cause}.")),
         };
         let was_in_place = entry.is_none();
-        entry.into_iter().for_each(|entry| turn.close(entry));
+        entry.into_iter().for_each(|entry| locked.close(entry));
         Ok(Applied { changes, was_in_place, kept })
     }
 
     /// The run's files that a sparse checkout leaves out of the project, and that have changed in its index.
     /// The merge goes by the disk, and would write over that.
-    async fn changed_out_of_sight(&self, difference: &Difference, scratch: &Path) -> Result<Vec<PathBuf>, String> {
+    async fn changed_outside_checkout(&self, difference: &Difference, scratch: &Path) -> Result<Vec<PathBuf>, String> {
         let Worktrees { root, env, .. } = &self.project;
         let is_unseen =
             |(name, entry): &(&Name, &Entry)| entry.is_sparse() && disk::look_at_file(root, &path_from(name)).is_none();

@@ -19,10 +19,10 @@ use crate::workspace::{Git, blocking, has_repository, inventory};
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
 const CHECK_HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after the last heartbeat a check can have gone on writing, if pi was killed.
-const CHECK_AFTERLIFE: Duration = Duration::from_secs(2);
+const CHECK_EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// The copy's files at one time.
-pub(super) struct Look {
+pub(super) struct Scan {
     pub base: Snapshot,
     /// As they are on the disk.
     pub now: Snapshot,
@@ -31,7 +31,7 @@ pub(super) struct Look {
 }
 
 impl Worktree {
-    pub(super) async fn look(&self) -> Result<Look, String> {
+    pub(super) async fn scan(&self) -> Result<Scan, String> {
         let (snapshots, tree) = (self.snapshots(), self.tree());
         if !tree.is_dir() {
             return Err(format!("{} is gone", tree.display()));
@@ -47,7 +47,7 @@ impl Worktree {
                 now.entry(name.clone()).or_insert_with(|| entry.clone());
             }
         }
-        Ok(Look { base, now, new_repositories })
+        Ok(Scan { base, now, new_repositories })
     }
 
     /// The files that are not ignored and may be missing from the base, and the new repositories among their folders.
@@ -90,7 +90,7 @@ impl Worktree {
     async fn without_check(&self, now: &Snapshot) -> Result<Snapshot, String> {
         let path = self.folder.join(BEFORE_CHECK);
         let Ok(alive) = path.metadata().and_then(|marker| marker.modified()) else { return Ok(now.clone()) };
-        let (mut files, dead) = (self.snapshots().load(path).await?, git_index::time(alive + CHECK_AFTERLIFE));
+        let (mut files, dead) = (self.snapshots().load(path).await?, git_index::time(alive + CHECK_EXIT_GRACE));
         let later: Vec<_> = now.iter().filter(|(_, entry)| entry.stat.modified > dead).collect();
         files.extend(later.into_iter().map(|(name, entry)| (name.clone(), entry.clone())));
         Ok(files)
@@ -98,7 +98,7 @@ impl Worktree {
 
     /// What a check writes from here on is no part of the run's work, even if pi dies meanwhile.
     pub async fn begin_check(&self) -> Result<(), String> {
-        let now = self.look().await?.now;
+        let now = self.scan().await?.now;
         self.snapshots().save(self.folder.join(BEFORE_CHECK), now).await
     }
 
@@ -123,7 +123,7 @@ impl Worktree {
         if !marker.exists() {
             return Ok(());
         }
-        let (now, snapshots) = (self.look().await?.now, self.snapshots());
+        let (now, snapshots) = (self.scan().await?.now, self.snapshots());
         let reverse = snapshots.resolve(Difference::between(&now, &self.without_check(&now).await?)).await?;
         let scratch = snapshots.scratch()?;
         let side = |root| Side { root, label: "copy" };
@@ -144,7 +144,7 @@ impl Worktree {
     }
 
     pub(super) async fn collect(&self) -> Result<(Changes, Difference), String> {
-        let (Look { base, now, new_repositories }, snapshots) = (self.look().await?, self.snapshots());
+        let (Scan { base, now, new_repositories }, snapshots) = (self.scan().await?, self.snapshots());
         let now = self.without_check(&now).await?;
         let difference = Difference::between(&base, &now);
         snapshots.keep(difference.before.values().map(|entry| &entry.id).collect(), &self.tree()).await?;

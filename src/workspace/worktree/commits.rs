@@ -83,20 +83,9 @@ impl Worktree {
 
 /// What the run fetched, or has pushed, is safe on its remote.
 async fn new_commits(git: &Git, tip: &str, more: &str) -> Result<Vec<String>, String> {
-    let args = [
-        "rev-list",
-        "--ignore-missing",
-        "--first-parent",
-        "--oneline",
-        "--no-color",
-        tip,
-        "--stdin",
-        "--not",
-        "--remotes",
-        &format!("--glob={SET_ASIDE}"),
-        "--",
-    ];
-    let output = git.with_input(more).output(&args).await?;
+    let listing = ["rev-list", "--ignore-missing", "--first-parent", "--oneline", "--no-color", tip, "--stdin"];
+    let left_out = ["--not", "--remotes", &format!("--glob={SET_ASIDE}"), "--"];
+    let output = git.with_input(more).output(&[&listing[..], &left_out].concat()).await?;
     Ok(String::from_utf8_lossy(&output).lines().map(|line| text::one_line(line, SUBJECT_CHARS)).collect())
 }
 

@@ -43,7 +43,7 @@ impl CopyProgress {
 
 /// The status of a project's file, and of a file with the same content in the copy.
 #[derive(Clone, Copy)]
-pub struct Twins {
+pub struct CopiedStats {
     pub original: Stat,
     pub copy: Stat,
 }
@@ -89,7 +89,7 @@ impl Worktree {
         };
         // Not `try_join`: the folder must not be removed while threads still write in it.
         let (copied, prepared) = tokio::join!(copying, preparing);
-        let (files, twins) = prepared.and(copied)?;
+        let (files, stats) = prepared.and(copied)?;
 
         let mut base = snapshots.take(&tree, files).await?;
         self.record.repositories = prefixes_of(&survey.repositories);
@@ -100,8 +100,8 @@ impl Worktree {
         }
         let same_blob = |name: &Name, entry: &Entry| Some(base.get(name).filter(|now| now.id == entry.id)?.stat);
         self.make_repositories(&survey.repositories, &tree, |name, entry| {
-            let unchanged = twins.get(name).filter(|twins| entry.stat.still_fits(&twins.original));
-            unchanged.map(|twins| twins.copy).or_else(|| same_blob(name, entry))
+            let unchanged = stats.get(name).filter(|stats| entry.stat.still_fits(&stats.original));
+            unchanged.map(|stats| stats.copy).or_else(|| same_blob(name, entry))
         })
         .await?;
         if let Some(work) = work {
@@ -122,7 +122,7 @@ impl Worktree {
         snapshots.keep(survey.staged.iter().collect(), &self.tree()).await
     }
 
-    /// Makes a twin of each repository, as a `.git` at its place below `root`.
+    /// Makes a replica of each repository, as a `.git` at its place below `root`.
     pub(super) async fn make_repositories(
         &self,
         repositories: &[Repository],
@@ -131,9 +131,9 @@ impl Worktree {
     ) -> Result<(), String> {
         let mut start_commits = String::new();
         for repository in repositories {
-            let twin = root.join(path_from(&repository.prefix)).join(".git");
-            start_commits += &repository.make_twin(&twin, &self.project.env).await?;
-            repository.write_twin_index(&twin, &status_of).map_err(|error| error.to_string())?;
+            let replica = root.join(path_from(&repository.prefix)).join(".git");
+            start_commits += &repository.make_replica(&replica, &self.project.env).await?;
+            repository.write_replica_index(&replica, &status_of).map_err(|error| error.to_string())?;
         }
         self.save_start_versions(repositories)?;
         self.save_start_commits(&start_commits)
@@ -194,7 +194,7 @@ async fn copy_files(
     mut files: Files,
     more_folders: Vec<Name>,
     progress: Arc<CopyProgress>,
-) -> Result<(Files, HashMap<Name, Twins>), String> {
+) -> Result<(Files, HashMap<Name, CopiedStats>), String> {
     let abandoned = CancellationToken::new();
     let _guard = abandoned.clone().drop_guard();
     blocking(move || {
@@ -215,26 +215,26 @@ async fn copy_files(
                 .map_err(disk::naming(&path))?
                 .flatten())
         })?;
-        let twins: HashMap<_, _> =
-            names.into_iter().zip(copied).filter_map(|(name, twins)| Some((name, twins?))).collect();
+        let stats: HashMap<_, _> =
+            names.into_iter().zip(copied).filter_map(|(name, stats)| Some((name, stats?))).collect();
         for (name, entry) in &mut files {
-            if let Some(twins) = twins.get(name) {
-                let known = entry.take().filter(|entry| entry.stat.still_fits(&twins.original));
-                *entry = known.map(|entry| Entry::new(entry.mode, entry.id, twins.copy));
+            if let Some(stats) = stats.get(name) {
+                let known = entry.take().filter(|entry| entry.stat.still_fits(&stats.original));
+                *entry = known.map(|entry| Entry::new(entry.mode, entry.id, stats.copy));
             }
         }
-        Ok((files, twins))
+        Ok((files, stats))
     })
     .await
 }
 
 /// The original's status is taken last, so that it shows a change that came during the copy.
-fn copy_file(source: &Path, target: &Path) -> io::Result<Option<Twins>> {
+fn copy_file(source: &Path, target: &Path) -> io::Result<Option<CopiedStats>> {
     let found = source.symlink_metadata()?;
     if found.is_dir() {
         return Ok(None);
     }
     disk::copy_with_time(source, &found, target)?;
     let copy = Stat::of(&target.symlink_metadata()?);
-    Ok(Some(Twins { copy, original: Stat::of(&source.symlink_metadata()?) }))
+    Ok(Some(CopiedStats { copy, original: Stat::of(&source.symlink_metadata()?) }))
 }

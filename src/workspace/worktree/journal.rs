@@ -61,14 +61,9 @@ pub struct Undone {
 }
 
 /// While this exists, nothing else applies or undoes in the project.
-pub struct Turn<'a> {
+pub struct ProjectLock<'a> {
     project: &'a Worktrees,
     _lock: Lock,
-}
-
-fn entries_in(folder: &Path) -> impl Iterator<Item = Entry> {
-    let read = |folder: PathBuf| Some(Entry { folder: folder.clone(), ..files::read_json(&folder.join(FILE))? });
-    files::list(folder).into_iter().filter_map(read).filter(|entry| entry.version <= VERSION)
 }
 
 impl Entry {
@@ -110,7 +105,9 @@ impl Entry {
 
 impl Worktrees {
     fn entries_in(&self, folder: &Path) -> Vec<Entry> {
-        let mut entries: Vec<_> = entries_in(folder).filter(|entry| entry.project.is_now_at(&self.root)).collect();
+        let read = |folder: PathBuf| Some(Entry { folder: folder.clone(), ..files::read_json(&folder.join(FILE))? });
+        let mut entries: Vec<_> = files::list(folder).into_iter().filter_map(read).collect();
+        entries.retain(|entry| entry.version <= VERSION && entry.project.is_now_at(&self.root));
         entries.sort_by_key(|entry| entry.applied);
         entries
     }
@@ -131,7 +128,7 @@ impl Worktrees {
         let mut news = Vec::new();
         if !self.entries_in(&self.home.open_applies()).is_empty() {
             match self.lock_project().await {
-                Ok(turn) => news = turn.settle().await,
+                Ok(locked) => news = locked.settle().await,
                 Err(cause) => news.push(format!("An apply in this project is unfinished: {cause}.")),
             }
         }
@@ -141,20 +138,20 @@ impl Worktrees {
         news
     }
 
-    async fn lock_project(&self) -> Result<Turn<'_>, String> {
+    async fn lock_project(&self) -> Result<ProjectLock<'_>, String> {
         let (path, give_up_at) =
             (self.home.apply_lock(&self.root), tokio::time::Instant::now() + limits::APPLY_LOCK_WAIT);
         while tokio::time::Instant::now() < give_up_at {
             match Lock::try_exclusive(&path).map_err(|error| disk::naming(&path)(error).to_string())? {
-                Some(_lock) => return Ok(Turn { project: self, _lock }),
+                Some(_lock) => return Ok(ProjectLock { project: self, _lock }),
                 None => tokio::time::sleep(LOCK_POLL).await,
             }
         }
         Err("another apply or undo is still at work in this project. If its pi is suspended, resume that".into())
     }
 
-    pub(super) async fn take_turn(&self) -> Result<Turn<'_>, String> {
-        let turn = self.lock_project().await?;
+    pub(super) async fn lock_for_rewrite(&self) -> Result<ProjectLock<'_>, String> {
+        let locked = self.lock_project().await?;
         if let Some(open) = self.entries_in(&self.home.open_applies()).first() {
             let originals = open.rewrite().before;
             return Err(format!(
@@ -164,17 +161,14 @@ impl Worktrees {
             ));
         }
         self.forget_old_applies().await;
-        Ok(turn)
+        Ok(locked)
     }
 
     /// Also removes what a crash has left of an entry that was being removed.
     pub(super) async fn forget_old_applies(&self) {
         let folders = [self.home.open_applies(), self.home.finished_applies()];
         let forgetting = blocking(move || {
-            let is_old = |folder: &PathBuf| {
-                let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-                age.is_some_and(|age| age > limits::UNDO_KEPT)
-            };
+            let is_old = |folder: &PathBuf| disk::is_older_than(folder, limits::UNDO_KEPT);
             let [open, finished] = folders.map(|folder| files::list(&folder));
             let remains = open.into_iter().filter(|folder| !folder.join(FILE).exists());
             remains.chain(finished.into_iter().filter(is_old)).try_for_each(|folder| -> io::Result<()> {
@@ -189,7 +183,7 @@ impl Worktrees {
 
     /// Puts back the files that an apply replaced, and the run's work into a worktree.
     pub async fn undo(&self, mut entry: Entry) -> Result<Undone, ApplyError> {
-        let turn = self.take_turn().await?;
+        let locked = self.lock_for_rewrite().await?;
         if !entry.folder.join(FILE).exists() {
             return Err(ApplyError::Failed("it has just been undone".into()));
         }
@@ -204,7 +198,7 @@ impl Worktrees {
         }
         entry.reach(Stage::Undoing)?;
         entry.move_into(&self.home.open_applies())?;
-        if let Err(failure) = turn.carry_out(entry.rewrite().reversed()).await {
+        if let Err(failure) = locked.carry_out(entry.rewrite().reversed()).await {
             if failure.is_reverted {
                 entry.move_into(&self.home.finished_applies())?;
             }
@@ -212,7 +206,7 @@ impl Worktrees {
         }
         Ok(Undone {
             files: paths.iter().map(|path| shown(path)).collect(),
-            worktree: turn.restore_worktree(entry).await,
+            worktree: locked.restore_worktree(entry).await,
         })
     }
 }
@@ -227,7 +221,7 @@ fn half_done_unless_reverted(Failure { cause, is_reverted }: Failure, entry: &En
     }
 }
 
-impl Turn<'_> {
+impl ProjectLock<'_> {
     /// Takes over the folder that holds `rewrite`. The entry stays open until it is given to [`Self::close`].
     pub(super) async fn write_files(
         &self,

@@ -66,11 +66,7 @@ impl Worktrees {
 
     /// The folders that a stop or a crash left half made or half removed.
     pub(super) fn leftovers(&self) -> Vec<PathBuf> {
-        let is_old = |folder: &Path| {
-            let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-            age.is_some_and(|age| age > ABANDONED_AFTER)
-        };
-        let was_locked = |folder: &Path| files::list(folder).len() > 1 || is_old(folder);
+        let was_locked = |folder: &Path| files::list(folder).len() > 1 || disk::is_older_than(folder, ABANDONED_AFTER);
         files::list(&self.folder()).into_iter().filter(|folder| !record::exists(folder) && was_locked(folder)).collect()
     }
 
@@ -101,9 +97,9 @@ impl Worktree {
         for prefix in self.record.repositories.iter().map(|prefix| path_from(prefix.as_bytes())) {
             let git = Git::at_root(&self.project.root.join(&prefix), &self.project.env).await?;
             let Ok(store) = git.path_of("objects").await else { continue };
-            let twin = self.tree().join(prefix).join(".git");
-            if twin.is_dir() {
-                write(&twin.join("objects/info/alternates"), format!("{}\n", store.display()).as_bytes())?;
+            let replica = self.tree().join(prefix).join(".git");
+            if replica.is_dir() {
+                write(&replica.join("objects/info/alternates"), format!("{}\n", store.display()).as_bytes())?;
             }
             stores.push(store);
         }

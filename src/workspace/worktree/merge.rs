@@ -54,7 +54,7 @@ pub struct Merge {
     pub rewrite: Rewrite,
 }
 
-enum Verdict {
+enum Decision {
     Settled,
     NeedsLineMerge,
     Conflict(ConflictKind),
@@ -76,21 +76,21 @@ impl Merge {
         let is_sparse = |name| changes.before.get(name).is_some_and(|entry| entry.is_sparse());
         let paths: Vec<_> = changes.names().into_iter().map(|name| (path_from(name), is_sparse(name))).collect();
         let merge = self.clone();
-        let verdicts = blocking(move || {
+        let decisions = blocking(move || {
             [&merge.rewrite.before, &merge.rewrite.after].into_iter().try_for_each(fs::create_dir_all)?;
             let decide = |(path, is_sparse): (PathBuf, bool)| {
-                let verdict = merge.decide(&path, is_sparse).map_err(disk::naming(&path))?;
-                Ok((path, verdict))
+                let decision = merge.decide(&path, is_sparse).map_err(disk::naming(&path))?;
+                Ok((path, decision))
             };
             paths.into_iter().map(decide).collect::<io::Result<Vec<_>>>()
         });
 
         let (mut conflicts, mut decided) = (Vec::new(), Vec::new());
-        for (path, verdict) in verdicts.await? {
-            let kind = match verdict {
-                Verdict::Settled => None,
-                Verdict::NeedsLineMerge => self.merge_lines(snapshots, &path).await?,
-                Verdict::Conflict(kind) => Some(kind),
+        for (path, decision) in decisions.await? {
+            let kind = match decision {
+                Decision::Settled => None,
+                Decision::NeedsLineMerge => self.merge_lines(snapshots, &path).await?,
+                Decision::Conflict(kind) => Some(kind),
             };
             decided.push((path.clone(), kind));
             conflicts.extend(kind.map(|kind| Conflict { path, kind }));
@@ -103,30 +103,30 @@ impl Merge {
     }
 
     /// Puts the target's file in `before`, and what is to become of it in `after`.
-    fn decide(&self, path: &Path, is_sparse: bool) -> io::Result<Verdict> {
+    fn decide(&self, path: &Path, is_sparse: bool) -> io::Result<Decision> {
         let Rewrite { before, after } = &self.rewrite;
         stage(&self.target.root, before, path)?;
         let [base, incoming, current] = [&self.base, &self.incoming, before].map(|root| disk::look_at_file(root, path));
         let keeps_its_mode = base.as_ref().map(files::is_executable) == current.as_ref().map(files::is_executable);
         let is_untouched = disk::have_same_content(before, &self.base, path)? || is_sparse && current.is_none();
-        let (result, verdict) = match (&base, &incoming, &current) {
+        let (result, decision) = match (&base, &incoming, &current) {
             (Some(_), None, Some(_)) if !is_untouched || !keeps_its_mode => {
-                (before, Verdict::Conflict(ConflictKind::DeletedInSource))
+                (before, Decision::Conflict(ConflictKind::DeletedInSource))
             }
             _ if is_untouched || disk::have_same_content(before, &self.incoming, path)? => {
-                (&self.incoming, Verdict::Settled)
+                (&self.incoming, Decision::Settled)
             }
-            (_, _, None) => (before, Verdict::Conflict(ConflictKind::DeletedInTarget)),
+            (_, _, None) => (before, Decision::Conflict(ConflictKind::DeletedInTarget)),
             (_, Some(incoming), Some(current)) if incoming.is_file() && current.is_file() => {
-                (before, Verdict::NeedsLineMerge)
+                (before, Decision::NeedsLineMerge)
             }
-            _ => (before, Verdict::Conflict(ConflictKind::Unmergeable)),
+            _ => (before, Decision::Conflict(ConflictKind::Unmergeable)),
         };
-        match verdict {
-            Verdict::Conflict(_) => self.leave_alone(path)?,
+        match decision {
+            Decision::Conflict(_) => self.leave_alone(path)?,
             _ => stage(result, after, path)?,
         }
-        Ok(verdict)
+        Ok(decision)
     }
 
     async fn merge_lines(&self, snapshots: &Snapshots, path: &Path) -> Result<Option<ConflictKind>, String> {

@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | make one | [`create`], [`survey`] |
 //! | open or remove one | [`lifecycle`] |
-//! | find out what the run did | [`collect`], [`commits`], [`versions`], [`losses`], [`meanwhile`] |
+//! | find out what the run did | [`collect`], [`commits`], [`versions`], [`losses`], [`project_changes`] |
 //! | bring that into the project, and take it back | [`apply`], [`journal`] |
 //! | bring the project's changes into the copy | [`update`] |
 
@@ -20,8 +20,8 @@ mod disk;
 mod journal;
 mod lifecycle;
 mod losses;
-mod meanwhile;
 mod merge;
+mod project_changes;
 mod record;
 mod repository;
 mod rewrite;

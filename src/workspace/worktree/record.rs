@@ -14,7 +14,7 @@ use crate::workspace::has_repository;
 pub const VERSION: u32 = 2;
 const FILE: &str = "worktree.json";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub(super) version: u32,
@@ -53,7 +53,7 @@ pub struct OpenConflict {
 }
 
 /// The user's repository, in a form that recognizes it after it was moved or renamed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Project {
     pub root: PathBuf,
     identity: Option<String>,
@@ -106,20 +106,8 @@ pub fn remove(folder: &Path) -> Result<(), String> {
 
 impl Record {
     pub(super) fn new(root: &Path, purpose: String, include: Vec<String>) -> Self {
-        Self {
-            version: VERSION,
-            project: Project::at(root),
-            tree_name: None,
-            base: None,
-            purpose,
-            created: jiff::Timestamp::now(),
-            object_format: ObjectFormat::default(),
-            repositories: only_the_project(),
-            absent_submodules: Vec::new(),
-            include,
-            conflicts: Vec::new(),
-            has_news: false,
-        }
+        let (project, created, repositories) = (Project::at(root), jiff::Timestamp::now(), only_the_project());
+        Self { version: VERSION, project, purpose, created, repositories, include, ..Self::default() }
     }
 
     pub(super) fn read(folder: &Path) -> Result<Self, String> {

@@ -1,4 +1,4 @@
-//! A repository of the user's, and its private twin: a `.git` with the same history, refs, configuration and index,
+//! A repository of the user's, and its private replica: a `.git` with the same history, refs, configuration and index,
 //! which shares nothing with the original but its objects, and those only for reading.
 
 use std::fmt::Write;
@@ -12,11 +12,11 @@ use crate::store::files;
 use crate::workspace::git_index::{self, Entry, Name, ObjectFormat, Stat};
 use crate::workspace::{Git, blocking};
 
-/// Folders of a git directory that a twin gets. The last two hold the keys of git-crypt and transcrypt.
+/// Folders of a git directory that a replica gets. The last two hold the keys of git-crypt and transcrypt.
 const SHARED_FOLDERS: [&str; 5] = ["info", "hooks", "rr-cache", "git-crypt", "crypt"];
 /// Those that each linked worktree has for itself.
 const OWN_FOLDERS: [&str; 5] = ["info", "rebase-merge", "rebase-apply", "sequencer", "git-crypt"];
-/// A twin gets every loose file of a git directory, such as `MERGE_HEAD`, but those that start like this.
+/// A replica gets every loose file of a git directory, such as `MERGE_HEAD`, but those that start like this.
 const UNCOPIED_FILES: [&str; 9] =
     ["HEAD", "index", "sharedindex", "config", "packed-refs", "commondir", "gitdir", "locked", "gc."];
 /// Keys that start like this describe the original's layout, or start work in the background.
@@ -35,7 +35,7 @@ const UNCOPIED_KEYS: [&str; 12] = [
     "maintenance.",
 ];
 /// The reflog is how a commit that the run has left behind is found.
-const TWIN_CONFIG: &str =
+const REPLICA_CONFIG: &str =
     "[core]\nbare = false\nlogAllRefUpdates = true\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
 
 pub struct Repository {
@@ -90,8 +90,8 @@ impl Repository {
         self.common_dir.join("objects")
     }
 
-    /// Makes the git directory `twin`, without its index. Returns the commits that its refs start at, one a line.
-    pub async fn make_twin(&self, twin: &Path, env: &Env) -> Result<String, String> {
+    /// Makes the git directory `replica`, without its index. Returns the commits that its refs start at, one a line.
+    pub async fn make_replica(&self, replica: &Path, env: &Env) -> Result<String, String> {
         let git = &self.git;
         let (refs, branch, settings) = tokio::try_join!(
             git.output(&["for-each-ref", "--format=%(objectname) %(refname) %(symref)"]),
@@ -118,19 +118,19 @@ impl Repository {
             ("config".into(), self.config_file(&own)),
             ("objects/info/alternates".into(), format!("{}\n", self.objects().display())),
         ]);
-        let (target, git_dir, common_dir) = (twin.to_owned(), self.git_dir.clone(), self.common_dir.clone());
+        let (target, git_dir, common_dir) = (replica.to_owned(), self.git_dir.clone(), self.common_dir.clone());
         blocking(move || {
             copy_state(&common_dir, &git_dir, &target)?;
             written.iter().try_for_each(|(name, text)| files::write_atomically(&target.join(name), text.as_bytes()))
         })
         .await?;
-        self.add_conditional_settings(twin, env, &settings, own).await.map(|()| tips)
+        self.add_conditional_settings(replica, env, &settings, own).await.map(|()| tips)
     }
 
-    /// An `includeIf` in the user's global configuration goes by the repository's path, which the twin does not share.
+    /// An `includeIf` in the user's global configuration goes by the repository's path, which the replica does not share.
     async fn add_conditional_settings(
         &self,
-        twin: &Path,
+        replica: &Path,
         env: &Env,
         all: &[Setting],
         own: Vec<Setting>,
@@ -138,11 +138,11 @@ impl Repository {
         if !all.iter().any(|setting| setting.is_global && setting.key.starts_with("includeif.")) {
             return Ok(());
         }
-        let seen = settings(&Git::with_directory(twin, twin.parent().unwrap_or(twin), env)?).await?;
+        let seen = settings(&Git::with_directory(replica, replica.parent().unwrap_or(replica), env)?).await?;
         let global = || all.iter().filter(|setting| setting.is_global);
         let is_missed = |key: &str| global().any(|setting| setting.key == key && !seen.contains(setting));
         let carried: Vec<_> = global().filter(|setting| is_missed(&setting.key)).cloned().chain(own).collect();
-        disk::write(&twin.join("config"), self.config_file(&carried).as_bytes())
+        disk::write(&replica.join("config"), self.config_file(&carried).as_bytes())
     }
 
     fn config_file(&self, settings: &[Setting]) -> String {
@@ -169,7 +169,7 @@ impl Repository {
             let heading = section.split_once('.').map(|(section, inner)| format!("{section} {}", quoted(inner)));
             let _ = writeln!(file, "[{}]\n{name}{value}", heading.as_deref().unwrap_or(section));
         }
-        file + TWIN_CONFIG
+        file + REPLICA_CONFIG
     }
 
     fn has_hooks_in(&self, folder: &str) -> bool {
@@ -177,15 +177,19 @@ impl Repository {
         real(self.git.root().join(folder)) == real(self.common_dir.join("hooks"))
     }
 
-    /// `status_of` gives the status of the twin's file if git may take that file for unchanged.
-    pub fn write_twin_index(&self, twin: &Path, status_of: impl Fn(&Name, &Entry) -> Option<Stat>) -> io::Result<()> {
+    /// `status_of` gives the status of the replica's file if git may take that file for unchanged.
+    pub fn write_replica_index(
+        &self,
+        replica: &Path,
+        status_of: impl Fn(&Name, &Entry) -> Option<Stat>,
+    ) -> io::Result<()> {
         let with_status = |(name, entry): &(Name, Entry)| {
             let mut entry = entry.clone();
             entry.stat = status_of(&self.full_name(name), &entry).filter(|_| entry.is_settled()).unwrap_or_default();
             entry
         };
         let entries: Vec<_> = self.index.iter().map(with_status).collect();
-        git_index::write(&twin.join("index"), self.format, self.index.iter().map(|(name, _)| name).zip(&entries))
+        git_index::write(&replica.join("index"), self.format, self.index.iter().map(|(name, _)| name).zip(&entries))
     }
 }
 
@@ -229,15 +233,17 @@ async fn settings(git: &Git) -> Result<Vec<Setting>, String> {
 }
 
 /// Hooks, ignore rules, and what a merge or a rebase that is under way has written down.
-fn copy_state(common_dir: &Path, git_dir: &Path, twin: &Path) -> io::Result<()> {
-    ["refs/heads", "refs/tags", "objects/pack"].iter().try_for_each(|name| std::fs::create_dir_all(twin.join(name)))?;
+fn copy_state(common_dir: &Path, git_dir: &Path, replica: &Path) -> io::Result<()> {
+    ["refs/heads", "refs/tags", "objects/pack"]
+        .iter()
+        .try_for_each(|name| std::fs::create_dir_all(replica.join(name)))?;
     let loose = files::list(git_dir).into_iter().filter(|path| path.is_file()).map(|path| files::name(&path));
     let loose =
         loose.filter(|name| !name.ends_with(".lock") && !UNCOPIED_FILES.iter().any(|start| name.starts_with(start)));
     for name in SHARED_FOLDERS {
-        // With a slash at its end, a link is followed, so the twin gets the files and cannot write to the originals.
-        disk::copy_whole(common_dir, twin, format!("{name}/").as_ref())?;
+        // With a slash at its end, a link is followed, so the replica gets the files and cannot write to the originals.
+        disk::copy_whole(common_dir, replica, format!("{name}/").as_ref())?;
     }
-    disk::copy_whole(common_dir, twin, "shallow".as_ref())?;
-    loose.chain(OWN_FOLDERS.map(String::from)).try_for_each(|name| disk::copy_whole(git_dir, twin, name.as_ref()))
+    disk::copy_whole(common_dir, replica, "shallow".as_ref())?;
+    loose.chain(OWN_FOLDERS.map(String::from)).try_for_each(|name| disk::copy_whole(git_dir, replica, name.as_ref()))
 }

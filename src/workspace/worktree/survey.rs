@@ -18,6 +18,7 @@ const CONVERTED: &str = ":(exclude,attr:!filter !ident !working-tree-encoding)";
 const IN_LFS: &str = ":(attr:filter=lfs)";
 const LFS_POINTER_BYTES: u64 = 1024;
 
+#[derive(Default)]
 pub struct Survey {
     /// The project's own comes first.
     pub repositories: Vec<Repository>,
@@ -33,13 +34,7 @@ pub struct Survey {
 
 impl Survey {
     pub async fn of(root: &Path, env: &Env, scratch: &Path) -> Result<Self, String> {
-        let mut survey = Self {
-            repositories: Vec::new(),
-            files: BTreeMap::new(),
-            empty_folders: Vec::new(),
-            staged: Vec::new(),
-            large_files: Vec::new(),
-        };
+        let mut survey = Self::default();
         let mut prefixes = vec![Name::new()];
         while let Some(prefix) = prefixes.pop() {
             let folder: PathBuf = root.join(path_from(&prefix)).components().collect();

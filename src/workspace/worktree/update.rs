@@ -92,7 +92,7 @@ impl Worktree {
         self.borrow_objects(&survey).await?;
         let (base, mut files) = (snapshots.load(self.base_file()).await?, std::mem::take(&mut survey.files));
         // The project may ignore a file that the copy has too, or that is in the way of the run's.
-        for name in base.keys().cloned().chain(files_met_by(&own, &root)) {
+        for name in base.keys().cloned().chain(files_in_the_way_of(&own, &root)) {
             files.entry(name).or_default();
         }
         let project = snapshots.take(&root, files).await?;
@@ -115,7 +115,7 @@ impl Worktree {
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;
-        let now = self.look().await?.now;
+        let now = self.scan().await?.now;
         snapshots.save(self.base_file(), with_status_from(&project, &now)).await?;
         if in_git_only.is_empty() {
             self.follow_history(&survey, &project, &now).await?;
@@ -199,7 +199,7 @@ impl Worktree {
 }
 
 /// The files below `root` that an apply of `changes` would meet: at a changed path, above one, or inside one.
-fn files_met_by(changes: &Difference, root: &Path) -> Vec<Name> {
+fn files_in_the_way_of(changes: &Difference, root: &Path) -> Vec<Name> {
     let mut met = Vec::new();
     for path in changes.after.keys().map(|name| path_from(name)) {
         let inside = disk::is_folder(root, &path).then(|| disk::walk(&root.join(&path)).unwrap_or_default());

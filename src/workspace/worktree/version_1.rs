@@ -58,18 +58,18 @@ impl Worktree {
         let link = registration(&root, &tree).map(|folder| format!("gitdir: {}\n", folder.display()));
         write(&tree.join(".git"), link.unwrap_or_default().as_bytes())?;
         let scratch = self.snapshots().scratch()?;
-        let (linked, twin) = (
+        let (linked, replica) = (
             Repository::open(&tree, Vec::new(), &self.project.env, scratch.path()).await?,
-            scratch.path().join("twin"),
+            scratch.path().join("replica"),
         );
-        linked.make_twin(&twin, &self.project.env).await?;
+        linked.make_replica(&replica, &self.project.env).await?;
         // The run's earlier commits are on no branch, and must not count as the project's.
         let branches = linked.git.output(&["for-each-ref", "--format=%(objectname)"]).await?;
         self.save_start_commits(&String::from_utf8_lossy(&branches))?;
         blocking(move || {
-            linked.write_twin_index(&twin, |_, entry| Some(entry.stat))?;
+            linked.write_replica_index(&replica, |_, entry| Some(entry.stat))?;
             std::fs::remove_file(tree.join(".git"))?;
-            std::fs::rename(&twin, tree.join(".git")).map_err(disk::naming(&twin))?;
+            std::fs::rename(&replica, tree.join(".git")).map_err(disk::naming(&replica))?;
             unregister(&root, &tree)
         })
         .await
