@@ -1,4 +1,4 @@
-//! Amp's `--stream-json`, which is Claude Code's without deltas, cost or a way back in.
+//! Amp's `--stream-json`. It is Claude Code's format without deltas, cost, or any input after the prompt.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::run::{Ending, Event};
 pub struct AmpStream {
     stream: ClaudeStream,
     resume: Option<String>,
-    /// Absent if any tool will do.
+    /// `None` if the tier allows every tool.
     allowed_tools: Option<Vec<&'static str>>,
 }
 
@@ -18,7 +18,7 @@ impl AmpStream {
         Self { stream: ClaudeStream::new(resume.as_deref()), resume, allowed_tools }
     }
 
-    /// The one sign of whether Amp took the tier's settings.
+    /// Fails a run in the wrong session or with tools outside its tier. Only `init` shows if Amp took our settings.
     fn check_init(&self, init: &Value) -> Option<Ending> {
         let id = text(&init["session_id"]);
         if let Some(wanted) = self.resume.as_deref().filter(|wanted| *wanted != id) {

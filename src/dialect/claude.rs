@@ -16,9 +16,9 @@ pub struct ClaudeStream {
     has_started: bool,
     /// Steering messages that Claude has not echoed.
     unread: Vec<String>,
-    /// How a turn ended while a message was unread. It stands unless another turn follows.
+    /// How a turn ended while a steering message was unread. It is the run's ending unless another turn follows.
     ending: Option<Ending>,
-    /// By the turns that have ended.
+    /// The spend of the turns that have ended.
     spent: Spend,
     message_id: String,
     /// How the latest message arrived. `None` before the first.
@@ -41,7 +41,7 @@ enum Delivery {
 struct Line<'a> {
     #[serde(borrow)]
     event: Option<StreamEvent<'a>>,
-    /// Boxed, like all that a delta lacks, because nearly every line is one and is moved about whole.
+    /// Nearly every line is a delta, so the fields that a delta lacks are boxed to keep this struct cheap to move.
     #[serde(borrow)]
     message: Option<Box<Message<'a>>>,
     /// Set on the output of Claude's own subagents.
@@ -158,7 +158,7 @@ impl Dialect for ClaudeStream {
         let response = match verdict {
             Ok(()) => json!({"behavior": "allow", "updatedInput": input}),
             Err(reason) => {
-                // Whoever denied it has recorded that already.
+                // The engine has recorded this denial already.
                 self.denied_calls.insert(call_id);
                 json!({"behavior": "deny", "message": reason})
             }
@@ -335,7 +335,7 @@ impl ClaudeStream {
         }
     }
 
-    /// `modelUsage` and `total_cost_usd` run on across resumes, so they serve only for a new session.
+    /// The turn's spend. `modelUsage` covers the whole session, so it is used only for the first turn of a new one.
     fn total(&self, result: &Value) -> Option<Spend> {
         let of_session = result["modelUsage"].as_object().filter(|_| !self.resumed && self.spent.usd.is_none());
         let by_model = result["model_usage_since_last_result"].as_object().or(of_session)?;

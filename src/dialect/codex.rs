@@ -208,12 +208,12 @@ pub(super) fn failure(message: &str) -> Ending {
     }
 }
 
-/// Only stderr tells of it.
+/// Codex reports a rejected patch only on stderr.
 pub(super) fn rejected_patch(stderr_line: &str) -> Option<Event> {
     stderr_line.split_once("patch rejected: ").map(|(_, reason)| Event::Denied(format!("Edit: {reason}")))
 }
 
-/// `git diff` for `/bin/bash -lc 'git diff'`.
+/// Removes the shell that Codex wraps around a command: `/bin/bash -lc 'git diff'` gives `git diff`.
 pub(super) fn typed_command(command: &str) -> &str {
     let wrapped = command.split_once(" -lc ").filter(|(shell, _)| !shell.contains(' '));
     let Some((_, script)) = wrapped else { return command };

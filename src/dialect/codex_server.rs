@@ -19,14 +19,14 @@ pub struct CodexServer {
     prompt: String,
     thread: String,
     turn: Option<String>,
-    /// Steering messages: not yet sent, because there is no turn; and sent but not yet echoed.
+    /// Steering messages that wait for the turn to start. `unread` has those that were sent and not yet echoed.
     early_steering: Vec<String>,
     unread: Vec<String>,
-    /// A steering message cancels a request that is in flight, and its usage is never reported.
+    /// A model request is in flight. A steering message would cancel it, and its usage would never be reported.
     awaits_model: bool,
-    /// The turns begun since we came, those of helper agents too. A resume replays the usage of an older one.
+    /// The turns of this run and of its helper agents. On a resume, Codex also replays an older turn's usage.
     turns: HashSet<String>,
-    /// By thread.
+    /// The model of each thread. `totals` has each thread's last reported usage, to recognize a repeat.
     models: HashMap<String, String>,
     totals: HashMap<String, Value>,
     /// The items whose text came as deltas.

@@ -108,7 +108,7 @@ pub fn preview(raw: Option<&RawValue>) -> String {
     (start.len() - LONGEST_ESCAPE_BYTES..=start.len()).rev().find_map(closed_at).unwrap_or_default()
 }
 
-/// A call, with the argument that says most about it.
+/// Describes a tool call by its most informative argument.
 pub fn tool_call(name: String, arguments: Option<&RawValue>) -> ToolCall {
     const TARGET_KEYS: [&str; 10] =
         ["command", "cmd", "pattern", "file_path", "filePath", "notebook_path", "path", "url", "query", "description"];
@@ -127,17 +127,17 @@ pub fn tool_call_in(name: &str, arguments: &Value) -> ToolCall {
     tool_call(name.to_owned(), serde_json::value::to_raw_value(arguments).ok().as_deref())
 }
 
-/// Empty unless it is a string.
+/// The string, or an empty one for any other value.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Zero unless it is a whole number.
+/// The whole number, or zero for any other value.
 pub fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default()
 }
 
-/// None unless it is a list.
+/// The items of a list, or none for any other value.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }

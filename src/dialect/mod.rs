@@ -33,7 +33,7 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// Pieces that arrive in one read become one event.
+    /// Adds a piece of text. Consecutive pieces become one event.
     fn text(&mut self, piece: &str) {
         match self.events.last_mut() {
             Some(Event::Text(text)) => text.push_str(piece),
@@ -59,7 +59,7 @@ impl Effects {
 /// The answer to a permission request; a denial says why.
 pub type Verdict = Result<(), String>;
 
-/// An answer that the CLI owes.
+/// A step of the protocol that the CLI has not answered yet, and how long to wait for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stage {
     pub name: &'static str,
@@ -68,11 +68,11 @@ pub struct Stage {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
-    /// It is due soon, whatever else the CLI says meanwhile.
+    /// The answer is due soon, whatever else the CLI prints meanwhile.
     Handshake,
-    /// It takes as long as the CLI keeps talking.
+    /// The wait starts again whenever the CLI prints something.
     WhileTalking,
-    /// A tool or a person is at work, so silence means nothing.
+    /// No limit: a tool is running, or a person is being asked.
     Open,
 }
 
@@ -108,8 +108,7 @@ fn wrong_session(title: &str, wanted: &str, began: &str) -> Ending {
     Ending::error(format!("{title} did not resume {wanted} but began {began}."))
 }
 
-/// Both CLIs' sandboxes say no more than the command does. On Linux they mount what it may not change read-only, and on
-/// macOS they refuse the call.
+/// Claude's and Codex's sandboxes do not report a blocked write, so it is recognized by the command's own error.
 fn blocked_by_sandbox(failed_output: &str) -> bool {
     let signs = match cfg!(target_os = "macos") {
         true => ["Operation not permitted", "operation not permitted"],

@@ -9,12 +9,12 @@ use crate::run::{Ending, Event, Tokens, Usage};
 #[derive(Default)]
 pub struct OpenCodeRun {
     resume: Option<String>,
-    /// Stdout never names it.
+    /// The model that was asked for, since stdout never names one.
     model: Option<String>,
     has_started: bool,
     /// How the run would have ended if nothing more came.
     ending: Option<Ending>,
-    /// Said when a shell command is denied, which this transport cannot ask about.
+    /// The note to add when a shell command is denied. This transport cannot ask for permission.
     shell_denial: Option<&'static str>,
 }
 
@@ -105,7 +105,7 @@ impl Dialect for OpenCodeRun {
     }
 
     fn stderr_line(&mut self, line: &str, out: &mut Effects) {
-        // It would go on as `build`, which may do anything.
+        // OpenCode would continue with its `build` agent, which may do anything.
         if line.contains("Falling back to default agent") {
             out.abandon(Ending::error(format!("OpenCode did not take the agent that it was given: {line}")));
         }

@@ -22,7 +22,7 @@ pub struct PiRpc {
     wanted: Option<(String, String)>,
     has_set_model: bool,
     events: PiEvents,
-    /// Until the session's state has been read back.
+    /// Held back until `get_state` has confirmed the session and the model.
     prompt: Option<String>,
     early_steering: Vec<String>,
     /// By id: each open call, and its whole command or path.
@@ -67,7 +67,7 @@ impl PiRpc {
     fn state(&mut self, state: &Value, out: &mut Effects) {
         let Some(prompt) = self.prompt.take() else { return };
         let id = text(&state["sessionId"]);
-        // omp takes the start of an id for the whole.
+        // omp resumes any session whose id starts with the given one.
         if let Some(wanted) = self.resume.as_deref().filter(|wanted| *wanted != id) {
             return out.abandon(wrong_session(self.title, wanted, id));
         }
@@ -97,8 +97,8 @@ impl PiRpc {
             return out.send(&json!({"type": "extension_ui_response", "id": id, "cancelled": true}));
         };
         let (name, details) = approval.split_once('\n').unwrap_or((approval, ""));
-        // The dialog's text is cut short, and a path could imitate its lines. So every call that it could be about is
-        // judged by its own arguments.
+        // The dialog's text is truncated, and a crafted path could imitate its lines. So the request is built from the
+        // arguments of every open call that matches it.
         let could_be =
             |(call, subject): &&(ToolCall, String)| call.name == name && details.contains(head(subject, MATCHED_CHARS));
         let calls: Vec<_> = self.open_calls.values().filter(could_be).collect();
@@ -113,7 +113,7 @@ impl PiRpc {
         out.events.push(Event::PermissionRequested(PermissionRequest { id: id.to_owned(), action, call }));
     }
 
-    /// Follows the calls among `out`'s events from `first` on.
+    /// Tracks open calls. For one that ended at `out.events[first]`, adds its denial or the agent's message.
     fn track(&mut self, line: &str, first: usize, out: &mut Effects) -> serde_json::Result<()> {
         // An approval is asked for before the call's own event.
         if json::type_of(line)? == "message_end" {
@@ -133,7 +133,7 @@ impl PiRpc {
                 return Ok(());
             }
             if *ok {
-                // omp's sub-agents are in no message's usage.
+                // omp does not report what its sub-agents spend.
                 out.events.extend(call.filter(|call| call.name == "task").map(|_| Event::Unmetered));
                 return Ok(());
             }

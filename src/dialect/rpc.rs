@@ -8,7 +8,7 @@ use super::{Effects, json};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
-/// `Purpose` is what the client wants to be reminded of when a request is answered.
+/// Each request is stored with a `Purpose`, which is handed back with its response.
 pub struct Rpc<Purpose> {
     last_id: u64,
     open: BTreeMap<u64, Purpose>,

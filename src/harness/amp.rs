@@ -1,5 +1,5 @@
-//! Amp. It runs every tool unasked unless its settings say otherwise, and needs its vendor's service, so its tiers
-//! rest on its documentation and on the list of tools that it announces.
+//! Amp. It runs every tool without asking unless its settings say otherwise. It needs its vendor's service, so its
+//! tiers are built from its documentation, and checked only against the list of tools that it announces.
 
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ pub const HARNESS: Harness = Harness {
 /// Amp has no model flag; each of its modes chooses one.
 const MODES: [&str; 4] = ["low", "medium", "high", "ultra"];
 const READERS: [&str; 4] = ["Read", "Grep", "glob", "finder"];
-/// Not `apply_patch`, whose paths no rule can see.
+/// `apply_patch` is left out, because Amp's rules cannot match the paths in a patch.
 const WRITERS: [&str; 3] = ["edit_file", "create_file", "delete_file"];
 const SHELLS: [&str; 2] = ["Bash", "shell_command"];
 
@@ -64,7 +64,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     Ok(Launch { notes, ..Launch::new(command, AmpStream::new(spec.resume.clone(), tools)) })
 }
 
-/// The user's own, with an allow-list: Amp's built-in rules allow even sending mail.
+/// The user's settings, with only `tools` allowed. Amp's built-in rules would allow even sending mail.
 fn settings(setup: &Setup, tools: &[&str]) -> Result<Value, String> {
     let usual = config_folder(setup.env, "XDG_CONFIG_HOME", ".config").join("amp/settings.json");
     let mut settings = read_json_config(&setup.env.get("AMP_SETTINGS_FILE").map_or(usual, Into::into))?;

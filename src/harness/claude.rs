@@ -126,7 +126,7 @@ fn sign_in_settings(path: &Path) -> Result<Value, String> {
     Ok(settings.into())
 }
 
-/// The files that the tier's flags keep Claude from reading by itself.
+/// The instruction files that the tier's flags keep Claude from reading by itself.
 fn instructions(setup: &Setup, user_folder: &Path) -> Instructions {
     let mut instructions = Instructions::default();
     if setup.permission == Permission::Readonly {

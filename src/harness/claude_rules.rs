@@ -1,4 +1,4 @@
-//! Claude Code's `deny` and `ask` rules. They only ever narrow a run, so they apply even where their file does not.
+//! Claude Code's `deny` and `ask` rules. They can only narrow a run, so they apply even if their file is not loaded.
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ fn sources(cwd: &Path, env: &Env) -> Vec<Source> {
     [(user.join("settings.json"), user)].into_iter().chain(of_project).collect()
 }
 
-/// A rule's tool and path, if it has one.
+/// Splits a rule such as `Read(src/**)` into its tool and path. `None` for a rule that has no path.
 fn path_rule(rule: &str) -> Option<(&str, &str)> {
     rule.trim().strip_suffix(')')?.split_once('(').filter(|(tool, _)| PATH_TOOLS.contains(tool))
 }
@@ -32,7 +32,7 @@ fn absolute(folder: &Path) -> String {
     format!("/{}", folder.to_string_lossy().replace('\\', "/"))
 }
 
-/// With the paths that depend on where a rule is written made absolute.
+/// The `deny` or `ask` rules of all sources. A path that is relative to its source's folder is made absolute.
 fn rules_of(kind: &str, sources: &[Source]) -> Result<Vec<String>, String> {
     let mut rules = Vec::new();
     for (file, anchor) in sources {
@@ -50,7 +50,7 @@ fn rules_of(kind: &str, sources: &[Source]) -> Result<Vec<String>, String> {
 
 /// The value of `permissions` for a run in `cwd`, which is `origin` or its place in a private copy.
 pub fn narrowing(origin: &Path, cwd: &Path, env: &Env) -> Result<Value, String> {
-    // A copy lacks the files that git ignores, so the user's own are read, and their rules are moved over.
+    // A copy lacks ignored settings files, so the project's are read, and their path rules are repeated for the copy.
     let (sources, [project, copy]) =
         (sources(origin, env), [origin, cwd].map(|place| absolute(workspace::root(place)) + "/"));
     let with_copy = |kind| {

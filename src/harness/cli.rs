@@ -17,12 +17,12 @@ use crate::workspace::{self, Litter};
 
 #[derive(Debug)]
 pub struct Harness {
-    /// Also its program's name.
+    /// The name of the harness, and of its program.
     pub name: &'static str,
     pub(super) title: &'static str,
-    /// Completes "Install it …".
+    /// The end of the sentence "Install it …".
     pub(super) install: &'static str,
-    /// Whose prices in pi's model list come first for an estimate.
+    /// The provider in pi's model list whose prices an estimate uses first.
     pub price_provider: &'static str,
     /// Whether the conformance suite checks its tiers against the real program.
     pub is_verified: bool,
@@ -32,20 +32,20 @@ pub struct Harness {
     /// The CLI's own modes that a template may name without consent, each with the tier that it stays within.
     pub native_modes: &'static [(&'static str, Permission)],
     pub model_aliases: &'static [(&'static str, &'static str)],
-    /// Our thinking level in the CLI's words.
+    /// Translates a thinking level into the CLI's word for it. `None` if the CLI has no such setting.
     pub thinking: fn(&str) -> Option<&str>,
     /// Files through which a repository gets commands run or rules widened, unless the CLI is told not to read them.
     pub(super) executable_config: &'static [&'static str],
-    /// Those in a folder that the CLI cannot be kept from.
+    /// Finds such files in a folder, where the CLI loads them whatever it is told.
     pub(super) unavoidable_config: fn(&Path) -> Vec<PathBuf>,
-    /// The files that the user's and the project's rules keep from its model, in a folder.
+    /// For a run in a folder: the files that the user's and the project's rules hide from the model.
     pub unreadable: fn(&Path, &Env) -> Result<Unreadable, String>,
     /// The id as the CLI writes it, or `None` for one that the CLI would misread.
     pub session_id: fn(&str) -> Option<String>,
     pub(super) plan: for<'a> fn(&'a Setup<'a>, Command) -> Planning<'a>,
 }
 
-/// What a harness has unless its file says otherwise.
+/// The defaults, which each harness's file overrides.
 pub const USUAL: Harness = Harness {
     name: "",
     title: "",
@@ -83,7 +83,7 @@ pub struct Abilities {
     pub tells_context: bool,
     /// A message can reach a running turn.
     pub steers: bool,
-    /// A call can be blocked without our being told.
+    /// The CLI can block a tool call without reporting that.
     pub hides_denials: bool,
 }
 
@@ -104,7 +104,7 @@ pub struct Cli {
     pub title: String,
     pub kind: &'static Harness,
     pub settings: HarnessSettings,
-    /// The names whose settings and templates apply, its own first.
+    /// The harness names whose settings and templates apply, its own first. omp also takes those of `amp`.
     pub names: Vec<String>,
     /// Absent for `pi`.
     pub program: Option<PathBuf>,
@@ -122,14 +122,14 @@ impl Cli {
         in_project(cwd, env, |folder| existing(folder, self.kind.executable_config))
     }
 
-    /// Those that it loads whatever it is told.
+    /// The project's files that this CLI loads whatever it is told, relative to the project's root.
     pub fn unavoidable_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
         in_project(cwd, env, self.kind.unavoidable_config)
     }
 
     pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
         let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
-        // Again here, since an earlier attempt may have written some, also in a worktree.
+        // Planning has checked this too, but an earlier attempt may have written such a file since.
         if let Some(file) = self
             .unavoidable_config(cwd, setup.env)
             .first()
@@ -184,16 +184,16 @@ pub struct Setup<'a> {
 pub struct Launch {
     pub command: Command,
     pub dialect: Box<dyn Dialect>,
-    /// In place of the run's own.
+    /// Replaces [`Setup::prompt`].
     pub prompt: Option<String>,
     pub log: Option<Box<dyn SessionLog>>,
     pub litter: Option<Litter>,
     pub notes: Vec<String>,
 }
 
-/// A log that the CLI keeps for itself, and that tells what its stdout does not.
+/// The CLI's own session log, which holds facts that its stdout lacks.
 pub trait SessionLog: Send {
-    /// Gives out the lines that this run has added since the last call.
+    /// Calls `each` with the lines that this run has added since the last call.
     fn read_new(&mut self, session_id: &str, each: &mut dyn FnMut(&[u8]));
 }
 
@@ -204,7 +204,7 @@ impl Launch {
 }
 
 impl Setup<'_> {
-    /// The template's native mode, or else the one of these that is for the tier.
+    /// The CLI mode that the template names, or else the given mode for the run's tier.
     pub(super) fn mode<'a>(&'a self, [readonly, edit, danger]: [&'a str; 3]) -> &'a str {
         self.spec.native_mode().unwrap_or(match self.permission {
             Permission::Readonly => readonly,
@@ -221,7 +221,7 @@ impl Setup<'_> {
         self.cli.settings.edit_shell.unwrap_or_default()
     }
 
-    /// The user's extra arguments, which could undo read-only.
+    /// The `args` setting. A read-only run gets none, since they could widen it.
     pub(super) fn extra_args(&self) -> &[String] {
         if self.permission == Permission::Readonly { &[] } else { &self.cli.settings.args }
     }
@@ -236,7 +236,7 @@ impl Setup<'_> {
         instructions.text().filter(|_| self.spec.resume.is_none()).map(|text| text + self.prompt)
     }
 
-    /// A file for the CLI. Unlike a command line, it is hidden from other users.
+    /// Writes a file for the CLI into the scratch folder. Unlike a command line, it is hidden from other users.
     pub(super) fn write(&self, name: &str, content: &str) -> Result<PathBuf, String> {
         let path = self.scratch.join(name);
         files::write_atomically(&path, content.as_bytes())
@@ -264,18 +264,18 @@ impl Setup<'_> {
 #[cfg(test)]
 pub const PANICKING: Harness = Harness { plan: |_, _| panic!("on purpose"), ..USUAL };
 
-/// Safe on a command line.
+/// Accepts a session id that is safe on a command line.
 fn plain_id(id: &str) -> Option<String> {
     let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
     (is_plain && id.len() <= 128 && !id.starts_with(['-', '.'])).then(|| id.to_owned())
 }
 
-/// Given anything else, Codex silently starts a new session and Claude searches session titles.
+/// Accepts only a UUID. Given anything else, Codex silently starts a new session and Claude searches session titles.
 pub fn uuid(id: &str) -> Option<String> {
     uuid::Uuid::try_parse(id).ok().filter(|_| id.len() == uuid::fmt::Hyphenated::LENGTH).map(|id| id.to_string())
 }
 
-/// For a CLI whose efforts start at `low`.
+/// Raises `off` and `minimal` to `low`, for a CLI that has no lower effort.
 pub fn low_at_least(level: &str) -> Option<&str> {
     Some(if matches!(level, "off" | "minimal") { "low" } else { level })
 }

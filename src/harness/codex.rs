@@ -64,7 +64,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let mut notes = Vec::new();
     let mut overrides = ALWAYS.map(String::from).to_vec();
     if setup.permission == Permission::Readonly {
-        // The flag drops the forbidding rules too, so it is given only where some rule may allow.
+        // `--ignore-rules` also drops forbidding rules. So it is left out if the user has those and no rule allows.
         match [user_folder.as_path(), Path::new("/etc/codex")].map(Rules::in_folder) {
             [users, system] if users.may_allow || system.may_allow || !users.forbids => {
                 command.args(["--ignore-rules"]);
@@ -86,7 +86,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     }
     let mut prompt = None;
     if !setup.loads_project_config {
-        // Codex may hold the trust under any folder above, under the real path, or under a worktree's project.
+        // Codex may have saved its trust for a parent folder, for the path without links, or for a copy's project.
         let places = [cwd, spec.origin()].map(spellings).concat();
         let folders =
             places.iter().flat_map(|place| place.ancestors()).map(|folder| folder.to_string_lossy().into_owned());
@@ -97,7 +97,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         // Codex does not read these in a project that is marked untrusted.
         prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
     } else if spec.isolation.is_some() && Config::in_folder(&user_folder)?.trusts(spec.origin()) {
-        // Codex goes by the path, and cannot tell that this is a copy of the project.
+        // Codex trusts by path, and cannot tell that this is a copy of a trusted project.
         let copy = spellings(workspace::root(cwd)).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", copy, r#"trust_level="trusted""#));
     }
@@ -120,7 +120,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     Ok(Launch { prompt, litter, notes, ..launch })
 }
 
-/// What the files under `rules` hold. They are programs, so this goes by their words and errs towards `may_allow`.
+/// What a `rules` folder holds. Rules are programs, so this only searches their text, and in doubt sets `may_allow`.
 struct Rules {
     forbids: bool,
     may_allow: bool,
@@ -146,7 +146,7 @@ fn table(name: &str, keys: impl IntoIterator<Item = String>, entry: &str) -> Str
     format!("{name}={{{}}}", rows.join(","))
 }
 
-/// As it is written, and without links.
+/// The path as it is written, and with its links resolved.
 fn spellings(folder: &Path) -> [PathBuf; 2] {
     [folder.to_owned(), folder.canonicalize().unwrap_or_else(|_| folder.to_owned())]
 }
@@ -170,7 +170,7 @@ impl Config {
         read_toml_config(&folder.join("config.toml"))
     }
 
-    /// A decision on the folder itself comes before one on its repository.
+    /// Codex's decision on the folder itself takes precedence over that on its repository.
     fn trusts(&self, cwd: &Path) -> bool {
         let places = [cwd, workspace::root(cwd)].map(spellings).concat();
         places.iter().find_map(|place| self.projects.get(place)?.trust_level.as_deref()) == Some("trusted")

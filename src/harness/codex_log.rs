@@ -30,7 +30,7 @@ fn days(root: &Path) -> impl Iterator<Item = PathBuf> {
     newest_first(root).into_iter().flat_map(|year| newest_first(&year)).flat_map(|month| newest_first(&month))
 }
 
-/// Two days, so that midnight hides nothing.
+/// The logs of the last two days, since a run may pass midnight.
 fn recent_logs(root: &Path) -> Vec<PathBuf> {
     days(root).take(2).flat_map(|day| files::list(&day)).collect()
 }
@@ -39,7 +39,7 @@ fn is_named_for(log: &Path, session: &str) -> bool {
     log.file_name().is_some_and(|name| name.to_string_lossy().contains(session))
 }
 
-/// `None` while the log is too new to tell.
+/// Whether the log is of `session` or of one of its helper agents. `None` while too little is written to tell.
 fn belongs_to(log: &Path, session: &str) -> Option<bool> {
     let mut opening = Vec::new();
     File::open(log).ok()?.take(OPENING_BYTES).read_to_end(&mut opening).ok()?;

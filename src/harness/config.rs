@@ -7,7 +7,7 @@ use crate::store::files;
 
 pub const CONFIG_FILE_BYTES: usize = 4_000_000;
 
-/// For a path that a person wrote with `~/`.
+/// Expands a leading `~/`. `None` if there is none.
 pub fn in_home(name: &str, env: &Env) -> Option<PathBuf> {
     Some(home(env)?.join(name.strip_prefix("~/")?))
 }

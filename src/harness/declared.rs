@@ -9,7 +9,7 @@ pub const HARNESS: Harness = Harness {
     is_verified: false,
     transports: &[Transport::Acp],
     abilities: |_, _| Abilities { hides_denials: true, ..Abilities::of(Metering::AtTheEnd) },
-    // It travels as JSON, and each agent has its own form.
+    // Any id is safe, since it is sent as JSON and never on a command line.
     session_id: |id| Some(id.to_owned()),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL

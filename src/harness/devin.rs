@@ -1,4 +1,4 @@
-//! Devin, over ACP. It needs its vendor's service, so its tiers rest on its documentation.
+//! Devin, over ACP. It needs its vendor's service, so its tiers follow its documentation and are unverified.
 
 use super::config::existing;
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};

@@ -1,4 +1,5 @@
-//! Gemini CLI, over ACP. Its wider modes need its own folder trust, so every tier uses `default` and we answer.
+//! Gemini CLI, over ACP. Its wider modes work only in folders that it trusts, so every tier uses the mode `default`,
+//! and pi-deputy answers its permission requests.
 
 use std::path::Path;
 
@@ -34,7 +35,7 @@ pub const HARNESS: Harness = Harness {
     ..USUAL
 };
 
-/// An allow-list, above every rule of the user's but the deny rules that are repeated beside it.
+/// Allows only reading. It outranks all the user's rules, so [`deny_rules`] repeats the denying ones above it.
 const READ_ONLY_POLICY: &str = r#"
 [[rule]]
 toolName = ["read_file", "read_many_files", "list_directory", "grep_search", "glob"]

@@ -17,7 +17,7 @@ pub const HARNESS: Harness = Harness {
     abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
     native_modes: &[("always-ask", Permission::Edit), ("write", Permission::Edit)],
     executable_config: &[".omp/extensions", ".omp/hooks", ".omp/tools", ".omp/mcp.json", ".claude/tools", ".mcp.json"],
-    // An overlay can pin single keys of it, but more of them name a program than can be listed.
+    // Our overlay could override single keys of these files, but too many of their keys can name a program.
     unavoidable_config: |folder| existing(folder, &[".omp/config.yml", ".omp/config.yaml", ".omp/settings.json"]),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
@@ -25,7 +25,7 @@ pub const HARNESS: Harness = Harness {
 
 const MODES: [&str; 3] = ["always-ask", "write", "yolo"];
 
-/// Each place where omp looks for tools, hooks, servers and settings. Those of `AGENTS.md` and `CLAUDE.md` stay on.
+/// Where omp looks for tools, hooks, servers and settings. Its sources for `AGENTS.md` and `CLAUDE.md` are not listed.
 const DISCOVERY_SOURCES: [&str; 16] = [
     "native",
     "claude",
@@ -54,13 +54,13 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     // Bun runs the `bunfig.toml` of the folder that it starts in.
     command.cwd = setup.scratch.join("empty");
     files::create_folder(&command.cwd).map_err(|error| format!("Cannot create {}: {error}.", command.cwd.display()))?;
-    // It would take pi's folders for its own.
+    // omp is a fork of pi, and would take pi's folders for its own.
     command.env.retain(|name, _| !matches!(name.as_str(), "PI_CODING_AGENT_DIR" | "PI_PACKAGE_DIR" | "PWD"));
     command.option("--mode", "rpc").option("--cwd", &spec.cwd).option("--approval-mode", mode).args(["--no-title"]);
 
     // Work in the background would go on after the answer.
     let mut overlay = json!({"async": {"enabled": false}, "bash": {"autoBackground": {"enabled": false}}});
-    // No `task`: sub-agents may do anything.
+    // The `task` tool is left out, because omp's sub-agents may do anything.
     match setup.permission {
         Permission::Readonly => drop(command.option("--tools", "read,grep,glob")),
         Permission::Edit => drop(command.option("--tools", "read,grep,glob,edit,write,bash")),
@@ -69,7 +69,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     if setup.permission != Permission::Danger {
         let writes = if setup.permission == Permission::Edit { "prompt" } else { "deny" };
         overlay["tools"] = json!({"xdev": false, "approval": {"write": writes, "edit": writes}});
-        // The one form of `edit` whose file is an argument, and so can be judged.
+        // Only in this mode does `edit` name its file in an argument, which a permission request can check.
         overlay["edit"] = json!({"mode": "replace"});
         command.set("PI_EDIT_VARIANT", "replace");
     }
@@ -95,7 +95,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     })
 }
 
-/// omp puts the file of each `@path` into the conversation. A backslash keeps it from those outside the workspace.
+/// omp inlines the file of each `@path` in a prompt. This escapes the `@` where the path is outside the workspace.
 fn without_outside_mentions(setup: &Setup) -> String {
     let cwd = setup.spec.cwd.as_path();
     let leads_outside = |after: &str| {

@@ -37,7 +37,7 @@ const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
     Set delegate.editShell to \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
 
-/// OpenCode imports these at start-up whatever it is told.
+/// The plugins in a folder, and the files that name any. OpenCode loads them at start-up whatever it is told.
 fn plugins(folder: &Path) -> Vec<PathBuf> {
     let names_plugins = |path: &PathBuf| {
         // One that we cannot read may still be readable to OpenCode.
@@ -52,7 +52,7 @@ fn plugins(folder: &Path) -> Vec<PathBuf> {
 
 async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
     let (spec, is_acp) = (setup.spec, setup.cli.settings.transport == Some(Transport::Acp));
-    // A name that no configuration can know, and so none can widen.
+    // The name is random, so that no configuration file can add permissions to this agent.
     let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
     let users = user_config(setup.env)?;
@@ -109,7 +109,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     Ok(Launch { prompt, litter: project_id_cache(setup).await, ..launch })
 }
 
-/// OpenCode writes it into the git directory, even in a read-only run.
+/// OpenCode writes a file with the project's id into the git directory, even in a read-only run.
 async fn project_id_cache(setup: &Setup<'_>) -> Option<Litter> {
     let git = Git::open(&setup.spec.cwd, setup.env).await.ok()?;
     Some(Litter::watch_files(git.path_of("config").await.ok()?.parent()?, &["opencode"]))
@@ -135,7 +135,7 @@ fn project_config(cwd: &Path) -> Result<Value, String> {
     Ok(config)
 }
 
-/// A configuration's rules for its usual agent, in their order: each a tool, a pattern and an action.
+/// A configuration's rules for the default agent, `build`, in order. Each is a tool, a pattern and an action.
 fn written_rules(config: &Value) -> Vec<(String, String, String)> {
     let by_name = |value: &Value| match value {
         Value::String(_) => Map::from_iter([("*".to_owned(), value.clone())]),
@@ -238,7 +238,7 @@ async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
         rules.add("bash", "*", if setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
     }
 
-    // Ours come after the written rules, so those that still apply are repeated.
+    // OpenCode puts our rules after the configured ones and the last match wins, so repeat those that still apply.
     for (tool, pattern, action) in &written {
         match action.as_str() {
             "deny" => rules.add(tool, pattern, "deny"),
@@ -250,7 +250,7 @@ async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
         }
     }
     if is_edit && !can_ask {
-        // OpenCode judges a path by its spelling, so a link would lead it out.
+        // OpenCode matches a path without resolving links, so deny each link that leads out of the workspace.
         let roots: Vec<_> =
             [workspace::root(cwd)].into_iter().chain(setup.spec.add_dirs.iter().map(PathBuf::as_path)).collect();
         let (root, entries) =

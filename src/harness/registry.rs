@@ -1,6 +1,6 @@
-//! Which harnesses there are, built in or declared in the settings, and which program each comes to on this machine.
+//! Lists the harnesses, built in or declared in the settings, and finds each one's program on this machine.
 //!
-//! Looking is a search of PATH. Only a program named `amp` is run, once, because omp is installed under that name too.
+//! It only searches PATH, except that it asks a program named `amp` for its version: omp installs that name too.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -60,7 +60,7 @@ impl Registry<'_> {
         self.kind_of(name).map(|kind| kind.title).filter(|title| !title.is_empty()).unwrap_or(name).to_owned()
     }
 
-    /// For settings that name a harness which does not exist.
+    /// A warning for each setting that names an unknown harness.
     pub fn warnings(&self) -> Vec<String> {
         let unknown = self.settings.harness_names().filter(|(name, _)| self.kind_of(name).is_none());
         let warn = |(name, path): (&str, &str)| {
@@ -93,7 +93,7 @@ impl Registry<'_> {
         })
     }
 
-    /// Without starting anything.
+    /// Whether the harness's program exists. Nothing is started.
     pub fn is_present(&self, name: &str) -> bool {
         name == PI_HARNESS || self.program(name).is_ok()
     }

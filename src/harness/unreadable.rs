@@ -40,7 +40,7 @@ impl Unreadable {
         Self { rules: rules.into_iter().filter_map(parse).collect(), star_crosses_folders: true }
     }
 
-    /// `name` is relative to `root`.
+    /// Whether the rules hide the file `name`, which is relative to `root`.
     pub fn covers(&self, root: &Path, name: &str) -> bool {
         let options = MatchOptions { require_literal_separator: !self.star_crosses_folders, ..MatchOptions::new() };
         let matches = |pattern: &Pattern| {

@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-/// What `tempfile` starts a draft's name with.
+/// A draft is a temporary file that is renamed into place. `tempfile` starts its name with this.
 const DRAFT_PREFIX: &str = ".tmp";
 const JSON_FILE_BYTES: usize = 64_000_000;
 

@@ -14,7 +14,7 @@ use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, te
 const VERSION: u32 = 1;
 const WRITER: &str = "pi-deputy";
 const HEADER_BYTES: usize = 4_000;
-/// Beside a transcript whose result has not reached its conversation yet.
+/// The extension of a marker file beside a transcript whose result has not reached its conversation yet.
 const AWAITED: &str = "awaited";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
     if outcome.is_none() { files::open_appending(&transcript.with_extension(AWAITED)).map(drop) } else { Ok(()) }
 }
 
-/// From now on the transcript may be pruned.
+/// Marks a transcript's result as delivered, so that the transcript may be pruned.
 pub fn release(transcript: &Path) {
     let _ = std::fs::remove_file(transcript.with_extension(AWAITED));
 }
@@ -163,7 +163,7 @@ fn transcript_of(record: &Path) -> PathBuf {
     if is_later_attempt { stem.with_extension("md") } else { record.with_extension("md") }
 }
 
-/// Newest first.
+/// The records of all runs, newest first.
 pub fn all(home: &Home) -> Vec<Record> {
     let folders = files::list(&home.outputs()).into_iter().filter(|folder| !folder.ends_with("subagent"));
     let paths: Vec<_> = folders.chain([home.legacy_outputs()]).flat_map(|folder| files::list(&folder)).collect();
@@ -222,7 +222,7 @@ pub fn prune(folder: &Path, keep: usize) {
     }
 }
 
-/// A copy that someone made has our mark too, but not the name that its record gives.
+/// Whether we may prune it. A copy that the user made has our format mark too, but no record that names it.
 fn is_our_transcript(path: &Path) -> bool {
     let record = files::read_json::<serde_json::Value>(&path.with_extension("json")).unwrap_or_default();
     let recorded = record["transcript"].as_str().and_then(|recorded| Path::new(recorded).file_name());

@@ -20,7 +20,7 @@ pub struct Transcript {
     file: io::Result<File>,
     pending: String,
     block: Block,
-    /// Line feeds in the file, and in `pending` up to `counted_to`.
+    /// The number of line feeds in the file, and in `pending` up to `counted_to`.
     lines: usize,
     counted_to: usize,
 }
@@ -66,7 +66,7 @@ impl Transcript {
         self.enter(Block::Closed);
     }
 
-    /// One entry; its further lines are indented, which makes them a code block.
+    /// Writes an entry that starts with `mark`. Its further lines are indented, which makes them a code block.
     pub fn marked(&mut self, mark: char, entry: &str) {
         self.close_block();
         self.pending.extend([mark, ' ']);

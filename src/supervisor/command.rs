@@ -16,7 +16,7 @@ pub struct Command {
     pub env: Env,
     /// As a shell in a terminal: stderr joins stdout, and background jobs live until the tree is ended.
     pub like_a_terminal: bool,
-    /// What [`capture`] gives it on stdin.
+    /// What [`super::capture`] writes to the program's stdin.
     pub input: Vec<u8>,
 }
 
@@ -41,7 +41,7 @@ impl Command {
         self.args([flag.into(), value.into()])
     }
 
-    /// Those that have a value.
+    /// Adds each option that has a value.
     pub fn options<'a>(
         &mut self,
         options: impl IntoIterator<Item = (&'a str, Option<impl Into<OsString>>)>,
@@ -54,14 +54,14 @@ impl Command {
         self
     }
 
-    /// The system's own error would not say what is missing.
+    /// Fails if `cwd` is missing. The system's own error would not say whether the folder or the program is.
     pub(super) fn check_folder(&self) -> io::Result<()> {
         let missing = || io::Error::other(format!("the folder {} does not exist", self.cwd.display()));
         self.cwd.is_dir().then_some(()).ok_or_else(missing)
     }
 }
 
-/// Windows ignores the case of names, and spells one `Path`.
+/// Looks up a variable. Windows ignores the case of names, and spells `PATH` as `Path`.
 fn variable<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
     let in_any_case = || env.iter().find(|(other, _)| cfg!(windows) && other.eq_ignore_ascii_case(name));
     env.get_key_value(name).or_else(in_any_case).map(|(_, value)| value.as_str())

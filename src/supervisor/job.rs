@@ -50,7 +50,7 @@ impl Job {
         Ok(child)
     }
 
-    /// Does not wait.
+    /// Starts to terminate the job's processes, and does not wait for them.
     pub fn terminate(&self) {
         // SAFETY: the handle is open.
         if let Err(error) = check(unsafe { TerminateJobObject(self.handle(), KILLED) }) {
@@ -67,7 +67,7 @@ impl Job {
     }
 }
 
-/// The standard library keeps a child's first thread to itself, so it is looked up.
+/// Resumes a child that was created suspended. The standard library does not expose its thread, so that is looked up.
 fn resume(child: &Child) -> io::Result<()> {
     // SAFETY: the call takes no pointer, and the handle is new.
     let snapshot = unsafe { own(CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0)) }?;
@@ -92,6 +92,6 @@ fn check(succeeded: i32) -> io::Result<()> {
 /// `handle` is what a call has just returned, and nothing else closes it.
 unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
     check((!handle.is_null() && handle != INVALID_HANDLE_VALUE).into())?;
-    // SAFETY: it is valid, and ours by the caller's word.
+    // SAFETY: the handle is valid, and the caller guarantees that nothing else owns it.
     Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
 }

@@ -1,6 +1,6 @@
 //! A process tree on Unix, held by a keeper: a shell that runs `keeper.sh`, and ends the tree when our socket closes.
 //!
-//! It is a process apart because it has to outlive pi. How it finds what to end is each system's [`Strategy`].
+//! The keeper is a separate process because it has to outlive pi. A [`Strategy`] finds the processes to end.
 
 use std::ffi::OsString;
 use std::io;
@@ -38,7 +38,7 @@ const PIPE_BYTES: usize = 256 * 1024;
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 pub struct Tree {
-    /// Closing it, as our death does, ends the tree.
+    /// Our end of the socket to the keeper. Closing it ends the tree, and the system closes it if this process dies.
     socket: UnixStream,
     report: Vec<u8>,
     /// Emptied when the keeper is reaped, after which its id may be someone else's.
@@ -106,7 +106,7 @@ impl Tree {
                 )
             };
             let exited = rustix::io::retry_on_intr(exit).is_ok();
-            // If the keeper was killed, its group is what can still be found. The zombie keeps the id ours.
+            // If the keeper was killed, only its group can still be found. Until it is reaped, its id cannot be reused.
             if let Some(group) = keeper.lock().take().filter(|_| exited) {
                 let _ = rustix::process::kill_process_group(group, Signal::KILL);
             }

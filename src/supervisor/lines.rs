@@ -7,7 +7,7 @@ pub enum Frame<'a> {
     TooLong,
 }
 
-/// More than this is given back after a long line.
+/// After a long line, the buffer shrinks back to this.
 const KEPT_CAPACITY_BYTES: usize = 2 * 1024 * 1024;
 
 pub struct Framer {
@@ -36,7 +36,7 @@ impl Framer {
         self.hold(&chunk[start..]);
     }
 
-    /// Gives out what is held, as at the end of a stream that lacks its last line feed.
+    /// Emits the unfinished line, as at the end of a stream that lacks its last line feed.
     pub fn finish(&mut self, mut each: impl FnMut(Frame)) {
         if std::mem::take(&mut self.overflowed) {
             each(Frame::TooLong);

@@ -1,7 +1,7 @@
-//! Ctrl-Z. A suspended pi keeps no budget, so its children have to pause with it, and its time limits with them.
+//! Ctrl-Z. A suspended pi cannot enforce a budget, so its children pause with it, and so do their time limits.
 //!
-//! Children lead sessions of their own, which the terminal's signal does not reach, and a stopped process can tell
-//! them nothing. So while there are runs, one small shell watches this process and does that for it.
+//! Children have their own sessions, which the terminal's signal does not reach, and a stopped pi cannot signal them.
+//! So while there are runs, a small shell watches this process, and stops and continues them with it.
 
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
@@ -17,7 +17,7 @@ static WATCH: Mutex<Weak<Watch>> = Mutex::new(Weak::new());
 static TIME: Mutex<Time> = Mutex::new(Time { last_tick: None, suspended: Duration::ZERO });
 
 struct Time {
-    /// Absent while nothing ticks.
+    /// `None` while there is no [`Watch`].
     last_tick: Option<std::time::Instant>,
     suspended: Duration,
 }
@@ -55,7 +55,7 @@ fn keep_watch(ended: &mpsc::Receiver<()>) {
     TIME.lock().last_tick = None;
 }
 
-/// Whoever comes first after a suspension notices it, so no timer can fire on the old reckoning.
+/// The total time spent suspended. Every call checks for a new gap, so no timer fires before a suspension is counted.
 fn suspended() -> Duration {
     let mut time = TIME.lock();
     if let Some(gap) = time.last_tick.map(|tick| tick.elapsed()) {

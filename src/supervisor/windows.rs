@@ -18,7 +18,7 @@ use super::job::Job;
 use super::{Command, Pipes, find_program, launcher};
 
 const END_DEADLINE: Duration = Duration::from_secs(8);
-/// A job that empties signals nothing that can be relied on, so it is looked at: ever less often, up to this.
+/// Windows has no reliable signal for an empty job, so it is polled, with pauses that grow up to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Tree {

@@ -51,7 +51,7 @@ impl Patch {
         header.find_map(|line| line.strip_prefix("rename from ").or(line.strip_prefix("copy from ")))
     }
 
-    /// We write these ourselves, and so without the line that names git's objects.
+    /// [`new_file`] writes the patch of an untracked file, and leaves out git's `index` line.
     fn is_untracked(&self) -> bool {
         let mut lines = self.0.lines().skip(1);
         lines.next().is_some_and(|line| line.starts_with("new file mode")) && lines.next() == Some("--- /dev/null")
@@ -126,7 +126,7 @@ async fn diff(git: &Git, base: &str, extra: &[&str]) -> Result<Vec<Patch>, Strin
     Ok(split(&output))
 }
 
-/// Those of `patches` that would show what git itself does not: the content of a file before its filter.
+/// The paths of the patches that show a file's content without its git filter, such as git-crypt's plain text.
 pub async fn unfiltered(git: &Git, patches: &[Patch]) -> Result<HashSet<String>, String> {
     if patches.is_empty() {
         return Ok(HashSet::new());
@@ -169,7 +169,7 @@ fn split(diff: &[u8]) -> Vec<Patch> {
     patches
 }
 
-/// Written here, because git shows an untracked file only once it is in an index.
+/// The patch of an untracked file. git would show one only after it was added to an index.
 fn new_file(root: &Path, name: &Path) -> Patch {
     let shown = name.to_string_lossy().replace('\n', "\\n");
     let body = match content(&root.join(name)) {

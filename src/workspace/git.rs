@@ -13,7 +13,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const BULK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const CONFIG_BYTES: usize = 100_000;
 
-/// A clone can track a folder that is laid out as a git directory, and a plain `git status` runs its monitor.
+/// A clone can contain a folder that looks like a git directory, and `git status` there would run its `core.fsmonitor`.
 const WARY_CONFIG: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
 
 const INERT_CONFIG: [(&str, &str); 4] = [
@@ -23,7 +23,7 @@ const INERT_CONFIG: [(&str, &str); 4] = [
     ("log.showSignature", "false"),
 ];
 
-/// Set when pi was started from a git hook.
+/// These tell git where the repository is. They are set when pi was started from a git hook.
 const LOCATING_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
@@ -54,8 +54,8 @@ fn inert_value(key: &str) -> Option<&'static str> {
     }
 }
 
-/// Saves asking git, in the usual case: no repository that it could find from `cwd` has a section that [`inert_value`]
-/// knows, or takes configuration from elsewhere.
+/// Whether no repository that git could find from `cwd` has a section that [`inert_value`] knows, or includes other
+/// configuration. That is the usual case, and saves a call to `git config`.
 fn is_plainly_inert(cwd: &Path, env: &Env) -> bool {
     const WORDS: [&str; 6] = ["filter", "gpg", "diff", "submodule", "include", "worktreeconfig"];
     let is_absent = |path: PathBuf| path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
@@ -80,13 +80,13 @@ fn add_config<'a>(env: &mut Env, settings: impl IntoIterator<Item = (&'a str, &'
     }
 }
 
-/// For a run that may commit, and so needs its hooks and filters: without those, git-crypt would store plain text.
+/// For a run that may commit. Hooks and filters stay on: without them, git-crypt would store plain text.
 pub fn wary_git_env(mut env: Env) -> Env {
     add_config(&mut env, WARY_CONFIG);
     env
 }
 
-/// `env`, changed so that any git started with it in `cwd` is inert. The user's own global configuration still applies.
+/// `env`, changed so that git in `cwd` runs none of the repository's commands. Global configuration still applies.
 pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
     Ok(make_inert(cwd, env, Filters::Skip).await?.0)
 }
@@ -98,7 +98,7 @@ pub enum Filters {
     Skip,
 }
 
-/// Also returns the names of the filters that were switched off.
+/// As [`inert_git_env`], and also returns the names of the filters that were switched off.
 async fn make_inert(cwd: &Path, env: Env, filters: Filters) -> Result<(Env, Vec<String>), String> {
     let mut env = wary_git_env(env);
     env.extend([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())));
@@ -225,7 +225,7 @@ impl Git {
         Ok(self.names(args).await?.iter().map(|name| path_from(name)).collect())
     }
 
-    /// The same, as git spells them.
+    /// As [`Self::paths`], but as git's raw bytes.
     pub async fn names(&self, args: &[&str]) -> Result<Vec<Vec<u8>>, String> {
         let output = self.output(args).await?;
         Ok(output.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(Vec::from).collect())

@@ -1,4 +1,4 @@
-//! The files of a project, and which of them changed between two looks.
+//! The files of a project, and which of them changed between two snapshots.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::run::{Env, limits};
 /// The parts of a repository that a commit, a checkout or a new hook changes.
 pub(super) const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
 
-/// Tracked and untracked files, relative to the root. A submodule or a nested repository counts with its own.
+/// Tracked and untracked files, relative to the root, including those of submodules and nested repositories.
 pub async fn unignored(git: &Git) -> Result<Vec<PathBuf>, String> {
     let (mut files, mut repositories) = (Vec::new(), vec![PathBuf::new()]);
     while let Some(repository) = repositories.pop() {
@@ -29,7 +29,7 @@ pub async fn unignored(git: &Git) -> Result<Vec<PathBuf>, String> {
     Ok(files)
 }
 
-/// Relative to the root. A folder that is ignored whole is one entry.
+/// The ignored paths, relative to the root. A folder that is ignored whole is one entry.
 pub async fn ignored(git: &Git) -> Result<Vec<PathBuf>, String> {
     git.paths(&["ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z"]).await
 }
@@ -89,7 +89,7 @@ impl Snapshot {
         .await
     }
 
-    /// Added, changed and removed.
+    /// The paths that were added, changed or removed.
     pub fn differences(&self, later: &Self) -> Vec<String> {
         let changed = later.0.iter().filter(|(path, stamp)| self.0.get(*path) != Some(stamp)).map(|(path, _)| path);
         let removed = self.0.keys().filter(|path| !later.0.contains_key(*path));

@@ -28,7 +28,7 @@ impl Litter {
 
 impl Drop for Litter {
     fn drop(&mut self) {
-        // Removing a mount point would take its protection from another run's sandbox.
+        // Folders are removed only by the last run here: removing a mount point would weaken another run's sandbox.
         if self.are_files {
             self.absent_before.iter().for_each(|path| drop(std::fs::remove_file(path)));
         } else if let Some(users) = &self.users {

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 const MOST_THREADS: usize = 8;
-/// Neighbours mostly share a folder, on whose lock two threads would wait for each other.
+/// Adjacent items mostly share a folder. They go to one thread, since two would wait for that folder's lock.
 const LONGEST_BATCH: usize = 256;
 
 /// The results are in the order of `items`. The first error stops the other threads too.

@@ -50,7 +50,7 @@ pub fn resolved(path: &Path) -> Option<PathBuf> {
     Some(done)
 }
 
-/// As a tool does that tidies a path before it opens it.
+/// Resolves `..` without following links, as some tools do before they open a path.
 pub fn tidied(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut done, part| {
         if part == Component::ParentDir {
@@ -62,7 +62,7 @@ pub fn tidied(path: &Path) -> PathBuf {
     })
 }
 
-/// Of an absolute path, as the system reads it.
+/// Where an absolute path leads once its links are followed, in relation to the workspace's `roots`.
 pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
     let Some(path) = resolved(path) else { return Reach::Outside };
     let is_config = |part: Component| CONFIG_FOLDERS.iter().any(|name| part.as_os_str().eq_ignore_ascii_case(name));
@@ -73,7 +73,8 @@ pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
     roots.iter().filter_map(within).min().unwrap_or(Reach::Outside)
 }
 
-/// Of a name in a tool call, by the widest of the ways in which tools read one. `roots` starts with the run's folder.
+/// Where a path in a tool call leads. Tools read a path in different ways, and the one that reaches furthest counts.
+/// The first of `roots` is the run's folder.
 pub fn of_name(name: &str, roots: &[&Path]) -> Reach {
     // Tools expand or strip these, each in its own way.
     let is_odd = name.starts_with(['~', '@', '[', ':', '"', '\''])

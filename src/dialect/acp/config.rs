@@ -7,13 +7,13 @@ pub struct AcpConfig {
     pub cwd: PathBuf,
     pub resume: Option<String>,
     pub mode: String,
-    /// Absent if it is on the command line.
+    /// `None` if the model is given on the command line.
     pub model: Option<String>,
     pub thinking: Option<String>,
     pub add_dirs: Vec<PathBuf>,
     /// What the session had cost before, if that is known.
     pub spent_usd: Option<f64>,
-    /// A second prompt joins the running turn.
+    /// Whether the agent adds a second prompt to the running turn.
     pub takes_steering: bool,
     pub counts_only_last_request: bool,
     /// Whether a failed call's output says that the agent's own rules refused it.

@@ -1,4 +1,4 @@
-//! An agent's spend. The protocol fixes only that a cost is the session's so far; each agent counts tokens its own way.
+//! An agent's spend. ACP defines only that a cost is the session's total so far. Each agent counts tokens its own way.
 
 use serde_json::Value;
 
@@ -13,10 +13,10 @@ pub struct Meter {
     spent_before: Option<f64>,
     counts_only_last_request: bool,
     session_usd: Option<f64>,
-    /// Of the `usage_update`s: how many there were, and the sum of their context sizes.
+    /// The number of `usage_update`s. `context_tokens` is the sum of their context sizes.
     updates: u32,
     context_tokens: u64,
-    /// Those that came with each request, and so are reported already.
+    /// The tokens that came with each request, and are reported already.
     by_request: Option<Tokens>,
     by_prompt: Option<Tokens>,
 }
@@ -81,7 +81,7 @@ impl Meter {
             return out.events.push(Event::Total(total));
         }
         let is_whole = self.by_prompt.is_some() && !self.counts_only_last_request;
-        // Without a split into kinds, or for a part of the requests, a price would be made up.
+        // No model is named unless the tokens are complete and split by kind, so that no price is estimated from them.
         let tokens = self.by_prompt.unwrap_or(Tokens { input: self.context_tokens, ..Tokens::default() });
         if self.by_request.is_none() && tokens.total() > 0 {
             let model = self.model.clone().filter(|_| is_whole);

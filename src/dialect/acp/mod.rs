@@ -38,7 +38,7 @@ pub struct Acp {
     configuration: VecDeque<(&'static str, Value)>,
     early_steering: Vec<String>,
     has_ended: bool,
-    /// By the request's id as JSON: the request.
+    /// The unanswered permission requests, each as its id and parameters. The key is the id as JSON text.
     open_requests: HashMap<String, (Value, Value)>,
     tools: Tools,
     meter: Meter,
@@ -146,7 +146,7 @@ impl Acp {
         }
         let chosen = self.config.model.clone().filter(|_| !self.configuration.is_empty());
         self.meter.model = chosen.or_else(|| options::current_model(session));
-        // Every time: an agent restores an earlier mode or its default, and may accept an unknown one in silence.
+        // Always set the mode: an agent restores an earlier one or its default, and may silently accept an unknown one.
         self.configuration.push_back(options::mode(session, &self.config.mode)?);
         if let Some(level) = &self.config.thinking {
             match options::thinking(session, level) {
@@ -184,7 +184,7 @@ impl Acp {
 
     fn respond(&mut self, request_id: &str, wanted_kind: &str, out: &mut Effects) -> Option<Value> {
         let (id, request) = self.open_requests.remove(request_id)?;
-        // By kind, since ids differ between agents. Never "always", which an agent may save.
+        // Options are chosen by kind, since ids differ between agents. Never an "always" kind, which an agent may save.
         let outcome = match json::items(&request["options"]).find(|option| option["kind"] == wanted_kind) {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),

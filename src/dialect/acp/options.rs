@@ -10,7 +10,7 @@ fn option<'a>(session: &'a Value, category: &str) -> Option<&'a Value> {
     items(&session["configOptions"]).find(|option| option["category"] == category || option["id"] == category)
 }
 
-/// They may be in groups.
+/// The values that an option offers, which may be nested in groups.
 fn values(option: &Value) -> Vec<&str> {
     let entries = items(&option["options"]).flat_map(|entry| items(&entry["options"]).chain([entry]));
     entries.filter_map(|entry| entry["value"].as_str()).collect()

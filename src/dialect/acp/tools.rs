@@ -11,7 +11,7 @@ use crate::run::{Action, Event, PermissionRequest, ToolCall};
 pub struct Tools {
     is_denial: fn(&str) -> bool,
     open: HashMap<String, Tool>,
-    /// Calls that we refused, and whose end is told already.
+    /// Calls that we refused. Their `ToolEnded` event has been sent already.
     denied: HashSet<String>,
 }
 
@@ -22,7 +22,7 @@ struct Tool {
     command: Option<String>,
     paths: Vec<String>,
     is_announced: bool,
-    /// OpenCode's `task`, whose cost is in no count.
+    /// OpenCode's `task` tool, whose cost it does not report.
     is_sub_agent: bool,
 }
 
@@ -49,7 +49,7 @@ impl Tool {
         match self.kind.as_str() {
             "execute" => Action::Shell,
             "edit" | "delete" | "move" => Action::Write,
-            // Another mode would be another tier.
+            // Switching the mode would change the run's tier.
             "switch_mode" => Action::ProtectedWrite,
             _ => Action::Other,
         }
@@ -112,7 +112,7 @@ impl Tools {
         let tool = self.open.entry(id.to_owned()).or_default();
         tool.merge(call);
         tool.announce(id, out);
-        // A grant for the rest of the run goes by the name, and one kind covers many tools.
+        // "Allow for the rest of the run" goes by the call's name, so add the title: one kind covers many tools.
         let mut call = tool.call();
         if tool.action() == Action::Other {
             call.name = format!("{} {}", call.name, tool.title);
@@ -120,7 +120,7 @@ impl Tools {
         out.events.push(Event::PermissionRequested(PermissionRequest { id: request_id, action: tool.action(), call }));
     }
 
-    /// Not every agent closes a call that it was refused.
+    /// Ends a call that we refused, since not every agent reports its end.
     pub fn denied(&mut self, call: &Value, out: &mut Effects) {
         let id = text(&call["toolCallId"]).to_owned();
         self.open.remove(&id);

@@ -63,7 +63,8 @@ impl SettingsFile {
         self.0.get(key).filter(|value| !value.is_null())
     }
 
-    /// Alone, the older key applies whole. Beside the newer one only its model does. That model is Claude's.
+    /// Our settings, with `claudeDelegate` merged in. Without a `delegate` key all of it applies, and otherwise only
+    /// its model. That model is always for Claude Code only.
     fn migrated(&self) -> Value {
         let mut legacy = self.get(LEGACY_KEY).and_then(Value::as_object).cloned().unwrap_or_default();
         let model = legacy.shift_remove("model");
@@ -91,7 +92,7 @@ fn meant_path(key: &str) -> Option<Vec<&str>> {
     }
 }
 
-/// What `target` has already stays, except that of two caps the lower one does.
+/// Adds what `target` lacks. Where both have a spending cap, the lower one stays.
 fn fill_in(target: &mut Value, more: Value) {
     match (target, more) {
         (Value::Object(target), Value::Object(more)) => {

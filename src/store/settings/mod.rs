@@ -199,7 +199,7 @@ pub struct TierModes {
 }
 
 impl Settings {
-    /// The shared values, under those of the first of `names` that has any.
+    /// The settings of the first of `names` that has any, with the shared values as their defaults.
     pub fn for_harness(&self, names: &[&str]) -> HarnessSettings {
         let own = names.iter().find_map(|name| self.harnesses.get(*name)).cloned().unwrap_or_default();
         HarnessSettings {

@@ -51,7 +51,7 @@ impl fmt::Display for ApplyError {
 }
 
 impl Worktree {
-    /// Then removes the worktree, unless it holds work that files cannot carry.
+    /// Applies the changes and removes the worktree. It stays if some of the run's work is only in its git.
     pub async fn apply(self) -> Result<Applied, ApplyError> {
         self.check_project()?;
         let project = self.project.clone();
@@ -104,8 +104,8 @@ impl Worktree {
         Ok(Applied { changes, was_in_place, kept })
     }
 
-    /// The run's files that a sparse checkout leaves out of the project, and that have changed in its index.
-    /// The merge goes by the disk, and would write over that.
+    /// The files that the run changed, that the project's sparse checkout leaves out, and that have changed in its
+    /// index. The merge sees only files on disk, so it would overwrite those changes.
     async fn changed_outside_checkout(&self, difference: &Difference, scratch: &Path) -> Result<Vec<PathBuf>, String> {
         let Worktrees { root, env, .. } = &self.project;
         let is_unseen =

@@ -15,7 +15,7 @@ use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
 use crate::workspace::{Git, blocking, has_repository, inventory};
 
-/// The snapshot from before a `verify`. Its time of change is the last at which that check is known to have run.
+/// The snapshot from before a `verify` command. A heartbeat renews its modification time while the command runs.
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
 const CHECK_HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after the last heartbeat a check can have gone on writing, if pi was killed.
@@ -86,7 +86,7 @@ impl Worktree {
         Git::at_root(&root, &self.project.env).await?.names(&[&others[..], &["--cached"]].concat()).await
     }
 
-    /// The files without what a check wrote. What was changed after it had died is someone's work, and stays.
+    /// `now` without what an unreverted `verify` command wrote. Changes made after that command had ended are kept.
     async fn without_check(&self, now: &Snapshot) -> Result<Snapshot, String> {
         let path = self.folder.join(BEFORE_CHECK);
         let Ok(alive) = path.metadata().and_then(|marker| marker.modified()) else { return Ok(now.clone()) };
@@ -117,7 +117,7 @@ impl Worktree {
         }
     }
 
-    /// Takes back what a check has written, but for ignored files.
+    /// Reverts what a `verify` command wrote, except in ignored files.
     pub async fn revert_check(&self) -> Result<(), String> {
         let marker = self.folder.join(BEFORE_CHECK);
         if !marker.exists() {
@@ -138,7 +138,7 @@ impl Worktree {
         blocking(move || rewrite.carry_out(&tree).map_err(|failure| std::io::Error::other(failure.cause))).await
     }
 
-    /// Also writes the patch. It changes no file of the copy.
+    /// What the run has changed. This also writes the patch, and changes no file of the copy.
     pub async fn changes(&self) -> Result<Changes, String> {
         Ok(self.collect().await?.0)
     }
@@ -159,7 +159,7 @@ impl Worktree {
 
         let text = |name: &Name| String::from_utf8_lossy(name).into_owned();
         let repositories = new_repositories.iter().map(|name| format!("the repository {}", text(name)));
-        // Commits that lead to the files as they are count as collected, unless the files have nothing to show.
+        // Commits on `HEAD` are covered by the files, unless the files show no change.
         let in_git_only =
             commits.elsewhere.into_iter().chain(if names.is_empty() { commits.on_head } else { Vec::new() });
         let changes = Changes {

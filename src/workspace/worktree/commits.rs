@@ -15,7 +15,7 @@ pub(super) const SET_ASIDE: &str = "refs/heads/before-update";
 const REFLOG_BYTES: usize = 4_000_000;
 const SUBJECT_CHARS: usize = 80;
 
-/// Each as its id and subject.
+/// The run's commits, each as its id and subject.
 #[derive(Default)]
 pub(super) struct Commits {
     /// The run's commits that are checked out.
@@ -42,7 +42,7 @@ impl Worktree {
         Ok(())
     }
 
-    /// As `git rev-list` takes those to leave out. Without its project, a copy has no history to compare with.
+    /// The commits that the copy started with, as exclusions for `git rev-list`. `None` if the project is gone.
     fn known_commits(&self) -> Option<String> {
         let start = std::fs::read_to_string(self.folder.join(START_COMMITS)).ok()?;
         self.check_project().is_ok().then(|| start.lines().map(|id| format!("^{id}\n")).collect())
@@ -81,7 +81,7 @@ impl Worktree {
     }
 }
 
-/// What the run fetched, or has pushed, is safe on its remote.
+/// The commits from `tip`, with `more` as further revisions. Those that a remote has are safe, and are left out.
 async fn new_commits(git: &Git, tip: &str, more: &str) -> Result<Vec<String>, String> {
     let listing = ["rev-list", "--ignore-missing", "--first-parent", "--oneline", "--no-color", tip, "--stdin"];
     let left_out = ["--not", "--remotes", &format!("--glob={SET_ASIDE}"), "--"];

@@ -41,7 +41,7 @@ impl CopyProgress {
     }
 }
 
-/// The status of a project's file, and of a file with the same content in the copy.
+/// The status of a file in the project, and of its copy.
 #[derive(Clone, Copy)]
 pub struct CopiedStats {
     pub original: Stat,
@@ -157,7 +157,7 @@ impl Worktree {
         blocking(move || paths.iter().try_for_each(|path| disk::copy_whole(&root, &tree, path))).await
     }
 
-    /// Makes `work` the copy's changes: its `before` joins the base, and its `after` the files.
+    /// Makes `work` appear as the run's changes: its `before` goes into the base, and its `after` into the files.
     async fn redo(&self, work: &Rewrite, base: &mut Snapshot) -> Result<(), String> {
         let (rewrite, tree) = (work.clone(), self.tree());
         let paths = blocking(move || {
@@ -187,7 +187,7 @@ pub(super) fn prefixes_of(repositories: &[Repository]) -> Vec<String> {
 
 type Files = BTreeMap<Name, Option<Entry>>;
 
-/// Returns `files` with each entry moved over to the file's copy. Stops soon after it is dropped.
+/// Copies `files`, and returns them with the status of each copy. Copying stops soon after the future is dropped.
 async fn copy_files(
     root: PathBuf,
     tree: PathBuf,

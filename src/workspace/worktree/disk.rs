@@ -46,7 +46,7 @@ pub fn is_folder(root: &Path, path: &Path) -> bool {
     look(root, path).is_some_and(|found| found.is_dir())
 }
 
-/// What is at `path` below `root`. Whatever lies beyond a link is not there.
+/// The metadata of `path` below `root`. `None` if it is missing, or if a folder on the way is a link.
 pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
     let is_real = |folder: &&Path| root.join(folder).symlink_metadata().is_ok_and(|found| found.is_dir());
     folders_above(path).iter().all(is_real).then(|| root.join(path).symlink_metadata().ok())?
@@ -221,7 +221,7 @@ mod unix {
         Permissions::from_mode(folder.mode() | 0o700)
     }
 
-    /// A file's permissions, changed as `chmod +x` or `chmod -x` would if it is not yet like `wanted` in that.
+    /// The permissions of `file`, made executable or not to match `wanted`, as `chmod +x` or `chmod -x` would.
     pub fn executable_like(file: &Metadata, wanted: &Metadata) -> Permissions {
         Permissions::from_mode(match (file.mode() & 0o100, wanted.mode() & 0o100) {
             (0, 0o100) => file.mode() | (file.mode() & 0o444) >> 2,

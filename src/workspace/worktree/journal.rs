@@ -1,7 +1,8 @@
 //! The journal of applies, which makes each one all or nothing through a crash, and lets it be undone.
 //!
-//! An entry is a folder with the [`Rewrite`] and `apply.json`. It is in `applies/open` from before the first file of the
-//! project is touched until all is over, and then in `applies/done`. Whoever finds an open entry settles it.
+//! An entry is a folder with the [`Rewrite`] and `apply.json`. It is in `applies/open` from before the first file of
+//! the project is touched until the apply is complete, and then in `applies/done`. An entry that a crash left open is
+//! *settled* at the next start: finished or rolled back, as its [`Stage`] says.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -164,7 +165,7 @@ impl Worktrees {
         Ok(locked)
     }
 
-    /// Also removes what a crash has left of an entry that was being removed.
+    /// Removes the applies that are too old to undo, and what a crash has left of an entry that was being removed.
     pub(super) async fn forget_old_applies(&self) {
         let folders = [self.home.open_applies(), self.home.finished_applies()];
         let forgetting = blocking(move || {
@@ -222,7 +223,7 @@ fn half_done_unless_reverted(Failure { cause, is_reverted }: Failure, entry: &En
 }
 
 impl ProjectLock<'_> {
-    /// Takes over the folder that holds `rewrite`. The entry stays open until it is given to [`Self::close`].
+    /// Moves `rewrite` into the journal, and writes it into the project. The entry stays open until [`Self::close`].
     pub(super) async fn write_files(
         &self,
         of: &Worktree,
@@ -254,7 +255,7 @@ impl ProjectLock<'_> {
         entry.reach(Stage::Applied).map_err(unrecorded).map(|()| entry)
     }
 
-    /// If that fails, the next start does it.
+    /// Moves the entry to the finished applies. If that fails, the next start does it.
     pub(super) fn close(&self, mut entry: Entry) {
         let _ = entry.move_into(&self.project.home.finished_applies());
     }
@@ -321,7 +322,7 @@ impl ProjectLock<'_> {
         blocking(move || disk::copy_whole(&from, &to, "before".as_ref()).map(|()| to.join("before"))).await
     }
 
-    /// Returns its name. Until it is whole, the entry stays open, and holds the run's work.
+    /// Makes a worktree with the run's work again, and returns its name. Until then, the open entry holds that work.
     async fn restore_worktree(&self, mut entry: Entry) -> Result<String, String> {
         // At this stage a record can only be that of the worktree which an earlier try has made.
         let is_restored = entry.has_its_worktree() || entry.stage == Stage::Undone && record::exists(&entry.worktree);

@@ -11,7 +11,7 @@ use crate::store::lock::Lock;
 use crate::workspace::git::path_from;
 use crate::workspace::{Git, blocking};
 
-/// By then, whoever made a folder has locked it.
+/// A new folder is locked by its creator within this time, so an older one without a lock is abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 pub fn lock(folder: &Path) -> Result<Lock, String> {
@@ -27,7 +27,7 @@ impl Worktrees {
         record.project.is_now_at(&self.root) || is_linked()
     }
 
-    /// `None` if there is none in `folder`.
+    /// Locks and opens the worktree in `folder`. `None` if there is none.
     pub async fn open(&self, folder: &Path) -> Result<Option<Worktree>, String> {
         if !record::exists(folder) {
             return Ok(None);
@@ -38,13 +38,13 @@ impl Worktrees {
     async fn open_locked(&self, folder: &Path, _lock: Lock) -> Result<Worktree, String> {
         let mut worktree =
             Worktree { project: self.clone(), folder: folder.to_owned(), record: Record::read(folder)?, _lock };
-        // Left by a pi that was killed. We hold the lock, so nobody else is at work here.
+        // Remove the scratch files of a pi that was killed. We hold the lock, so nobody is using them.
         let scratch = worktree.snapshots().scratch_root();
         blocking(move || disk::remove_folder(&scratch)).await?;
         if worktree.record.project.root != self.root && self.owns(folder, &worktree.record) {
             worktree.follow_project().await?;
         }
-        // One that cannot be upgraded can still be discarded. Anything else then fails for want of its base.
+        // A worktree that cannot be upgraded can still be discarded. All else then fails, because it has no base.
         if let Err(cause) = worktree.upgrade().await {
             tracing::warn!(cause, "cannot upgrade a worktree");
         }
@@ -70,7 +70,7 @@ impl Worktrees {
         files::list(&self.folder()).into_iter().filter(|folder| !record::exists(folder) && was_locked(folder)).collect()
     }
 
-    /// Does nothing to one that is whole, or that is being made.
+    /// Removes a half-made worktree. One that is complete, or still being made, is left alone.
     pub async fn remove_if_unfinished(&self, folder: &Path) {
         if folder.exists()
             && let Ok(_lock) = lock(folder)
@@ -91,7 +91,7 @@ impl Worktrees {
 }
 
 impl Worktree {
-    /// After the project was moved, the objects that the copy borrows are elsewhere too.
+    /// Points the copy and its snapshots at the git objects of a project that was moved.
     async fn follow_project(&mut self) -> Result<(), String> {
         let mut stores = Vec::new();
         for prefix in self.record.repositories.iter().map(|prefix| path_from(prefix.as_bytes())) {

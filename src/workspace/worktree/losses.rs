@@ -12,10 +12,10 @@ use crate::workspace::{Git, blocking, has_repository};
 
 /// The lines of a longer file are not compared, so it counts only if it is deleted.
 const COMPARED_BYTES: u64 = 1_000_000;
-/// So many of those stay within the limit on git's output.
+/// This many files of that size stay within the limit on git's output.
 const COMPARED_AT_ONCE: usize = 50;
 
-/// `paths` by the innermost repository that holds each, with their names in it.
+/// Groups `paths` by the innermost repository that holds each, and adds each path's name in that repository.
 fn by_repository(root: &Path, paths: Vec<PathBuf>) -> BTreeMap<PathBuf, Vec<(PathBuf, Vec<u8>)>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for path in paths {
@@ -75,7 +75,8 @@ pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBu
     Ok(wiped.iter().map(|path| shown(path)).collect())
 }
 
-/// Reworking a few of the user's new lines is what a run is for. Dropping most of them is not, nor is only taking away.
+/// Whether `after` discards the user's uncommitted lines: it restores the commit, drops most of those lines, or drops
+/// some and adds nothing. Reworking a few of them is ordinary work.
 fn throws_away_edits(committed: Option<&[u8]>, before: &[u8], after: &[u8]) -> bool {
     let (old, current, kept) = (lines(committed.unwrap_or_default()), lines(before), lines(after));
     let edits = &current - &old;

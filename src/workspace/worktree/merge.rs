@@ -67,7 +67,8 @@ impl Merge {
         Self { target, source, base, incoming, rewrite: Rewrite::in_folder(&scratch.join("rewrite")) }
     }
 
-    /// `changes` are the source's. Where there is a conflict, the rewrite has markers or leaves the file alone.
+    /// Builds the rewrite that brings the source's `changes` into the target. Where there is a conflict, it has markers
+    /// or leaves the file alone.
     pub async fn prepare(&self, snapshots: &Snapshots, changes: &Difference) -> Result<Vec<Conflict>, String> {
         tokio::try_join!(
             snapshots.extract(&changes.before, &self.base),

@@ -64,7 +64,7 @@ pub struct Worktree {
     _lock: Lock,
 }
 
-/// Where a run works in place of `isolation.origin`.
+/// The folder in the copy that corresponds to `isolation.origin`.
 pub fn cwd(isolation: &Isolation) -> PathBuf {
     let root = super::root(&isolation.origin);
     let below = isolation.origin.strip_prefix(root).unwrap_or(Path::new(""));
@@ -130,7 +130,7 @@ impl Worktree {
         self.folder.join("snapshots/base")
     }
 
-    /// For what needs the project's files.
+    /// Fails if the project that was copied is no longer where it was.
     fn check_project(&self) -> Result<(), String> {
         match &self.record.project.root {
             root if *root == self.project.root => Ok(()),

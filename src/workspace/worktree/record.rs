@@ -29,7 +29,7 @@ pub struct Record {
     pub created: jiff::Timestamp,
     #[serde(default)]
     pub(super) object_format: ObjectFormat,
-    /// The prefix of each repository in the copy.
+    /// The path of each repository in the copy, with a final slash. That of the project itself is empty.
     #[serde(default = "only_the_project")]
     pub(super) repositories: Vec<String>,
     /// The prefix of each submodule that the user has not checked out.
@@ -38,7 +38,7 @@ pub struct Record {
     /// The ignored paths that were asked for.
     #[serde(default)]
     pub(super) include: Vec<String>,
-    /// Those of the last update.
+    /// The conflicts that the last update left.
     #[serde(default)]
     pub(super) conflicts: Vec<OpenConflict>,
     /// It was updated, and no run has been told yet.
@@ -67,7 +67,7 @@ pub fn tree_name(root: &Path) -> PathBuf {
     root.file_name().unwrap_or("project".as_ref()).into()
 }
 
-/// What a move within one file system keeps of a `.git`, and no other has.
+/// The inode and creation time of `.git`. They identify a repository, and survive a move within one file system.
 fn identity(root: &Path) -> Option<String> {
     let git = root.join(".git").symlink_metadata().ok()?;
     let born = git.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());

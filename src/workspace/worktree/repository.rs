@@ -14,7 +14,7 @@ use crate::workspace::{Git, blocking};
 
 /// Folders of a git directory that a replica gets. The last two hold the keys of git-crypt and transcrypt.
 const SHARED_FOLDERS: [&str; 5] = ["info", "hooks", "rr-cache", "git-crypt", "crypt"];
-/// Those that each linked worktree has for itself.
+/// Copied too, but from the linked worktree's own git directory if the project is one.
 const OWN_FOLDERS: [&str; 5] = ["info", "rebase-merge", "rebase-apply", "sequencer", "git-crypt"];
 /// A replica gets every loose file of a git directory, such as `MERGE_HEAD`, but those that start like this.
 const UNCOPIED_FILES: [&str; 9] =
@@ -55,7 +55,7 @@ pub struct Repository {
 struct Setting {
     is_global: bool,
     key: String,
-    /// A key without one is true.
+    /// `None` for a key without a value, which git reads as true.
     value: Option<String>,
 }
 
@@ -77,7 +77,7 @@ impl Repository {
         Ok(Self { git, prefix, git_dir, common_dir, format, commit, index, staged })
     }
 
-    /// What its index is compared with.
+    /// The id of `HEAD`, or of the empty tree before the first commit.
     pub fn head(&self) -> String {
         head(self.commit.as_deref(), self.format)
     }
@@ -103,7 +103,7 @@ impl Repository {
         let mut written = Vec::new();
         for line in String::from_utf8_lossy(&refs).lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
-                // With the user's stash, a `git stash pop` too many would bring that work into the run's.
+                // The stash is left out. Otherwise one `git stash pop` too many would bring it into the run's work.
                 [_, "refs/stash", _] => {}
                 [id, name, ""] => _ = (writeln!(packed, "{id} {name}"), writeln!(tips, "{id}")),
                 [_, name, target] => written.push((name.to_owned(), format!("ref: {target}\n"))),
@@ -193,7 +193,6 @@ impl Repository {
     }
 }
 
-/// Before the first commit, it is the empty tree.
 fn head(commit: Option<&str>, format: ObjectFormat) -> String {
     commit.map_or_else(|| format.digest(b"tree 0\0").to_string(), String::from)
 }
@@ -232,7 +231,7 @@ async fn settings(git: &Git) -> Result<Vec<Setting>, String> {
     Ok(stored.map(setting).collect())
 }
 
-/// Hooks, ignore rules, and what a merge or a rebase that is under way has written down.
+/// Copies hooks, ignore rules, and the state of a merge or rebase that is under way.
 fn copy_state(common_dir: &Path, git_dir: &Path, replica: &Path) -> io::Result<()> {
     ["refs/heads", "refs/tags", "objects/pack"]
         .iter()

@@ -113,7 +113,7 @@ impl Rewrite {
         Ok(())
     }
 
-    /// Tells whether the file is now as `after` has it.
+    /// Replaces a file that equals `before`. Returns whether the file now equals `after`.
     fn replace(&self, root: &Path, path: &Path) -> io::Result<bool> {
         if disk::have_same_file(root, &self.after, path)? {
             return Ok(true);
@@ -128,7 +128,7 @@ impl Rewrite {
         let Some(found) = disk::look_at_file(&self.after, path) else { return fs::remove_file(target).map(|()| true) };
         let draft = target.with_file_name(DRAFT);
         disk::copy(&source, &found, &draft)?;
-        // A file system without modes shows others than were set, and later comparisons must allow for that.
+        // A file system without modes reports other ones than were set. Record those, so that later comparisons match.
         let shown = draft.symlink_metadata()?.permissions();
         if found.is_file() && shown != found.permissions() {
             fs::set_permissions(source, shown)?;
@@ -143,6 +143,6 @@ fn has_its_folder(root: &Path, path: &Path) -> bool {
 
 pub struct Failure {
     pub cause: String,
-    /// Otherwise some files are still changed.
+    /// Whether all changed files were put back.
     pub is_reverted: bool,
 }

@@ -33,7 +33,7 @@ impl Difference {
         Self { before: only_in(before, after), after: only_in(after, before) }
     }
 
-    /// In order.
+    /// The names on either side, sorted.
     pub fn names(&self) -> Vec<&Name> {
         self.before.keys().chain(self.after.keys()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
@@ -47,7 +47,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    /// It ignores the files that `project` ignores, whose `info/exclude` is `excluded`.
+    /// Creates the git directory, with the ignore rules of `project`. `excluded` is the project's `info/exclude`.
     pub async fn create(&self, excluded: &[u8], project: &Git) -> Result<(), String> {
         let (git, format) = (
             self.git(self.folder.parent().unwrap_or(&self.folder))?,
@@ -85,7 +85,7 @@ impl Snapshots {
         git.with_input(ids).output(&["pack-objects", "--quiet", "--window=0", &pack.to_string_lossy()]).await.map(drop)
     }
 
-    /// Holds the content of git-lfs's files, by the made-up ids that stand for them. One is hashed only if it is needed.
+    /// Holds git-lfs's files under placeholder ids, so that a large file is hashed only if it has changed.
     pub fn large_files(&self) -> PathBuf {
         self.folder.join("large-files")
     }
@@ -141,7 +141,7 @@ impl Snapshots {
         })
         .await?;
         for (name, entry) in self.store(root, &unknown.keys().cloned().collect::<Vec<_>>()).await? {
-            // The status from before it was read, which a change since then no longer fits.
+            // Keep the status from before the file was read, so that a change since then is noticed.
             let stat = unknown.get(&name).copied().unwrap_or_default();
             snapshot.insert(name, Entry::new(entry.mode, entry.id, stat));
         }

@@ -5,7 +5,7 @@ use crate::workspace::git_index::Name;
 
 const RAW: [&str; 4] = ["--raw", "-z", "--no-renames", "--ignore-submodules=none"];
 
-/// A removed file has the mode 0.
+/// A file as an index or a commit has it. A removed file has the mode 0.
 pub struct Version {
     pub name: Name,
     pub mode: u32,

@@ -109,7 +109,7 @@ fn is_below_root(name: &[u8]) -> bool {
     path_from(name).components().all(is_plain)
 }
 
-/// One for each entry. A partial clone lacks the blobs of sparse files, so those are not asked for.
+/// The size of each entry's blob. A partial clone lacks the blobs of sparse files, so those are not asked for.
 async fn blob_sizes(git: &Git, index: &[(Name, Entry)]) -> Result<Vec<Option<u64>>, String> {
     let is_asked = |entry: &Entry| entry.mode != SUBMODULE && !entry.is_sparse();
     let ids = index.iter().filter(|(_, entry)| is_asked(entry)).map(|(_, entry)| format!("{}\n", entry.id));
@@ -136,7 +136,7 @@ async fn lfs_objects(
         let oid = pointer.lines().find_map(|line| line.strip_prefix("oid sha256:"))?;
         let oid = Some(oid).filter(|oid| oid.len() == 64 && oid.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
         let path = common_dir.join("lfs/objects").join(&oid[..2]).join(&oid[2..4]).join(oid);
-        // With the pointer's own length, the file may be just that: a pointer.
+        // A file that is as long as its pointer may be the pointer itself.
         let is_checked_out =
             path.metadata().ok()?.len() as u32 == entry.stat.size && entry.stat.size as usize != pointer.len();
         is_checked_out.then(|| (name.clone(), (format.digest(oid.as_bytes()), path)))
@@ -144,7 +144,7 @@ async fn lfs_objects(
     Ok(entries.iter().zip(pointers).filter_map(object).collect())
 }
 
-/// Hard links cost nothing, and outlast `git lfs prune`.
+/// Links git-lfs's objects into `folder`. Hard links take no space, and survive `git lfs prune`.
 pub fn keep_large_files(large_files: &[(ObjectId, PathBuf)], folder: &Path) -> io::Result<()> {
     std::fs::create_dir_all(folder)?;
     for (id, object) in large_files {

@@ -23,12 +23,12 @@ const PROJECT: &str = "the project";
 const NOTE_ENDING: &str = ".CONFLICT";
 
 pub struct Updated {
-    /// Those that the project has changed since the base.
+    /// The files that the project has changed since the base.
     pub files: Listed,
     pub conflicts: Listed,
 }
 
-/// `label` is how an opening marker goes on.
+/// Whether the file has conflict markers. An opening marker counts only if its label starts with `label`.
 fn has_markers(file: &Path, label: &str) -> bool {
     let text = files::read_text(file, limits::DIFF_BYTES).unwrap_or_default();
     let (opening, closing) = (format!("<<<<<<< {label}"), format!(">>>>>>> {PROJECT}"));
@@ -59,8 +59,8 @@ impl OpenConflict {
 }
 
 impl Worktree {
-    /// The files in which a conflict is not resolved yet: one of the last update, whose lines the run may have moved into
-    /// any file that it has `changed`, or one of its own git commands in an `unmerged` file.
+    /// The files that still have a conflict. One from the last update is searched for in every `changed` file, since
+    /// the run may have moved its lines. One from the run's own git commands is searched for in the `unmerged` files.
     pub(super) fn open_conflicts(&self, changed: &Difference, unmerged: &[Name]) -> Listed {
         let had_markers = self.record.conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Lines);
         let is_marked = |name: &&Name| match self.tree().join(path_from(name)) {
@@ -198,7 +198,7 @@ impl Worktree {
     }
 }
 
-/// The files below `root` that an apply of `changes` would meet: at a changed path, above one, or inside one.
+/// The files below `root` that an apply of `changes` would touch: at a changed path, above one, or inside one.
 fn files_in_the_way_of(changes: &Difference, root: &Path) -> Vec<Name> {
     let mut met = Vec::new();
     for path in changes.after.keys().map(|name| path_from(name)) {

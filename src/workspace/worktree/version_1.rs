@@ -20,7 +20,7 @@ pub fn registration(root: &Path, tree: &Path) -> Option<PathBuf> {
     let linked = read(root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir: ")?)));
     let git_dir = linked.unwrap_or_else(|| root.join(".git"));
     let common_dir = git_dir.join(read(git_dir.join("commondir")).unwrap_or_default());
-    // The end is enough, since the worktree's name is random. git may have resolved a link further up.
+    // Comparing the path's end is enough, since the worktree's name is random. git may have resolved a link further up.
     let end: PathBuf = tree.iter().skip(tree.iter().count().saturating_sub(3)).chain([".git".as_ref()]).collect();
     let lists_it = |folder: &PathBuf| read(folder.join("gitdir")).is_some_and(|path| Path::new(&path).ends_with(&end));
     files::list(&common_dir.join("worktrees")).into_iter().find(lists_it)

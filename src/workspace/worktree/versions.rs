@@ -21,14 +21,14 @@ const START_FILE: &str = "snapshots/start-versions.json";
 struct Start {
     /// Its commit, or the empty tree.
     head: String,
-    /// What its index had beside that, as by [`Version::key`].
+    /// The versions that were staged, each as its [`Version::key`].
     staged: HashSet<String>,
 }
 
 /// What the copy's git holds that its files do not show.
 #[derive(Default)]
 pub(super) struct Versions {
-    /// Each as a phrase.
+    /// The versions that an apply would lose, each described for the user.
     pub stranded: Vec<String>,
     /// The files in which a merge, rebase or stash of the run's has met a conflict that git still has on record.
     pub unmerged: Vec<Name>,
