@@ -103,7 +103,7 @@ const commands = {
     offline(["scripts/screenshot.mjs"]);
   },
   record() {
-    install("host", "harnesses");
+    install("host", "harnesses", "more-harnesses");
     build();
     offline(["scripts/record.mjs"]);
   },

@@ -1,20 +1,37 @@
 //! The dialects against recordings of the pinned CLIs (`npm run record`), and against variations of those.
+//!
+//! Amp needs its vendor's service, so its recording is of our fake, and shows only what Amp's documentation describes.
 
+use super::acp::{Acp, AcpConfig};
 use super::*;
-use crate::run::{Ending, Spend, Tokens};
+use crate::run::{Action, Ending, Spend, Tokens};
 
 const CLAUDE: &str = include_str!("../../__test__/recordings/claude.jsonl");
 const CODEX: &str = include_str!("../../__test__/recordings/codex.jsonl");
 const CODEX_LOG: &str = include_str!("../../__test__/recordings/codex-log.jsonl");
+const CODEX_SERVER: &str = include_str!("../../__test__/recordings/codex-server.jsonl");
+const OPENCODE: &str = include_str!("../../__test__/recordings/opencode.jsonl");
+const OPENCODE_ACP: &str = include_str!("../../__test__/recordings/opencode-acp.jsonl");
+const GEMINI_ACP: &str = include_str!("../../__test__/recordings/gemini-acp.jsonl");
+const OMP: &str = include_str!("../../__test__/recordings/omp.jsonl");
+const PI: &str = include_str!("../../__test__/recordings/pi.jsonl");
+const AMP_FAKE: &str = include_str!("../../__test__/recordings/amp-fake.jsonl");
 
 const REQUEST: Tokens = Tokens { input: 100, output: 20, cache_read: 1000, cache_write: 10 };
 const FOUR_REQUESTS: Tokens = Tokens { input: 400, output: 80, cache_read: 4000, cache_write: 40 };
 
 fn events(mut dialect: impl Dialect, stdout: &str, log: &str) -> Vec<Event> {
     let mut out = Effects::default();
+    dialect.open("Look", &mut out);
     for line in stdout.lines() {
+        let known = out.events.len();
         if !out.is_abandoned {
             dialect.line(line, &mut out).unwrap();
+        }
+        // As when it was recorded: commands are allowed, and the write is not.
+        if let Some(Event::PermissionRequested(request)) = out.events[known..].last().cloned() {
+            let verdict = if request.action == Action::Shell { Ok(()) } else { Err("No.".into()) };
+            dialect.answer(&request.id, verdict, &mut out);
         }
     }
     log.lines().for_each(|line| dialect.log_line(line, &mut out));
@@ -25,10 +42,11 @@ fn events(mut dialect: impl Dialect, stdout: &str, log: &str) -> Vec<Event> {
 /// What a person would see happen.
 fn story(events: &[Event]) -> Vec<String> {
     let told = |event: &Event| match event {
-        Event::Text(text) => Some(format!("say {text}")),
+        Event::Text(text) if !text.is_empty() => Some(format!("say {text}")),
         Event::Thinking(text) => Some(format!("think {}", text.trim())),
         Event::ToolStarted { call, .. } => Some(call.to_string()),
         Event::ToolEnded { ok, .. } => Some(if *ok { "ok" } else { "failed" }.to_owned()),
+        Event::PermissionRequested(request) => Some(format!("asks {:?}", request.action)),
         Event::Denied(call) => Some(format!("denied {call}")),
         Event::Ended(ending) => Some(format!("{ending:?}")),
         _ => None,
@@ -101,4 +119,118 @@ fn a_resume_that_codex_turned_into_a_new_session_fails() {
     let events = events(CodexExec::new(Some("another".into())), CODEX, "");
     assert!(matches!(&events[0], Event::Ended(Ending::Failed(_, cause)) if cause.contains("did not resume another")));
     assert!(!events.contains(&Event::Ended(Ending::Completed)));
+}
+
+/// The chat format of the scripted model has no count of cache writes.
+const CHAT_REQUEST: Tokens = Tokens { cache_write: 0, ..REQUEST };
+const NEW_FILE: &str = "/sandbox/project/.git/new.txt";
+
+fn costs(events: &[Event]) -> Vec<Option<f64>> {
+    events.iter().filter_map(|event| if let Event::Usage(usage) = event { Some(usage.usd) } else { None }).collect()
+}
+
+#[test]
+fn codexs_app_server_tells_the_same_story_as_exec() {
+    let served = events(CodexServer::new("workspace-write", None, None), CODEX_SERVER, "");
+    assert_eq!(story(&served), story(&events(CodexExec::new(None), CODEX, "")));
+    assert_eq!(requests(&served), [REQUEST; 4]);
+    assert!(served.contains(&Event::ContextWindow(258_400)));
+}
+
+#[test]
+fn opencode_reports_a_rules_denial_and_each_requests_cost() {
+    let events = events(OpenCodeRun::new(None, None, None), OPENCODE, "");
+    let expected = format!(
+        "think Where to look|say Reading the notes.|bash: cat notes.txt|ok|bash: cat missing.txt|failed|\
+         write: {NEW_FILE}|denied write: {NEW_FILE}|failed|say It is the cache.|Completed"
+    );
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!((requests(&events), costs(&events)), (vec![CHAT_REQUEST; 4], vec![Some(0.004); 4]));
+}
+
+#[test]
+fn opencode_over_acp_asks_before_a_write_and_gives_the_sessions_cost() {
+    let agent = OPENCODE_ACP.split('"').find(|word| word.starts_with("deputy-")).unwrap();
+    let events = events(Acp::new(AcpConfig { counts_only_last_request: true, ..acp_config(agent) }), OPENCODE_ACP, "");
+    let expected = format!(
+        "think Where to look|say Reading the notes.|execute: cat notes.txt|ok|execute: cat missing.txt|failed|\
+         edit: {NEW_FILE}|asks Write|failed|say It is the cache.|Completed"
+    );
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!(total(&events).unwrap().usd, Some(0.016));
+}
+
+#[test]
+fn gemini_over_acp_counts_cached_tokens_once() {
+    let is_denial = |output: &str| output.starts_with("Path not in workspace");
+    let events = events(Acp::new(AcpConfig { is_denial, ..acp_config("default") }), GEMINI_ACP, "");
+    // Gemini calls a command completed whatever its exit code, and refuses this write without asking.
+    let expected = "think ****\nWhere to look|say Reading the notes.|execute: cat notes.txt|ok|\
+                    execute: cat missing.txt|ok|edit|denied edit|failed|say It is the cache.|Completed";
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!((requests(&events), costs(&events)), (vec![Tokens { cache_write: 0, ..FOUR_REQUESTS }], vec![None]));
+}
+
+#[test]
+fn omp_asks_before_each_call() {
+    let events = events(PiRpc::omp(None), OMP, "");
+    let expected = format!(
+        "think Where to look|say Reading the notes.|asks Shell|bash: cat notes.txt|ok|\
+         asks Shell|bash: cat missing.txt|failed|asks Write|write: {NEW_FILE}|failed|say It is the cache.|Completed"
+    );
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!((requests(&events), costs(&events)), (vec![CHAT_REQUEST; 4], vec![Some(0.004); 4]));
+}
+
+#[test]
+fn pi_reports_a_missing_tool_as_a_denial() {
+    let events = events(PiRpc::pi("11111111-1111-4111-8111-111111111111", "scripted/small", "low"), PI, "");
+    let write = "write: /sandbox/project/new.txt";
+    let expected = format!(
+        "think Where to look|say Reading the notes.|bash: cat notes.txt|ok|bash: cat missing.txt|failed|\
+         {write}|failed|denied {write}|say It is the cache.|Completed"
+    );
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!((requests(&events), costs(&events)), (vec![CHAT_REQUEST; 4], vec![Some(0.004); 4]));
+}
+
+#[test]
+fn the_fake_amp_names_its_denials_at_the_end_and_no_cost() {
+    let events = events(AmpStream::new(None, None), AMP_FAKE, "");
+    let expected = format!(
+        "say Reading the notes.|Bash: cat notes.txt|ok|Bash: cat missing.txt|failed|\
+         create_file: {NEW_FILE}|failed|say It is the cache.|denied create_file|Completed"
+    );
+    assert_eq!(story(&events).join("|"), expected);
+    assert_eq!((requests(&events), costs(&events)), (vec![CHAT_REQUEST; 4], vec![None; 4]));
+}
+
+#[test]
+fn a_cli_in_another_session_or_tier_is_stopped_before_it_acts() {
+    let other = || Some("another".to_owned());
+    for (events, cause) in [
+        (events(OpenCodeRun::new(other(), None, None), OPENCODE, ""), "did not resume another"),
+        (events(PiRpc::omp(other()), OMP, ""), "did not resume another"),
+        (events(AmpStream::new(other(), None), AMP_FAKE, ""), "did not resume another"),
+        (events(AmpStream::new(None, Some(vec!["Read"])), AMP_FAKE, ""), "tools outside the tier"),
+        (events(Acp::new(acp_config("unknown")), GEMINI_ACP, ""), "has no mode \"unknown\""),
+    ] {
+        assert!(matches!(&events[..], [Event::Ended(Ending::Failed(_, said))] if said.contains(cause)), "{events:?}");
+    }
+}
+
+fn acp_config(mode: &str) -> AcpConfig {
+    AcpConfig {
+        title: "agent".into(),
+        cwd: "/sandbox/project".into(),
+        resume: None,
+        mode: mode.into(),
+        model: None,
+        thinking: None,
+        add_dirs: Vec::new(),
+        spent_usd: None,
+        takes_steering: false,
+        counts_only_last_request: false,
+        is_denial: |_| false,
+    }
 }
