@@ -129,6 +129,10 @@ export type RunView = {
    */
   activity: string;
   /**
+   * While it is queued: what it waits for, if that is known.
+   */
+  waitsFor: string | null;
+  /**
    * Tokens and cost add up across continuations; the clock covers the latest one.
    */
   tokens: string;

@@ -30,17 +30,14 @@ async function project(archived) {
     }))
       fs.writeFileSync(join(cwd, ".pi/tracker", id, name), text);
   }
-  const ask = async (request) => {
-    const report = await engine.split({ id: "bench", cwd, env: {} }, request);
-    if (report.isError) throw new Error(report.text);
-    return report;
-  };
+  const caller = { id: "bench", cwd, env: {} };
+  const status = { name: "split_work", known: ["action"], params: { action: "status" } };
   const started = performance.now();
-  await ask({ type: "command", text: "on" });
+  await engine.command(caller, { name: "split", text: "on" }, "text");
   const openingMs = performance.now() - started;
   const steps = {
-    status: async () => (await ask({ type: "work", params: { action: "status" }, isCreating: false })).details.result,
-    "widget refresh": () => engine.team(cwd).rows,
+    status: async () => (await engine.callTool(caller, status)).details.result,
+    "widget refresh": async () => (await engine.team(cwd)).rows,
   };
   for (const step of Object.values(steps))
     if ((await step()).length !== OPEN_TASKS) throw new Error("Tasks are missing.");

@@ -9,34 +9,32 @@ import {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
-import type { Controller } from "./controller/controller.ts";
-import { type Deputy, guarded, tellUser } from "./deputy.ts";
-import type { Mailbox } from "./mailbox.ts";
-import type { Parent } from "./subagent/session.ts";
-import type { Screen } from "./ui/screen.ts";
+import type { Attachment, Deputy, Parent } from "./contracts.ts";
+import type { ControllerMode } from "./controller/controller.ts";
+import { guarded, lazy, tellUser } from "./deputy.ts";
+import type { SessionMailbox } from "./mailbox.ts";
+import type { SessionScreen } from "./ui/screen.ts";
 
 export const DANGER_FLAG = "allow-dangerous-delegation";
 /** What pi writes into a session before anything has happened in it. */
 const BLANK_ENTRIES = ["model_change", "thinking_level_change"];
 
-export class Attachment {
+const controllerModule = lazy(() => import("./controller/controller.ts"));
+const savedMode: typeof import("./controller/saved-mode.ts").savedMode = (ctx) =>
+  require("./controller/saved-mode.ts").savedMode(ctx);
+
+export class SessionAttachment implements Attachment {
   readonly pi: ExtensionAPI;
   readonly ctx: ExtensionContext;
   readonly deputy: Deputy;
   readonly sessionId: string;
-  /** Each is told of the runs that changed. */
   readonly watchers = new Set<(runs: RunView[]) => void>();
-  /** In controller mode: the session's own tools. */
-  toolsSetAside?: string[];
-  /** Present unless controller mode is turned off or another extension has its names. */
-  split?: SplitOffer | null;
-  controller?: Promise<Controller>;
   readonly keptForChildren: Parent["kept"] = {};
-  /** By provider: the extension that registers it. Looked up when an agent first needs one. */
-  providerFiles?: Map<string, string>;
+  private split?: SplitOffer | null;
+  private controllerMode?: Promise<ControllerMode>;
   // Loaded by `require`, because their callers cannot wait.
-  private openMailbox?: Mailbox;
-  private openScreen?: Screen;
+  private openMailbox?: SessionMailbox;
+  private openScreen?: SessionScreen;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext, deputy: Deputy) {
     this.pi = pi;
@@ -52,18 +50,23 @@ export class Attachment {
     return this.deputy.attachment === this;
   }
 
-  get screen(): Screen {
-    this.openScreen ??= new (require("./ui/screen.ts") as typeof import("./ui/screen.ts")).Screen(this);
+  get screen(): SessionScreen {
+    this.openScreen ??= new (require("./ui/screen.ts") as typeof import("./ui/screen.ts")).SessionScreen(this);
     return this.openScreen;
   }
 
-  /** Has to be called before the session starts a run. */
-  mailbox(): Mailbox {
+  mailbox(): SessionMailbox {
     if (!this.openMailbox) {
-      this.openMailbox = new (require("./mailbox.ts") as typeof import("./mailbox.ts")).Mailbox(this);
+      this.openMailbox = new (require("./mailbox.ts") as typeof import("./mailbox.ts")).SessionMailbox(this);
       if (this.isOpen) this.openMailbox.open();
     }
     return this.openMailbox;
+  }
+
+  controller(): Promise<ControllerMode> | undefined {
+    const { split } = this;
+    if (split) this.controllerMode ??= controllerModule().then(({ ControllerMode }) => new ControllerMode(this, split));
+    return this.controllerMode;
   }
 
   async open({ tools, commands, split }: Offer): Promise<void> {
@@ -74,7 +77,7 @@ export class Attachment {
     deputy.models = ctx.modelRegistry;
     deputy.firstProvider ??= ctx.model?.provider;
     const file = ctx.sessionManager.getSessionFile();
-    const mayHaveMail = deputy.engine.attach({
+    const needsRecovery = deputy.engine.attach({
       id: sessionId,
       cwd: ctx.cwd,
       file,
@@ -83,14 +86,14 @@ export class Attachment {
     });
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
-    pi.on("session_shutdown", ({ reason }) => this.close(reason === "quit"));
-    if (deputy.engine.needsSettling(ctx.cwd))
-      for (const news of await deputy.engine.settle(this.caller())) tellUser(ctx, deputy.cleanText(news), "warning");
+    pi.on("session_shutdown", ({ reason }) => this.close(reason));
+    const recovered = needsRecovery ? await deputy.engine.recover(this.caller()) : [];
+    for (const news of recovered) tellUser(ctx, deputy.cleanText(news), "warning");
     const hasHistory = ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type));
-    if (mayHaveMail || hasHistory) this.mailbox();
-    if (deputy.engine.runs(sessionId).length) guarded(deputy, () => this.screen.showRuns());
-    if (split?.isWanted || hasHistory)
-      await (require("./controller/loader.ts") as typeof import("./controller/loader.ts")).restoreMode(this);
+    if (needsRecovery || hasHistory) this.mailbox();
+    if (needsRecovery && (await deputy.engine.runs(sessionId)).length) guarded(deputy, () => this.screen.showRuns());
+    const saved = hasHistory ? savedMode(ctx) : undefined;
+    if (split?.isWanted || saved) await (await this.controller())?.restore(saved);
   }
 
   caller(): Caller {
@@ -106,25 +109,24 @@ export class Attachment {
 
   private trustFacts(): TrustFacts {
     const { cwd } = this.ctx;
-    const approvedByFlag = parseArgs(process.argv.slice(2)).projectTrustOverride === true;
-    const saved = new ProjectTrustStore(getAgentDir()).get(cwd);
     // Not `pi.getSettings()`, in which a project could vouch for itself.
     const global = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false });
     return {
-      piTrusts: this.ctx.isProjectTrusted() && (approvedByFlag || saved !== false),
-      approved: approvedByFlag || saved === true,
+      piTrusts: this.ctx.isProjectTrusted(),
+      hasApproveFlag: parseArgs(process.argv.slice(2)).projectTrustOverride === true,
+      saved: new ProjectTrustStore(getAgentDir()).get(cwd),
       piDecided: this.deputy.protectedAtStart.get(cwd) === true,
       defaultTrust: global.getDefaultProjectTrust(),
     };
   }
 
-  private async close(isQuitting: boolean): Promise<void> {
+  private async close(reason: string): Promise<void> {
     if (!this.isOpen) return;
     const { deputy, sessionId } = this;
     deputy.attachment = undefined;
     this.openMailbox?.close();
     this.openScreen?.close();
-    if (isQuitting) {
+    if (reason === "quit") {
       await deputy.engine.quit();
       await (await deputy.subagents)?.releaseAll();
     }

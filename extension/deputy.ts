@@ -1,26 +1,8 @@
 // What lives as long as the process: the addon and its engine.
 import { createRequire } from "node:module";
-import { type ExtensionContext, getAgentDir, type ModelRegistry } from "@earendil-works/pi-coding-agent";
+import { type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import type * as Addon from "../npm/addon.cjs";
-import type { Attachment } from "./attachment.ts";
-import type { Parent } from "./subagent/session.ts";
-import type { Subagents } from "./subagent/subagents.ts";
-
-export interface Deputy {
-  readonly engine: Addon.PiEngine;
-  readonly catalog: Addon.Catalog;
-  readonly cleanText: (text: string) => string;
-  /** By folder: whether it had files that pi protects when it was first opened. One that appears later was never approved. */
-  readonly protectedAtStart: Map<string, boolean>;
-  /** By session id: what a child needs of its parent, whose `ctx` may have gone stale by the time that it starts. */
-  readonly parents: Map<string, Parent>;
-  /** Absent between two sessions. */
-  attachment?: Attachment;
-  models?: ModelRegistry;
-  subagents?: Promise<Subagents>;
-  /** The provider of the model that pi started on. */
-  firstProvider?: string;
-}
+import type { Deputy } from "./contracts.ts";
 
 /** An entry that the user sees and the model does not. */
 export const SHOWN_TYPE = "deputy-shown";
@@ -31,20 +13,18 @@ export const CLOCK_MS = 1000;
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
 
-let signals: typeof import("./signals.ts") | undefined;
+type Router = (deputy: Deputy, signal: Addon.Signal) => unknown;
 
-export function loadDeputy(): Deputy {
+export const loadAddon = (): typeof Addon => createRequire(import.meta.url)("../npm/addon.cjs");
+
+export function loadDeputy(route: Router): Deputy {
   const holder = globalThis as { [KEY]?: Deputy };
-  holder[KEY] ??= start(createRequire(import.meta.url)("../npm/addon.cjs"));
+  holder[KEY] ??= start(loadAddon(), route);
   return holder[KEY];
 }
 
-function start(addon: typeof Addon): Deputy {
-  const listener = (signal: Addon.Signal): void =>
-    guarded(deputy, () => {
-      signals ??= require("./signals.ts") as typeof import("./signals.ts");
-      return signals.route(deputy, signal);
-    });
+function start(addon: typeof Addon, route: Router): Deputy {
+  const listener = (signal: Addon.Signal): void => guarded(deputy, () => route(deputy, signal));
   const deputy: Deputy = {
     engine: new addon.PiEngine(getAgentDir(), listener, process.env.PI_DEPUTY_LOG || undefined),
     catalog: addon.catalog(),
@@ -86,4 +66,9 @@ export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
 export function tellUser(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error"): void {
   if (ctx.hasUI) ctx.ui.notify(message, level);
   else process.stderr.write(`${message}\n`);
+}
+
+/** A reply's details as the conversation keeps them: with the parts from which a result is drawn. */
+export function storedDetails({ details, kind }: Addon.Reply): Addon.Reply["details"] & { view?: Addon.RunResult } {
+  return kind.type === "result" ? { ...details, view: kind.view } : details;
 }

@@ -1,11 +1,13 @@
 // pi-deputy's entry. It decides nothing: it registers, drives pi's SDK and draws, and the addon does the rest.
 // After an install pi compiles all that a start loads, so what can wait is loaded on first use.
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
-import { Attachment, DANGER_FLAG } from "./attachment.ts";
+import { DANGER_FLAG, SessionAttachment } from "./attachment.ts";
 import { loadDeputy, tellUser } from "./deputy.ts";
-import { registerDoors, registerRenderers } from "./register.ts";
+import { registerRenderers, registerToolsAndCommands } from "./register.ts";
 
 const OLDEST_PI = "1.8.0";
+
+let signals: typeof import("./signals.ts") | undefined;
 
 // An extension that throws here stops pi from starting, so a fault only becomes a message.
 export default function piDeputy(pi: ExtensionAPI): void {
@@ -16,12 +18,15 @@ export default function piDeputy(pi: ExtensionAPI): void {
     if (process.argv.some((arg) => [`--${DANGER_FLAG}`, "--help", "-h"].includes(arg))) {
       (require("./flag.ts") as typeof import("./flag.ts")).registerDangerFlag(pi);
     }
-    const deputy = loadDeputy();
+    const deputy = loadDeputy((...args) => {
+      signals ??= require("./signals.ts") as typeof import("./signals.ts");
+      return signals.route(...args);
+    });
     if (process.env[deputy.catalog.childMarker]) return;
     registerRenderers(pi, deputy);
     pi.on("session_start", (_event, ctx: ExtensionContext) => {
-      const attachment = new Attachment(pi, ctx, deputy);
-      return attachment.open(registerDoors(attachment));
+      const attachment = new SessionAttachment(pi, ctx, deputy);
+      return attachment.open(registerToolsAndCommands(attachment));
     });
   } catch (error) {
     pi.on("session_start", (_event, ctx: ExtensionContext) => tellUser(ctx, (error as Error).message, "error"));

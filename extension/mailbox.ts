@@ -3,9 +3,9 @@
 // pi drops queued messages on Esc and spends a turn on each, so nothing is ever queued: results wait in the engine
 // and are appended between turns.
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { Charge, Mail, Mark, Moment, Report } from "../npm/addon.cjs";
-import type { Attachment } from "./attachment.ts";
-import { guarded, SHOWN_TYPE } from "./deputy.ts";
+import type { Charge, Mail, Mark, Moment, Reply } from "../npm/addon.cjs";
+import type { Attachment, Mailbox } from "./contracts.ts";
+import { guarded, SHOWN_TYPE, storedDetails } from "./deputy.ts";
 
 const USAGE_KIND = "pi-deputy";
 /** Compaction and tree navigation end without an event at which pi is idle. */
@@ -14,11 +14,13 @@ const BUSY_POLL_MS = 100;
 const HOLD_MS = 60_000;
 const QUIT_SIGNALS = ["SIGTERM", "SIGHUP"];
 
-export class Mailbox {
+export class SessionMailbox implements Mailbox {
   private readonly at: Attachment;
   private entriesRead = 0;
   /** A run is under way or has been asked for, so its events will collect. */
   private isRunning = false;
+  /** The engine has file work to do, such as taking over the results of a pi that has died. */
+  private needsSync = false;
   private timer?: NodeJS.Timeout;
   private stopHolding?: () => void;
   /** The marks of results that are on the screen already. */
@@ -30,9 +32,11 @@ export class Mailbox {
 
   open(): void {
     const { pi } = this.at;
-    pi.on("before_agent_start", (event) => {
+    pi.on("before_agent_start", async (event) => {
       // A wake-up has just taken all that there was.
-      if (event.messageType === "user") this.collect("beforeRequest");
+      if (event.messageType !== "user") return;
+      if (this.needsSync) await this.at.deputy.engine.sync();
+      this.collect("beforeRequest");
     });
     pi.on("agent_start", () => {
       this.isRunning = true;
@@ -60,14 +64,13 @@ export class Mailbox {
     else this.collect(this.at.ctx.isIdle() && !this.isRunning ? "idle" : "busy");
   }
 
-  /** Shows a typed command's result now, although a busy parent gets it only between two requests. */
-  showEarly(report: Report): void {
+  showEarly(reply: Reply): void {
     const { pi, ctx } = this.at;
-    const mark = JSON.stringify(report.details.deputy);
+    const mark = JSON.stringify(reply.details.deputy);
     const isPosted = ctx.sessionManager.getEntries().some((entry) => JSON.stringify(markOf(entry)) === mark);
     if (isPosted || ctx.mode !== "tui") return;
     this.shown.add(mark);
-    pi.appendEntry(SHOWN_TYPE, report);
+    pi.appendEntry(SHOWN_TYPE, { text: reply.text, details: storedDetails(reply) });
   }
 
   /** Whether the parent should go on. Without a UI pi exits once it settles, so it is held while results are to come. */
@@ -102,12 +105,14 @@ export class Mailbox {
     if (!this.at.isOpen) return undefined;
     const { pi, ctx, deputy, sessionId } = this.at;
     const mail = deputy.engine.collect(sessionId, moment, this.newMarks());
+    this.needsSync = mail.needsSync;
+    if (mail.needsSync) guarded(deputy, () => deputy.engine.sync());
     for (const charge of mail.charges) this.post(charge);
-    for (const report of mail.orphanedResults) this.showStray(report);
-    mail.results.forEach(({ customType, report }, index) => {
+    for (const reply of mail.orphanedResults) this.showOrphaned(reply);
+    mail.results.forEach(({ customType, reply }, index) => {
       const triggerTurn = mail.wake && moment === "idle" && index === mail.results.length - 1;
-      const display = !this.shown.delete(JSON.stringify(report.details.deputy));
-      pi.sendMessage({ customType, content: report.text, details: report.details, display }, { triggerTurn });
+      const display = !this.shown.delete(JSON.stringify(reply.details.deputy));
+      pi.sendMessage({ customType, content: reply.text, details: storedDetails(reply), display }, { triggerTurn });
       // Still idle: pi is telling extensions that the last run settled, and will start this one after that.
       if (triggerTurn && ctx.isIdle()) this.isRunning = true;
     });
@@ -126,10 +131,10 @@ export class Mailbox {
     this.at.pi.appendUsage({ kind: USAGE_KIND, provider, model, usage: { ...tokens, totalTokens, cost }, note: key });
   }
 
-  private showStray(report: Report): void {
+  private showOrphaned(reply: Reply): void {
     const notice = "A result from an earlier session that was never saved:";
-    this.at.pi.appendEntry(SHOWN_TYPE, { ...report, notice });
-    if (this.at.ctx.mode !== "tui") this.at.ctx.ui.notify(`${notice}\n${report.text}`, "info");
+    this.at.pi.appendEntry(SHOWN_TYPE, { text: reply.text, details: storedDetails(reply), notice });
+    if (this.at.ctx.mode !== "tui") this.at.ctx.ui.notify(`${notice}\n${reply.text}`, "info");
   }
 
   private newMarks(): Mark[] {

@@ -2,8 +2,8 @@
 // at session start, when the names of the others are known.
 import type { ExtensionAPI, ToolDefinition as PiTool } from "@earendil-works/pi-coding-agent";
 import type { Offer, TakenName, ToolDefinition } from "../npm/addon.cjs";
-import type { Attachment } from "./attachment.ts";
-import { type Deputy, lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
+import type { Attachment, Deputy } from "./contracts.ts";
+import { lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 
 const commandsModule = lazy(() => import("./commands.ts"));
 const toolsModule = lazy(() => import("./tools.ts"));
@@ -38,7 +38,7 @@ export function registerRenderers(pi: ExtensionAPI, deputy: Deputy): void {
   pi.registerEntryRenderer(SHOWN_TYPE, (...args) => results().renderEntry(deputy, ...args));
 }
 
-export function registerDoors(at: Attachment): Offer {
+export function registerToolsAndCommands(at: Attachment): Offer {
   const { pi, ctx } = at;
   const { engine } = at.deputy;
   const offer = engine.offer(at.caller(), registered(pi));
@@ -67,13 +67,16 @@ export function registerDoors(at: Attachment): Offer {
   return offer;
 }
 
-export function asPiTool(at: Attachment, { output, isActive, ...tool }: ToolDefinition): PiTool {
+export function asPiTool(at: Attachment, tool: ToolDefinition): PiTool {
+  const { name, description, parameters } = tool;
   return {
-    ...tool,
-    ...toolRenderers(at.deputy, tool.name),
-    label: tool.name,
-    outputSchema: output,
-    defaultActive: isActive,
+    name,
+    description,
+    parameters,
+    ...toolRenderers(at.deputy, name),
+    label: name,
+    outputSchema: tool.output,
+    defaultActive: tool.isActive,
     execute: async (_id, params, signal, update) =>
       (await toolsModule()).runTool(at, tool, params as never, signal, update),
   };

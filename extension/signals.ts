@@ -1,6 +1,7 @@
 // Takes each of the engine's signals to what deals with it.
 import type { Signal } from "../npm/addon.cjs";
-import { type Deputy, lazy } from "./deputy.ts";
+import type { Deputy } from "./contracts.ts";
+import { lazy } from "./deputy.ts";
 
 const subagentsModule = lazy(() => import("./subagent/subagents.ts"));
 

@@ -1,26 +1,45 @@
-import type { Caller } from "../npm/addon.cjs";
-import type { Attachment } from "./attachment.ts";
+// What only pi knows, for a call that may start a run.
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "@earendil-works/pi-coding-agent";
+import type { Caller, PiProgram } from "../npm/addon.cjs";
+import type { Attachment } from "./contracts.ts";
 
-const CORE_TOOLS = ["read", "bash", "powershell", "edit", "write"];
-
-/** For a call that may start a run on one of pi's models. Listing those is slow, so it is done only if one is named. */
-export function starter(at: Attachment, namesModel = true): Caller {
+/** Listing pi's models is slow, so a call that can use only the current one leaves the list out. */
+export function starter(at: Attachment, { listsModels } = { listsModels: true }): Caller {
   at.mailbox();
   const { pi, ctx, deputy } = at;
-  const active = at.toolsSetAside ?? pi.getActiveTools();
-  const withheldTools = [...deputy.catalog.toolNames, ...CORE_TOOLS.filter((name) => !active.includes(name))];
   deputy.parents.set(at.sessionId, {
     models: ctx.modelRegistry,
     conversation: ctx.sessionManager,
-    withheldTools,
     scopedModels: ctx.scopedModels,
     hasUi: ctx.hasUI,
-    firstProvider: deputy.firstProvider,
     kept: at.keptForChildren,
   });
-  const available = namesModel
-    ? ctx.modelRegistry.getAvailable().map(({ provider, id, name }) => ({ provider, id, name }))
-    : [];
+  const listed = listsModels ? ctx.modelRegistry.getAvailable() : [];
+  const available = listed.map(({ provider, id, name }) => ({ provider, id, name }));
   const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
-  return { ...at.caller(), models: { current, thinking: pi.getThinkingLevel(), available } };
+  return {
+    ...at.caller(),
+    models: { current, thinking: pi.getThinkingLevel(), available },
+    pi: piProgram(at),
+    activeTools: at.toolsSetAside ?? pi.getActiveTools(),
+    isCreatingAgent: at.isCreatingAgent,
+  };
+}
+
+function piProgram({ ctx, providerFiles }: Attachment): PiProgram {
+  const script = process.argv[1];
+  // A compiled pi names a script that exists only inside it.
+  const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
+  const { extensions = [], noExtensions = false } = parseArgs(process.argv.slice(2));
+  const providers = ctx.modelRegistry.getRegisteredProviderIds();
+  return {
+    command: hasScript ? [process.execPath, script] : [process.execPath],
+    extensions: extensions.map((path) => (existsSync(path) ? resolve(path) : path)),
+    loadsOnlyThose: noExtensions,
+    providerFiles: Object.fromEntries(providers.map((id) => [id, providerFiles?.get(id) ?? null])),
+    agentExtension: fileURLToPath(new URL("./controller/agent.ts", import.meta.url)),
+  };
 }

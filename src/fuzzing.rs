@@ -2,7 +2,7 @@
 
 use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::{AmpStream, ClaudeStream, CodexExec, CodexServer, Dialect, Effects, OpenCodeRun, PiRpc, json};
-use crate::plan::template;
+use crate::plan::agents::template;
 use crate::run::Event;
 use crate::store::journal::{Journal, Record};
 use crate::store::settings::SettingsFile;
@@ -63,7 +63,7 @@ pub fn command(bytes: &[u8]) {
 
 pub fn front_matter(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    drop((template::Template::parse(&text), template::intended_name(&text)));
+    drop((template::parse(&text), template::intended_name(&text)));
     crate::controller::parse_agent(&text);
 }
 

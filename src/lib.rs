@@ -14,9 +14,15 @@ mod controller;
 mod delegate;
 mod subagent;
 
+mod render;
+
 mod plan;
 
 mod engine;
+
+mod worker;
+
+mod host;
 
 mod harness;
 

@@ -1,14 +1,12 @@
 // The extension of a controller's agent, in that agent's own pi process: its two tools, and the guards on all others.
 import { homedir } from "node:os";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { AgentSetup, ToolDefinition } from "../../npm/addon.cjs";
-import { loadDeputy } from "../deputy.ts";
+import { loadAddon } from "../deputy.ts";
 
 // Unlike the main entry this may throw: an agent must not start without its guards.
-export default function agent(pi: ExtensionAPI): void {
-  const setup: AgentSetup = JSON.parse(process.env.PI_DEPUTY_AGENT ?? "");
-  const { engine } = loadDeputy();
-  const tools = engine.asAgent(setup, { type: "tools" }).details.tools as ToolDefinition[];
+export default function teamAgent(pi: ExtensionAPI): void {
+  const agent = new (loadAddon().TeamAgent)(JSON.parse(process.env.PI_DEPUTY_AGENT ?? ""));
+  const tools = agent.tools();
   let hasAsked = false;
 
   for (const { name, description, parameters } of tools) {
@@ -18,8 +16,8 @@ export default function agent(pi: ExtensionAPI): void {
       description,
       parameters,
       async execute(_id, input) {
-        const { text, details, isError } = engine.asAgent(setup, { type: "run", name, input });
-        hasAsked ||= details.endsTurn === true;
+        const { text, details, isError, kind } = agent.callTool(name, input);
+        hasAsked ||= kind.type === "question";
         return { content: [{ type: "text", text }], details, isError, terminate: hasAsked };
       },
     });
@@ -35,7 +33,7 @@ export default function agent(pi: ExtensionAPI): void {
   });
   pi.on("tool_call", ({ toolName: name, input }, { cwd }) => {
     if (hasAsked) return { block: true, reason: "You have asked a question. Wait for its answer.", terminate: true };
-    const { isError, text } = engine.asAgent(setup, { type: "guard", cwd, home: homedir(), name, input });
-    return isError ? { block: true, reason: text } : undefined;
+    const reason = agent.guard(name, input, cwd, homedir());
+    return reason ? { block: true, reason } : undefined;
   });
 }

@@ -1,13 +1,13 @@
 // Controller mode in one session: narrows its tools, adds its instructions, and hands its calls to the engine.
 import type { ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
-import type { Report, SplitOffer, SplitRequest, ToolLimit } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
-import { print, show } from "../commands.ts";
+import type { CommandReply, Reply, SplitOffer, ToolLimit } from "../../npm/addon.cjs";
+import type { Attachment, Controller } from "../contracts.ts";
 import { guarded, tellUser } from "../deputy.ts";
 import { asPiTool } from "../register.ts";
-import { answerCall } from "../tools.ts";
-import { MODE_ENTRY, savedMode } from "./loader.ts";
-import { agentStarter, findProviderFiles } from "./program.ts";
+import { outputMode, print, show } from "../replies.ts";
+import { starter } from "../starter.ts";
+import { findProviderFiles } from "./providers.ts";
+import { MODE_ENTRY, type SavedMode } from "./saved-mode.ts";
 import { TaskWidget } from "./widget.ts";
 
 const STATUS_KEY = "split";
@@ -15,13 +15,11 @@ const PROMPT_SECTION = "controller";
 /** pi-split-work left its instructions in the conversation, as hidden messages of this type. */
 const OLD_INSTRUCTIONS = "split-controller";
 
-export class Controller {
+export class ControllerMode implements Controller {
   private readonly at: Attachment;
   private readonly offer: SplitOffer;
   private readonly widget: TaskWidget;
   private isOn = false;
-  /** In a `/split-agent` turn. */
-  private isCreating = false;
   private restored: Promise<void> = Promise.resolve();
 
   constructor(attachment: Attachment, offer: SplitOffer) {
@@ -29,11 +27,15 @@ export class Controller {
     this.offer = offer;
     this.widget = new TaskWidget(attachment);
     const { pi, ctx, deputy } = attachment;
-    // In order, since a dispatch may follow from the call before it.
+    const tool = asPiTool(attachment, offer.tool);
     pi.registerTool({
-      ...asPiTool(attachment, offer.tool),
-      execute: async (_id, params) => answerCall(attachment, offer.tool, params as object, () => this.work(params)),
+      ...tool,
+      // A dispatch may follow from the call before it.
       executionMode: "sequential",
+      execute: async (...args) => {
+        await findProviderFiles(attachment);
+        return tool.execute(...args).finally(() => this.widget.refresh());
+      },
     });
     pi.on("tool_call", ({ toolName }) => {
       const { limit } = this;
@@ -41,16 +43,16 @@ export class Controller {
     });
     pi.on("input", async ({ source }) => {
       // A creating turn that could not start has never settled.
-      if (ctx.isIdle()) this.isCreating = false;
-      if (source !== "extension") deputy.engine.teamNews(ctx.cwd, { type: "userSpoke" });
+      if (ctx.isIdle()) this.at.isCreatingAgent = false;
+      if (source !== "extension") await deputy.engine.teamNews(ctx.cwd, { type: "userSpoke" });
       await this.restored;
     });
     pi.on("before_agent_start", ({ systemPromptOptions }) => {
       this.applyTools();
-      if (this.isOn && !this.isCreating) systemPromptOptions.sections[PROMPT_SECTION] = offer.instructions;
+      if (this.isOn && !this.at.isCreatingAgent) systemPromptOptions.sections[PROMPT_SECTION] = offer.instructions;
     });
     pi.on("agent_settled", () => {
-      this.isCreating = false;
+      this.at.isCreatingAgent = false;
       this.applyTools();
     });
     if (
@@ -65,15 +67,15 @@ export class Controller {
   }
 
   /** pi reads no answer to a dialog until the session has started, so this returns early if one may be needed. */
-  async restore(): Promise<void> {
+  async restore(saved?: SavedMode): Promise<void> {
     const { ctx, deputy } = this.at;
-    const saved = savedMode(this.at);
     // pi restores a session with the tools that it last had.
     if (saved?.enabled) this.at.toolsSetAside = saved.previousTools ?? this.at.pi.getActiveTools();
-    const restoring = this.ask({ type: "restore", saved: saved?.enabled ?? null }).then((report) => {
+    const restoring = deputy.engine.restoreMode(starter(this.at), saved?.enabled).then((reply) => {
       if (!this.at.isOpen) return;
-      if (report.isError) tellUser(ctx, report.text, "warning");
-      this.switchTo(report.details.isOn === true, report.details.isOn === true && !saved?.enabled);
+      if (reply.isError) tellUser(ctx, reply.text, "warning");
+      this.follow(reply);
+      if (this.isOn && !saved?.enabled) this.saveMode();
     });
     this.restored = restoring.catch(() => {});
     guarded(deputy, () => restoring);
@@ -81,62 +83,54 @@ export class Controller {
   }
 
   async command(text: string): Promise<void> {
-    await this.restored;
-    const report = await this.ask({ type: "command", text });
+    const answer = await this.ask("split", text);
     if (!this.at.isOpen) return;
-    const { isOn } = report.details;
-    if (typeof isOn === "boolean") this.switchTo(isOn, true);
-    else this.widget.refresh();
-    await this.tell(report);
+    this.follow(answer.reply);
+    if (answer.reply.kind.type === "mode") this.saveMode();
+    await this.tell(answer);
   }
 
   async createAgent(text: string, ctx: ExtensionCommandContext): Promise<void> {
-    await this.restored;
-    const report = await this.ask({ type: "createAgent", text });
+    const answer = await this.ask("split-agent", text);
+    const { kind } = answer.reply;
     if (!this.at.isOpen) return;
-    if (report.isError) return this.tell(report);
+    if (kind.type !== "createAgent") return this.tell(answer);
     if (!ctx.isIdle())
       return tellUser(ctx, "/split-agent needs an idle session. Wait for this turn to end, or press Esc.", "warning");
-    this.isCreating = true;
+    this.at.isCreatingAgent = true;
     this.applyTools();
-    const message = { customType: this.offer.creationType, content: String(report.details.prompt), display: false };
+    const message = { customType: this.offer.creationType, content: kind.prompt, display: false };
     this.at.pi.sendMessage(message, { triggerTurn: true });
     if (!ctx.hasUI) await ctx.waitForIdle();
   }
 
-  private async work(params: unknown): Promise<Report> {
-    const { ctx } = this.at;
-    if (ctx.modelRegistry.getRegisteredProviderIds().length) {
-      const { providers, isTrusted } = (await this.ask({ type: "providers" })).details;
-      await findProviderFiles(this.at, providers as string[], isTrusted === true);
+  private async ask(name: string, text: string): Promise<CommandReply> {
+    await this.restored;
+    return this.at.deputy.engine.command(starter(this.at), { name, text }, outputMode(this.at));
+  }
+
+  private async tell({ reply, printout }: CommandReply): Promise<void> {
+    if (this.at.ctx.hasUI) await show(this.at, reply);
+    else print(printout);
+  }
+
+  /** Brings the session in line with a reply. */
+  private follow({ kind }: Reply): void {
+    if (kind.type === "mode") {
+      this.isOn = kind.isOn;
+      this.applyTools();
+      this.at.ctx.ui.setStatus(STATUS_KEY, kind.isOn ? "controller" : undefined);
     }
-    const report = await this.ask({ type: "work", params, isCreating: this.isCreating });
     this.widget.refresh();
-    return report;
   }
 
-  private ask(request: SplitRequest): Promise<Report> {
-    return this.at.deputy.engine.split(agentStarter(this.at), request);
-  }
-
-  private async tell(report: Report): Promise<void> {
-    const { hasUI, mode } = this.at.ctx;
-    if (hasUI) await show(this.at, report, true);
-    else print(report, mode === "json");
-  }
-
-  private switchTo(isOn: boolean, isNews: boolean): void {
-    const { pi, ctx } = this.at;
-    this.isOn = isOn;
-    this.applyTools();
-    if (isNews) pi.appendEntry(MODE_ENTRY, { enabled: isOn, previousTools: this.at.toolsSetAside });
-    ctx.ui.setStatus(STATUS_KEY, isOn ? "controller" : undefined);
-    this.widget.refresh();
+  private saveMode(): void {
+    this.at.pi.appendEntry(MODE_ENTRY, { enabled: this.isOn, previousTools: this.at.toolsSetAside });
   }
 
   /** Absent while the session has its own tools. */
   private get limit(): ToolLimit | undefined {
-    if (this.isCreating) return this.offer.whileCreating;
+    if (this.at.isCreatingAgent) return this.offer.whileCreating;
     return this.isOn ? this.offer.whileOn : undefined;
   }
 

@@ -3,7 +3,7 @@ import { getSupportedThinkingLevels, type ModelThinkingLevel } from "@earendil-w
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, visibleWidth } from "@earendil-works/pi-tui";
 import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
+import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { fit } from "../ui/layout.ts";
 
@@ -46,12 +46,16 @@ export class TaskWidget {
 
   refresh(): void {
     const { ctx, deputy, isOpen } = this.at;
+    if (isOpen && ctx.mode === "tui") guarded(deputy, async () => this.show(await deputy.engine.team(ctx.cwd)));
+  }
+
+  private show({ rows, more, summary, warning }: TeamView): void {
+    const { ctx, deputy, isOpen } = this.at;
     clearTimeout(this.clock);
-    if (!isOpen || ctx.mode !== "tui") return;
-    const { rows, more, summary, warning } = deputy.engine.team(ctx.cwd);
+    if (!isOpen) return;
     if (warning) tellUser(ctx, warning, "warning");
     if (summary) guarded(deputy, () => this.summarize(summary));
-    if (rows.length) this.clock = setTimeout(() => guarded(deputy, () => this.refresh()), CLOCK_MS).unref();
+    if (rows.length) this.clock = setTimeout(() => this.refresh(), CLOCK_MS).unref();
     const isWorking = rows.some(({ tone }) => tone === "working");
     this.frame = isWorking ? SPINNER.charAt(Math.floor(Date.now() / CLOCK_MS) % SPINNER.length) : "";
     this.view = { rows, more };
@@ -73,7 +77,7 @@ export class TaskWidget {
     const { deputy } = this.at;
     const { cwd } = this.at.ctx;
     const news = await this.ask(request).catch((error): TeamNews => ({ type: "summaryFailed", cause: String(error) }));
-    const warning = deputy.engine.teamNews(cwd, news);
+    const warning = await deputy.engine.teamNews(cwd, news);
     if (warning && deputy.attachment) tellUser(deputy.attachment.ctx, warning, "warning");
     this.refresh();
   }

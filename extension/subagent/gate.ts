@@ -3,7 +3,7 @@
 import { isAbsolute, resolve } from "node:path";
 import type { ExtensionAPI, ToolCallEvent } from "@earendil-works/pi-coding-agent";
 import type { SubagentStart } from "../../npm/addon.cjs";
-import type { Subagent } from "./subagents.ts";
+import type { Subagent } from "../contracts.ts";
 
 const FILE_TOOLS = ["read", "write", "edit", "grep", "find", "ls"];
 

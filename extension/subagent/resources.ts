@@ -7,11 +7,11 @@ import {
   type SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { SubagentStart } from "../../npm/addon.cjs";
+import type { Subagent } from "../contracts.ts";
 import type { ChildExtensions } from "./extensions.ts";
 import { gateTools } from "./gate.ts";
 import type { Guest, Lodging } from "./guest.ts";
 import { supervisedShell } from "./shell.ts";
-import type { Subagent } from "./subagents.ts";
 
 const OUR_NAME = "pi-deputy";
 

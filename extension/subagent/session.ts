@@ -4,31 +4,15 @@ import {
   buildSessionContext,
   type CreateAgentSessionOptions,
   createAgentSession,
-  type ExtensionContext,
   getAgentDir,
-  type ModelRegistry,
   parseArgs,
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { SubagentStart } from "../../npm/addon.cjs";
+import type { Parent, Subagent } from "../contracts.ts";
 import { loadResources } from "./resources.ts";
-import type { Subagent } from "./subagents.ts";
 import { Supplies } from "./supplies.ts";
-
-export interface Parent {
-  models: ModelRegistry;
-  conversation: ExtensionContext["sessionManager"];
-  /** Tools that a child must not have: ours, and those that are switched off in the parent. */
-  withheldTools: string[];
-  scopedModels: ExtensionContext["scopedModels"];
-  /** Without a UI pi exits soon, so nothing is prepared for a later child. */
-  hasUi: boolean;
-  /** The provider that pi started on. */
-  firstProvider?: string;
-  /** Lasts until the session is reloaded. */
-  kept: { supplies?: Supplies };
-}
 
 /** A child cannot leave its session, and an extension that asks is told so. */
 const declined = async (): Promise<{ cancelled: boolean }> => ({ cancelled: true });
@@ -42,7 +26,7 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
 
   // The SDK's own settings manager would trust the project.
   const settingsManager = SettingsManager.create(start.project, getAgentDir(), { projectTrusted: start.isTrusted });
-  parent.kept.supplies ??= new Supplies(parent.firstProvider);
+  parent.kept.supplies ??= new Supplies(subagent.deputy.firstProvider);
   const { supplies } = parent.kept;
   const extensions = await supplies.extensions(start, settingsManager);
   const { loader: resourceLoader, guests } = await loadResources(subagent, start, settingsManager, extensions);
@@ -58,7 +42,7 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
     resourceLoader,
     sessionManager: storage(start, parent),
     tools: start.tools ?? flags.tools,
-    excludeTools: [...parent.withheldTools, ...(flags.excludeTools ?? [])],
+    excludeTools: [...start.withheldTools, ...(flags.excludeTools ?? [])],
   });
   // Not `setSteeringMode`, which writes the user's settings.
   session.agent.steeringMode = "all";

@@ -7,8 +7,8 @@ import {
   type SettingsManager,
   SHELL_COMMAND_ENV_VAR,
 } from "@earendil-works/pi-coding-agent";
+import type { Subagent } from "../contracts.ts";
 import { guarded } from "../deputy.ts";
-import type { Subagent } from "./subagents.ts";
 
 export function supervisedShell(pi: ExtensionAPI, subagent: Subagent, settings: SettingsManager): void {
   pi.on("session_start", (_event, { cwd }) => {

@@ -1,23 +1,21 @@
 // Carries out the engine's orders for subagents. One instance lives for the whole process, through every reload.
 import { cleanupSessionResources } from "@earendil-works/pi-ai";
 import type { AgentSession, AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import type { RunKey, Signal, SubagentReport, SubagentStart } from "../../npm/addon.cjs";
-import type { Deputy } from "../deputy.ts";
-import { createSession, type Parent } from "./session.ts";
-
-type Order = Extract<Signal, { type: `${string}Subagent` }>;
+import type { RunKey, SubagentReport, SubagentStart } from "../../npm/addon.cjs";
+import type { Deputy, Parent, Subagent, SubagentOrder } from "../contracts.ts";
+import { createSession } from "./session.ts";
 
 export class Subagents {
   private readonly deputy: Deputy;
-  private readonly byKey = new Map<RunKey, Subagent>();
+  private readonly byKey = new Map<RunKey, SubagentSession>();
 
   constructor(deputy: Deputy) {
     this.deputy = deputy;
   }
 
-  obey(order: Order): unknown {
+  obey(order: SubagentOrder): unknown {
     if (order.type === "startSubagent") {
-      const subagent = this.take(order.reuse) ?? new Subagent(this.deputy);
+      const subagent = this.take(order.reuse) ?? new SubagentSession(this.deputy);
       this.byKey.set(order.key, subagent);
       return subagent.work(order, this.deputy.parents.get(order.parent));
     }
@@ -31,21 +29,18 @@ export class Subagents {
     await Promise.allSettled([...this.byKey.keys()].map((key) => this.take(key)?.release()));
   }
 
-  private take(key: RunKey | null): Subagent | undefined {
+  private take(key: RunKey | null): SubagentSession | undefined {
     const subagent = this.byKey.get(key ?? "");
     this.byKey.delete(key ?? "");
     return subagent;
   }
 }
 
-/** One pi session, through all the attempts of its run. */
-export class Subagent {
+class SubagentSession implements Subagent {
   readonly deputy: Deputy;
-  /** The attempt that is under way. */
   key?: RunKey;
   /** By id: the tool calls that wait for the engine's answer. */
   readonly questions = new Map<string, (denial: string | null) => void>();
-  /** Other extensions run in its session. */
   hasGuests = false;
   private session?: AgentSession;
   private earlySteers: string[] = [];
@@ -93,7 +88,6 @@ export class Subagent {
     else this.earlySteers.push(text);
   }
 
-  /** Resolves to the reason, if the call may not go ahead. */
   async ask(name: string, args: unknown): Promise<string | null> {
     if (!this.key) return "The run has ended.";
     const id = crypto.randomUUID();

@@ -17,9 +17,9 @@ export class Supplies {
     this.provider = provider;
   }
 
-  /** They are looked for once, as the parent's own are. A read-only run gets none. */
+  /** They are looked for once, as the parent's own are. */
   extensions(start: SubagentStart, settings: SettingsManager): Promise<ChildExtensions> {
-    if (start.tier === "readonly") return Promise.resolve(new ChildExtensions());
+    if (!start.loadsExtensions) return Promise.resolve(new ChildExtensions());
     const key = JSON.stringify([start.project, start.isTrusted, start.excludedExtensions]);
     const found = this.found.get(key) ?? ChildExtensions.find(start.project, settings, start.excludedExtensions);
     this.found.set(key, found);

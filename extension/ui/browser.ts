@@ -1,10 +1,10 @@
 // `/subagents`: the session's runs, a live transcript of one, and the keys to message or stop it.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { Report, RunView } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
-import { agentStarter } from "../controller/program.ts";
+import type { Reply, RunView } from "../../npm/addon.cjs";
+import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
+import { starter } from "../starter.ts";
 import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
 import { showMenu } from "./menu.ts";
 import { ANSWER_KEY } from "./questions.ts";
@@ -20,11 +20,12 @@ const isLive = (run: RunView): boolean => run.call !== null;
 
 export async function browse(at: Attachment): Promise<void> {
   const { ctx, deputy, sessionId } = at;
-  if (!deputy.engine.runs(sessionId).length) return tellUser(ctx, "No runs in this session yet.", "info");
-  if (!ctx.hasUI) return tellUser(ctx, deputy.engine.list(sessionId).text, "info");
+  const runs = await deputy.engine.runs(sessionId);
+  if (!runs.length) return tellUser(ctx, "No runs in this session yet.", "info");
+  if (!ctx.hasUI) return tellUser(ctx, (await deputy.engine.list(sessionId)).text, "info");
   if (ctx.mode !== "tui") return showMenu(at);
   if (at.screen.closeBrowser) return;
-  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, tui, theme, done), AT_THE_BOTTOM);
+  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, runs, tui, theme, done), AT_THE_BOTTOM);
 }
 
 class Browser implements Component {
@@ -34,24 +35,24 @@ class Browser implements Component {
   private readonly theme: Theme;
   private readonly clock: NodeJS.Timeout;
   /** Newest first. */
-  private runs: RunView[] = [];
+  private runs: RunView[];
   private selectedId = "";
   private transcript?: TranscriptView;
   private input?: Input;
   private isAskingToStop = false;
   private notice = "";
 
-  constructor(at: Attachment, tui: TUI, theme: Theme, done: () => void) {
+  constructor(at: Attachment, runs: RunView[], tui: TUI, theme: Theme, done: () => void) {
     this.at = at;
     this.tui = tui;
     this.theme = theme;
-    this.clock = setInterval(() => guarded(at.deputy, this.refresh), CLOCK_MS).unref();
+    this.clock = setInterval(this.refresh, CLOCK_MS).unref();
     at.watchers.add(this.refresh);
     at.screen.closeBrowser = () => {
       this.dispose();
       done();
     };
-    this.refresh();
+    this.runs = runs.toReversed();
     this.selectedId = (this.runs.find(({ status }) => status === "running") ?? this.runs[0])?.id ?? "";
   }
 
@@ -86,10 +87,11 @@ class Browser implements Component {
     this.tui.requestRender();
   }
 
-  private readonly refresh = (): void => {
-    this.runs = this.at.deputy.engine.runs(this.at.sessionId).reverse();
-    this.tui.requestRender();
-  };
+  private readonly refresh = (): void =>
+    guarded(this.at.deputy, async () => {
+      this.runs = (await this.at.deputy.engine.runs(this.at.sessionId)).reverse();
+      this.tui.requestRender();
+    });
 
   private get selected(): RunView | undefined {
     return this.runs.find(({ id }) => id === this.selectedId);
@@ -136,7 +138,7 @@ class Browser implements Component {
     else if (rows) this.move(rows);
     else if (is("enter", "right")) this.transcript ??= new TranscriptView(run.transcript, at.deputy.cleanText);
     else if (is("m") && run.takesMessages) this.compose(run.id);
-    else if (is("x") && isAskingToStop) return this.announce(at.deputy.engine.stop(at.sessionId, run.id, true));
+    else if (is("x") && isAskingToStop) return this.announce(at.deputy.engine.stop(at.sessionId, run.id));
     else if (is("x")) this.isAskingToStop = isLive(run);
     return undefined;
   }
@@ -155,11 +157,11 @@ class Browser implements Component {
     this.input.onSubmit = (message) => {
       this.input = undefined;
       if (message.trim())
-        guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(agentStarter(this.at), id, message)));
+        guarded(this.at.deputy, () => this.announce(this.at.deputy.engine.message(starter(this.at), id, message)));
     };
   }
 
-  private async announce(reply: Promise<Report>): Promise<void> {
+  private async announce(reply: Promise<Reply>): Promise<void> {
     const { text } = await reply;
     // A consent dialog has closed the list.
     if (!this.at.watchers.has(this.refresh)) return this.at.isOpen ? tellUser(this.at.ctx, text, "info") : undefined;

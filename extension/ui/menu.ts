@@ -1,14 +1,14 @@
 // `/subagents` for an RPC client, which can show pi's dialogs and none of our own views.
-import type { Attachment } from "../attachment.ts";
-import { agentStarter } from "../controller/program.ts";
+import type { Attachment } from "../contracts.ts";
 import { tellUser } from "../deputy.ts";
+import { starter } from "../starter.ts";
 
 const [TRANSCRIPT, MESSAGE, STOP] = ["Where its transcript is", "Send a message", "Stop it"];
 
 export async function showMenu(at: Attachment): Promise<void> {
   const { engine } = at.deputy;
   const { ui } = at.ctx;
-  const runs = engine.runs(at.sessionId).reverse();
+  const runs = (await engine.runs(at.sessionId)).reverse();
   const rows = runs.map(({ id, status, label, cost, task }) => [`${id} ${status}`, label, cost, task].join(" · "));
   const run = runs[rows.indexOf((await ui.select("Runs", rows)) ?? "")];
   if (!run) return;
@@ -17,7 +17,7 @@ export async function showMenu(at: Attachment): Promise<void> {
   const message = action === MESSAGE ? await ui.input(`To ${run.id}`) : undefined;
   if (!at.isOpen) return;
   let said = action === TRANSCRIPT ? run.transcript : undefined;
-  if (action === STOP) said = (await engine.stop(at.sessionId, run.id, true)).text;
-  if (message?.trim()) said = (await engine.message(agentStarter(at), run.id, message)).text;
+  if (action === STOP) said = (await engine.stop(at.sessionId, run.id)).text;
+  if (message?.trim()) said = (await engine.message(starter(at), run.id, message)).text;
   if (said && at.isOpen) tellUser(at.ctx, said, "info");
 }

@@ -1,7 +1,7 @@
 // The framed overlay on the runs of one typed command.
 import { decodeKittyPrintable, isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
 import type { CallView } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
+import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded } from "../deputy.ts";
 import { AT_THE_BOTTOM, focusOf, framed } from "./layout.ts";
 import { callRows } from "./rows.ts";
@@ -43,7 +43,7 @@ export async function showOverlay(at: Attachment, id: string): Promise<void> {
     };
     // The queued ones first, so that none of them takes a place that another frees.
     const cancel = (): unknown =>
-      Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id, true)) ?? []);
+      Promise.all(call?.runs.toReversed().map((run) => deputy.engine.stop(sessionId, run.id)) ?? []);
     at.watchers.add(refresh);
     at.screen.watched = { call: id, close, refresh };
     guarded(deputy, () => at.screen.showRuns());

@@ -1,6 +1,6 @@
 // `/delegate history` in the terminal: pick a past run, and read its transcript.
 import { matchesKey } from "@earendil-works/pi-tui";
-import type { Attachment } from "../attachment.ts";
+import type { Attachment } from "../contracts.ts";
 import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
 import { TranscriptView } from "./transcript.ts";
 

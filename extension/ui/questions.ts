@@ -2,7 +2,7 @@
 // arrow keys, Enter and Esc do, and only while the question is open and nothing has been typed.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { type Component, isKeyRelease, matchesKey, type OverlayHandle, type TUI } from "@earendil-works/pi-tui";
-import type { Attachment } from "../attachment.ts";
+import type { Attachment } from "../contracts.ts";
 import { AT_THE_BOTTOM, fit, focusOf, hasEditorFocus } from "./layout.ts";
 import { type Question, QuestionBox } from "./question-box.ts";
 

@@ -4,26 +4,25 @@ import {
   getMarkdownTheme,
   type MessageRenderer,
   type Theme,
+  type ThemeColor,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { CallView, Report } from "../../npm/addon.cjs";
-import type { Deputy } from "../deputy.ts";
+import type { CallView, RunResult, Tone } from "../../npm/addon.cjs";
+import type { Deputy } from "../contracts.ts";
+import type { storedDetails } from "../deputy.ts";
 import { fit } from "./layout.ts";
 import { callRows, LOOKS } from "./rows.ts";
 
 const COLLAPSED_LINES = 3;
 const FEED_LINES = 6;
-/** Facts that the model needs and that a glance does not. */
-const FINE_PRINT = /^(Session|Cost|Denials|Patch|Fan-out): /;
-const BAD_NEWS = /^(Error:|Warning:|Verify: failed)/;
-const PLAIN_NEWS = /^(Changes|Deleted|Worktree|Verify): /;
+const FACT_COLORS: Record<Tone, ThemeColor> = { finePrint: "dim", plain: "muted", notable: "warning", bad: "error" };
 
 type Arguments<Name extends "renderCall" | "renderResult"> = Parameters<NonNullable<ToolDefinition[Name]>>;
 
 interface Shown {
   text: string;
-  details?: Report["details"];
+  details?: ReturnType<typeof storedDetails>;
   notice?: string;
 }
 
@@ -32,6 +31,11 @@ interface Options {
   isWhole?: boolean;
   outputPad?: number;
   keyText(keybinding: "app.tools.expand"): string;
+}
+
+interface Pen extends Options {
+  theme: Theme;
+  clean(text: string): string;
 }
 
 /** pi draws the whole conversation on each frame, so the lines are kept until the width changes. */
@@ -50,78 +54,66 @@ function drawn(draw: (width: number) => readonly string[], pad = 0): Component {
   };
 }
 
-function headingOf(header: string, { status = "done", caution }: Report["details"], theme: Theme): string {
-  const { icon, color } = caution && status === "done" ? { icon: "⚠", color: "warning" as const } : LOOKS[status];
-  const [title = "", ...figures] = header.split(" · ");
-  return `${theme.fg(color, `${icon} ${theme.bold(title)}`)} ${theme.fg("dim", `· ${figures.join(" · ")}`)}`;
-}
-
 export function renderMessage(deputy: Deputy, ...[message, options, theme]: Parameters<MessageRenderer>): Component {
   const shown = { text: String(message.content), details: message.details as Shown["details"] };
   // A person who typed a command is waiting to read all of its answer.
-  return renderReport(deputy, shown, { ...options, isWhole: message.customType === "delegate" }, theme);
+  return renderReply(deputy, shown, { ...options, isWhole: message.customType === "delegate" }, theme);
 }
 
 export function renderEntry(
   deputy: Deputy,
   ...[{ data }, options, theme]: Parameters<EntryRenderer>
 ): Component | undefined {
-  return data ? renderReport(deputy, data as Shown, { ...options, isWhole: true, outputPad: 1 }, theme) : undefined;
+  return data ? renderReply(deputy, data as Shown, { ...options, isWhole: true, outputPad: 1 }, theme) : undefined;
 }
 
-function renderReport(deputy: Deputy, { text, details, notice }: Shown, options: Options, theme: Theme): Component {
-  const clean = deputy.cleanText(text).replaceAll("\t", "    ");
-  const markdown = (source: string, width: number): readonly string[] =>
-    new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
-  if (details?.page) return drawn((width) => markdown(clean, width), options.outputPad);
-  if (details?.fanout) {
-    // No answer has a line that starts so, since the engine quotes those.
-    const [opening = "", ...sections] = clean.split(/\n\n(?=\[delegate a\d)/);
-    const [header = "", ...rest] = opening.split("\n\n");
-    // Collapsed, so that the table stays on the screen.
-    const runs = details.runs as Report["details"][];
-    const members = sections.map((text, index) =>
-      renderReport(deputy, { text, details: runs[index] }, { ...options, isWhole: false, outputPad: 0 }, theme),
-    );
-    const draw = (width: number): string[] => [
-      ...[notice ?? [], headingOf(header.slice(1, -1), details, theme)]
-        .flat()
-        .flatMap((line) => wrapTextWithAnsi(line, width)),
-      ...markdown(rest.join("\n\n"), width),
-      ...members.flatMap((member) => ["", ...member.render(width)]),
-    ];
-    return drawn(draw, options.outputPad);
-  }
-  const [, header, facts = "", body = "", foot = ""] =
-    clean.match(/^\[(.*)\]((?:\n.+)*)\n\n([\s\S]*)\n\n([\s\S]*)$/) ?? [];
-  const isOpen = options.expanded || options.isWhole;
+function renderReply(deputy: Deputy, { text, details, notice }: Shown, options: Options, theme: Theme): Component {
+  const pen = { ...options, theme, clean: (text: string) => deputy.cleanText(text).replaceAll("\t", "    ") };
   return drawn((width) => {
-    const wrapped = (line: string): string[] => wrapTextWithAnsi(line, width);
-    const collapsed = (lines: readonly string[]): readonly string[] => {
-      const filled = lines.filter((line) => line.trim());
-      if (isOpen || filled.length <= COLLAPSED_LINES + 1) return isOpen ? lines : filled;
-      const rest = `… ${filled.length - COLLAPSED_LINES} more lines (${options.keyText("app.tools.expand")} to expand)`;
-      return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
-    };
-    if (!details?.status || !header)
-      return collapsed(wrapped(clean).map((line) => theme.fg(details?.refused ? "error" : "muted", line)));
-
-    const heading = headingOf(header, details, theme);
-    const task = typeof details?.task === "string" ? theme.fg("muted", ` · ${deputy.cleanText(details.task)}`) : "";
-    const factColor = (fact: string) =>
-      FINE_PRINT.test(fact) ? "dim" : BAD_NEWS.test(fact) ? "error" : PLAIN_NEWS.test(fact) ? "muted" : "warning";
-    return [
-      ...(notice ? wrapped(theme.fg("muted", notice)) : []),
-      ...(task && !isOpen ? [heading + task] : wrapped(heading + task)),
-      ...facts
-        .split("\n")
-        .filter((fact) => fact && (isOpen || !FINE_PRINT.test(fact)))
-        .flatMap((fact) => wrapped(theme.fg(factColor(fact), fact))),
-      ...(isOpen ? [""] : []),
-      ...collapsed(markdown(body, width)),
-      ...(isOpen ? ["", ...wrapped(theme.fg("dim", foot))] : []),
-    ];
+    if (details?.page) return markdown(pen.clean(text), width);
+    const intro = notice ? wrapTextWithAnsi(theme.fg("muted", notice), width) : [];
+    if (details?.view) return [...intro, ...resultLines(details.view, pen, width)];
+    const color = details?.refused ? "error" : "muted";
+    const lines = wrapTextWithAnsi(pen.clean(text), width).map((line) => theme.fg(color, line));
+    return [...intro, ...collapsed(lines, pen)];
   }, options.outputPad);
+}
+
+function resultLines(result: RunResult, pen: Pen, width: number): string[] {
+  const { theme, clean } = pen;
+  const isOpen = pen.expanded || pen.isWhole;
+  const wrapped = (line: string): string[] => wrapTextWithAnsi(line, width);
+  const heading = headingOf(result, pen);
+  const body = markdown(clean(result.body), width);
+  const facts = result.facts
+    .filter(({ tone }) => isOpen || tone !== "finePrint")
+    .flatMap(({ tone, text }) => wrapped(theme.fg(FACT_COLORS[tone], clean(text))));
+  if (result.members.length) {
+    // Collapsed, so that the table stays on the screen.
+    const members = result.members.map((member) => ["", ...resultLines(member, { ...pen, isWhole: false }, width)]);
+    return [...wrapped(heading), ...body, "", ...facts, ...members.flat()];
+  }
+  if (isOpen) return [...wrapped(heading), ...facts, "", ...body, "", ...wrapped(theme.fg("dim", clean(result.foot)))];
+  return [...(result.task ? [heading] : wrapped(heading)), ...facts, ...collapsed(body, pen)];
+}
+
+function headingOf({ header, status, needsCaution, task }: RunResult, { theme, clean }: Pen): string {
+  const { icon, color } = needsCaution && status === "done" ? { icon: "⚠", color: "warning" as const } : LOOKS[status];
+  const title = theme.fg(color, `${icon} ${theme.bold(clean(header.title))}`);
+  const figures = theme.fg("dim", clean(`· ${header.figures.join(" · ")}`));
+  return `${title} ${figures}${task ? theme.fg("muted", ` · ${clean(task)}`) : ""}`;
+}
+
+function collapsed(lines: readonly string[], { expanded, isWhole, theme, keyText }: Pen): readonly string[] {
+  if (expanded || isWhole) return lines;
+  const filled = lines.filter((line) => line.trim());
+  if (filled.length <= COLLAPSED_LINES + 1) return filled;
+  const rest = `… ${filled.length - COLLAPSED_LINES} more lines (${keyText("app.tools.expand")} to expand)`;
+  return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
+}
+
+function markdown(source: string, width: number): readonly string[] {
+  return new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
 }
 
 export function renderCall(
@@ -145,5 +137,5 @@ export function renderResult(
   const { call } = (details ?? {}) as { call?: CallView };
   if (call) return drawn((width) => callRows(call, FEED_LINES, width, theme));
   const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
-  return renderReport(deputy, { text, details: details as Report["details"] }, { expanded, keyText }, theme);
+  return renderReply(deputy, { text, details: details as Shown["details"] }, { expanded, keyText }, theme);
 }

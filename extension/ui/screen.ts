@@ -1,8 +1,7 @@
 // What a session shows of the engine's signals: dialogs, the widget, the overlay, and events for other extensions.
 import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
 import type { RunView, Signal } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
-import { controllerOf } from "../controller/loader.ts";
+import type { Attachment, Screen } from "../contracts.ts";
 import { guarded, lazy, tellUser } from "../deputy.ts";
 import type { Question } from "./question-box.ts";
 import type { Questions } from "./questions.ts";
@@ -14,13 +13,10 @@ const widgetModule = lazy(() => import("./widget.ts"));
 const browserModule = lazy(() => import("./browser.ts"));
 const overlayModule = lazy(() => import("./overlay.ts"));
 
-export class Screen {
-  /** Closes the run list, which would cover a dialog. */
+export class SessionScreen implements Screen {
   closeBrowser?: () => void;
-  /** The call that the overlay shows, or will show again after a dialog. */
-  watched?: { call: string; close?: () => void; refresh?: () => void };
+  watched?: Screen["watched"];
   readonly dialogOpened = Promise.withResolvers<void>();
-  /** In the terminal, once there has been one. */
   questions?: Questions;
   private readonly announced = new Map<string, string>();
   /** Those that an RPC client shows. */
@@ -40,7 +36,7 @@ export class Screen {
         for (const watcher of this.at.watchers) watcher(signal.runs);
         for (const run of signal.runs) this.announce(run);
         // A message from another entry point can start a task's run.
-        if (signal.runs.some(({ isAssigned }) => isAssigned)) guarded(this.at.deputy, () => controllerOf(this.at));
+        if (signal.runs.some(({ isAssigned }) => isAssigned)) guarded(this.at.deputy, () => this.at.controller());
         return this.showRuns();
       case "notice":
         return tellUser(this.at.ctx, signal.text, "warning");
@@ -64,7 +60,6 @@ export class Screen {
     await (await browserModule()).browse(this.at);
   }
 
-  /** Opens the overlay on a call's runs. */
   async watch(call: string): Promise<void> {
     this.watched?.close?.();
     this.watched = { call };
@@ -80,7 +75,6 @@ export class Screen {
     return call?.runs.some(({ id }) => id === run) ?? false;
   }
 
-  /** Closes our own views, so that a question can be seen. */
   cover(): void {
     this.closeBrowser?.();
     const covered = this.watched?.call;
@@ -93,7 +87,6 @@ export class Screen {
     if (call) guarded(this.at.deputy, () => this.watch(call));
   }
 
-  /** For a user who types on, and so no longer watches. */
   forgetCovered(): void {
     if (this.watched?.close) return;
     this.watched = undefined;

@@ -2,7 +2,7 @@
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
-import type { Attachment } from "../attachment.ts";
+import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded } from "../deputy.ts";
 import { fit, hasEditorFocus } from "./layout.ts";
 import { runRows } from "./rows.ts";

@@ -1,15 +1,14 @@
-//! What is due to a session, with each result in the words of its entry point.
+//! What is due to a session: charges for its footer, and results as messages.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use ts_rs::TS;
 
-use crate::engine::{Charge, Engine, Mark, Moment, Report};
-use crate::run::{Finished, limits};
-use crate::{controller, delegate, subagent};
+use crate::engine::{Charge, Engine, Mark, Moment};
+use crate::render::{self, Reply};
+use crate::run::{Finished, RunKey, limits};
 
-pub const NOTICE_TYPE: &str = "deputy-notice";
 /// Even in a crowded wake-up, each result shows this much of its answer.
 const LEAST_CHARS: usize = 200;
 
@@ -17,7 +16,7 @@ const LEAST_CHARS: usize = 200;
 #[serde(rename_all = "camelCase")]
 pub struct ResultMessage {
     custom_type: &'static str,
-    pub report: Report,
+    pub reply: Reply,
 }
 
 /// What is due to a session now. Post the charges first, then the results.
@@ -29,17 +28,18 @@ pub struct Mail {
     /// Start a turn with the last result, or when settling, go on.
     wake: bool,
     /// For the user and not the model: results of sessions in this folder that were never saved.
-    orphaned_results: Vec<Report>,
+    orphaned_results: Vec<Reply>,
     /// Collect again after this long, even without a `mail` signal.
     ask_again_in_ms: Option<u32>,
     /// A result that would wake the parent is still to come.
     expects_more: bool,
+    /// Call `sync`, which does the file work that `collect` leaves undone.
+    needs_sync: bool,
 }
 
 pub fn collect(engine: &Engine, session: &str, moment: Moment, marks: Vec<Mark>) -> Mail {
-    let collected = engine.collect(session, moment, marks);
-    let notice = (!collected.elsewhere.is_empty())
-        .then(|| ResultMessage { custom_type: NOTICE_TYPE, report: subagent::elsewhere(collected.elsewhere) });
+    let collected = engine.sessions.collect(session, moment, marks);
+    let notice = (!collected.elsewhere.is_empty()).then(|| elsewhere(collected.elsewhere));
     let lengths = collected.results.iter().map(|finished| finished.outcome.snapshot.output.chars().count());
     let room = room_for_each(lengths.collect(), limits::WAKE_UP_CHARS);
     Mail {
@@ -48,10 +48,11 @@ pub fn collect(engine: &Engine, session: &str, moment: Moment, marks: Vec<Mark>)
         wake: collected.wake,
         orphaned_results: result_messages(collected.orphaned_results, limits::RESULT_CHARS)
             .into_iter()
-            .map(|message| message.report)
+            .map(|message| message.reply)
             .collect(),
         ask_again_in_ms: collected.ask_again_in.map(|wait| wait.as_millis() as u32 + 1),
         expects_more: collected.expects_more,
+        needs_sync: collected.needs_sync,
     }
 }
 
@@ -62,24 +63,19 @@ fn result_messages(mut results: Vec<Arc<Finished>>, room: usize) -> Vec<ResultMe
         let is_with_it = |other: &mut Arc<Finished>| {
             other.key == first.key || first.spec.fanout_id().is_some_and(|id| other.spec.fanout_id() == Some(id))
         };
-        messages.push(result_message(&results.extract_if(.., is_with_it).collect::<Vec<_>>(), room));
+        let reply = render::results(&results.extract_if(.., is_with_it).collect::<Vec<_>>(), room);
+        messages.push(ResultMessage { custom_type: render::message_type(&first.spec), reply });
     }
     messages
 }
 
-pub fn result_message(runs: &[Arc<Finished>], room: usize) -> ResultMessage {
-    if let Some((only, assignment)) = runs.first().and_then(|only| Some((only, only.spec.assignment.as_ref()?))) {
-        return ResultMessage {
-            custom_type: controller::MESSAGE_TYPE,
-            report: controller::report(only, assignment, room),
-        };
-    }
-    match runs {
-        [only] if only.spec.is_subagent() => {
-            ResultMessage { custom_type: subagent::MESSAGE_TYPE, report: subagent::report(only, room) }
-        }
-        runs => ResultMessage { custom_type: delegate::MESSAGE_TYPE, report: delegate::report_of(runs, room) },
-    }
+/// For a fork whose history says that these runs were started.
+fn elsewhere(keys: Vec<RunKey>) -> ResultMessage {
+    let ids = keys.iter().map(|key| key.id.to_string()).collect::<Vec<_>>().join(", ");
+    let text = format!(
+        "This session is a fork. The results of {ids} go to the session it was forked from, and will not arrive here."
+    );
+    ResultMessage { custom_type: render::NOTICE_TYPE, reply: Reply::saying(text).marked(Mark::Elsewhere { keys }) }
 }
 
 /// The length to which the longest answers are cut so that all fit in `total`. Short ones stay whole.

@@ -1,21 +1,12 @@
 //! A model's tool call may have parameters that the tool does not. None is dropped in silence.
 
-use serde::Serialize;
 use serde_json::{Map, Value};
-use ts_rs::TS;
 
-use crate::engine::Report;
 use crate::run::{Refusal, slips, text};
+use crate::{delegate, subagent};
 
-#[derive(Default, Serialize, TS)]
-pub struct ParameterCheck {
-    /// The call's whole answer, if it must not go ahead.
-    refusal: Option<Report>,
-    /// A line to add to its answer.
-    note: Option<String>,
-}
-
-pub fn check_parameters(tool: &str, known: &[String], given: &Map<String, Value>) -> ParameterCheck {
+/// Refuses the call, or gives a line to add to its reply if any parameter is ignored.
+pub fn check(tool: &str, known: &[String], given: &Map<String, Value>) -> Result<Option<String>, Refusal> {
     let is_set = |value: &Value| !value.is_null() && *value != "";
     let unknown: Vec<_> = given.iter().filter(|(name, value)| !known.contains(name) && is_set(value)).collect();
     let fault = |(name, _): &(&String, &Value)| {
@@ -26,20 +17,20 @@ pub fn check_parameters(tool: &str, known: &[String], given: &Map<String, Value>
         Some(format!("{tool} has no parameter `{}`, so nothing was done. {remedy}", text::one_line(name, 60)))
     };
     if let Some(fault) = unknown.iter().find_map(fault) {
-        return ParameterCheck { refusal: Some(Refusal::invalid(fault).into()), note: None };
+        return Err(Refusal::invalid(fault));
     }
     let names: Vec<_> = unknown.into_iter().map(|(name, _)| format!("`{name}`")).collect();
     let note = format!("Note: {tool} has no parameter {}, which was ignored.", text::listed(&names, names.len()));
-    ParameterCheck { refusal: None, note: Some(note).filter(|_| !names.is_empty()) }
+    Ok(Some(note).filter(|_| !names.is_empty()))
 }
 
 fn remedy(tool: &str, name: &str, known: &[String]) -> String {
     let advice = match (tool, slips::plain(name).as_str()) {
         (_, "verify") => "Only the user can name a verify command, with --verify or in a template. ",
-        ("subagent", _) => {
+        (subagent::START_TOOL, _) => {
             "A subagent has all your tools. For one that only reads, call delegate with harness \"pi\", mode \"ask\" and background. "
         }
-        ("delegate" | "claude_delegate", _) => "Its `mode` decides whether a run may write. ",
+        (delegate::DELEGATE_TOOL | delegate::CLAUDE_TOOL, _) => "Its `mode` decides whether a run may write. ",
         _ => "",
     };
     format!("{advice}Its parameters are: {}.", known.join(", "))
@@ -52,8 +43,8 @@ mod tests {
     use super::*;
 
     fn check(given: Value) -> (Option<String>, Option<String>) {
-        let checked = check_parameters("subagent", &["task".into(), "worktree".into()], given.as_object().unwrap());
-        (checked.refusal.map(|report| report.text), checked.note)
+        let checked = super::check("subagent", &["task".into(), "worktree".into()], given.as_object().unwrap());
+        (checked.clone().err().map(|refusal| refusal.message), checked.ok().flatten())
     }
 
     #[test]

@@ -1,18 +1,16 @@
 //! The tools and commands of all entry points, as a session registers them.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 use ts_rs::TS;
 
-use super::mail::NOTICE_TYPE;
+use super::commands::is_of_delegate;
 use super::name_clashes::{Clashes, TakenName};
+use super::state::{App, TOOL_NAMES};
 use crate::controller::{self, SplitOffer};
-use crate::delegate;
-use crate::engine::{CHILD_MARKER, Caller, CommandDefinition, Engine, ToolDefinition};
-use crate::plan::PlanContext;
-use crate::run::command::{Completion, TypedCommand};
-use crate::subagent;
+use crate::host::{CommandDefinition, ToolDefinition};
+use crate::plan::{Call, PlanContext};
+use crate::worker::CHILD_MARKER;
+use crate::{delegate, render, subagent};
 
 #[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -25,15 +23,7 @@ pub struct Catalog {
 }
 
 pub fn catalog() -> Catalog {
-    Catalog {
-        tool_names: delegate::TOOL_NAMES
-            .into_iter()
-            .chain(subagent::tools().map(|tool| tool.name))
-            .chain([controller::TOOL_NAME])
-            .collect(),
-        message_types: vec![delegate::MESSAGE_TYPE, subagent::MESSAGE_TYPE, controller::MESSAGE_TYPE, NOTICE_TYPE],
-        child_marker: CHILD_MARKER,
-    }
+    Catalog { tool_names: TOOL_NAMES.into(), message_types: render::MESSAGE_TYPES.into(), child_marker: CHILD_MARKER }
 }
 
 /// It lacks what the settings turn off, and the names that other extensions have.
@@ -46,9 +36,8 @@ pub struct Offer {
     warnings: Vec<String>,
 }
 
-pub fn offer(engine: &Arc<Engine>, caller: &Caller, taken: &[TakenName]) -> Offer {
-    let (context, mut clashes, mut offer) =
-        (PlanContext::lenient(engine, caller), Clashes::among(taken), Offer::default());
+pub fn offer(app: &App, call: &Call, taken: &[TakenName]) -> Offer {
+    let (context, mut clashes, mut offer) = (PlanContext::lenient(call), Clashes::among(taken), Offer::default());
     let enable = &context.settings.enable;
     if enable.delegate {
         offer.tools.extend(delegate::tools(&context).into_iter().filter(|tool| clashes.are_free(&[tool.name], &[])));
@@ -58,26 +47,14 @@ pub fn offer(engine: &Arc<Engine>, caller: &Caller, taken: &[TakenName]) -> Offe
         offer.tools.extend(subagent::tools());
     }
     let aliases =
-        delegate::commands(&context).into_iter().filter(|command| enable.delegate && is_delegates(&command.name));
+        delegate::commands(&context).into_iter().filter(|command| enable.delegate && is_of_delegate(&command.name));
     let commands = aliases.chain(enable.subagents.then(subagent::command));
     offer.commands.extend(commands.filter(|command| clashes.are_free(&[], &[&command.name])));
     if enable.split && clashes.are_free(&[controller::TOOL_NAME], &controller::COMMAND_NAMES) {
         offer.commands.extend(controller::commands());
-        offer.split = Some(controller::offer(caller));
+        offer.split = Some(controller::offer(&app.teams, &call.caller.cwd));
     }
     // Other faults in the settings are named in a run's result. A bad `enable` leads to no run, so it is named now.
-    let of_switches = context.settings.warnings.iter().filter(|warning| warning.contains("delegate.enable")).cloned();
+    let of_switches = context.settings.switch_warnings.iter().cloned();
     Offer { warnings: of_switches.chain(clashes.warnings()).collect(), ..offer }
-}
-
-/// A declared agent could have the name of another entry point's command.
-fn is_delegates(command: &str) -> bool {
-    command != subagent::COMMAND_NAME && !controller::COMMAND_NAMES.contains(&command)
-}
-
-pub fn complete(engine: &Arc<Engine>, caller: &Caller, typed: &TypedCommand) -> Vec<Completion> {
-    match is_delegates(&typed.name) {
-        true => delegate::complete(&PlanContext::lenient(engine, caller), typed),
-        false => controller::complete(typed),
-    }
 }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::engine::contained;
+use crate::run::contained;
 
 const MAX_THREADS: usize = 4;
 
@@ -56,7 +56,7 @@ pub fn tell<T: Serialize + 'static>(listener: &Callback<Plain<T>>, value: T) {
 }
 
 /// Started by the first run, so that loading the addon starts no thread.
-pub fn runtime() -> Result<&'static Runtime> {
+fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
     let start = || {
         let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS);

@@ -1,5 +1,6 @@
 //! The addon's exports. This is the only Rust that knows of napi; it converts and decides nothing.
 
+pub mod agent;
 mod convert;
 pub mod pi_engine;
 pub mod public;

@@ -7,15 +7,16 @@ use napi::bindgen_prelude::Object;
 use napi::{Env, Error, Result, Status};
 use napi_derive::napi;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use ts_rs::TS;
 
 use super::convert::{Callback, Plain, promise, tell};
-use crate::app;
+use crate::app::{self, App};
 use crate::delegate;
-use crate::engine::{self, Caller, Report, RunView, Signal, TrustFacts};
-use crate::plan::DelegateRequest;
-use crate::run::command::TypedCommand;
-use crate::run::{self, text};
+use crate::host::{Caller, Signal, TrustFacts, TypedCommand};
+use crate::plan::{Origin, RunRequest};
+use crate::render::{OutputMode, Reply};
+use crate::run::{self, RunView, text};
 use crate::store::debug_log;
 
 /// Where a call comes from.
@@ -37,8 +38,26 @@ pub struct Context {
 
 impl From<Context> for Caller {
     fn from(Context { id, cwd, env, is_trusted, allows_danger }: Context) -> Self {
-        let trust = is_trusted.map(TrustFacts::decided);
-        Self { id, cwd, env, trust, allows_danger, session: None, models: None, pi: None }
+        let trust = is_trusted.map(|pi_trusts| TrustFacts { pi_trusts, pi_decided: true, ..TrustFacts::default() });
+        Self { id, cwd, env, trust, allows_danger, ..Self::default() }
+    }
+}
+
+/// A tool's result or a message's content.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    text: String,
+    is_error: bool,
+    /// A refusal has its code in `refused`.
+    #[ts(type = "{ [name: string]: unknown; status?: Status; ok?: boolean; refused?: string }")]
+    details: Value,
+}
+
+impl From<Reply> for Report {
+    fn from(reply: Reply) -> Self {
+        let Reply { text, is_error, details, .. } = if reply.is_for_script { reply.with("json", true) } else { reply };
+        Self { text, is_error, details }
     }
 }
 
@@ -46,9 +65,9 @@ impl From<Context> for Caller {
 #[derive(Deserialize)]
 pub struct ExactRequest {
     #[serde(flatten)]
-    known: DelegateRequest,
+    known: RunRequest,
     #[serde(flatten)]
-    unknown: serde_json::Map<String, serde_json::Value>,
+    unknown: serde_json::Map<String, Value>,
 }
 
 /// `changed` comes at most 20 times a second. A `notice` is something that the user should know now.
@@ -61,7 +80,7 @@ pub enum News {
 
 /// Runs, supervises and accounts for agents. Make one per process.
 #[napi]
-pub struct Engine(Arc<engine::Engine>);
+pub struct Engine(Arc<App>);
 
 #[napi]
 impl Engine {
@@ -74,7 +93,7 @@ impl Engine {
     )]
     pub fn new(agent_dir: String, listener: Option<Callback<Plain<News>>>, log_file: Option<String>) -> Self {
         debug_log::start(log_file.map(PathBuf::from).as_deref());
-        Self(engine::Engine::new(agent_dir.into(), move |signal| match (&listener, signal) {
+        Self(App::new(agent_dir.into(), move |signal| match (&listener, signal) {
             (Some(listener), Signal::Changed { runs }) => tell(listener, News::Changed { runs }),
             (Some(listener), Signal::Notice { text }) => tell(listener, News::Notice { text }),
             _ => {}
@@ -97,32 +116,38 @@ impl Engine {
         if let Some(key) = unknown.keys().next() {
             return Err(Error::new(Status::InvalidArg, format!("A request has no `{key}`. See index.d.ts.")));
         }
-        promise(env, delegate::call_tool(self.0.clone(), self.0.open_call(&context.0.id), context.0.into(), known))
+        let call = self.0.open_call(context.0.into());
+        promise(env, async move {
+            Report::from(delegate::start(&call, known, Origin::Model).await.unwrap_or_else(Reply::from))
+        })
     }
 
     /// As a person would type it after `/delegate`, so it may set `--verify` and raise a budget.
     #[napi(catch_unwind, ts_return_type = "Promise<Report>")]
     pub fn command<'a>(&self, env: &'a Env, context: Plain<Context>, text: String) -> Result<Object<'a>> {
-        let call = self.0.open_call(&context.0.id);
-        promise(env, delegate::run_command(self.0.clone(), call, context.0.into(), TypedCommand::general(text)))
+        let (app, call) = (self.0.clone(), self.0.open_call(context.0.into()));
+        let typed = TypedCommand { name: delegate::COMMAND_NAME.into(), text };
+        promise(env, async move { Report::from(app::run_command(&app, &call, &typed, OutputMode::Text).await.reply) })
     }
 
     /// The modes of `delegate`, for all harnesses or one.
     #[napi(catch_unwind)]
     pub fn modes(&self, context: Plain<Context>, harness: Option<String>) -> Plain<Report> {
-        Plain(app::modes(&self.0, &context.0.into(), harness.as_deref()))
+        // Its id may be that of a call which is under way, and which must stay open to `cancel`.
+        let call = self.0.open_call(Caller { id: String::new(), ..context.0.into() });
+        Plain(app::modes(&call, harness.as_deref()).into())
     }
 
     /// Stops what the call with this id started. Its promise still resolves.
     #[napi(catch_unwind)]
     pub fn cancel(&self, call_id: String) {
-        self.0.cancel(&call_id);
+        self.0.engine.host.calls.cancel(&call_id);
     }
 
     /// Ends every run as interrupted.
     #[napi(catch_unwind, ts_return_type = "Promise<null>")]
     pub fn quit<'a>(&self, env: &'a Env) -> Result<Object<'a>> {
-        let engine = self.0.clone();
+        let engine = self.0.engine.clone();
         promise(env, async move { engine.quit().await })
     }
 }

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use super::public::{Context, News};
-use crate::app::{Catalog, Mail, Offer, ParameterCheck, TakenName};
-use crate::controller::{AgentCall, AgentSetup, SplitRequest, TeamNews, TeamView};
-use crate::engine::*;
-use crate::plan::DelegateRequest;
-use crate::run::command::{Completion, TypedCommand};
-use crate::subagent::SubagentRequest;
+use super::public::{Context, News, Report};
+use crate::app::{Catalog, CommandReply, Mail, Offer, TakenName, ToolRequest};
+use crate::controller::{AgentProviders, AgentSetup, TeamNews, TeamView};
+use crate::engine::{Board, Mark, Moment};
+use crate::host::{Caller, Completion, ListedPrice, SessionInfo, Signal, SubagentReport, TypedCommand};
+use crate::plan::RunRequest;
+use crate::render::OutputMode;
+use crate::worker::{ShellCommand, ShellExit};
 
 struct Declarations {
     config: Config,
@@ -36,11 +37,11 @@ fn the_committed_types_are_the_rust_types() {
     macro_rules! visit {
         ($($name:ty),*) => { $(all.visit::<$name>();)* };
     }
-    visit!(Context, DelegateRequest, News, Report);
+    visit!(Context, RunRequest, News, Report);
     let public = all.by_name.clone();
-    visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, ParameterCheck, SessionInfo);
-    visit!(ShellCommand, ShellExit, SubagentReport, Signal, SubagentRequest, TakenName, TypedCommand);
-    visit!(AgentCall, AgentSetup, SplitRequest, TeamNews, TeamView);
+    visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, OutputMode, SessionInfo);
+    visit!(ShellCommand, ShellExit, SubagentReport, Signal, TakenName, ToolRequest, TypedCommand);
+    visit!(AgentProviders, AgentSetup, CommandReply, TeamNews, TeamView);
     all.by_name.retain(|name, _| !public.contains_key(name));
     check_or_write("index.d.ts", public);
     check_or_write("npm/addon.d.cts", all.by_name);
@@ -64,7 +65,9 @@ fn check_or_write(file: &str, by_name: BTreeMap<String, String>) {
 
 #[test]
 fn no_export_lets_a_panic_reach_node() {
-    for source in [include_str!("mod.rs"), include_str!("pi_engine.rs"), include_str!("public.rs")] {
+    for source in
+        [include_str!("mod.rs"), include_str!("agent.rs"), include_str!("pi_engine.rs"), include_str!("public.rs")]
+    {
         for export in source.split("#[napi").skip(1).filter(|export| !export.starts_with(']')) {
             assert!(export.split("pub fn").next().unwrap().contains("catch_unwind"), "{export}");
         }

@@ -1,33 +1,47 @@
-//! What one call to this entry point has before it, and the trust gate on the project's own files.
+//! One call's view of its project's team: the trust gate on the project's own files, and the right to write them.
 
+use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::agents::agent::{self, Agent};
 use super::mode_file::ModeFile;
 use super::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER};
-use super::tasks::team::{Team, WriteGuard};
-use crate::engine::{Caller, Engine};
+use super::tasks::team::{Team, Teams, WriteGuard};
+use crate::plan::Call;
 use crate::run::Refusal;
 
 pub struct ControllerContext<'a> {
-    pub engine: &'a Arc<Engine>,
-    pub caller: &'a Caller,
+    pub call: &'a Call,
     pub team: Arc<Team>,
 }
 
+/// A context that holds the right to change the tracker. Whatever changes a task takes one of these.
+pub struct Writing<'a> {
+    context: &'a ControllerContext<'a>,
+    _guard: WriteGuard<'a>,
+}
+
+impl<'a> Deref for Writing<'a> {
+    type Target = ControllerContext<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        self.context
+    }
+}
+
 impl<'a> ControllerContext<'a> {
-    pub fn new(engine: &'a Arc<Engine>, caller: &'a Caller) -> Self {
-        Self { engine, caller, team: Team::of(&caller.cwd) }
+    pub fn new(call: &'a Call, teams: &Teams) -> Self {
+        Self { call, team: teams.of(&call.caller.cwd) }
     }
 
     pub fn project(&self) -> &Path {
         &self.team.project
     }
 
-    pub async fn lock_for_writing(&self) -> Result<WriteGuard<'_>, Refusal> {
+    pub async fn lock_for_writing(&self) -> Result<Writing<'_>, Refusal> {
         self.pass_links().await?;
-        self.team.lock_for_writing(self.caller.session.as_deref()).await
+        Ok(Writing { context: self, _guard: self.team.lock_for_writing(self.call.session()).await? })
     }
 
     /// Before any write in the project.
@@ -41,23 +55,29 @@ impl<'a> ControllerContext<'a> {
         places.into_iter().filter(|place| self.project().join(place).is_symlink())
     }
 
-    /// Asks once if nobody has decided. The mode file counts only if it asks for summaries: `/split on` writes it.
+    /// Asks once if nobody has decided. The mode file counts only if it asks for summaries, since `/split on` writes it.
     pub async fn pass_trust_gate(&self) -> Result<(), Refusal> {
-        let summary = ModeFile::load(self.project()).ok().and_then(|file| file.summary().ok());
-        self.pass_trust_gate_with(summary.is_none_or(|summary| summary.enabled)).await
+        match ModeFile::load(self.project()).ok().and_then(|file| file.summary().ok()) {
+            Some(summary) if !summary.enabled => self.ask_about(self.agent_files().chain(self.links()).collect()).await,
+            _ => self.pass_trust_gate_with_mode_file().await,
+        }
     }
 
-    /// A project that has none of these files passes.
-    pub async fn pass_trust_gate_with(&self, uses_mode_file: bool) -> Result<(), Refusal> {
-        let agents = agent::names(self.project()).into_iter().map(|name| format!("{AGENTS}/{name}.md"));
-        let mode_file = (uses_mode_file && self.project().join(MODE_FILE).exists()).then(|| MODE_FILE.into());
-        self.ask_about(agents.chain(mode_file).chain(self.links()).collect()).await
+    /// For what obeys the mode file.
+    pub async fn pass_trust_gate_with_mode_file(&self) -> Result<(), Refusal> {
+        let mode_file = self.project().join(MODE_FILE).exists().then(|| MODE_FILE.into());
+        self.ask_about(self.agent_files().chain(mode_file).chain(self.links()).collect()).await
     }
 
+    fn agent_files(&self) -> impl Iterator<Item = String> {
+        agent::names(self.project()).into_iter().map(|name| format!("{AGENTS}/{name}.md"))
+    }
+
+    /// A project that has none of the files passes.
     pub async fn ask_about(&self, files: Vec<String>) -> Result<(), Refusal> {
         match files.is_empty() {
             true => Ok(()),
-            false => self.engine.pass_trust_gate(self.caller, &files).await.map_err(Refusal::no_consent),
+            false => self.call.pass_trust_gate(&files).await.map_err(Refusal::no_consent),
         }
     }
 
@@ -68,6 +88,6 @@ impl<'a> ControllerContext<'a> {
 
     /// Whether pi has this `provider/id`, and a key for it.
     pub fn can_call(&self, model: &str) -> bool {
-        self.caller.models.iter().flat_map(|models| &models.available).any(|known| known.full_id() == model)
+        self.call.caller.models.iter().flat_map(|models| &models.available).any(|known| known.full_id() == model)
     }
 }

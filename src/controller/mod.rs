@@ -1,8 +1,9 @@
 //! The controller's entry point: a team of named agents, a tracker of their tasks, and knowledge bases.
 //!
-//! An agent's run is an ordinary run of the engine. A [`tasks::task_sync::TaskSync`] follows it and keeps the task true, so it makes
-//! no difference who steers or stops it. Only the pi that holds the project's [`tasks::lock::ControllerLock`] writes the tracker.
+//! An agent's run is an ordinary run of the engine. A `TaskSync` follows it and keeps its task true, so it makes no
+//! difference who steers or stops it. Only the pi that holds the project's `ControllerLock` writes the tracker.
 
+mod action;
 mod agents;
 mod base;
 mod child;
@@ -10,210 +11,118 @@ mod command;
 mod context;
 mod json;
 mod mode_file;
-mod params;
+mod offer;
 mod project;
 mod prompts;
 mod summaries;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod tool;
 mod views;
+mod widget;
 mod work;
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Instant;
 
-pub use child::{AgentCall, AgentSetup};
+pub use child::{AgentSetup, Guard};
 pub use command::{COMMAND_NAMES, commands, complete};
-pub use params::TOOL_NAME;
-use serde::{Deserialize, Serialize};
+pub use offer::{SplitOffer, offer};
+use serde::Serialize;
 use serde_json::Value;
+pub use tasks::team::Teams;
+pub use tool::TOOL_NAME;
 use ts_rs::TS;
-pub use views::{MESSAGE_TYPE, report};
+#[cfg(test)]
+pub use widget::TeamView;
+pub use widget::{TeamNews, hear, view};
 
+use self::agents::agent::{self, Agent};
 use self::context::ControllerContext;
-use self::mode_file::ModeFile;
-use self::summaries::SummaryRequest;
 use self::tasks::task::DispatchRequest;
-use self::tasks::team::Team;
-use self::views::TaskRow;
-use crate::engine::{Caller, Engine, Messaged, READING_TOOLS, Report, ToolDefinition};
-use crate::run::{Assignment, Refusal, RunId, limits};
+use self::tasks::task_sync::Dispatcher;
+use self::tasks::{dispatch, lifecycle};
+use crate::host::TypedCommand;
+use crate::plan::{Call, Messaged};
+use crate::render::Reply;
+use crate::run::{Assignment, Refusal};
 
-/// What a session needs before controller mode is loaded.
+/// The providers whose models the project's agents use, and whether the project's extensions may be searched for them.
 #[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]
-pub struct SplitOffer {
-    tool: ToolDefinition,
-    /// For the system prompt, while the mode is on.
-    instructions: &'static str,
-    creation_type: &'static str,
-    while_on: ToolLimit,
-    /// For a `/split-agent` turn.
-    while_creating: ToolLimit,
-    /// The project's file or this process has something to restore.
-    is_wanted: bool,
+pub struct AgentProviders {
+    names: BTreeSet<String>,
+    is_trusted: bool,
 }
 
-#[derive(Serialize, TS)]
-pub struct ToolLimit {
-    tools: Vec<&'static str>,
-    /// For the model, when it calls another.
-    reason: &'static str,
+pub async fn call_tool(call: &Call, teams: &Teams, params: Value) -> Result<Reply, Refusal> {
+    let context = ControllerContext::new(call, teams);
+    noting_trust(&context, work::work(&context, params)).await
 }
 
-#[derive(Debug, Deserialize, TS)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum SplitRequest {
-    /// A call of `split_work`. The report has its answer in `result`.
-    Work {
-        #[ts(type = "unknown")]
-        params: Value,
-        is_creating: bool,
-    },
-    /// `/split`. If the report has `isOn`, that is the mode now.
-    Command { text: String },
-    /// `/split-agent`. The report has the turn's `prompt`.
-    CreateAgent { text: String },
-    /// At a session's start, with the mode that its entries record. The report has `isOn`.
-    Restore { saved: Option<bool> },
-    /// The report has the `providers` that the agents' files name, after the trust gate, and `isTrusted`.
-    Providers,
-}
-
-#[derive(Debug, Deserialize, TS)]
-#[serde(tag = "type", rename_all = "camelCase")]
-pub enum TeamNews {
-    UserSpoke,
-    Summarized {
-        reply: String,
-    },
-    SummaryFailed {
-        cause: String,
-    },
-    /// The summaries' model is not available, or lacks the reasoning level.
-    SummaryImpossible {
-        cause: String,
-    },
-}
-
-#[derive(Debug, Serialize, TS)]
-#[serde(rename_all = "camelCase")]
-pub struct TeamView {
-    rows: Vec<TaskRow>,
-    /// Counts the tasks that got no row.
-    more: Option<String>,
-    /// A request that is due now.
-    summary: Option<SummaryRequest>,
-    warning: Option<String>,
-}
-
-/// At each session's start.
-pub fn offer(caller: &Caller) -> SplitOffer {
-    Team::leave_all_but(&caller.cwd);
-    SplitOffer {
-        tool: params::tool(),
-        instructions: prompts::CONTROLLER,
-        creation_type: agents::creation::MESSAGE_TYPE,
-        while_on: ToolLimit {
-            tools: [TOOL_NAME].into_iter().chain(READING_TOOLS).collect(),
-            reason: "In controller mode this session only delegates and reads. Give the work to an agent with split_work.",
-        },
-        while_creating: ToolLimit { tools: vec![TOOL_NAME], reason: "This turn only creates an agent." },
-        // A file that cannot be read is restored too, so that the user hears of it.
-        is_wanted: Team::is_loaded(&caller.cwd)
-            || ModeFile::load(&caller.cwd).ok().is_none_or(|file| file.is_enabled()),
+pub async fn run_command(
+    call: &Call,
+    teams: &Teams,
+    TypedCommand { name, text }: &TypedCommand,
+) -> Result<Reply, Refusal> {
+    let context = ControllerContext::new(call, teams);
+    match name.as_str() {
+        command::AGENT_COMMAND => noting_trust(&context, agents::creation::creation_prompt(&context, text)).await,
+        _ => noting_trust(&context, command::command(&context, text)).await,
     }
 }
 
-pub async fn serve(engine: Arc<Engine>, caller: Caller, request: SplitRequest) -> Report {
-    let context = ControllerContext::new(&engine, &caller);
-    let served = match request {
-        SplitRequest::Work { params, is_creating } => context.work(params, is_creating).await,
-        SplitRequest::Command { text } => context.command(&text).await,
-        SplitRequest::CreateAgent { text } => context.creation_prompt(&text).await,
-        SplitRequest::Restore { saved } => Ok(context.restore(saved).await),
-        SplitRequest::Providers => {
-            let needed = if context.pass_trust_gate().await.is_ok() { providers(&caller.cwd) } else { BTreeSet::new() };
-            let is_trusted = engine.trust_decision(&caller) == Some(true);
-            Ok(Report::saying(String::new(), None).with("providers", needed).with("isTrusted", is_trusted))
-        }
-    };
-    let is_trusted = engine.trust_decision(&caller) == Some(true);
-    context.team.state().summaries.is_trusted = is_trusted;
-    served.unwrap_or_else(Report::from)
+/// At a session's start. `saved` is the mode that the session's own entries record.
+pub async fn restore(call: &Call, teams: &Teams, saved: Option<bool>) -> Reply {
+    let context = ControllerContext::new(call, teams);
+    noting_trust(&context, command::restore(&context, saved)).await
 }
 
-fn providers(project: &Path) -> BTreeSet<String> {
-    let agents =
-        agents::agent::names(project).into_iter().filter_map(|name| agents::agent::Agent::read(project, &name).ok());
-    let models =
-        agents.filter(|agent| agent.tier.is_none()).flat_map(|agent| agent.choices).filter_map(|choice| choice.model);
-    models.filter_map(|model| Some(model.split_once('/')?.0.to_owned())).collect()
+/// The widget has no call of its own from which to learn whether the summaries' settings are trusted.
+async fn noting_trust<T>(context: &ControllerContext<'_>, work: impl Future<Output = T>) -> T {
+    let done = work.await;
+    context.team.state().summaries.is_trusted = context.call.is_trusted();
+    done
+}
+
+pub async fn agent_providers(call: &Call, teams: &Teams) -> AgentProviders {
+    let (context, project) = (ControllerContext::new(call, teams), &call.caller.cwd);
+    let names = if context.pass_trust_gate().await.is_ok() { agent::names(project) } else { Vec::new() };
+    let agents = names.iter().filter_map(|name| Agent::read(project, name).ok());
+    let choices = agents.filter(|agent| agent.tier().is_none()).flat_map(|agent| agent.choices);
+    let names = choices.filter_map(|choice| Some(choice.model?.split_once('/')?.0.to_owned())).collect();
+    AgentProviders { names, is_trusted: call.is_trusted() }
 }
 
 /// For `subagent_message`: steers the task's live run, or dispatches its agent again with the message as guidance.
 pub async fn message(
-    engine: &Arc<Engine>,
-    caller: &Caller,
+    call: &Call,
+    teams: &Teams,
     id: &str,
     to: &Assignment,
     message: &str,
-) -> Result<(RunId, Messaged), Refusal> {
-    let context = ControllerContext::new(engine, caller);
-    let _writing = context.lock_for_writing().await?;
-    if context
-        .live_key(&to.task)
-        .is_some_and(|key| Some(&key.session) == caller.session.as_ref() && id.parse() == Ok(key.id))
+) -> Result<Messaged, Refusal> {
+    let context = ControllerContext::new(call, teams);
+    let writing = context.lock_for_writing().await?;
+    if lifecycle::live_key(&writing, &to.task)
+        .is_some_and(|key| key.session == call.session() && id.parse() == Ok(key.id))
     {
-        return context.steer(&to.task, message).await;
+        return lifecycle::steer(&writing, &to.task, message).await.map(|(id, how)| Messaged::Steered(id, how));
     }
-    let (model, think) = context
-        .team
-        .task(&to.task)?
-        .last_run_of(&to.agent)
-        .map(|run| (run.model.clone(), run.think.clone()))
-        .unwrap_or_default();
-    let order = DispatchRequest {
+    let last = context.team.task(&to.task)?.last_run_of(&to.agent).cloned().unwrap_or_default();
+    let request = DispatchRequest {
         agent: to.agent.clone(),
         guidance: Some(message.trim().to_owned()),
-        model,
-        think,
+        model: last.model,
+        think: last.think,
         ..DispatchRequest::default()
     };
-    let key = context.dispatch(&to.task, order, true).await?.key;
-    key.map(|key| (key.id, Messaged::Continued(key)))
+    let key = dispatch::dispatch(&writing, &to.task, request, Dispatcher::Other).await?.key;
+    key.map(Messaged::Continued)
         .ok_or_else(|| Refusal::unavailable(format!("Task {} is waiting for other tasks.", to.task)))
-}
-
-/// The widget's content. The caller makes the summary request if there is one.
-pub fn view(project: &Path) -> TeamView {
-    let team = Team::of(project);
-    let mut state = team.current_state();
-    let warning = state.summaries.reload(project);
-    let (rows, hidden) = views::rows(&state, state.summaries.are_on());
-    let summary = state.summary_request(Instant::now());
-    TeamView { rows, more: (hidden > 0).then(|| format!("+ {hidden} more · /split status")), summary, warning }
-}
-
-/// Returns a warning for the user.
-pub fn hear(project: &Path, news: TeamNews) -> Option<String> {
-    let team = Team::of(project);
-    let mut state = team.state();
-    match news {
-        TeamNews::UserSpoke => {
-            state.failures.retain(|_, count| *count < limits::FAILURES_IN_A_ROW);
-            None
-        }
-        TeamNews::Summarized { reply } => state.take_summary(Ok(reply), Instant::now()),
-        TeamNews::SummaryFailed { cause } => state.take_summary(Err(cause), Instant::now()),
-        TeamNews::SummaryImpossible { cause } => Some(state.summaries.give_up(&cause)),
-    }
 }
 
 #[cfg(any(test, fuzzing))]
 pub fn parse_agent(text: &str) {
-    drop(agents::agent::Agent::parse("fuzzed", text));
+    drop(Agent::parse("fuzzed", text));
 }

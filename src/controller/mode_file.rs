@@ -7,8 +7,7 @@ use serde_json::{Map, Value};
 
 use super::json::pretty;
 use super::project::{MODE_FILE, unwritable};
-use crate::engine::thinking_level;
-use crate::run::Refusal;
+use crate::run::{Refusal, thinking_level};
 use crate::store::files;
 
 const FILE_BYTES: usize = 1_000_000;

@@ -40,7 +40,7 @@ pub fn role(agent: &Agent) -> String {
         |_| "- Publish your findings with split_artifact, complete and concise. Other agents get them word for word.",
     );
     let rules: Vec<_> = [Some(AGENT_RULES), markdown, artifact].into_iter().flatten().collect();
-    format!("{}\n\n{}\n", agent.role, rules.join("\n"))
+    format!("{}\n\n{}\n", agent.def.instructions, rules.join("\n"))
 }
 
 pub struct Brief<'a> {

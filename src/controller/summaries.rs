@@ -12,7 +12,7 @@ use super::json::{with, without_unset};
 use super::mode_file::{ModeFile, SummarySettings};
 use super::project::now_ms;
 use super::tasks::task::Task;
-use super::tasks::team::TeamState;
+use super::tasks::tracker::Tracker;
 use crate::run::{limits, text};
 
 const MAX_TOKENS: u32 = 2_048;
@@ -91,26 +91,24 @@ fn snapshot(task: &Task) -> Option<(String, Value)> {
     Some((run.id.clone()?, without_unset(facts)))
 }
 
-impl TeamState {
+impl Summaries {
     /// At most one in an interval and one at a time, for the running tasks that have changed.
-    pub fn summary_request(&mut self, now: Instant) -> Option<SummaryRequest> {
-        let Self { tracker, live, summaries, .. } = self;
-        let settings = summaries.settings.clone()?;
-        let wait = Duration::from_secs(settings.interval_seconds?).max(if summaries.asked.is_some() {
+    pub fn request(&mut self, working: &[Task], now: Instant) -> Option<SummaryRequest> {
+        let settings = self.settings.clone()?;
+        let wait = Duration::from_secs(settings.interval_seconds?).max(if self.asked.is_some() {
             2 * TIMEOUT
         } else {
             Duration::ZERO
         });
-        if summaries.asked_at.is_some_and(|at| now < at + wait) {
+        if self.asked_at.is_some_and(|at| now < at + wait) {
             return None;
         }
-        let working = tracker.tasks().filter(|task| live.get(&task.id).is_some_and(|live| live.has_left_the_queue));
-        let working: Vec<_> = working.filter_map(|task| Some((task, snapshot(task)?))).collect();
-        summaries.labelled.retain(|run, _| working.iter().any(|(_, (id, _))| id == run));
+        let working: Vec<_> = working.iter().filter_map(|task| Some((task, snapshot(task)?))).collect();
+        self.labelled.retain(|run, _| working.iter().any(|(_, (id, _))| id == run));
         let (mut input, mut asked) = (Map::new(), Vec::new());
         for (task, (id, facts)) in working {
             if asked.len() < limits::LISTED_TASKS
-                && summaries.labelled.insert(id.clone(), facts.clone()).as_ref() != Some(&facts)
+                && self.labelled.insert(id.clone(), facts.clone()).as_ref() != Some(&facts)
             {
                 let times = task.runs.last().map(
                     |run| json!({"elapsedSeconds": run.elapsed_seconds(), "activitySeconds": run.activity_seconds()}),
@@ -122,7 +120,7 @@ impl TeamState {
         if asked.is_empty() {
             return None;
         }
-        (summaries.asked, summaries.asked_at) = (Some(asked), Some(now));
+        (self.asked, self.asked_at) = (Some(asked), Some(now));
         Some(SummaryRequest {
             provider: settings.provider?,
             model: settings.model?,
@@ -135,8 +133,8 @@ impl TeamState {
     }
 
     /// A label that is missing or bad leaves the old one. Returns a warning, at most once a minute.
-    pub fn take_summary(&mut self, reply: Result<String, String>, now: Instant) -> Option<String> {
-        let asked = self.summaries.asked.take()?;
+    pub fn take_reply(&mut self, tracker: &mut Tracker, reply: Result<String, String>, now: Instant) -> Option<String> {
+        let asked = self.asked.take()?;
         let object = |reply: String| {
             let json = reply.find('{').zip(reply.rfind('}')).and_then(|(start, end)| reply.get(start..=end));
             serde_json::from_str::<Map<String, Value>>(json.unwrap_or_default())
@@ -145,22 +143,19 @@ impl TeamState {
         let labels = match reply.and_then(object) {
             Ok(labels) => labels,
             Err(cause) => {
-                let is_due = self.summaries.last_warning.as_ref().is_none_or(|(_, at)| now >= *at + WARN_EVERY);
+                let is_due = self.last_warning.as_ref().is_none_or(|(_, at)| now >= *at + WARN_EVERY);
                 let warning = format!(
                     "A summary failed, so the labels stay as they were: {}",
                     text::one_line(&cause, SAID_CHARS)
                 );
-                return is_due.then(|| self.summaries.last_warning.insert((warning, now)).0.clone());
+                return is_due.then(|| self.last_warning.insert((warning, now)).0.clone());
             }
         };
         for (number, (task, id)) in asked.iter().enumerate() {
             let label =
                 labels.get(&number.to_string()).and_then(Value::as_str).map(|label| text::one_line(label, LABEL_CHARS));
-            let run = self
-                .tracker
-                .get_mut(task)
-                .and_then(|task| task.runs.last_mut())
-                .filter(|run| run.id.as_ref() == Some(id));
+            let run =
+                tracker.get_mut(task).and_then(|task| task.runs.last_mut()).filter(|run| run.id.as_ref() == Some(id));
             if let Some((run, label)) = run.zip(label.filter(|label| !label.is_empty())) {
                 (run.footer_summary, run.footer_summary_at) = (Some(label), Some(now_ms()));
             }

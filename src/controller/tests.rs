@@ -5,9 +5,9 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::action::{Action, AgentAction};
 use super::agents::agent::{self, Agent};
 use super::agents::editing;
-use super::params::Params;
 use super::tasks::task::{RunStatus, Task, TaskRun, TaskStatus};
 use super::tasks::task_files::TaskFiles;
 use super::tasks::tracker::Tracker;
@@ -25,7 +25,9 @@ fn edit(project: &Path, mut change: Value) -> Result<Value, String> {
     if change["expectedRevision"].is_null() {
         change["expectedRevision"] = editing::inspect(project, "coder").unwrap()["revision"].take();
     }
-    editing::edit(project, &Params::read(change).unwrap()).map_err(|refusal| refusal.message)
+    change["action"] = json!("edit_agent");
+    let Ok(Action::Agent(AgentAction::Edit { edit, expected_revision })) = Action::read(change) else { panic!() };
+    editing::edit(project, &edit, &expected_revision).map_err(|refusal| refusal.message)
 }
 
 fn reopened(project: &Path) -> Tracker {
@@ -54,8 +56,9 @@ fn an_agent_file_means_the_same_however_it_is_written() {
             "{keys}"
         );
     }
-    assert_eq!(with("description: x\nharness: Codex").unwrap().tier, Some(("codex".into(), Permission::Readonly)));
-    assert_eq!(with(&format!("{PAIR}\npermission: edit")).unwrap().tier, Some(("pi".into(), Permission::Edit)));
+    let place = |keys: &str| with(keys).map(|agent| agent.harness().cloned().zip(agent.tier())).unwrap();
+    assert_eq!(place("description: x\nharness: Codex"), Some(("codex".into(), Permission::Readonly)));
+    assert_eq!(place(&format!("{PAIR}\npermission: edit")), Some(("pi".into(), Permission::Edit)));
 }
 
 #[test]
@@ -72,13 +75,14 @@ fn another_tools_way_of_limiting_an_agent_narrows_it() {
         ("harness: codex\nsandbox: danger-full-access", Some(Readonly)),
         ("tools: read, write, edit, bash", None),
     ] {
-        assert_eq!(with(&format!("{PAIR}\n{keys}")).unwrap().tier.map(|(_, tier)| tier), tier, "{keys}");
+        assert_eq!(with(&format!("{PAIR}\n{keys}")).unwrap().tier(), tier, "{keys}");
     }
-    let agent = with(&format!("{PAIR}\nmaxBudgetUsd: $2\ntimeout: 5m\nverify: make\ncolour: red")).unwrap();
-    let mut spec = crate::testing::subagent_spec();
-    agent.other_keys.limit(&mut spec);
-    assert_eq!((spec.budget_usd, spec.timeout_ms, spec.verify.as_deref()), (Some(2.0), Some(300_000), Some("make")));
-    assert_eq!(agent.other_keys.ignored, ["colour"]);
+    let agent = with(&format!("{PAIR}\nmaxBudgetUsd: $2\ntimeout: 5m\nverify: make\ncolour: red")).unwrap().def;
+    assert_eq!(
+        (agent.max_budget_usd, agent.timeout_sec, agent.verify.as_deref()),
+        (Some(2.0), Some(300.0), Some("make"))
+    );
+    assert_eq!(agent.warnings, ["colour"]);
 }
 
 #[test]
@@ -177,10 +181,11 @@ proptest! {
     #[test]
     fn any_description_and_body_come_back_from_a_created_file(description in "x(\\PC|\n|---){0,20}x", body in "x(\\PC|\n---\n){0,20}x") {
         let project = tempfile::tempdir().unwrap();
-        let params = json!({"name": "coder", "description": description, "body": body, "model": "a/b", "think": "off"});
-        editing::create(project.path(), &Params::read(params).unwrap()).unwrap();
+        let params = json!({"action": "create_agent", "name": "coder", "description": description, "body": body, "model": "a/b", "think": "off"});
+        let Ok(Action::Agent(AgentAction::Create(edit))) = Action::read(params) else { panic!() };
+        editing::create(project.path(), &edit).unwrap();
         let agent = Agent::read(project.path(), "coder").unwrap();
-        assert_eq!((agent.written.description, agent.role), (Some(description), body));
+        assert_eq!((agent.written.description, agent.def.instructions), (Some(description), body));
     }
 }
 
@@ -199,10 +204,13 @@ fn a_continued_run_gets_the_guidance_that_its_session_lacks() {
         run(RunStatus::Failed, false, "unread"),
     ];
     let task = Task { runs, ..Task::default() };
-    let again = |has_session| task.order_again(&task.runs[2], has_session);
-    assert_eq!((again(true).guidance.unwrap(), again(true).attach), ("unread".into(), vec!["unread.md".into()]));
-    assert_eq!(again(false).attach, ["first.md", "unread.md"]);
-    assert_eq!(again(false).guidance.unwrap(), "first\n\nunread");
+    let again = |session| task.request_again(&task.runs[2], session);
+    assert_eq!(
+        (again(Some("s")).guidance.unwrap(), again(Some("s")).attach),
+        ("unread".into(), vec!["unread.md".into()])
+    );
+    assert_eq!(again(None).attach, ["first.md", "unread.md"]);
+    assert_eq!(again(None).guidance.unwrap(), "first\n\nunread");
 }
 
 #[test]

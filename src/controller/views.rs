@@ -1,4 +1,4 @@
-//! Tasks as the controller, the user and the widget are shown them, and a run's result.
+//! Tasks as the controller, the user and the widget are shown them.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -8,10 +8,8 @@ use super::json::with;
 use super::project::now_ms;
 use super::tasks::task::{RunStatus, Task, TaskRun, TaskStatus};
 use super::tasks::team::TeamState;
-use crate::engine::Report;
-use crate::run::{Assignment, Finished, TaskUpdate, limits, text};
+use crate::run::{limits, text};
 
-pub const MESSAGE_TYPE: &str = "split-event";
 const WIDGET_ROWS: usize = 8;
 const LABEL_CHARS: usize = 200;
 
@@ -22,8 +20,17 @@ pub struct TaskRow {
     label: String,
     /// `working 3m`, `question`, `review`, …
     state: String,
-    #[ts(type = "'working' | 'idle' | 'ready' | 'attention' | 'failed'")]
-    tone: &'static str,
+    tone: TaskTone,
+}
+
+#[derive(Debug, Serialize, TS)]
+#[serde(rename_all = "lowercase")]
+enum TaskTone {
+    Working,
+    Idle,
+    Ready,
+    Attention,
+    Failed,
 }
 
 fn seconds(from: Option<u64>, to: Option<u64>) -> Option<u64> {
@@ -45,7 +52,7 @@ fn is_queued(state: &TeamState, task: &Task) -> bool {
 }
 
 fn agent_of(task: &Task) -> Option<&str> {
-    task.pending.as_ref().map(|order| order.agent.as_str()).or(task.runs.last().map(|run| run.agent.as_str()))
+    task.pending.as_ref().map(|request| request.agent.as_str()).or(task.runs.last().map(|run| run.agent.as_str()))
 }
 
 pub fn summary(state: &TeamState, task: &Task) -> Value {
@@ -83,21 +90,21 @@ pub fn list(state: &TeamState) -> Value {
 }
 
 /// In words, and the tone to draw them in.
-fn shown_status(state: &TeamState, task: &Task) -> (String, &'static str) {
+fn shown_status(state: &TeamState, task: &Task) -> (String, TaskTone) {
     let minutes = task.runs.last().and_then(TaskRun::elapsed_seconds).unwrap_or(0) / 60;
     match task.status {
-        TaskStatus::Running if is_queued(state, task) => ("queued".into(), "idle"),
-        TaskStatus::Running => (format!("working {minutes}m"), "working"),
-        TaskStatus::Blocked => ("question".into(), "attention"),
-        status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), "attention"),
-        status @ TaskStatus::Failed => (status.to_string(), "failed"),
-        status @ TaskStatus::Review => (status.to_string(), "ready"),
-        status => (status.to_string(), "idle"),
+        TaskStatus::Running if is_queued(state, task) => ("queued".into(), TaskTone::Idle),
+        TaskStatus::Running => (format!("working {minutes}m"), TaskTone::Working),
+        TaskStatus::Blocked => ("question".into(), TaskTone::Attention),
+        status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), TaskTone::Attention),
+        status @ TaskStatus::Failed => (status.to_string(), TaskTone::Failed),
+        status @ TaskStatus::Review => (status.to_string(), TaskTone::Ready),
+        status => (status.to_string(), TaskTone::Idle),
     }
 }
 
 /// The widget's rows, oldest first, and how many tasks got none. Running tasks get theirs first.
-pub fn rows(state: &TeamState, shows_summaries: bool) -> (Vec<TaskRow>, usize) {
+pub fn rows(state: &TeamState) -> (Vec<TaskRow>, usize) {
     let mut tasks: Vec<_> = state.tracker.tasks().filter(|task| agent_of(task).is_some()).collect();
     tasks.sort_by_key(|task| task.status != TaskStatus::Running);
     let hidden = tasks.split_off(tasks.len().min(WIDGET_ROWS)).len();
@@ -106,7 +113,7 @@ pub fn rows(state: &TeamState, shows_summaries: bool) -> (Vec<TaskRow>, usize) {
         let summary = task
             .runs
             .last()
-            .filter(|_| shows_summaries && task.status == TaskStatus::Running)
+            .filter(|_| state.summaries.are_on() && task.status == TaskStatus::Running)
             .and_then(|run| run.footer_summary.as_ref());
         let (state, tone) = shown_status(state, task);
         let agent = text::one_line(agent_of(task).unwrap_or_default(), LABEL_CHARS);
@@ -149,45 +156,4 @@ pub fn overview(state: &TeamState) -> String {
         .chain(damaged)
         .collect::<Vec<_>>()
         .join("\n\n")
-}
-
-pub fn report(finished: &Finished, Assignment { task, agent }: &Assignment, room: usize) -> Report {
-    let snapshot = &finished.outcome.snapshot;
-    // A run lacks a task update only if pi was killed before the run could end.
-    let killed = || TaskUpdate {
-        event: "paused".into(),
-        advice: Some("`status` shows where the task stands now. `continue` resumes it.".into()),
-        ..TaskUpdate::default()
-    };
-    let TaskUpdate { event, task_status, question, artifacts, steering, advice } =
-        snapshot.task_update.as_deref().cloned().unwrap_or_else(killed);
-    let listed = |noun: &str, items: &[String]| (!items.is_empty()).then(|| format!("{noun}: {}", items.join(", ")));
-    let facts = [
-        Some(if task_status.is_empty() { format!("Task: {task}") } else { format!("Task: {task}, now {task_status}") }),
-        question.as_ref().map(|question| format!("Question: {question}")),
-        listed("Artifacts", &artifacts),
-        listed("Steering", &steering),
-        advice,
-    ];
-    let header = format!(
-        "split {agent} {event} · {} {} · {} tok · {} · {}",
-        finished.key.id,
-        finished.outcome.verdict(),
-        text::token_count(snapshot.spend.tokens.total()),
-        snapshot.spend.cost_text(),
-        text::duration(snapshot.elapsed_ms)
-    );
-    let details = json!({"event": event, "taskId": task, "agent": agent, "taskStatus": task_status, "question": question, "artifacts": artifacts});
-    let report = Report::of_result(
-        finished,
-        &header,
-        facts.into_iter().flatten().collect(),
-        room.min(limits::OVERVIEW_CHARS),
-        details,
-    );
-    if question.is_some() || task_status == TaskStatus::Stale.to_string() {
-        report.with("caution", true)
-    } else {
-        report
-    }
 }

@@ -1,7 +1,8 @@
 //! With `autoDelegateHints`: a line for the model, after a message of the user's that reads like a request to delegate.
 
-use crate::engine::Engine;
 use crate::harness::Registry;
+use crate::store::Home;
+use crate::store::settings::SettingsFile;
 
 /// How a message starts, and the mode that this suggests.
 const OPENINGS: [(&str, &str); 7] = [
@@ -15,8 +16,9 @@ const OPENINGS: [(&str, &str); 7] = [
 ];
 
 /// The user's text, unchanged, with the hint after it.
-pub fn hint(engine: &Engine, message: &str) -> Option<String> {
-    hinted(&Registry { settings: &engine.settings().ok()?, env: &Default::default(), home: &engine.home }, message)
+pub fn hint(home: &Home, message: &str) -> Option<String> {
+    let settings = SettingsFile::load(&home.settings()).ok()?.settings();
+    hinted(&Registry { settings: &settings, env: &Default::default(), home }, message)
 }
 
 fn hinted(registry: &Registry, message: &str) -> Option<String> {
@@ -47,7 +49,6 @@ fn hinted(registry: &Registry, message: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Home;
     use crate::store::settings::Settings;
 
     #[test]

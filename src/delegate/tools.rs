@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
-use crate::engine::ToolDefinition;
+use crate::host::ToolDefinition;
 use crate::plan::PlanContext;
 use crate::store::settings::ExtraTool;
 
-pub const TOOL_NAMES: [&str; 3] = ["delegate", "claude_delegate", "delegate_modes"];
+pub const DELEGATE_TOOL: &str = "delegate";
+pub const CLAUDE_TOOL: &str = "claude_delegate";
+pub const MODES_TOOL: &str = "delegate_modes";
 /// The schema names no more than this of the modes, and of the harnesses, so that its cost is bounded.
 const LISTED_MODES: usize = 12;
 const LISTED_MODE_CHARS: usize = 160;
@@ -43,22 +45,22 @@ pub fn tools(context: &PlanContext) -> [ToolDefinition; 3] {
         "background": flag,
         "worktree": {"type": "boolean", "description": "Edit a copy"},
     });
-    let [delegate, claude, modes] = TOOL_NAMES;
     let delegate = ToolDefinition::new(
-        delegate,
+        DELEGATE_TOOL,
         "Have another coding agent do a task. It sees only the task.",
         properties.clone(),
         &["task"],
     );
     properties["harness"] = json!({"type": "string", "description": "Ignored"});
     let claude =
-        ToolDefinition::new(claude, "Have Claude Code do a task. It sees only the task.", properties, &["task"]);
+        ToolDefinition::new(CLAUDE_TOOL, "Have Claude Code do a task. It sees only the task.", properties, &["task"]);
     let modes = ToolDefinition::new(
-        modes,
+        MODES_TOOL,
         "List the modes of delegate, and the installed harnesses.",
         json!({"harness": string}),
         &[],
     );
     let wanted = |tool, extra| ToolDefinition { is_active: context.settings.extra_tools.contains(&extra), ..tool };
+    let [delegate, claude] = [delegate, claude].map(|tool| ToolDefinition { needs_models: true, ..tool });
     [delegate, wanted(claude, ExtraTool::ClaudeDelegate), wanted(modes, ExtraTool::DelegateModes)]
 }

@@ -33,11 +33,6 @@ impl AmpStream {
 }
 
 impl Dialect for AmpStream {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let event: Value = serde_json::from_str(line)?;
         if let Some(fault) = (event["subtype"] == "init").then(|| self.check_init(&event)).flatten() {

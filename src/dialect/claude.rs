@@ -311,11 +311,8 @@ impl ClaudeStream {
         // After an interrupt, the list also holds calls that were merely cancelled.
         if ending != Ending::aborted() {
             for denial in json::items(&result["permission_denials"]).filter(|denial| denial.is_object()) {
-                self.deny(
-                    text(&denial["tool_use_id"]),
-                    &json::tool_call_in(text(&denial["tool_name"]), &denial["tool_input"]),
-                    out,
-                );
+                let call = json::tool_call_in(text(&denial["tool_name"]), &denial["tool_input"]);
+                self.deny(text(&denial["tool_use_id"]), &call, out);
             }
         }
         let window = result["modelUsage"][self.request.model.as_deref().unwrap_or_default()]["contextWindow"].as_u64();

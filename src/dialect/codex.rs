@@ -105,9 +105,7 @@ impl CodexExec {
 
     fn thread_started(&mut self, id: String, out: &mut Effects) {
         match &self.resume {
-            Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => {
-                out.abandon(wrong_session("Codex", wanted, &id));
-            }
+            Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => out.abandon(wrong_session("Codex", wanted, &id)),
             _ => out.events.push(Event::SessionStarted { id, model: None }),
         }
     }
@@ -132,21 +130,12 @@ impl CodexExec {
         }
         if completed {
             self.open_items.remove(&item.id);
-            let (ok, output) = (!matches!(&*item.status, "failed" | "declined"), json::preview(item.aggregated_output));
-            if &*item.status == "declined" || (!ok && blocked_by_sandbox(&output)) {
-                out.events.push(Event::Denied(call.to_string()));
-            }
-            out.events.push(Event::ToolEnded { id: item.id, ok, output });
+            end_call(item.id, &call, &item.status, json::preview(item.aggregated_output), out);
         }
     }
 }
 
 impl Dialect for CodexExec {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
@@ -198,6 +187,12 @@ impl Dialect for CodexExec {
             None => {}
         }
     }
+}
+
+pub(super) fn end_call(id: String, call: &ToolCall, status: &str, output: String, out: &mut Effects) {
+    let is_denied = status == "declined" || status == "failed" && blocked_by_sandbox(&output);
+    out.events.extend(is_denied.then(|| Event::Denied(call.to_string())));
+    out.events.push(Event::ToolEnded { id, ok: !matches!(status, "failed" | "declined"), output });
 }
 
 pub(super) fn failure(message: &str) -> Ending {

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::codex::{Counts, failure, rejected_patch, typed_command};
+use super::codex::{Counts, end_call, failure, rejected_patch, typed_command};
 use super::json::{self, text};
 use super::rpc::{self, Message, Rpc};
-use super::{Dialect, Effects, Stage, Wait, blocked_by_sandbox, wrong_session};
+use super::{Dialect, Effects, Stage, Wait, wrong_session};
 use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
 
 #[derive(Default)]
@@ -139,12 +139,7 @@ impl CodexServer {
             self.awaits_model &= !is_main;
             return out.events.push(Event::ToolStarted { id, call });
         }
-        let (status, output) = (text(&item["status"]), json::shortened(text(&item["aggregatedOutput"])));
-        let ok = !matches!(status, "failed" | "declined");
-        if status == "declined" || (!ok && blocked_by_sandbox(&output)) {
-            out.events.push(Event::Denied(call.to_string()));
-        }
-        out.events.push(Event::ToolEnded { id, ok, output });
+        end_call(id, &call, text(&item["status"]), json::shortened(text(&item["aggregatedOutput"])), out);
     }
 
     fn message_completed(&mut self, item: &Value, out: &mut Effects) {

@@ -78,7 +78,11 @@ pub enum Wait {
 
 /// Calls come in this order: `open`, any number of the others, `close`.
 pub trait Dialect: Send {
-    fn open(&mut self, prompt: &str, out: &mut Effects);
+    /// By default, the plain prompt is the CLI's whole input.
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        out.bytes.extend(prompt.as_bytes());
+        out.close_input = true;
+    }
 
     /// One line of stdout. An event of unknown type is ignored; an error means that the line could not be read.
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()>;

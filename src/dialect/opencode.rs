@@ -43,11 +43,8 @@ impl OpenCodeRun {
             out.events.push(Event::Unmetered);
         }
         let ok = state["status"] == "completed" && count(&state["metadata"]["exit"]) == 0;
-        out.events.push(Event::ToolEnded {
-            id,
-            ok,
-            output: json::shortened(state["output"].as_str().unwrap_or(error)),
-        });
+        let output = json::shortened(state["output"].as_str().unwrap_or(error));
+        out.events.push(Event::ToolEnded { id, ok, output });
     }
 
     fn step(&mut self, part: &Value, out: &mut Effects) {
@@ -71,11 +68,6 @@ impl OpenCodeRun {
 }
 
 impl Dialect for OpenCodeRun {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let event: Value = serde_json::from_str(line)?;
         if let Some(id) = event["sessionID"].as_str().filter(|_| !self.has_started) {

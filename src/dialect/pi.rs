@@ -116,10 +116,8 @@ impl PiEvents {
             "message_end" => self.message(&parsed()?.message, events),
             "tool_execution_start" => {
                 let line = parsed()?;
-                events.push(Event::ToolStarted {
-                    id: line.tool_call_id,
-                    call: json::tool_call(line.tool_name, line.args),
-                });
+                let call = json::tool_call(line.tool_name, line.args);
+                events.push(Event::ToolStarted { id: line.tool_call_id, call });
             }
             "tool_execution_end" => {
                 let line = parsed()?;

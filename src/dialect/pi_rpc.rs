@@ -38,12 +38,8 @@ impl PiRpc {
 
     /// pi silently clamps a thinking level and matches a model loosely, so both are read back before the prompt.
     pub fn pi(session: &str, model: &str, thinking: &str) -> Self {
-        Self {
-            title: "pi",
-            resume: Some(session.into()),
-            wanted: Some((model.into(), thinking.into())),
-            ..Self::default()
-        }
+        let wanted = Some((model.into(), thinking.into()));
+        Self { title: "pi", resume: Some(session.into()), wanted, ..Self::default() }
     }
 
     fn response(&mut self, response: &Value, out: &mut Effects) {

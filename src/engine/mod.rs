@@ -1,92 +1,176 @@
-//! The engine: pool → run task → journal → outbox → pi. There is one per process, and sessions attach to it.
+//! The engine: pool → run task → journal → outbox. There is one per process, and sessions attach to it.
 //!
-//! One task owns each run ([`task`]) and drives its worker. Everything else reaches the run through its parent
-//! [`session::Session`], whose lock orders submitting, steering, ending and delivering.
+//! One task owns each run. Everything else reaches a run through its parent's session.
 
-mod caller;
-mod host;
-mod models;
 mod pool;
-mod report;
-mod runs;
+mod progress;
+mod run_plan;
+mod services;
 mod session;
-mod submission;
 mod task;
-#[cfg(test)]
-mod tests;
-mod trust;
-mod view;
-mod worker;
 
-use std::collections::BTreeSet;
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::task::Poll;
+use std::time::Duration;
 
-pub use caller::{Call, Caller};
-use dashmap::DashMap;
-#[cfg(test)]
-pub use host::ListedPrice;
-pub use host::{Signal, fits_a_dialog};
-pub use models::{Models, thinking_level};
-use parking_lot::Mutex;
-pub use report::{CommandDefinition, Report, ToolDefinition};
-pub use runs::{Messaged, Stopped};
-pub use session::SessionInfo;
-pub use session::delivery::Mark;
-pub use session::ledger::Charge;
-pub use session::outbox::{Delivery, Moment};
-pub use submission::{Submission, WorkerOptions, isolated, isolation_notice, pi_runs_at_once};
-pub use task::observer::RunObserver;
+pub use pool::Admission;
+pub use run_plan::{NextAttempt, RunObserver, RunPlan};
+pub use session::{Board, Charge, Delivery, Ended, Mark, Moment, Sessions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use trust::TrustFacts;
-pub use view::{Board, RunView};
-pub use worker::pi_session::{READING_TOOLS, SubagentReport};
-pub use worker::shell::ShellCommand;
-#[cfg(test)]
-pub use worker::shell::ShellExit;
-pub use worker::{CHILD_MARKER, Worker};
 
-use crate::run::{Refusal, RunKey};
+use self::services::Services;
+use self::session::{Control, INTERRUPTED, Recorder, Session};
+use self::task::RunTask;
+use crate::host::{Caller, Host, Signal};
+use crate::run::{Finished, Reason, Refusal, RunId, RunKey, RunSpec};
 use crate::store::Home;
-use crate::store::lock::Owner;
-use crate::store::settings::{Settings, SettingsFile};
+use crate::worker::PiSessions;
+
+/// How long quitting waits for runs to save their outcomes. Their processes end with pi in any case.
+const QUIT_DEADLINE: Duration = Duration::from_secs(6);
 
 pub struct Engine {
     pub home: Home,
-    pub host: host::Host,
-    pool: pool::Pool,
-    edits: task::edits::Edits,
-    trust: trust::Decisions,
-    subagents: worker::pi_session::Subagents,
-    sessions: DashMap<String, Arc<Mutex<session::Session>>>,
-    calls: DashMap<String, CancellationToken>,
-    /// Runs whose views are due to be published.
-    changed: Mutex<BTreeSet<RunKey>>,
+    pub host: Arc<Host>,
+    pub sessions: Sessions,
+    services: Arc<Services>,
+    /// Closed while pi is quitting.
     tasks: TaskTracker,
-    owner_name: String,
-    /// Claimed by the first run, so that a pi which delegates nothing writes nothing.
-    owner: Mutex<Option<Owner>>,
+}
+
+/// An attempt that has just been submitted.
+pub struct Submitted {
+    pub key: RunKey,
+    pub is_queued: bool,
+    ended: Ended,
+}
+
+/// How a live run takes a message.
+pub enum Steered {
+    AtOnce,
+    /// Its worker has no way in, so the message continues the run once the turn has ended.
+    AfterTheTurn,
+    /// It has not started, so the message joins its task.
+    InTheQueue,
+}
+
+pub enum Stopped {
+    /// The caller's reply has to stand in for the result, since no message will bring it.
+    ForCaller(Arc<Finished>),
+    /// The result takes its own way.
+    Now(Arc<Finished>),
+    Already(Arc<Finished>),
 }
 
 impl Engine {
-    pub fn new(agent_dir: PathBuf, listener: impl Fn(Signal) + Send + Sync + 'static) -> Arc<Self> {
-        let home = Home::new(agent_dir);
-        Arc::new(Self {
-            host: host::Host::new(listener),
-            pool: pool::Pool::new(home.slots()),
-            home,
-            edits: task::edits::Edits::default(),
-            trust: trust::Decisions::default(),
-            subagents: worker::pi_session::Subagents::default(),
-            sessions: DashMap::new(),
-            calls: DashMap::new(),
-            changed: Mutex::default(),
-            tasks: TaskTracker::new(),
-            owner_name: Owner::new_name(),
-            owner: Mutex::default(),
+    pub fn new(agent_dir: PathBuf, listener: impl Fn(Signal) + Send + Sync + 'static) -> Self {
+        let (home, host) = (Home::new(agent_dir), Arc::new(Host::new(listener)));
+        let services = Arc::new(Services::new(home.clone(), host.clone()));
+        let sessions = Sessions::new(home.clone(), host.clone(), services.owner_name.clone());
+        Self { home, host, sessions, services, tasks: TaskTracker::new() }
+    }
+
+    pub fn pi_sessions(&self) -> &PiSessions {
+        &self.services.pi_sessions
+    }
+
+    /// In all pi processes.
+    pub fn harness_runs(&self) -> usize {
+        self.services.pool.harness_runs()
+    }
+
+    /// Starts all or none. A plan that resumes the session of an ended run continues that run, under its id.
+    pub async fn submit(&self, caller: &Caller, plans: Vec<RunPlan>) -> Result<Vec<Submitted>, Refusal> {
+        let session = self.sessions.of_caller(caller)?;
+        self.services.claim_ownership();
+        let _ids = session.reserve_ids().await?;
+        let mut recorder = Recorder::up_to_date(&session).await;
+        if self.tasks.is_closed() {
+            return Err(Refusal::cancelled());
+        }
+        let admit = |plan: &RunPlan| {
+            let earlier = session.state().runs.continued_by(&plan.spec, plan.continues)?;
+            Ok((earlier, task::admit(&self.services, &session, plan)?))
+        };
+        let admitted: Vec<_> = plans.iter().map(admit).collect::<Result<_, Refusal>>()?;
+        let start = |(plan, (earlier, place))| {
+            let (task, ended) = RunTask::begin(&self.services, &mut recorder, plan, earlier, place, &caller.id);
+            let submitted = Submitted { key: task.key().clone(), is_queued: task.is_queued(), ended };
+            self.tasks.spawn(task.run());
+            submitted
+        };
+        Ok(plans.into_iter().zip(admitted).map(start).collect())
+    }
+
+    /// The outcomes, or `None` if the runs were sent to the background first. Cancelling the call stops them.
+    pub async fn wait(&self, mut runs: Vec<Submitted>, cancelled: &CancellationToken) -> Option<Vec<Arc<Finished>>> {
+        let keys: Vec<_> = runs.iter().map(|run| run.key.clone()).collect();
+        let mut all_ended = std::pin::pin!(async {
+            let mut outcomes = Vec::new();
+            for run in &mut runs {
+                let _ = run.ended.changed().await;
+                outcomes.push(run.ended.borrow().clone()?);
+            }
+            Some(outcomes)
+        });
+        if let Some(outcomes) = cancelled.run_until_cancelled(&mut all_ended).await {
+            return outcomes;
+        }
+        self.sessions.get(&keys.first()?.session).ok()?.state().runs.cancel(&keys);
+        all_ended.await
+    }
+
+    /// One of the session's runs, with its outcome if it has ended.
+    pub async fn find(&self, session_id: &str, id: &str) -> Result<(Arc<RunSpec>, Option<Arc<Finished>>), Refusal> {
+        let session = self.sessions.get(session_id)?;
+        let _in_order = Recorder::up_to_date(&session).await;
+        session.state().runs.ours(id).map(|run| (run.spec.clone(), run.finished().cloned()))
+    }
+
+    /// Gives a live run a message. `None` if the run has ended.
+    pub async fn steer(&self, session_id: &str, id: &str, message: &str) -> Result<Option<(RunId, Steered)>, Refusal> {
+        let session = self.sessions.get(session_id)?;
+        // A run ends under this lock, so it either sees the message or has ended before.
+        let _in_order = Recorder::open(&session).await;
+        let state = session.state();
+        let run = state.runs.ours(id)?;
+        Ok(run.live().map(|live| {
+            live.send(Control::Steer(message.to_owned()));
+            let how = match (live.progress.lock().is_admitted, live.takes_steering) {
+                (false, _) => Steered::InTheQueue,
+                (true, true) => Steered::AtOnce,
+                (true, false) => Steered::AfterTheTurn,
+            };
+            (run.key.id, how)
+        }))
+    }
+
+    /// Orders the stop, and returns the wait for it. The result then goes by `delivery`, unless a call awaits it.
+    pub async fn stop(
+        &self,
+        session_id: &str,
+        id: &str,
+        cause: &str,
+        delivery: Delivery,
+    ) -> Result<impl Future<Output = Result<Stopped, Refusal>> + use<>, Refusal> {
+        let session = self.sessions.get(session_id)?;
+        let _in_order = Recorder::up_to_date(&session).await;
+        let mut state = session.state();
+        let run = state.runs.ours_mut(id)?;
+        let (mut ended, is_member) = (run.ended(), run.spec.fanout.is_some());
+        let stopped = run.live_mut().map_or(Stopped::Already as fn(_) -> _, |live| {
+            live.send(Control::Stop(Reason::Stopped, cause.to_owned()));
+            // A fan-out's members report together, whatever happens to one.
+            if live.delivery != Delivery::Wake || is_member {
+                return Stopped::Now;
+            }
+            live.delivery = delivery;
+            if delivery == Delivery::Caller { Stopped::ForCaller } else { Stopped::Now }
+        });
+        Ok(async move {
+            let finished = ended.wait_for(Option::is_some).await.ok().and_then(|finished| finished.clone());
+            finished.map(stopped).ok_or_else(Refusal::cancelled)
         })
     }
 
@@ -95,59 +179,22 @@ impl Engine {
         self.tasks.track_future(work).await
     }
 
-    /// In all pi processes.
-    pub fn harness_runs(&self) -> usize {
-        self.pool.harness_runs()
-    }
-
-    pub fn settings(&self) -> Result<Settings, Refusal> {
-        SettingsFile::load(&self.home.settings()).map(|file| file.settings()).map_err(Refusal::unavailable)
-    }
-
-    fn session(&self, id: &str) -> Option<Arc<Mutex<session::Session>>> {
-        self.sessions.get(id).map(|session| session.clone())
-    }
-
-    fn all_sessions(&self) -> Vec<Arc<Mutex<session::Session>>> {
-        self.sessions.iter().map(|session| session.clone()).collect()
-    }
-
-    fn open_session(&self, info: SessionInfo) -> Arc<Mutex<session::Session>> {
-        let entry = self.sessions.entry(info.id.clone());
-        let new = || session::Session::new(info, self.home.clone(), self.owner_name.clone());
-        entry.or_insert_with(|| Arc::new(Mutex::new(new()))).clone()
-    }
-
-    /// Shows other pi processes that our runs are alive. Returns the folder for scratch files.
-    fn claim_ownership(&self) -> PathBuf {
-        let mut owner = self.owner.lock();
-        if !owner.as_ref().is_some_and(|owner| owner.scratch().exists()) {
-            *owner = None;
-            let claimed = Owner::claim(&self.home.owners(), &self.owner_name);
-            *owner = claimed.inspect_err(|error| tracing::warn!(%error, "cannot claim ownership")).ok();
+    /// Ends every run as interrupted.
+    pub async fn quit(&self) {
+        let interrupt = async |session: Arc<Session>| {
+            let mut recorder = Recorder::open(&session).await;
+            session.state().runs.stop_all(Reason::Interrupted, INTERRUPTED);
+            recorder.record_deliveries();
+        };
+        self.tasks.close();
+        let quitting = async {
+            futures_util::future::join_all(self.sessions.all().into_iter().map(interrupt)).await;
+            self.host.calls.cancel_all();
+            self.tasks.wait().await;
+        };
+        if tokio::time::timeout(QUIT_DEADLINE, quitting).await.is_ok() {
+            self.services.give_up_ownership();
         }
-        owner.as_ref().map_or_else(std::env::temp_dir, |owner| owner.scratch().to_owned())
+        self.tasks.reopen();
     }
-}
-
-/// For a `select!` branch that may be absent.
-async fn or_never<T>(future: Option<impl Future<Output = T>>) -> T {
-    match future {
-        Some(future) => future.await,
-        None => std::future::pending().await,
-    }
-}
-
-/// Turns a panic into an error, so that it fails one run or one call and never pi.
-pub async fn contained<T>(work: impl Future<Output = T>) -> Result<T, String> {
-    let mut work = std::pin::pin!(work);
-    std::future::poll_fn(|context| match std::panic::catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
-        Ok(poll) => poll.map(Ok),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            let text = text.unwrap_or("no message");
-            Poll::Ready(Err(format!("pi-deputy hit a bug ({text}). Please report it, with a log from PI_DEPUTY_LOG.")))
-        }
-    })
-    .await
 }

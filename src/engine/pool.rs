@@ -110,7 +110,7 @@ impl Pool {
     }
 
     /// Admits at once if there is room.
-    pub fn enqueue(&self, admission: &Admission) -> Place {
+    fn enqueue(&self, admission: &Admission) -> Place {
         let own = admission.harness.as_ref().zip(admission.own_limit).map(|(name, limit)| {
             let setting = format!("delegate.maxConcurrent.perHarness.{name}");
             let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
@@ -122,7 +122,7 @@ impl Pool {
         Place { own, shared, shared_lane, shared_limit: admission.shared_limit }
     }
 
-    /// For new work, which can still be turned away.
+    /// Refuses if the queue is full.
     pub fn enqueue_if_room(&self, admission: &Admission) -> Result<Place, Refusal> {
         let place = self.enqueue(admission);
         let waiting = |lane: &Lane| lane.state.lock().waiting.len();
@@ -195,20 +195,24 @@ impl Ticket {
     }
 
     fn try_admit(&mut self) -> bool {
-        let mut state = self.lane.state.lock();
+        let state = self.lane.state.lock();
         if self.is_admitted || !self.is_first(&state) || self.limit.is_some_and(|limit| state.running >= limit) {
             return self.is_admitted;
         }
+        // The display takes this lock too. Only the first in the queue gets here, so nobody passes it meanwhile.
+        drop(state);
         if let Some((folder, limit)) = self.lane.slot_folder.as_deref().zip(self.limit) {
             match free_slot(folder, limit) {
                 Ok(None) => {
-                    state.holders = holders(folder, limit);
+                    let holders = holders(folder, limit);
+                    self.lane.state.lock().holders = holders;
                     return false;
                 }
                 Ok(slot) => self.slot = slot,
                 Err(error) => tracing::warn!(%error, "the limit on harness runs holds only within this process"),
             }
         }
+        let mut state = self.lane.state.lock();
         state.holders.clear();
         state.waiting.pop_front();
         state.running += 1;

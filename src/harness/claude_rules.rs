@@ -73,13 +73,8 @@ pub fn unreadable(cwd: &Path, env: &Env) -> Result<Unreadable, String> {
         _ => below(cwd, &format!("**/{}", path.trim_start_matches("./"))),
     };
     let denied = rules_of("deny", &sources(cwd, env))?;
-    Ok(Unreadable::of_globs(
-        denied
-            .iter()
-            .filter_map(|rule| path_rule(rule))
-            .filter(|(tool, _)| *tool == "Read")
-            .map(|(_, path)| glob(path)),
-    ))
+    let reading = denied.iter().filter_map(|rule| path_rule(rule)).filter(|(tool, _)| *tool == "Read");
+    Ok(Unreadable::of_globs(reading.map(|(_, path)| glob(path))))
 }
 
 #[cfg(test)]

@@ -130,15 +130,10 @@ impl Cli {
     pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
         let (program, cwd) = (self.program.clone().unwrap_or_default(), &setup.spec.cwd);
         // Planning has checked this too, but an earlier attempt may have written such a file since.
-        if let Some(file) = self
-            .unavoidable_config(cwd, setup.env)
-            .first()
-            .filter(|_| !self.may_load_all && !setup.loads_project_config)
-        {
-            return Err(format!(
-                "{} would load {file}, which can run commands, and the project is not trusted.",
-                self.title
-            ));
+        let is_trusted = self.may_load_all || setup.loads_project_config;
+        if !is_trusted && let Some(file) = self.unavoidable_config(cwd, setup.env).first() {
+            let title = &self.title;
+            return Err(format!("{title} would load {file}, which can run commands, and the project is not trusted."));
         }
         let mut env = match setup.permission {
             Permission::Readonly => workspace::inert_git_env(cwd, setup.env.clone()).await?,
@@ -198,7 +193,7 @@ pub trait SessionLog: Send {
 }
 
 impl Launch {
-    pub(super) fn new(command: Command, dialect: impl Dialect + 'static) -> Self {
+    pub fn new(command: Command, dialect: impl Dialect + 'static) -> Self {
         Self { command, dialect: Box::new(dialect), prompt: None, log: None, litter: None, notes: Vec::new() }
     }
 }
@@ -260,9 +255,6 @@ impl Setup<'_> {
         }
     }
 }
-
-#[cfg(test)]
-pub const PANICKING: Harness = Harness { plan: |_, _| panic!("on purpose"), ..USUAL };
 
 /// Accepts a session id that is safe on a command line.
 fn plain_id(id: &str) -> Option<String> {

@@ -13,14 +13,11 @@ mod gemini;
 mod omp;
 mod opencode;
 mod pi;
-mod pi_process;
 mod registry;
 #[cfg(all(test, unix))]
 mod tests;
 mod unreadable;
 
-#[cfg(test)]
-pub use cli::PANICKING;
 use cli::USUAL;
 pub use cli::{Abilities, Cli, Harness, Launch, Metering, SessionLog, Setup};
 pub use config::{home, in_home};

@@ -60,14 +60,13 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
 
     // Work in the background would go on after the answer.
     let mut overlay = json!({"async": {"enabled": false}, "bash": {"autoBackground": {"enabled": false}}});
-    // The `task` tool is left out, because omp's sub-agents may do anything.
-    match setup.permission {
-        Permission::Readonly => drop(command.option("--tools", "read,grep,glob")),
-        Permission::Edit => drop(command.option("--tools", "read,grep,glob,edit,write,bash")),
-        Permission::Danger => {}
-    }
     if setup.permission != Permission::Danger {
-        let writes = if setup.permission == Permission::Edit { "prompt" } else { "deny" };
+        // The `task` tool is left out, because omp's sub-agents may do anything.
+        let (tools, writes) = match setup.permission {
+            Permission::Edit => ("read,grep,glob,edit,write,bash", "prompt"),
+            _ => ("read,grep,glob", "deny"),
+        };
+        command.option("--tools", tools);
         overlay["tools"] = json!({"xdev": false, "approval": {"write": writes, "edit": writes}});
         // Only in this mode does `edit` name its file in an argument, which a permission request can check.
         overlay["edit"] = json!({"mode": "replace"});
@@ -89,10 +88,8 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         ("--thinking", setup.thinking()),
     ]);
     command.args(setup.extra_args());
-    Ok(Launch {
-        prompt: Some(without_outside_mentions(setup)),
-        ..Launch::new(command, PiRpc::omp(spec.resume.clone()))
-    })
+    let prompt = Some(without_outside_mentions(setup));
+    Ok(Launch { prompt, ..Launch::new(command, PiRpc::omp(spec.resume.clone())) })
 }
 
 /// omp inlines the file of each `@path` in a prompt. This escapes the `@` where the path is outside the workspace.

@@ -129,15 +129,8 @@ impl Registry<'_> {
                 "{title} has no transport {transport}. Remove the setting delegate.harnesses.{name}.transport."
             ));
         }
-        Ok(Cli {
-            name: name.to_owned(),
-            title,
-            kind,
-            settings,
-            names: names.into_iter().map(String::from).collect(),
-            program,
-            may_load_all: false,
-        })
+        let names = names.into_iter().map(String::from).collect();
+        Ok(Cli { name: name.to_owned(), title, kind, settings, names, program, may_load_all: false })
     }
 
     /// What `--version` says, remembered for as long as the file stays the same.
@@ -145,13 +138,10 @@ impl Registry<'_> {
         let real = program.canonicalize().map_err(|error| error.to_string())?;
         let metadata = real.metadata().map_err(|error| error.to_string())?;
         let cache = self.home.version_cache(&format!("{real:?} {} {:?}", metadata.len(), metadata.modified().ok()));
-        match files::read_text(&cache, VERSION_BYTES) {
-            Ok(version) => Ok(version),
-            Err(_) => self
-                .ask_version(program)
-                .await
-                .inspect(|version| drop(files::write_atomically(&cache, version.as_bytes()))),
+        if let Ok(version) = files::read_text(&cache, VERSION_BYTES) {
+            return Ok(version);
         }
+        self.ask_version(program).await.inspect(|version| drop(files::write_atomically(&cache, version.as_bytes())))
     }
 
     pub async fn ask_version(&self, program: &Path) -> Result<String, String> {

@@ -1,78 +1,93 @@
 //! What a person has to agree to before a request starts. One dialog covers all of it, for a whole fan-out.
 
-use super::context::PlanContext;
-use super::request::Order;
+use super::call::Call;
+use super::request::{Origin, RunRequest};
 use super::resolve::ResolvedRun;
-use crate::engine::{Caller, Engine, fits_a_dialog};
-use crate::run::{Permission, Refusal, text};
+use crate::host::{Host, fits_a_dialog};
+use crate::run::{Permission, Refusal, RunSpec, text};
 
 const DANGER: &str = "It can run any command, and change or delete anything that you can.";
 
-pub async fn get(context: &PlanContext<'_>, order: &Order, members: &[ResolvedRun]) -> Result<(), Refusal> {
-    let who = members.iter().map(|resolved| resolved.cli.title.as_str()).collect::<Vec<_>>().join(", ");
-    let body = details(members);
-    if members.iter().any(|resolved| resolved.permission == Permission::Danger) && !order.has_consent {
-        return for_danger(
-            context.engine,
-            context.caller,
-            &format!("Let {who} run without any restriction?"),
-            &body,
-            order.knows_task,
-        )
-        .await;
+/// How much of a long task a dialog has to show.
+#[derive(Clone, Copy, PartialEq)]
+enum Shown {
+    Whole,
+    BothEnds,
+}
+
+pub async fn for_request(
+    call: &Call,
+    request: &RunRequest,
+    origin: &Origin,
+    runs: &[ResolvedRun],
+) -> Result<(), Refusal> {
+    let (host, body) = (&call.engine.host, details(runs));
+    let who = runs.iter().map(|run| run.cli.title.as_str()).collect::<Vec<_>>().join(", ");
+    let is_rerun = matches!(origin, Origin::Rerun { .. });
+    let knows_task = matches!(origin, Origin::Person { .. } | Origin::Rerun { knows_task: true, .. });
+    // A follow-up has had this consent, as a message.
+    if runs.iter().any(|run| run.permission == Permission::Danger) && !matches!(origin, Origin::FollowUp(_)) {
+        let shown = if knows_task { Shown::BothEnds } else { Shown::Whole };
+        return for_danger(call, &format!("Let {who} run without any restriction?"), &body, shown).await;
     }
-    let (title, needs_a_person) = if members.iter().any(|resolved| !resolved.unapproved_dirs.is_empty()) {
+    let (title, needs_a_person) = if runs.iter().any(|run| !run.unapproved_dirs.is_empty()) {
         (format!("Let {who} use folders outside the workspace?"), Some("A folder outside the workspace"))
-    } else if order.request.resume_fanout.is_some() {
-        (format!("Continue the fan-out on {who}?"), (!order.by_person).then_some("Continuing a whole fan-out"))
-    } else if let Some(question) = order.question {
-        (question.to_owned(), None)
+    } else if request.resume_fanout.is_some() {
+        (format!("Continue the fan-out on {who}?"), (!origin.is_person()).then_some("Continuing a whole fan-out"))
+    } else if is_rerun {
+        ("Run this again?".to_owned(), None)
     } else {
         return Ok(());
     };
-    match (context.engine.host.has_ui(), needs_a_person) {
-        // Only consent to danger requires that the user has seen the whole task.
-        (true, _) => confirm(context.engine, &title, &body, order.knows_task || order.question.is_none()).await,
-        (false, Some(what)) if context.caller.allows_danger != Some(true) => Err(Refusal::no_consent(format!(
+    if host.has_ui() {
+        return confirm(host, &title, &body, if is_rerun && !knows_task { Shown::Whole } else { Shown::BothEnds })
+            .await;
+    }
+    match needs_a_person.filter(|_| call.caller.allows_danger != Some(true)) {
+        Some(what) => Err(Refusal::no_consent(format!(
             "{what} needs a person's consent, and nobody can be asked. Type it as a /delegate command, or {}.",
-            standing_consent(context.engine)
+            standing_consent(host)
         ))),
-        (false, _) => Ok(()),
+        None => Ok(()),
     }
 }
 
-pub async fn for_danger(
-    engine: &Engine,
-    caller: &Caller,
-    title: &str,
-    body: &str,
-    knows_task: bool,
-) -> Result<(), Refusal> {
-    match (engine.host.has_ui(), caller.allows_danger) {
-        (true, _) => confirm(engine, title, &format!("{DANGER}\n{body}"), knows_task).await,
+/// A message gives an unrestricted run new work, which needs consent.
+pub async fn for_message(call: &Call, id: &str, spec: &RunSpec, message: &str) -> Result<(), Refusal> {
+    if spec.permission() != Some(Permission::Danger) {
+        return Ok(());
+    }
+    let title = format!("Let {id} ({}) go on without any restriction?", spec.label());
+    for_danger(call, &title, &format!("In {:?}\n\n{message}", spec.cwd), Shown::Whole).await
+}
+
+async fn for_danger(call: &Call, title: &str, body: &str, shown: Shown) -> Result<(), Refusal> {
+    let host = &call.engine.host;
+    match (host.has_ui(), call.caller.allows_danger) {
+        (true, _) => confirm(host, title, &format!("{DANGER}\n{body}"), shown).await,
         (false, Some(true)) => Ok(()),
         (false, _) => Err(Refusal::no_consent(format!(
             "A run without restrictions needs a person's consent, and nobody can be asked. Leave out allowDangerous, or {}.",
-            standing_consent(engine)
+            standing_consent(host)
         ))),
     }
 }
 
-fn standing_consent(engine: &Engine) -> &'static str {
-    if engine.host.is_pi() { "start pi with --allow-dangerous-delegation" } else { "set allowsDanger in the context" }
+fn standing_consent(host: &Host) -> &'static str {
+    if host.is_pi() { "start pi with --allow-dangerous-delegation" } else { "set allowsDanger in the context" }
 }
 
-async fn confirm(engine: &Engine, title: &str, body: &str, may_be_cut: bool) -> Result<(), Refusal> {
-    if !may_be_cut && !fits_a_dialog(body) {
+async fn confirm(host: &Host, title: &str, body: &str, shown: Shown) -> Result<(), Refusal> {
+    if shown == Shown::Whole && !fits_a_dialog(body) {
         return Err(Refusal::over_limit(
             "The task is too long to show whole for consent. Keep it to about 2,000 characters and 15 lines. For a rerun, --long-task shows both ends.",
         ));
     }
     let refusal = || Refusal::no_consent("The user did not consent. Nothing was started.");
-    engine.host.confirm(title, body).await.then_some(()).ok_or_else(refusal)
+    host.confirm(title, body).await.then_some(()).ok_or_else(refusal)
 }
 
-fn details(members: &[ResolvedRun]) -> String {
+fn details(runs: &[ResolvedRun]) -> String {
     let line = |ResolvedRun { cli, spec, permission, .. }: &ResolvedRun| {
         let facts = [
             Some(format!("{} {}", cli.name, spec.mode().unwrap_or_default())),
@@ -86,8 +101,8 @@ fn details(members: &[ResolvedRun]) -> String {
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     };
-    let Some(first) = members.first() else { return String::new() };
-    let added: std::collections::BTreeSet<_> = members.iter().flat_map(|resolved| &resolved.spec.add_dirs).collect();
+    let Some(first) = runs.first() else { return String::new() };
+    let added: std::collections::BTreeSet<_> = runs.iter().flat_map(|run| &run.spec.add_dirs).collect();
     let folders: Vec<_> = [first.spec.origin()]
         .into_iter()
         .chain(added.into_iter().map(AsRef::as_ref))
@@ -100,7 +115,7 @@ fn details(members: &[ResolvedRun]) -> String {
     format!(
         "In {}\n{}{}\n\n{}",
         folders.join(", "),
-        members.iter().map(line).collect::<Vec<_>>().join("\n"),
+        runs.iter().map(line).collect::<Vec<_>>().join("\n"),
         scope.into_iter().flatten().collect::<String>(),
         first.spec.task
     )

@@ -1,21 +1,28 @@
-//! Turns a request for a harness into runs that the engine can start: who gets it, on what terms, with which prompt, and
-//! after whose consent. `delegate` and the controller's harness agents both come through here.
+//! The only builder of a run. It decides who does the work, within which limits, with which prompt, and after whose
+//! consent. Everything that can refuse a request happens here, before anything is paid for.
 
-mod agent;
+pub mod agents;
+mod assembly;
+mod build;
+mod call;
 mod consent;
 mod context;
+mod continuation;
 mod message;
-pub mod modes;
-mod preparation;
+mod on_harness;
+mod on_pi;
 mod prompt;
-pub mod request;
+mod request;
 pub mod resolve;
 pub mod scope;
 pub mod targets;
-pub mod template;
+mod trust;
 
-pub use agent::{AgentRun, prepare_agent};
+pub use assembly::pi_runs_at_once;
+pub use build::build;
+pub use call::{Call, Calls};
+pub use consent::for_message as consent_to_message;
 pub use context::PlanContext;
-pub use message::{allow_message, message, steer};
-pub use preparation::prepare;
-pub use request::{DelegateRequest, Order};
+pub use message::{Messaged, message};
+pub use request::{AgentTask, Allowances, Origin, RunRequest};
+pub use trust::Trust;

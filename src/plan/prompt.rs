@@ -1,12 +1,37 @@
-//! The prompt that a harness gets: the mode's instructions, the tier's rules, the task and the scope.
+//! The prompts that workers get.
 
 use super::resolve::ResolvedRun;
-use crate::engine::isolation_notice;
 use crate::run::limits::USES_OF_A_VARIABLE;
-use crate::run::{Permission, Refusal, limits, text};
+use crate::run::{Permission, Refusal, RunSpec, limits, text};
 
 const UNATTENDED: &str = "You are working unattended for another agent, which will read only your last message. \
     Nobody can answer questions: where something is unclear, choose the most reasonable reading and say which.";
+
+const FORK_NOTICE: &str = "You are a background copy of the agent in the conversation above. Do only the task \
+    below, by yourself: you cannot start other agents.";
+
+fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+}
+
+/// For the prompt of a run in a worktree, whose task may name the user's own paths.
+fn isolation_notice(spec: &RunSpec) -> Option<String> {
+    let (copy, original) = (spec.cwd.display(), spec.isolation.as_ref()?.origin.display());
+    Some(format!(
+        "You work in {copy}, a private copy of {original}. Make every change in the copy, also where the task names a path in the original."
+    ))
+}
+
+/// A session that exists has had the notices.
+pub fn for_subagent(spec: &RunSpec) -> String {
+    let notices = [spec.fork_point().map(|_| FORK_NOTICE.to_owned()), isolation_notice(spec)];
+    paragraphs(notices.into_iter().filter(|_| spec.resume.is_none()).chain([Some(spec.task.clone())]))
+}
+
+/// Its instructions are in its system prompt.
+pub fn for_agent_process(spec: &RunSpec) -> String {
+    paragraphs([Some(spec.task.clone()), isolation_notice(spec)])
+}
 
 fn rules(permission: Permission) -> &'static str {
     match permission {
@@ -21,37 +46,38 @@ fn rules(permission: Permission) -> &'static str {
     }
 }
 
-pub fn compose(resolved: &mut ResolvedRun, scope: Option<&str>) -> Result<String, Refusal> {
-    let (spec, template) = (&resolved.spec, &resolved.template);
+/// The agent's instructions, the tier's rules, the scope and the task.
+pub fn for_harness(run: &mut ResolvedRun, scope: Option<&str>) -> Result<String, Refusal> {
+    let (spec, agent) = (&run.spec, &run.agent);
     let quoted = |value: &str| serde_json::Value::from(value).to_string();
     let values = [
         ("task", spec.task.clone()),
         ("scope", scope.unwrap_or("The work is not restricted to any part of the project.").to_owned()),
         ("cwd", quoted(&spec.cwd.to_string_lossy())),
-        ("harness", resolved.cli.name.clone()),
-        ("mode", quoted(&template.name)),
+        ("harness", run.cli.name.clone()),
+        ("mode", quoted(&agent.name)),
     ];
-    let filled = fill(if resolved.knows_mode { "" } else { &template.body }, &values)
-        .map_err(|fault| Refusal::over_limit(format!("The mode {:?} {fault}.", template.name)))?;
+    let filled = fill(if run.knows_mode { "" } else { &agent.instructions }, &values)
+        .map_err(|fault| Refusal::over_limit(format!("The mode {:?} {fault}.", agent.name)))?;
     let unknown = filled.unknown.iter().map(|name| {
-        format!("The mode {:?} has the unknown variable {{{{{name}}}}}, which stayed as it is.", template.name)
+        format!("The mode {:?} has the unknown variable {{{{{name}}}}}, which stayed as it is.", agent.name)
     });
-    resolved.notes.extend(unknown);
+    run.notes.extend(unknown);
 
     // The rules are repeated on a resume, since its tier can differ.
     let parts = [
-        (!resolved.knows_mode).then(|| format!("{UNATTENDED}\n\n{}", filled.text)),
-        Some(rules(resolved.permission).to_owned()),
+        (!run.knows_mode).then(|| format!("{UNATTENDED}\n\n{}", filled.text)),
+        Some(rules(run.permission).to_owned()),
         isolation_notice(spec),
         scope.filter(|_| !filled.used.contains(&"scope")).map(|scope| format!("# Scope\n\n{scope}")),
         (!filled.used.contains(&"task")).then(|| format!("# Task\n\n{}", spec.task)),
-        template
+        agent
             .skill
             .as_ref()
-            .filter(|_| !resolved.knows_mode)
+            .filter(|_| !run.knows_mode)
             .map(|skill| format!("Use your skill {} for this.", quoted(skill))),
     ];
-    Ok(parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+    Ok(paragraphs(parts))
 }
 
 #[derive(Debug, Default)]

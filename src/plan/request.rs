@@ -1,15 +1,21 @@
-//! A request as it was made.
+//! A request for a run, and who made it.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use ts_rs::TS;
 
-use super::template::Template;
-use crate::run::{Isolation, Permission};
+use super::agents::AgentDef;
+use super::call::Call;
+use crate::engine::{Delivery, RunObserver};
+use crate::run::{Assignment, Finished, Isolation, Permission};
+use crate::worker::PiLaunch;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
-#[ts(optional_fields)]
-pub struct DelegateRequest {
+// The public API has this name.
+#[ts(optional_fields, rename = "DelegateRequest")]
+pub struct RunRequest {
     /// May be empty for a mode that has a default task.
     pub task: String,
     /// A name, a comma list, or `all`.
@@ -33,6 +39,44 @@ pub struct DelegateRequest {
     pub worktree: Option<bool>,
 }
 
+/// What a request may set, and how its result comes back, depend on this.
+pub enum Origin {
+    /// The tool `delegate`, or a program.
+    Model,
+    /// A typed command.
+    Person {
+        verify: Option<String>,
+    },
+    /// A person asks for a recorded request again.
+    Rerun {
+        verify: Option<String>,
+        recorded: Allowances,
+        /// The tier that it had, unless the person names a mode.
+        widest: Option<Permission>,
+        /// A dialog may leave out the middle of the task, because the person knows it.
+        knows_task: bool,
+    },
+    /// A message to this ended attempt. The request has only the message, as its task.
+    FollowUp(Arc<Finished>),
+    /// The tool `subagent`. A fork starts with the parent's conversation up to that entry.
+    Subagent {
+        fork: Option<String>,
+    },
+    Controller(Box<AgentTask>),
+}
+
+/// A controller's agent on one of its tasks.
+pub struct AgentTask {
+    pub agent: AgentDef,
+    pub assignment: Assignment,
+    /// The worktree that all runs on the task share.
+    pub isolation: Option<Isolation>,
+    /// For an agent without a tier.
+    pub process: Option<PiLaunch>,
+    pub observer: Arc<dyn RunObserver>,
+}
+
+/// The limits and folders that a request names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allowances {
     pub budget_usd: Option<f64>,
@@ -40,43 +84,90 @@ pub struct Allowances {
     pub add_dirs: Vec<String>,
 }
 
-/// A request, with what follows from who made it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Order {
-    pub request: DelegateRequest,
-    pub by_person: bool,
-    /// These replace what is configured.
-    pub typed: Allowances,
-    /// A model's or a stored record's. They can only lower what is configured, and a folder outside needs approval.
-    pub suggested: Allowances,
-    /// Only a person sets it.
-    pub verify: Option<String>,
-    /// For a repeat of earlier work: the tier that it had.
-    pub widest: Option<Permission>,
-    /// Asked before anything starts, where there is a UI.
-    pub question: Option<&'static str>,
-    /// A dialog may leave out the middle of the task, because the person knows it.
-    pub knows_task: bool,
-    pub has_consent: bool,
-    /// For a controller's agent: in place of the mode's, and the worktree of its task.
-    pub template: Option<Template>,
-    pub isolation: Option<Isolation>,
-}
-
-impl Order {
-    pub fn new(mut request: DelegateRequest, by_person: bool) -> Self {
-        // Models fill optional parameters with empty strings and zeros.
-        let DelegateRequest { harness, mode, scope, pr, model, thinking, session_id, resume_fanout, .. } = &mut request;
+impl RunRequest {
+    /// Models fill optional parameters with empty strings, which count as absent.
+    pub(super) fn without_blanks(mut self) -> Self {
+        let Self { harness, mode, scope, pr, model, thinking, session_id, resume_fanout, .. } = &mut self;
         for value in [harness, mode, scope, pr, model, thinking, session_id, resume_fanout] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
         }
-        for limit in [&mut request.max_budget_usd, &mut request.timeout_sec].into_iter().filter(|_| !by_person) {
-            limit.take_if(|limit| *limit == 0.0);
+        self.add_dirs.iter_mut().for_each(|folders| folders.retain(|folder| !folder.trim().is_empty()));
+        self
+    }
+
+    fn allowances(&self) -> Allowances {
+        let add_dirs = self.add_dirs.clone().unwrap_or_default();
+        Allowances { budget_usd: self.max_budget_usd, timeout_sec: self.timeout_sec, add_dirs }
+    }
+}
+
+impl Origin {
+    pub fn is_person(&self) -> bool {
+        matches!(self, Self::Person { .. } | Self::Rerun { .. })
+    }
+
+    /// Whether the reply comes before the result. Without a UI, pi exits as soon as a command returns.
+    pub fn is_background(&self, call: &Call, request: &RunRequest) -> bool {
+        request.background == Some(true)
+            && call.caller.session.is_some()
+            && (!self.is_person() || call.engine.host.has_ui())
+    }
+
+    pub(super) fn delivery(&self, call: &Call, request: &RunRequest) -> Delivery {
+        match self {
+            Self::Person { .. } | Self::Rerun { .. } => Delivery::Quiet,
+            Self::Model if !self.is_background(call, request) => Delivery::Caller,
+            _ => Delivery::Wake,
         }
-        let add_dirs = request.add_dirs.iter().flatten().filter(|folder| !folder.trim().is_empty()).cloned().collect();
-        let asked = Allowances { budget_usd: request.max_budget_usd, timeout_sec: request.timeout_sec, add_dirs };
-        let (typed, suggested) =
-            if by_person { (asked, Allowances::default()) } else { (Allowances::default(), asked) };
-        Self { request, by_person, typed, suggested, knows_task: by_person, ..Self::default() }
+    }
+
+    /// What replaces the configured limits. Its folders need no approval.
+    pub(super) fn granted(&self, request: &RunRequest) -> Allowances {
+        match self {
+            Self::Person { .. } | Self::Rerun { .. } => request.allowances(),
+            // What the first request set for itself holds again. What came from the settings is read anew.
+            Self::FollowUp(ended) => Allowances {
+                budget_usd: ended.spec.asked.budget_usd.and(ended.spec.budget_usd),
+                timeout_sec: ended.spec.asked.timeout_sec.filter(|_| ended.spec.asked.by_person),
+                add_dirs: Vec::new(),
+            },
+            _ => Allowances::default(),
+        }
+    }
+
+    /// What can only lower the configured limits. A folder outside the workspace needs approval.
+    pub(super) fn suggested(&self, request: &RunRequest) -> Allowances {
+        match self {
+            Self::Model => {
+                // Models fill optional numbers with zeros.
+                let [budget_usd, timeout_sec] =
+                    [request.max_budget_usd, request.timeout_sec].map(|limit| limit.filter(|limit| *limit != 0.0));
+                Allowances { budget_usd, timeout_sec, ..request.allowances() }
+            }
+            Self::Rerun { recorded, .. } => recorded.clone(),
+            _ => Allowances::default(),
+        }
+    }
+
+    /// The command that checks the work, in place of the agent's. A model never names one.
+    pub(super) fn verify(&self) -> Option<String> {
+        match self {
+            Self::Person { verify } | Self::Rerun { verify, .. } => verify.clone(),
+            Self::FollowUp(ended) => ended.spec.verify.clone(),
+            _ => None,
+        }
+    }
+
+    /// Earlier work is never repeated or continued in a wider tier than it had.
+    pub(super) fn widest(&self) -> Option<Permission> {
+        match self {
+            Self::Rerun { widest, .. } => *widest,
+            Self::FollowUp(ended) => ended.spec.permission(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn task(&self) -> Option<&AgentTask> {
+        if let Self::Controller(task) = self { Some(task) } else { None }
     }
 }

@@ -1,7 +1,7 @@
 //! Who gets a request: one harness, the members of a fan-out, or the sessions that it continues.
 
 use super::context::PlanContext;
-use super::request::Order;
+use super::request::RunRequest;
 use crate::harness::Cli;
 use crate::run::{Absent, PI_HARNESS, Refusal, is_hex_name, random_hex, text};
 use crate::store::history::{self, Record};
@@ -10,7 +10,7 @@ use crate::store::resumable::Resumable;
 pub struct Member {
     pub cli: Cli,
     pub resume: Option<String>,
-    /// The terms on which that session last ran, if they are known.
+    /// How that session last ran, if that is known.
     pub earlier: Option<Resumable>,
 }
 
@@ -48,8 +48,7 @@ pub fn records_of_fanout(all: Vec<Record>, id: &str) -> Vec<Record> {
 }
 
 impl Targets {
-    pub async fn of(context: &PlanContext<'_>, order: &Order) -> Result<Self, Refusal> {
-        let request = &order.request;
+    pub async fn of(context: &PlanContext<'_>, request: &RunRequest) -> Result<Self, Refusal> {
         let named = request.harness.as_deref().map(harness_list);
         let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|name| name == "all");
         match (&request.resume_fanout, &request.session_id, named) {
@@ -64,11 +63,11 @@ impl Targets {
                 "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
             )),
             (_, Some(id), names) => {
-                let id = &session_of_run(context, id).unwrap_or_else(|| id.clone());
+                let id = &session_of_run(context, id).await.unwrap_or_else(|| id.clone());
                 let member = resuming(context, id, names.and_then(|mut names| names.pop())).await?;
                 Ok(Self { members: vec![member], ..Self::default() })
             }
-            (_, None, names) => match names.unwrap_or_else(|| default_names(context, order)) {
+            (_, None, names) => match names.unwrap_or_else(|| default_names(context, request)) {
                 names if is_several(&names) => Ok(Self::fanning_out(context, names).await),
                 names => Ok(Self { members: vec![fresh(find(context, &names.concat()).await?)], ..Self::default() }),
             },
@@ -85,16 +84,19 @@ impl Targets {
                 Ok(cli) if targets.members.iter().any(|member| member.cli.name == cli.name) => {}
                 Ok(cli) => targets.members.push(fresh(cli)),
                 Err(_) if !names.contains(&name) && !registry.is_present(&name) => {
-                    targets.leave_out(&name, false, Refusal::unavailable("not installed; see /delegate status."));
+                    targets.leave_out(&name, &Refusal::unavailable("not installed; see /delegate status."));
                 }
-                Err(refusal) => targets.leave_out(&name, registry.kind_of(&name).is_none(), refusal),
+                Err(refusal) => {
+                    let is_unknown = registry.kind_of(&name).is_none();
+                    targets.absent.push(Absent { is_unknown, ..absent(&name, &refusal) });
+                }
             }
         }
         targets
     }
 
     async fn resuming_fanout(context: &PlanContext<'_>, id: &str) -> Result<Self, Refusal> {
-        let records = records_of_fanout(history::all(&context.engine.home), id);
+        let records = records_of_fanout(history::all(&context.call.engine.home), id);
         if records.is_empty() {
             return Err(Refusal::invalid(format!(
                 "There is no record of a fan-out {:?}. See /delegate history.",
@@ -106,15 +108,19 @@ impl Targets {
             let session = session_id.ok_or_else(|| Refusal::unavailable("It has no session to continue."));
             match async { resuming(context, &session?, Some(harness.clone())).await }.await {
                 Ok(member) => targets.members.push(member),
-                Err(refusal) => targets.leave_out(&harness, false, refusal),
+                Err(refusal) => targets.leave_out(&harness, &refusal),
             }
         }
         Ok(targets)
     }
 
-    pub fn leave_out(&mut self, name: &str, is_unknown: bool, refusal: Refusal) {
-        self.absent.push(Absent { harness: text::one_line(name, 60), is_unknown, why: refusal.message });
+    pub fn leave_out(&mut self, name: &str, refusal: &Refusal) {
+        self.absent.push(absent(name, refusal));
     }
+}
+
+fn absent(name: &str, refusal: &Refusal) -> Absent {
+    Absent { harness: text::one_line(name, 60), is_unknown: false, why: refusal.message.clone() }
 }
 
 fn fresh(cli: Cli) -> Member {
@@ -122,9 +128,9 @@ fn fresh(cli: Cli) -> Member {
 }
 
 /// The mode's own list: from the default harness's copy, or else from any copy that has one.
-fn default_names(context: &PlanContext, order: &Order) -> Vec<String> {
+fn default_names(context: &PlanContext, request: &RunRequest) -> Vec<String> {
     let (mode, default) =
-        (order.request.mode.as_deref().unwrap_or(context.default_mode()), harness_list(&context.default_harness()));
+        (request.mode.as_deref().unwrap_or(context.default_mode()), harness_list(&context.default_harness()));
     let own = context.modes.entry(mode, &default).into_iter();
     let copies = own.chain(context.modes.copies_of(mode).rev().filter(|copy| copy.harness.is_some()));
     let lists = copies.filter_map(|copy| copy.template.as_ref().ok()).map(|template| template.harnesses.clone());
@@ -140,21 +146,21 @@ pub fn check_name(context: &PlanContext, name: &str) -> Result<(), Refusal> {
 
 async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
     check_name(context, name)?;
-    if name == PI_HARNESS && !(context.engine.host.is_pi() && context.caller.session.is_some()) {
+    if name == PI_HARNESS && !(context.call.engine.host.is_pi() && context.call.caller.session.is_some()) {
         return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));
     }
     context.registry().find(name).await.map_err(Refusal::unavailable)
 }
 
 /// The harness session of one of this pi session's ended runs, such as `a1`. A session with that very id comes first.
-fn session_of_run(context: &PlanContext, id: &str) -> Option<String> {
-    let (spec, ended) = context.engine.find(context.caller.session.as_deref()?, id).ok()?;
-    let is_a_run = spec.harness().is_some() && Resumable::load(&context.engine.home, id).is_none();
+async fn session_of_run(context: &PlanContext<'_>, id: &str) -> Option<String> {
+    let (spec, ended) = context.call.engine.find(context.call.caller.session.as_deref()?, id).await.ok()?;
+    let is_a_run = spec.harness().is_some() && Resumable::load(&context.call.engine.home, id).is_none();
     ended.filter(|_| is_a_run)?.outcome.snapshot.session_id.clone()
 }
 
 async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
-    let home = &context.engine.home;
+    let home = &context.call.engine.home;
     let recorded = || {
         let record = history::all(home).into_iter().find(|record| record.session_id.as_deref() == Some(id))?;
         let Record { harness, mode, permission, cwd, input, .. } = record;
@@ -169,7 +175,7 @@ async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) ->
             format!("Session {shown} belongs to {}, not {}. Leave out the harness.", earlier.harness, cli.name)
         }
         (None, _) => format!("{shown:?} is not a {} session id. Use the one in the earlier result.", cli.title),
-        (_, Some(earlier)) if earlier.cwd != context.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
+        (_, Some(earlier)) if earlier.cwd != context.call.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
             format!("Session {shown} works in {}. Start pi there to continue it.", earlier.cwd.display())
         }
         (resume, _) => return Ok(Member { cli, resume, earlier }),

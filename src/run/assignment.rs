@@ -1,5 +1,6 @@
 //! What ties a run to a task in controller mode's tracker.
 
+use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -30,12 +31,55 @@ pub enum AgentMessage {
     Artifact(String),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskStatus {
+    #[default]
+    Open,
+    /// Dispatched, and held until the tasks in `after` are accepted.
+    Waiting,
+    Running,
+    Paused,
+    Review,
+    /// It has a requirement that its last run never saw.
+    Stale,
+    /// Its agent asked a question.
+    Blocked,
+    Failed,
+    Archived,
+}
+
+/// How a run on a task ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskEvent {
+    Completed,
+    Question,
+    Failed,
+    #[default]
+    Paused,
+    /// Its next attempt follows at once, for a message that it had not read.
+    Continuing,
+}
+
+impl fmt::Display for TaskStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for TaskEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// What the end of a run meant for its task. It is journaled with the outcome, so a late result still says it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TaskUpdate {
-    pub event: String,
-    pub task_status: String,
+    pub event: TaskEvent,
+    pub task_status: Option<TaskStatus>,
     pub question: Option<String>,
     pub artifacts: Vec<String>,
     /// The status of each steering message, oldest first.

@@ -34,6 +34,7 @@ pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 pub const DIALOG_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 pub const UNDO_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 pub const APPLY_LOCK_WAIT: Duration = Duration::from_secs(30);
+pub const JOURNAL_LOCK_WAIT: Duration = Duration::from_secs(30);
 pub const SHARED_WAKE_UP_WAIT: Duration = Duration::from_secs(10);
 pub const AGENT_FILE_BYTES: usize = 256_000;
 pub const AGENT_GUIDE_BYTES: usize = 16_384;

@@ -1,23 +1,28 @@
 //! The vocabulary that every layer shares. A run is one task given to one worker.
 
 mod assignment;
-pub mod command;
 mod event;
 mod key;
 pub mod limits;
 mod outcome;
+mod permission;
 mod refusal;
 pub mod slips;
 mod spec;
 mod spend;
 pub mod text;
+mod view;
+mod waiting;
 
-pub use assignment::{AgentMessage, Assignment, TaskUpdate};
+pub use assignment::{AgentMessage, Assignment, TaskEvent, TaskStatus, TaskUpdate};
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use key::{RunId, RunKey, is_hex_name, random_hex};
 pub use outcome::{Changes, Check, Finished, Listed, Outcome, Reason, RunSnapshot, Status};
+pub use permission::{Permission, ShellPolicy};
 pub use refusal::Refusal;
 pub use spec::{
-    Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, Permission, RunSpec, ShellPolicy, THINKING_LEVELS, WorkerKind,
+    Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, RunSpec, THINKING_LEVELS, WorkerKind, lowest, thinking_level,
 };
 pub use spend::{Price, Spend, Tokens};
+pub use view::{FeedKind, FeedLine, RunView};
+pub use waiting::{contained, or_never};

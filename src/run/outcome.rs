@@ -79,6 +79,9 @@ pub struct RunSnapshot {
     /// Steering messages that the worker's model never got.
     pub undelivered: Vec<String>,
     pub notes: Vec<String>,
+    /// Those of the notes that are about templates.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub template_notes: Vec<String>,
     /// What the reader must not miss, although the run did not fail.
     pub warnings: Vec<String>,
     /// See [`super::Event::SessionCost`].
@@ -232,6 +235,11 @@ impl Outcome {
         words.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
+    /// Whether the verdict says more than the status.
+    pub fn is_qualified(&self) -> bool {
+        self.snapshot.denial_count > 0 || self.has_failed_check() || !self.snapshot.warnings.is_empty()
+    }
+
     pub fn has_failed_check(&self) -> bool {
         self.snapshot.check.as_ref().is_some_and(Check::has_failed)
     }
@@ -242,7 +250,7 @@ impl Outcome {
     }
 }
 
-/// An ended attempt, with all that a report needs.
+/// An ended attempt, with all that its result needs.
 #[derive(Clone, Debug)]
 pub struct Finished {
     pub key: RunKey,
@@ -251,4 +259,11 @@ pub struct Finished {
     /// By the run's attempts before this one.
     pub spent_earlier: Spend,
     pub outcome: Outcome,
+}
+
+impl Finished {
+    /// The worker's own session, in which the run can go on.
+    pub fn session_id(&self) -> Option<&String> {
+        self.outcome.snapshot.session_id.as_ref().or(self.spec.resume.as_ref())
+    }
 }

@@ -1,35 +1,53 @@
 //! Why a request was turned down before any run started.
 
+use serde::Serialize;
+
 use super::limits::TASK_BYTES;
 
-/// A stable code, and a sentence that says what to do.
+/// Programs see these names, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RefusalKind {
+    /// The request itself is wrong.
+    Invalid,
+    Limit,
+    Consent,
+    /// The request is fine, but something that it needs is missing or in use.
+    Unavailable,
+    Cancelled,
+}
+
+/// `message` says what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
-    pub code: &'static str,
+    pub kind: RefusalKind,
     pub message: String,
 }
 
 impl Refusal {
-    /// The request itself is wrong.
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self { code: "invalid", message: message.into() }
+        Self { kind: RefusalKind::Invalid, message: message.into() }
     }
 
     pub fn over_limit(message: impl Into<String>) -> Self {
-        Self { code: "limit", message: message.into() }
+        Self { kind: RefusalKind::Limit, message: message.into() }
     }
 
     pub fn no_consent(message: impl Into<String>) -> Self {
-        Self { code: "consent", message: message.into() }
+        Self { kind: RefusalKind::Consent, message: message.into() }
     }
 
-    /// The request is fine, but something it needs is missing or in use.
     pub fn unavailable(message: impl Into<String>) -> Self {
-        Self { code: "unavailable", message: message.into() }
+        Self { kind: RefusalKind::Unavailable, message: message.into() }
     }
 
     pub fn cancelled() -> Self {
-        Self { code: "cancelled", message: "Cancelled before anything was started.".into() }
+        Self { kind: RefusalKind::Cancelled, message: "Cancelled before anything was started.".into() }
+    }
+
+    /// The same refusal, with its message in other words.
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        Self { kind: self.kind, message: reword(self.message) }
     }
 
     /// Checks a task or a message, which `noun` names.

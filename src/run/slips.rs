@@ -60,6 +60,13 @@ pub fn may_limit(name: &str) -> bool {
     words.into_iter().any(|word| is_limiting(&word)) || meant(name, ["readonly", "permission", "sandbox"]).is_some()
 }
 
+/// One of our own three names for a tier. The error completes a sentence.
+pub fn own_tier(word: &str) -> Result<Permission, String> {
+    let tiers = [Permission::Readonly, Permission::Edit, Permission::Danger];
+    let named = tiers.into_iter().find(|tier| tier.to_string() == plain(word));
+    named.ok_or_else(|| format!("{word:?} is not a permission; use readonly, edit or danger"))
+}
+
 /// The tier that a value of `permission`, `permissionMode` or `sandbox` names in our words or another tool's.
 pub fn tier_named(word: &str) -> Option<Permission> {
     match plain(word).as_str() {

@@ -1,67 +1,35 @@
-//! What a run is asked to do, and on what terms.
+//! What a run is asked to do, and within which limits. It is stored in the journal.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use ts_rs::TS;
 
-use super::Assignment;
+use super::{Assignment, Permission, Refusal, text};
 
 /// The harness that is a pi session in this process.
 pub const PI_HARNESS: &str = "pi";
 pub const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
+/// The level that a person or a model named, as one of [`THINKING_LEVELS`].
+pub fn thinking_level(asked: Option<&str>) -> Result<Option<String>, Refusal> {
+    match asked.map(|level| level.trim().to_lowercase()).filter(|level| !level.is_empty()) {
+        Some(level) if !THINKING_LEVELS.contains(&level.as_str()) => Err(Refusal::invalid(format!(
+            "{:?} is not a thinking level. Name one of: {}.",
+            text::one_line(&level, 60),
+            THINKING_LEVELS.join(", ")
+        ))),
+        level => Ok(level),
+    }
+}
+
+/// The strictest of several limits, of which any may be absent.
+pub fn lowest<T: PartialOrd>(limits: impl IntoIterator<Item = Option<T>>) -> Option<T> {
+    limits.into_iter().flatten().reduce(|one, other| if other < one { other } else { one })
+}
+
 /// A child's whole environment. It comes from JavaScript, because under Bun `process.env` is invisible to Rust.
 pub type Env = BTreeMap<String, String>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
-#[serde(rename_all = "lowercase")]
-pub enum Permission {
-    Readonly,
-    Edit,
-    Danger,
-}
-
-impl fmt::Display for Permission {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Readonly => "readonly",
-            Self::Edit => "edit",
-            Self::Danger => "danger",
-        })
-    }
-}
-
-impl FromStr for Permission {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match super::slips::plain(text).as_str() {
-            "readonly" => Ok(Self::Readonly),
-            "edit" => Ok(Self::Edit),
-            "danger" => Ok(Self::Danger),
-            _ => Err(format!("{text:?} is not a permission; use readonly, edit or danger")),
-        }
-    }
-}
-
-/// Who decides on a shell command that an edit run's harness will not run by itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum ShellPolicy {
-    #[default]
-    Ask,
-    Allow,
-    Deny,
-}
-
-impl ShellPolicy {
-    pub const DENIED: &str = "The setting delegate.editShell is \"deny\".";
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -187,6 +155,11 @@ impl RunSpec {
 
     pub fn native_mode(&self) -> Option<&str> {
         if let WorkerKind::Harness { native, .. } = &self.worker { native.as_deref() } else { None }
+    }
+
+    /// For a fork: the last entry of the parent's conversation that it starts with.
+    pub fn fork_point(&self) -> Option<&str> {
+        if let WorkerKind::Subagent { fork } = &self.worker { fork.as_deref() } else { None }
     }
 
     pub fn runs_on_pi(&self) -> bool {

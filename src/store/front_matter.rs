@@ -78,10 +78,15 @@ pub fn parse(text: &str) -> Option<Document> {
     // gray_matter drops the blank lines around the opening `---`.
     let first_line = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).nth(1)?.1;
     fields.iter_mut().for_each(|field| field.line += first_line);
-    // Its `content` also loses the body's trailing spaces, which Markdown gives a meaning.
-    let after_opening = text.trim_start().split_inclusive('\n').skip(1);
-    let body: String = after_opening.skip_while(|line| line.trim_end() != "---").skip(1).collect();
-    Some(Document { fields, body: body.trim().to_owned() })
+    Some(Document { fields, body: split(text)?.1.trim().to_owned() })
+}
+
+/// The front matter without its two `---` lines, and the body, both exactly as written. gray_matter trims both.
+pub fn split(file: &str) -> Option<(&str, &str)> {
+    let (_, rest) = file.trim_start().split_once('\n').filter(|(first, _)| first.trim_end() == "---")?;
+    let matter_bytes = rest.split_inclusive('\n').take_while(|line| line.trim_end() != "---").map(str::len).sum();
+    let (matter, closed) = rest.split_at(matter_bytes);
+    Some((matter, &closed[closed.split_inclusive('\n').next()?.len()..]))
 }
 
 #[cfg(test)]

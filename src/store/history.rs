@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::FORMAT_MARK;
 use super::{Home, files, home};
-use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, text};
+use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, slips, text};
 
 const VERSION: u32 = 1;
 const WRITER: &str = "pi-deputy";
@@ -192,7 +192,7 @@ fn from_header(transcript: &Path) -> Option<Record> {
         writer: text.starts_with(FORMAT_MARK).then(|| WRITER.into()),
         harness: word("harness").or(title.split(' ').next())?.to_lowercase(),
         mode: mode.trim().to_owned(),
-        permission: word("permission").and_then(|tier| tier.parse().ok()),
+        permission: word("permission").and_then(|tier| slips::own_tier(tier).ok()),
         session_id: word("session").map(String::from),
         started_at: named_time.or_else(|| transcript.metadata().ok()?.modified().ok()?.try_into().ok())?,
         is_error: word("isError") == Some("true"),
@@ -214,10 +214,8 @@ pub fn prune(folder: &Path, keep: usize) {
     ours.retain(|path| is_our_transcript(path));
     ours.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|metadata| metadata.modified()).ok()));
     let old: HashSet<_> = ours.into_iter().skip(keep).filter(|path| !path.with_extension(AWAITED).exists()).collect();
-    for path in paths
-        .iter()
-        .filter(|path| old.contains(path) || has_extension(path, "json") && old.contains(&transcript_of(path)))
-    {
+    let is_old_record = |path: &Path| has_extension(path, "json") && old.contains(&transcript_of(path));
+    for path in paths.iter().filter(|path| old.contains(path) || is_old_record(path)) {
         let _ = std::fs::remove_file(path);
     }
 }

@@ -59,6 +59,15 @@ impl Journal {
         Self { path: folder.join("journal.jsonl"), read_to: 0, unread: Vec::new(), newer_version: None }
     }
 
+    /// Whoever locks this file keeps other processes from choosing a run's id.
+    pub fn id_lock(folder: &Path) -> PathBuf {
+        folder.join("journal.lock")
+    }
+
+    pub fn exists_in(folder: &Path) -> bool {
+        Self::in_folder(folder).path.exists()
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -71,13 +80,6 @@ impl Journal {
             tracing::warn!(%error, path = ?self.path, "cannot read the journal");
         }
         std::mem::take(&mut self.unread)
-    }
-
-    /// Keeps other processes from writing until the result is dropped, so that an id can be chosen and recorded.
-    pub fn reserve(&self) -> io::Result<File> {
-        let gate = files::open_appending(&self.path.with_extension("lock"))?;
-        gate.lock()?;
-        Ok(gate)
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {

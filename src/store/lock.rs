@@ -3,10 +3,13 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use uuid::Uuid;
 
 use super::files;
+
+const POLL: Duration = Duration::from_millis(10);
 
 /// Held until dropped.
 #[derive(Debug)]
@@ -16,6 +19,17 @@ impl Lock {
     /// `None` if someone else holds it.
     pub fn try_exclusive(path: &Path) -> io::Result<Option<Self>> {
         Self::try_exclusive_on(files::open_appending(path)?)
+    }
+
+    /// `None` if someone else still holds it after `wait`. No thread is blocked meanwhile.
+    pub async fn exclusive_within(path: &Path, wait: Duration) -> io::Result<Option<Self>> {
+        let give_up_at = tokio::time::Instant::now() + wait;
+        loop {
+            match Self::try_exclusive(path)? {
+                None if tokio::time::Instant::now() < give_up_at => tokio::time::sleep(POLL).await,
+                lock => return Ok(lock),
+            }
+        }
     }
 
     fn try_exclusive_on(file: File) -> io::Result<Option<Self>> {

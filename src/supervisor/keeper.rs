@@ -18,7 +18,7 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::strategy::Strategy;
+use super::strategy::{self, Strategy};
 use super::{Command, Pipes};
 
 const KEEPER: &str = include_str!("keeper.sh");
@@ -49,7 +49,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn spawn(command: &Command) -> io::Result<(Self, Pipes)> {
-        Self::spawn_with(super::system_strategy(), command)
+        Self::spawn_with(strategy::native(), command)
     }
 
     pub(super) fn spawn_with(strategy: Strategy, command: &Command) -> io::Result<(Self, Pipes)> {
@@ -64,11 +64,8 @@ impl Tree {
 
         let mut shell = shell_for(&strategy, command);
         shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
-        shell
-            .current_dir(&command.cwd)
-            .env_clear()
-            .envs(&command.env)
-            .env(SCRIPT_VARIABLE, invocation(&strategy, command));
+        shell.current_dir(&command.cwd).env_clear().envs(&command.env);
+        shell.env(SCRIPT_VARIABLE, invocation(&strategy, command));
         shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
         shell.stdin(child_in).stdout(child_out);
         let (far_fd, before_exec) = (far_end.as_raw_fd(), strategy.before_exec);
@@ -99,13 +96,8 @@ impl Tree {
     fn reap_on_a_thread(&self, mut child: std::process::Child) -> io::Result<()> {
         let (keeper, gone) = (self.keeper.clone(), self.gone.clone());
         let reap = move || {
-            let exit = || {
-                rustix::process::waitid(
-                    WaitId::Pid(Pid::from_child(&child)),
-                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
-                )
-            };
-            let exited = rustix::io::retry_on_intr(exit).is_ok();
+            let (pid, options) = (Pid::from_child(&child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let exited = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).is_ok();
             // If the keeper was killed, only its group can still be found. Until it is reaped, its id cannot be reused.
             if let Some(group) = keeper.lock().take().filter(|_| exited) {
                 let _ = rustix::process::kill_process_group(group, Signal::KILL);

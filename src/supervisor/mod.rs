@@ -12,10 +12,6 @@ mod keeper;
 #[cfg(any(windows, test))]
 mod launcher;
 mod lines;
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(any(target_os = "macos", all(unix, test)))]
-mod macos;
 mod pipes;
 #[cfg(unix)]
 mod strategy;
@@ -37,10 +33,6 @@ pub use self::command::{Command, find_program};
 #[cfg(unix)]
 pub use self::keeper::Tree;
 pub use self::lines::{Frame, Framer};
-#[cfg(target_os = "linux")]
-use self::linux::strategy as system_strategy;
-#[cfg(target_os = "macos")]
-use self::macos::strategy as system_strategy;
 pub use self::pipes::{PipeReader, Pipes, feed};
 #[cfg(windows)]
 pub use self::windows::Tree;

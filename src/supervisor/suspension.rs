@@ -43,7 +43,7 @@ pub fn watch() -> Arc<Watch> {
 
 fn keep_watch(ended: &mpsc::Receiver<()>) {
     #[cfg(unix)]
-    let _watcher = unix::Watcher::start(super::system_strategy().suspension_script, std::process::id())
+    let _watcher = unix::Watcher::start(super::strategy::native().suspension_script, std::process::id())
         .inspect_err(|error| tracing::warn!(%error, "children will not pause with this process"));
     loop {
         TIME.lock().last_tick.get_or_insert_with(std::time::Instant::now);
@@ -108,10 +108,8 @@ pub(super) mod unix {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-watcher", &host.to_string()]);
             let path = format!("/usr/bin:/bin:{}", std::env::var("PATH").unwrap_or_default());
-            shell
-                .env_clear()
-                .env("PATH", path)
-                .env(SCRIPT_VARIABLE, [system_script, include_str!("suspension.sh")].concat());
+            let script = [system_script, include_str!("suspension.sh")].concat();
+            shell.env_clear().env("PATH", path).env(SCRIPT_VARIABLE, script);
             shell.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
         }
     }

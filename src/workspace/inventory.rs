@@ -39,10 +39,8 @@ pub async fn entries(cwd: &Path, env: &Env) -> Result<(PathBuf, Vec<PathBuf>), S
     if super::is_in_git(cwd) {
         let git = Git::open(cwd, env).await?;
         let (unignored, ignored) = tokio::try_join!(unignored(&git), ignored(&git))?;
-        return Ok((
-            git.root().to_owned(),
-            unignored.iter().chain(&ignored).map(|name| git.root().join(name)).collect(),
-        ));
+        let paths = unignored.iter().chain(&ignored).map(|name| git.root().join(name));
+        return Ok((git.root().to_owned(), paths.collect()));
     }
     let root = cwd.to_owned();
     blocking(move || {
@@ -72,16 +70,12 @@ impl Snapshot {
         let (root, mut paths) = entries(cwd, env).await?;
         blocking(move || {
             let git = root.join(".git");
-            paths.extend(
-                GIT_FILES.map(|name| git.join(name)).into_iter().chain(crate::store::files::list(&git.join("hooks"))),
-            );
+            paths.extend(GIT_FILES.map(|name| git.join(name)));
+            paths.extend(crate::store::files::list(&git.join("hooks")));
             let stamped = paths.iter().filter_map(|path| {
-                let metadata = path.symlink_metadata().ok()?;
-                let stamp = Stamp {
-                    bytes: metadata.len(),
-                    modified: metadata.modified().ok(),
-                    permissions: metadata.permissions(),
-                };
+                let file = path.symlink_metadata().ok()?;
+                let stamp =
+                    Stamp { bytes: file.len(), modified: file.modified().ok(), permissions: file.permissions() };
                 Some((path.strip_prefix(&root).ok()?.to_owned(), stamp))
             });
             Ok(Self(stamped.collect()))

@@ -53,10 +53,9 @@ pub fn resolved(path: &Path) -> Option<PathBuf> {
 /// Resolves `..` without following links, as some tools do before they open a path.
 pub fn tidied(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut done, part| {
-        if part == Component::ParentDir {
-            _ = done.pop()
-        } else {
-            done.push(part)
+        match part {
+            Component::ParentDir => _ = done.pop(),
+            _ => done.push(part),
         }
         done
     })

@@ -1,17 +1,15 @@
 //! Agent files: `.pi/my-agents/<name>.md`, YAML front matter and a role. They are read afresh for each use.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::other_keys::OtherKeys;
 use crate::controller::project::{self, AGENTS};
 use crate::controller::tasks::task_files::REQUIREMENTS;
-use crate::engine::thinking_level;
-use crate::run::{PI_HARNESS, Permission, Refusal, limits, text};
-use crate::store::files;
+use crate::plan::agents::{Access, AgentDef, yaml};
+use crate::run::{Permission, Refusal, limits, slips, text, thinking_level};
+use crate::store::{files, front_matter};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
@@ -34,14 +32,10 @@ pub struct FrontMatter {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Agent {
-    pub name: String,
+    pub def: AgentDef,
     pub written: FrontMatter,
     /// At least one; the first is the default. Only a harness's may leave out a value.
     pub choices: Vec<Choice>,
-    /// Absent for a pi process with pi's own permissions.
-    pub tier: Option<(String, Permission)>,
-    pub role: String,
-    pub other_keys: OtherKeys,
 }
 
 pub fn path(project: &Path, name: &str) -> PathBuf {
@@ -55,32 +49,13 @@ pub fn names(project: &Path) -> Vec<String> {
     names.filter(|name| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme")).collect()
 }
 
-/// The front matter, without its two `---` lines, and the body.
+/// The front matter and the body.
 pub fn parts(file: &str) -> Result<(&str, &str), String> {
-    let fault = || "it needs front matter between two `---` lines".to_owned();
-    let (_, rest) =
-        file.trim_start().split_once('\n').filter(|(first, _)| first.trim_end() == "---").ok_or_else(fault)?;
-    let mut at = 0;
-    for line in rest.split_inclusive('\n') {
-        if line.trim_end() == "---" {
-            return Ok((&rest[..at], &rest[at + line.len()..]));
-        }
-        at += line.len();
-    }
-    Err(fault())
-}
-
-fn yaml<T: serde::de::DeserializeOwned>(matter: &str) -> Result<T, String> {
-    // The blank line stands for the opening `---`, so that line numbers are the file's.
-    let matter = format!("\n{matter}");
-    // Text from a web page can have no-break spaces, which YAML does not take for spaces.
-    serde_saphyr::from_str(&matter).or_else(|_| serde_saphyr::from_str(&matter.replace('\u{a0}', " "))).map_err(
-        |error| format!("its front matter is not valid: {}", text::one_line(&error.without_snippet().to_string(), 300)),
-    )
+    front_matter::split(file).ok_or_else(|| "it needs front matter between two `---` lines".to_owned())
 }
 
 impl Choice {
-    fn checked(self, is_for_pi: bool) -> Result<Self, String> {
+    fn checked(self, access: &Access) -> Result<Self, String> {
         let model = self.model.map(|model| model.trim().to_owned()).filter(|model| !model.is_empty());
         let think = thinking_level(self.think.as_deref())
             .map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?;
@@ -90,7 +65,7 @@ impl Choice {
                 && !model.contains(char::is_control)
         };
         match &model {
-            _ if !is_for_pi => {}
+            _ if *access != Access::Own => {}
             Some(model) if !is_exact(model) => {
                 return Err(format!("the model {:?} is not `provider/id`", text::one_line(model, 80)));
             }
@@ -113,10 +88,11 @@ impl Agent {
     /// The error completes "The file is invalid:".
     pub fn parse(name: &str, file: &str) -> Result<Self, String> {
         let (matter, role) = parts(file)?;
-        let mut written: FrontMatter = yaml(matter)?;
-        let other_keys = OtherKeys::read(yaml::<BTreeMap<String, Value>>(matter)?)?;
-        written.edit_markdown = written.edit_markdown.or(other_keys.edits_markdown);
-        for value in [&mut written.description, &mut written.artifact, &mut written.harness] {
+        let (mut written, keys): (FrontMatter, yaml::Keys) = (yaml::read(matter)?, yaml::read(matter)?);
+        let def = yaml::define(name, &keys, role)?;
+        let spelt_otherwise = || keys.iter().find(|(key, _)| slips::plain(key) == "editmarkdown")?.1.as_bool();
+        written.edit_markdown = written.edit_markdown.or_else(spelt_otherwise);
+        for value in [&mut written.description, &mut written.artifact] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
         }
         if written.description.is_none() {
@@ -133,23 +109,11 @@ impl Agent {
                 .map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?,
             None => {}
         }
-        let permission = written.permission.as_deref().map(|word| word.trim().parse::<Permission>()).transpose()?;
-        let permission = other_keys.narrowed(permission, written.harness.is_some());
-        let tier = match (written.harness.as_deref().map(str::to_lowercase), permission) {
-            (None, None) => None,
-            (Some(several), _) if several == "all" || several.contains(',') => {
-                return Err("`harness` must name one harness".into());
-            }
-            (harness, permission) => {
-                Some((harness.unwrap_or(PI_HARNESS.into()), permission.unwrap_or(Permission::Readonly)))
-            }
-        };
         let listed = written
             .models
             .clone()
             .unwrap_or_else(|| vec![Choice { model: written.model.clone(), think: written.think.clone() }]);
-        let choices: Vec<_> =
-            listed.into_iter().map(|choice| choice.checked(tier.is_none())).collect::<Result<_, _>>()?;
+        let choices: Vec<_> = listed.into_iter().map(|choice| choice.checked(&def.access)).collect::<Result<_, _>>()?;
         if !(1..=limits::AGENT_MODELS).contains(&choices.len()) {
             return Err(format!("`models` must have 1 to {} entries", limits::AGENT_MODELS));
         }
@@ -158,7 +122,17 @@ impl Agent {
         {
             return Err(format!("`models` lists {} twice", repeated.describe()));
         }
-        Ok(Self { name: name.to_owned(), written, choices, tier, role: role.trim().to_owned(), other_keys })
+        let description = written.description.clone().unwrap_or_default();
+        Ok(Self { def: AgentDef { description, ..def }, written, choices })
+    }
+
+    /// Absent for a pi process with pi's own permissions, as is [`Self::tier`].
+    pub fn harness(&self) -> Option<&String> {
+        self.def.harnesses.first()
+    }
+
+    pub fn tier(&self) -> Option<Permission> {
+        if let Access::Tier(tier) = self.def.access { Some(tier) } else { None }
     }
 
     pub fn read(project: &Path, name: &str) -> Result<Self, String> {
@@ -183,19 +157,18 @@ impl Agent {
             let asked = text::one_line(&asked.describe(), 200);
             Refusal::invalid(format!(
                 "{} does not list {asked}. Give `model` and `think` as one of: {}.",
-                self.name,
+                self.def.name,
                 listed.join("; ")
             ))
         })
     }
 
     pub fn facts(&self) -> Value {
-        let (harness, permission) = self.tier.clone().unzip();
         json!({
-            "name": self.name, "description": self.written.description, "model": self.choices[0].model,
+            "name": self.def.name, "description": self.written.description, "model": self.choices[0].model,
             "think": self.choices[0].think, "models": self.choices, "artifact": self.written.artifact,
-            "harness": harness, "permission": permission, "editMarkdown": self.written.edit_markdown,
-            "ignoredKeys": self.other_keys.ignored,
+            "harness": self.harness(), "permission": self.tier(), "editMarkdown": self.written.edit_markdown,
+            "ignoredKeys": self.def.warnings,
         })
     }
 }

@@ -1,8 +1,8 @@
 //! `/split-agent`: turns a purpose and an optional guide into the prompt of a turn that creates an agent.
 
 use crate::controller::context::ControllerContext;
-use crate::engine::Report;
 use crate::harness;
+use crate::render::{Reply, ReplyKind};
 use crate::run::{Refusal, limits, text};
 use crate::store::files;
 
@@ -78,42 +78,37 @@ fn matching(purpose: &str, available: &[String]) -> Vec<String> {
     available.iter().filter(|model| Some(score(model)) == best).take(OFFERED_MODELS).cloned().collect()
 }
 
-impl ControllerContext<'_> {
-    /// The report's `prompt` is for the model.
-    pub async fn creation_prompt(&self, typed: &str) -> Result<Report, Refusal> {
-        let (purpose, guide) = parse(typed)?;
-        Refusal::check_prompt("purpose", purpose)?;
-        let guide = guide.map(|name| self.guide(name)).transpose()?;
-        self.pass_trust_gate()
-            .await
-            .map_err(|refusal| Refusal { message: format!("No agent was made. {}", refusal.message), ..refusal })?;
-        let models = self.caller.models.clone().unwrap_or_default();
-        let offered = matching(purpose, &models.available.iter().map(|model| model.full_id()).collect::<Vec<_>>());
-        let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
-        let prompt = format!(
-            "For this turn only, create one agent for this project. Call split_work with `agents` to see which exist, then with \
-             `create_agent`, and tell the user its name in a line. Do no other work.\n\
-             - Give it a short new name, a one-line description, and a body of a few sentences on its role and its limits.\n\
-             - Unless the purpose asks for others, use the model {} and think low.\n\
-             - Available models that match words of the purpose: {offered}. If it asks for a model or a family and none fits, ask the user, and invent no id.\n\
-             - Set `artifact` only if it is to publish findings, `editMarkdown` only if it is to write documentation, and `harness` with `permission` only if it is to run on another CLI.\n\n\
-             # Purpose\n\n{purpose}{}",
-            models.resolve(None)?,
-            guide.map(|guide| format!("\n\n# The user's guide to writing it\n\n{guide}")).unwrap_or_default()
-        );
-        Ok(Report::saying(String::new(), None).with("prompt", prompt))
-    }
+pub async fn creation_prompt(context: &ControllerContext<'_>, typed: &str) -> Result<Reply, Refusal> {
+    let (purpose, guide) = parse(typed)?;
+    Refusal::check_prompt("purpose", purpose)?;
+    let guide = guide.map(|name| read_guide(context, name)).transpose()?;
+    context.pass_trust_gate().await.map_err(|refusal| refusal.reworded(|why| format!("No agent was made. {why}")))?;
+    let models = context.call.caller.models.clone().unwrap_or_default();
+    let offered = matching(purpose, &models.available.iter().map(|model| model.full_id()).collect::<Vec<_>>());
+    let offered = if offered.is_empty() { "none".to_owned() } else { offered.join(", ") };
+    let prompt = format!(
+        "For this turn only, create one agent for this project. Call split_work with `agents` to see which exist, then with \
+         `create_agent`, and tell the user its name in a line. Do no other work.\n\
+         - Give it a short new name, a one-line description, and a body of a few sentences on its role and its limits.\n\
+         - Unless the purpose asks for others, use the model {} and think low.\n\
+         - Available models that match words of the purpose: {offered}. If it asks for a model or a family and none fits, ask the user, and invent no id.\n\
+         - Set `artifact` only if it is to publish findings, `editMarkdown` only if it is to write documentation, and `harness` with `permission` only if it is to run on another CLI.\n\n\
+         # Purpose\n\n{purpose}{}",
+        models.resolve(None)?,
+        guide.map(|guide| format!("\n\n# The user's guide to writing it\n\n{guide}")).unwrap_or_default()
+    );
+    Ok(Reply::saying("").of_kind(ReplyKind::CreateAgent { prompt }))
+}
 
-    fn guide(&self, name: &str) -> Result<String, Refusal> {
-        let in_home = harness::in_home(name, &self.caller.env);
-        let path = in_home.unwrap_or_else(|| self.project().join(name.trim_start_matches('@')));
-        let shown = text::one_line(&path.to_string_lossy(), 300);
-        match files::read_whole_text(&path, limits::AGENT_GUIDE_BYTES) {
-            Ok(guide) if guide.trim().is_empty() => Err(Refusal::invalid(format!("The guide {shown} is empty."))),
-            Ok(guide) => Ok(guide.trim().to_owned()),
-            Err(error) => Err(Refusal::invalid(format!(
-                "Cannot read the guide {shown}: {error}. The flag and its file come last."
-            ))),
+fn read_guide(context: &ControllerContext, name: &str) -> Result<String, Refusal> {
+    let in_home = harness::in_home(name, &context.call.caller.env);
+    let path = in_home.unwrap_or_else(|| context.project().join(name.trim_start_matches('@')));
+    let shown = text::one_line(&path.to_string_lossy(), 300);
+    match files::read_whole_text(&path, limits::AGENT_GUIDE_BYTES) {
+        Ok(guide) if guide.trim().is_empty() => Err(Refusal::invalid(format!("The guide {shown} is empty."))),
+        Ok(guide) => Ok(guide.trim().to_owned()),
+        Err(error) => {
+            Err(Refusal::invalid(format!("Cannot read the guide {shown}: {error}. The flag and its file come last.")))
         }
     }
 }

@@ -6,39 +6,32 @@ use serde_json::{Value, json};
 
 use super::agent::{self, Agent, Choice, FrontMatter};
 use crate::controller::json::without_unset;
-use crate::controller::params::Params;
 use crate::controller::project::{self, sha256, unwritable};
 use crate::run::{Refusal, limits};
 use crate::store::files;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-/// The keys that `params` sets. A null removes its key.
-fn changes(params: &Params) -> Result<Vec<(String, Value)>, Refusal> {
-    let Params { description, model, think, models, artifact, harness, permission, edit_markdown, .. } = params.clone();
-    let has_pair = model.is_some() || think.is_some();
-    if has_pair && models.is_some() {
+/// What `create_agent` or `edit_agent` sets.
+#[derive(Debug)]
+pub struct AgentEdit {
+    pub name: String,
+    pub keys: FrontMatter,
+    pub clears_artifact: bool,
+    pub body: Option<String>,
+}
+
+/// The keys that are set. A null removes its key.
+fn changes(AgentEdit { keys, clears_artifact, .. }: &AgentEdit) -> Result<Vec<(String, Value)>, Refusal> {
+    let (has_pair, has_list) = (keys.model.is_some() || keys.think.is_some(), keys.models.is_some());
+    if has_pair && has_list {
         return Err(Refusal::invalid("Give either `model` and `think`, or `models`, and not both."));
     }
-    if artifact.is_some() && params.clear_artifact {
+    if keys.artifact.is_some() && *clears_artifact {
         return Err(Refusal::invalid("Give either `artifact` or `clearArtifact`, and not both."));
     }
-    let removed = [
-        ("models", has_pair),
-        ("model", models.is_some()),
-        ("think", models.is_some()),
-        ("artifact", params.clear_artifact),
-    ];
-    let set = without_unset(json!(FrontMatter {
-        description,
-        model,
-        think,
-        models,
-        artifact,
-        harness,
-        permission,
-        edit_markdown
-    }));
+    let removed = [("models", has_pair), ("model", has_list), ("think", has_list), ("artifact", *clears_artifact)];
+    let set = without_unset(json!(keys));
     let removed = removed.into_iter().filter(|(_, goes)| *goes).map(|(key, _)| (key.to_owned(), Value::Null));
     Ok(set.as_object().cloned().into_iter().flatten().chain(removed).collect())
 }
@@ -71,10 +64,10 @@ fn checked(name: &str, file: &str) -> Result<Agent, Refusal> {
         .map_err(|fault| Refusal::invalid(format!("Nothing was written, because the file would be invalid: {fault}.")))
 }
 
-pub fn create(project: &Path, params: &Params) -> Result<Value, Refusal> {
-    let name = params.need("name", &params.name)?;
+pub fn create(project: &Path, edit: &AgentEdit) -> Result<Value, Refusal> {
+    let name = &edit.name;
     project::check_name("an agent", name)?;
-    let file = format!("---\n{}---\n{}\n", edited("", &changes(params)?), params.need("body", &params.body)?);
+    let file = format!("---\n{}---\n{}\n", edited("", &changes(edit)?), edit.body.as_deref().unwrap_or_default());
     let (agent, path) = (checked(name, &file)?, agent::path(project, name));
     files::write_once(&path, file.as_bytes()).map_err(|error| match path.symlink_metadata() {
         Ok(_) => {
@@ -104,22 +97,21 @@ pub fn inspect(project: &Path, name: &str) -> Result<Value, Refusal> {
     )
 }
 
-pub fn edit(project: &Path, params: &Params) -> Result<Value, Refusal> {
-    let (name, expected) =
-        (params.need("name", &params.name)?, params.need("expectedRevision", &params.expected_revision)?);
+pub fn edit(project: &Path, edit: &AgentEdit, expected_revision: &str) -> Result<Value, Refusal> {
+    let name = &edit.name;
     let ((bytes, file), path) = (read(project, name)?, agent::path(project, name));
     if path.is_symlink() {
         return Err(Refusal::invalid(format!("{} is a link. Edit the file that it leads to by hand.", path.display())));
     }
-    if sha256(&bytes) != expected {
+    if sha256(&bytes) != expected_revision {
         return Err(Refusal::invalid(format!("{name} has changed since that revision. Call `inspect_agent` again.")));
     }
-    let changes = changes(params)?;
-    if changes.is_empty() && params.body.is_none() {
+    let changes = changes(edit)?;
+    if changes.is_empty() && edit.body.is_none() {
         return Err(Refusal::invalid("The edit is empty. Give at least one field to change."));
     }
     let (matter, body) = agent::parts(&file).map_err(|fault| Refusal::invalid(agent::invalid(name, &fault)))?;
-    let body = params.body.as_ref().map_or(body.to_owned(), |body| format!("{}\n", body.replace("\r\n", "\n")));
+    let body = edit.body.as_ref().map_or(body.to_owned(), |body| format!("{}\n", body.replace("\r\n", "\n")));
     let mut new = format!("---\n{}---\n{body}", edited(matter, &changes));
     let choices: Vec<Choice> = checked(name, &new)?.choices;
     if bytes.windows(2).any(|pair| pair == b"\r\n") {
@@ -130,7 +122,7 @@ pub fn edit(project: &Path, params: &Params) -> Result<Value, Refusal> {
     }
     files::replace(&path, new.as_bytes()).map_err(|error| unwritable(&path, error))?;
     let set = changes.iter().filter(|(key, value)| !value.is_null() || key == "artifact").map(|(key, _)| key.as_str());
-    let changed: Vec<_> = set.chain(params.body.as_ref().map(|_| "body")).collect();
+    let changed: Vec<_> = set.chain(edit.body.as_ref().map(|_| "body")).collect();
     let note = "It applies from the agent's next run. Live runs and published bases are as they were.";
     Ok(json!({"name": name, "revision": sha256(new.as_bytes()), "changed": changed, "models": choices, "note": note}))
 }

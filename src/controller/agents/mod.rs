@@ -1,8 +1,7 @@
-//! Agent files: reading, editing and creating them, and turning one into a run.
+//! Agent files: reading, editing and creating them, and starting one's pi process.
 
 pub(super) mod agent;
 pub(super) mod creation;
 pub(super) mod editing;
 pub(super) mod history;
 pub(super) mod launch;
-pub(super) mod other_keys;

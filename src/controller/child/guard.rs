@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::AgentSetup;
+use super::setup::AgentSetup;
 use crate::controller::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER};
 use crate::dialect::json::{strings, text};
 use crate::dialect::pi::{GUARD_DENIAL, files_written};

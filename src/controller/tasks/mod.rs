@@ -4,6 +4,7 @@ pub(super) mod acceptance;
 pub(super) mod dispatch;
 pub(super) mod lifecycle;
 pub(super) mod lock;
+pub(super) mod start;
 pub(super) mod task;
 pub(super) mod task_files;
 pub(super) mod task_sync;

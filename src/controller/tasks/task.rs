@@ -5,25 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub const VERSION: u32 = 1;
+pub use crate::run::TaskStatus;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TaskStatus {
-    #[default]
-    Open,
-    /// Dispatched, and held until the tasks in `after` are accepted.
-    Waiting,
-    Running,
-    Paused,
-    Review,
-    /// It has a requirement that its last run never saw.
-    Stale,
-    /// Its agent asked a question.
-    Blocked,
-    Failed,
-    Archived,
-}
+pub const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,12 +26,6 @@ pub enum SteeringStatus {
     Queued,
     Delivered,
     Unconfirmed,
-}
-
-impl fmt::Display for TaskStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl fmt::Display for SteeringStatus {
@@ -189,25 +167,25 @@ impl Task {
         self.runs.iter().filter(|run| run.session == session && run.is_briefed()).map(|run| run.revision).max()
     }
 
-    /// The order that goes on with `last`, its last run. It has the guidance and attachments that the session lacks.
-    pub fn order_again(&self, last: &TaskRun, has_session: bool) -> DispatchRequest {
+    /// The request that goes on with `last`, its last run. It has the guidance and attachments that `session` lacks.
+    pub fn request_again(&self, last: &TaskRun, session: Option<&str>) -> DispatchRequest {
         let unfinished =
             self.runs.iter().rev().take_while(|run| run.agent == last.agent && run.status != RunStatus::Done);
-        let mut order = DispatchRequest {
+        let mut request = DispatchRequest {
             agent: last.agent.clone(),
             model: last.model.clone(),
             think: last.think.clone(),
             ..DispatchRequest::default()
         };
-        for run in unfinished.take_while(|run| !has_session || !run.is_briefed()) {
-            order.guidance = match (&run.guidance, order.guidance) {
+        for run in unfinished.take_while(|run| session.is_none() || !run.is_briefed()) {
+            request.guidance = match (&run.guidance, request.guidance) {
                 (Some(earlier), Some(later)) if !later.contains(earlier) => Some(format!("{earlier}\n\n{later}")),
                 (earlier, later) => later.or_else(|| earlier.clone()),
             };
-            order.attach.retain(|name| !run.attached.contains(name));
-            order.attach.splice(..0, run.attached.clone());
+            request.attach.retain(|name| !run.attached.contains(name));
+            request.attach.splice(..0, run.attached.clone());
         }
-        order
+        request
     }
 
     pub fn pause(&mut self, reason: &str) {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::task::{Activity, RunStatus, Steering, SteeringStatus, Task, TaskRun, TaskStatus};
 use super::task_files::TaskFiles;
-use super::team::{Team, TeamState};
+use super::team::{Mode, Team, TeamState};
 use crate::controller::agents::history::History;
 use crate::controller::project::now_ms;
 use crate::controller::prompts::steering_mark;
-use crate::engine::RunObserver;
-use crate::run::{AgentMessage, Event, Outcome, Reason, Status, TaskUpdate, limits, text};
+use crate::engine::{NextAttempt, RunObserver};
+use crate::run::{AgentMessage, Event, Outcome, Reason, Status, TaskEvent, TaskUpdate, limits, text};
 
 const ACTIVITY_CHARS: usize = 240;
 const RECENT_ACTIVITIES: usize = 5;
@@ -23,7 +23,16 @@ pub struct TaskSync {
     pub history: Option<History>,
     /// For one on a harness: the folder in which its answer becomes an artifact.
     pub publishes_in: Option<String>,
-    pub always_wakes: bool,
+    pub dispatcher: Dispatcher,
+}
+
+/// Who asked for a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dispatcher {
+    /// The result wakes the session only while that is the controller, and a repeat of finished work starts nothing.
+    Controller,
+    /// A message from another entry point, or a conflict.
+    Other,
 }
 
 impl TaskRun {
@@ -69,8 +78,8 @@ impl TaskRun {
             Event::SteeringDelivered(message) => {
                 return self.deliver(|steering| message.contains(&steering_mark(steering)));
             }
-            Event::Told(word) => {
-                match word {
+            Event::Told(message) => {
+                match message {
                     AgentMessage::Progress(said) => {
                         self.progress = Some(text::one_line(said, limits::AGENT_REPORT_CHARS))
                     }
@@ -132,23 +141,23 @@ impl RunObserver for TaskSync {
         }
     }
 
-    fn ended(&self, outcome: &mut Outcome, goes_on: bool) -> bool {
-        let mut state = self.team.state();
-        let may_wake = !goes_on && (state.is_on || self.always_wakes);
+    fn ended(&self, outcome: &mut Outcome, next: NextAttempt) -> bool {
+        let (mut state, goes_on) = (self.team.state(), next == NextAttempt::Follows);
+        let may_wake = !goes_on && (state.mode == Mode::On || self.dispatcher == Dispatcher::Other);
         let TeamState { tracker, failures, .. } = &mut *state;
         if let Some(task) = tracker.get_mut(&self.task) {
-            self.take_stock(task, outcome, goes_on);
+            self.record_attempt(task, outcome, next);
             let (event, advice) = if goes_on {
-                ("continuing", None)
+                (TaskEvent::Continuing, None)
             } else {
                 settle(task, outcome, failures.entry(self.task.clone()).or_default())
             };
             let run = task.runs.last().cloned().unwrap_or_default();
             let steering = run.steering().map(|steering| steering.status.to_string()).collect();
-            let question = run.question.filter(|_| event == "question");
+            let question = run.question.filter(|_| event == TaskEvent::Question);
             let task_update = TaskUpdate {
-                event: event.into(),
-                task_status: task.status.to_string(),
+                event,
+                task_status: Some(task.status),
                 question,
                 artifacts: run.artifacts,
                 steering,
@@ -169,12 +178,12 @@ impl RunObserver for TaskSync {
 
 impl TaskSync {
     /// What the attempt said and spent.
-    fn take_stock(&self, task: &mut Task, outcome: &mut Outcome, goes_on: bool) {
+    fn record_attempt(&self, task: &mut Task, outcome: &mut Outcome, next: NextAttempt) {
         let has_changes = outcome.snapshot.changes.as_ref().map(|changes| changes.file_count > 0);
         task.has_changes = has_changes.or(task.has_changes);
         let Some(run) = task.runs.last_mut() else { return };
         let said_nothing = outcome.snapshot.output.is_empty() && run.question.is_none() && run.artifacts.is_empty();
-        if outcome.status() == Status::Done && said_nothing && !goes_on {
+        if outcome.status() == Status::Done && said_nothing && next == NextAttempt::None {
             (outcome.reason, outcome.cause) = (Reason::Error, Some("The agent ended without a report.".into()));
         }
         let (is_done, snapshot) = (outcome.status() == Status::Done, &mut outcome.snapshot);
@@ -205,32 +214,34 @@ impl TaskSync {
 }
 
 /// Closes the task's run. Returns the event, and advice for the controller.
-fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (&'static str, Option<String>) {
-    let Some(run) = task.runs.last_mut() else { return ("failed", None) };
+fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (TaskEvent, Option<String>) {
+    let Some(run) = task.runs.last_mut() else { return (TaskEvent::Failed, None) };
     let (cause, has_started) = (outcome.cause.clone().unwrap_or_default(), outcome.snapshot.session_id.is_some());
     let is_behind = run.revision < task.revision;
     let (run_status, event, status, advice) = match outcome.status() {
         Status::Done if run.question.is_some() => (
             RunStatus::Done,
-            "question",
+            TaskEvent::Question,
             TaskStatus::Blocked,
             Some("Answer it by dispatching the same agent with `guidance`."),
         ),
         Status::Done if is_behind => (
             RunStatus::Done,
-            "completed",
+            TaskEvent::Completed,
             TaskStatus::Stale,
             Some("The agent never got the latest requirement. Dispatch it again."),
         ),
-        Status::Done => (RunStatus::Done, "completed", TaskStatus::Review, None),
-        Status::Failed if has_started || run.is_briefed() => (RunStatus::Failed, "failed", TaskStatus::Failed, None),
+        Status::Done => (RunStatus::Done, TaskEvent::Completed, TaskStatus::Review, None),
+        Status::Failed if has_started || run.is_briefed() => {
+            (RunStatus::Failed, TaskEvent::Failed, TaskStatus::Failed, None)
+        }
         Status::Failed => (
             RunStatus::Paused,
-            "paused",
+            TaskEvent::Paused,
             TaskStatus::Paused,
             Some("The agent did not start. Mend the cause, then `continue`."),
         ),
-        _ => (RunStatus::Paused, "paused", TaskStatus::Paused, None),
+        _ => (RunStatus::Paused, TaskEvent::Paused, TaskStatus::Paused, None),
     };
     // A harness that cannot resume a session would fail at it for ever.
     if run.harness.is_some() && !has_started && matches!(outcome.reason, Reason::Error | Reason::Crashed) {
@@ -246,7 +257,7 @@ fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (&'static s
     if *failures >= limits::FAILURES_IN_A_ROW {
         task.pause(&format!("It failed {failures} times in a row. The last time: {cause}"));
         return (
-            "failed",
+            TaskEvent::Failed,
             Some(format!(
                 "That is {failures} failures in a row, so the task is paused until the user speaks. Tell the user."
             )),

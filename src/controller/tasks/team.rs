@@ -1,15 +1,16 @@
 //! A project's team as this process knows it: the tracker, the live runs, and whether we are its controller.
 //!
 //! The engine locks [`TeamState`] while it holds its own locks, so whoever has locked that must not call the engine.
+//! It is held over the tracker's file I/O, so the JavaScript thread never takes it.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::lock::ControllerLock;
+use super::lock::{ControllerLock, taken_by};
 use super::task::{Task, TaskStatus};
 use super::tracker::Tracker;
 use crate::controller::summaries::Summaries;
@@ -17,8 +18,16 @@ use crate::run::{Refusal, RunKey, limits};
 
 const INTERRUPTED: &str = "pi ended while it was running.";
 
-/// For the whole process, as the controller's lock is.
-static TEAMS: LazyLock<DashMap<PathBuf, Arc<Team>>> = LazyLock::new(DashMap::new);
+/// By project. They outlast a session, as their runs and the controller's lock do.
+#[derive(Default)]
+pub struct Teams(DashMap<PathBuf, Arc<Team>>);
+
+/// Whether this pi is the project's controller.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    On,
+    Off,
+}
 
 #[derive(Debug)]
 pub struct Team {
@@ -31,10 +40,10 @@ pub struct Team {
 #[derive(Debug)]
 pub struct TeamState {
     pub tracker: Tracker,
-    pub is_on: bool,
+    pub mode: Mode,
     /// By task.
     pub live: HashMap<String, LiveRun>,
-    /// By task: its failures in a row. The user's next word resets those that reached the limit.
+    /// By task: its failures in a row. The user's next message resets those that reached the limit.
     pub failures: HashMap<String, u32>,
     pub summaries: Summaries,
     lock: Option<ControllerLock>,
@@ -48,6 +57,13 @@ pub struct LiveRun {
     pub has_left_the_queue: bool,
     /// The ids of the steering messages that are part of its prompt.
     pub prompted: Vec<String>,
+}
+
+/// How a task comes to be archived.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Closed {
+    Accepted,
+    Dropped,
 }
 
 /// The right to change the tracker.
@@ -64,36 +80,43 @@ impl Drop for WriteGuard<'_> {
     }
 }
 
-impl Team {
-    pub fn of(project: &Path) -> Arc<Self> {
-        let new = || {
-            let state = TeamState {
-                tracker: Tracker::new(project),
-                is_on: false,
-                live: HashMap::new(),
-                failures: HashMap::new(),
-                summaries: Summaries::default(),
-                lock: None,
-                is_changing: false,
-            };
-            Arc::new(Self { project: project.to_owned(), state: Mutex::new(state), turn: tokio::sync::Mutex::new(()) })
-        };
-        TEAMS.entry(project.to_owned()).or_insert_with(new).clone()
+impl Teams {
+    pub(in crate::controller) fn of(&self, project: &Path) -> Arc<Team> {
+        self.0.entry(project.to_owned()).or_insert_with(|| Arc::new(Team::new(project))).clone()
     }
 
-    pub fn is_loaded(project: &Path) -> bool {
-        TEAMS.contains_key(project)
+    pub(in crate::controller) fn has(&self, project: &Path) -> bool {
+        self.0.contains_key(project)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// A session in one project controls none of those that pi has left.
-    pub fn leave_all_but(project: &Path) {
-        let others: Vec<_> = TEAMS.iter().filter(|team| team.project != project).map(|team| team.clone()).collect();
-        others.iter().for_each(|team| team.set_mode(false));
+    pub fn leave_all_but(&self, project: &Path) {
+        let others: Vec<_> = self.0.iter().filter(|team| team.project != project).map(|team| team.clone()).collect();
+        others.iter().for_each(|team| team.set_mode(Mode::Off));
+    }
+}
+
+impl Team {
+    fn new(project: &Path) -> Self {
+        let state = TeamState {
+            tracker: Tracker::new(project),
+            mode: Mode::Off,
+            live: HashMap::new(),
+            failures: HashMap::new(),
+            summaries: Summaries::default(),
+            lock: None,
+            is_changing: false,
+        };
+        Self { project: project.to_owned(), state: Mutex::new(state), turn: tokio::sync::Mutex::new(()) }
     }
 
-    pub fn set_mode(&self, is_on: bool) {
+    pub fn set_mode(&self, mode: Mode) {
         let mut state = self.state();
-        state.is_on = is_on;
+        state.mode = mode;
         state.unlock_if_idle();
     }
 
@@ -121,7 +144,7 @@ impl Team {
     }
 
     /// Waits for any other change, and takes the controller's lock unless another pi has it.
-    pub async fn lock_for_writing(&self, session: Option<&str>) -> Result<WriteGuard<'_>, Refusal> {
+    pub async fn lock_for_writing(&self, session: &str) -> Result<WriteGuard<'_>, Refusal> {
         let _turn = self.turn.lock().await;
         let mut state = self.state();
         if state.lock.is_none() {
@@ -132,7 +155,7 @@ impl Team {
             state.lock = Some(ControllerLock::take(&self.project)?);
         }
         if let Some(lock) = &mut state.lock {
-            lock.sign(&self.project, session.unwrap_or_default());
+            lock.sign(&self.project, session);
         }
         state.is_changing = true;
         drop(state);
@@ -152,6 +175,18 @@ impl Team {
         tracker.save(&task).map(|()| task)
     }
 
+    pub fn close(&self, id: &str, how: Closed) -> Result<Task, Refusal> {
+        self.change(id, |task| {
+            (task.status, task.accepted) = (TaskStatus::Archived, Some(how == Closed::Accepted));
+            (task.reason, task.pending) = (None, None);
+            Ok(())
+        })
+    }
+
+    pub fn check_no_other_controller(&self) -> Result<(), Refusal> {
+        self.other_controller().map_or(Ok(()), |other| Err(taken_by(&other)))
+    }
+
     pub fn other_controller(&self) -> Option<String> {
         self.state().lock.is_none().then(|| ControllerLock::other_holder(&self.project)).flatten()
     }
@@ -159,9 +194,14 @@ impl Team {
 
 impl TeamState {
     pub fn unlock_if_idle(&mut self) {
-        if !self.is_on && !self.is_changing && self.live.is_empty() {
+        if self.mode == Mode::Off && !self.is_changing && self.live.is_empty() {
             self.lock = None;
         }
+    }
+
+    /// The tasks whose agents are at work, and not in the queue.
+    pub fn working(&self) -> impl Iterator<Item = &Task> {
+        self.tracker.tasks().filter(|task| self.live.get(&task.id).is_some_and(|live| live.has_left_the_queue))
     }
 
     pub fn is_held(&self, id: &str) -> bool {

@@ -1,27 +1,10 @@
 //! Suggestions for the word being typed, up to where the task begins.
 
-use super::TypedCommand;
-use super::grammar::{DANGER_FLAG, SWITCHES, VALUE_FLAGS};
+use super::grammar::{DANGER_FLAG, SUBCOMMANDS, SWITCHES, VALUE_FLAGS, pinned_harness};
+use crate::host::{Completion, TypedCommand};
 use crate::plan::PlanContext;
-use crate::run::command::Completion;
 use crate::run::{THINKING_LEVELS, text};
 use crate::workspace::worktree;
-
-pub const SUBCOMMANDS: [(&str, &str); 13] = [
-    ("status", "Harnesses, their versions and spend"),
-    ("list", "The modes"),
-    ("watch", "Open the live run's overlay"),
-    ("history", "Past runs and their transcripts"),
-    ("rerun", "Run a past request again"),
-    ("config", "The settings in effect"),
-    ("worktrees", "Work that is not applied yet"),
-    ("diff", "Show a worktree's changes"),
-    ("apply", "Bring a worktree's changes into your files"),
-    ("undo", "Take back an apply"),
-    ("update", "Bring your newer changes into a worktree"),
-    ("discard", "Remove a worktree"),
-    ("help", "Flags and subcommands"),
-];
 
 type Choices = Vec<(String, String)>;
 
@@ -72,18 +55,14 @@ pub fn complete(context: &PlanContext, typed: &TypedCommand) -> Vec<Completion> 
         }
         ("", []) => {
             let subcommands = SUBCOMMANDS.iter().map(|(name, about)| (name.to_string(), about.to_string())).collect();
-            [if typed.pinned_harness().is_none() { harnesses() } else { Vec::new() }, modes(), subcommands].concat()
+            [if pinned_harness(typed).is_none() { harnesses() } else { Vec::new() }, modes(), subcommands].concat()
         }
-        ("", [harness]) if is_harness(harness) && typed.pinned_harness().is_none() => modes(),
-        ("", ["diff" | "apply" | "update" | "discard"]) => context
-            .engine
-            .worktrees(context.caller)
-            .list()
-            .iter()
-            .map(|(folder, record)| named(folder, record))
-            .collect(),
+        ("", [harness]) if is_harness(harness) && pinned_harness(typed).is_none() => modes(),
+        ("", ["diff" | "apply" | "update" | "discard"]) => {
+            context.call.worktrees().list().iter().map(|(folder, record)| named(folder, record)).collect()
+        }
         ("", ["undo"]) if !partial.is_empty() => {
-            let applies = context.engine.worktrees(context.caller).applies();
+            let applies = context.call.worktrees().applies();
             applies.iter().rev().map(|apply| named(&apply.worktree, &apply.record)).collect()
         }
         ("", ["config"]) if !partial.is_empty() => plain(["init"]),

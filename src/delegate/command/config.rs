@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::listing::bullets;
-use crate::engine::Report;
 use crate::plan::PlanContext;
+use crate::render::Reply;
 use crate::run::{Refusal, limits, text};
 use crate::store::settings::{self, SettingsFile};
 
@@ -18,8 +18,8 @@ fn without_secrets(value: &mut Value) {
     }
 }
 
-pub fn show(context: &PlanContext) -> Result<Report, Refusal> {
-    let (settings, path) = (&context.settings, context.engine.home.settings());
+pub fn show(context: &PlanContext) -> Result<Reply, Refusal> {
+    let (settings, path) = (&context.settings, context.call.engine.home.settings());
     let mut raw = Value::from(SettingsFile::load(&path).map_err(Refusal::unavailable)?.raw());
     without_secrets(&mut raw);
     let or_none = |value: Option<String>| value.unwrap_or("none".into());
@@ -51,12 +51,12 @@ pub fn show(context: &PlanContext) -> Result<Report, Refusal> {
         path.display(),
         text::fenced("json", &format!("{raw:#}"))
     );
-    Ok(Report::page(&page).with("raw", raw))
+    Ok(Reply::page(&page).with("raw", raw))
 }
 
-pub fn initialize(context: &PlanContext) -> Result<Report, Refusal> {
-    let path = context.engine.home.settings();
-    Ok(Report::page(&match settings::initialize(&path).map_err(Refusal::unavailable)? {
+pub fn initialize(context: &PlanContext) -> Result<Reply, Refusal> {
+    let path = context.call.engine.home.settings();
+    Ok(Reply::page(&match settings::initialize(&path).map_err(Refusal::unavailable)? {
         true => {
             format!("Wrote the key `delegate` to {}. It holds only what differs from the defaults.", path.display())
         }

@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::engine::Report;
 use crate::plan::PlanContext;
+use crate::render::{Reply, ReplyKind, TranscriptChoice};
 use crate::run::{Refusal, text};
 use crate::store::history::{self, Record};
 
@@ -15,10 +15,13 @@ const MOST_ROWS: usize = 1_000;
 const TASK_CHARS: usize = 60;
 
 /// The rows that were last shown, whose numbers `rerun` takes.
-static LAST_VIEW: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+#[derive(Default)]
+pub struct ShownHistory(Mutex<Vec<Record>>);
 
-pub fn numbered(number: usize) -> Option<Record> {
-    LAST_VIEW.lock().get(number.checked_sub(1)?).cloned()
+impl ShownHistory {
+    pub(super) fn numbered(&self, number: usize) -> Option<Record> {
+        self.0.lock().get(number.checked_sub(1)?).cloned()
+    }
 }
 
 fn since(value: &str) -> Option<Timestamp> {
@@ -42,8 +45,8 @@ pub async fn ran_on(context: &PlanContext<'_>, name: &str) -> impl Fn(&Record) -
     }
 }
 
-pub async fn history(context: &PlanContext<'_>, filters: &[String]) -> Result<Report, Refusal> {
-    let (mut records, mut limit) = (history::all(&context.engine.home), USUAL_ROWS);
+pub async fn history(context: &PlanContext<'_>, shown: &ShownHistory, filters: &[String]) -> Result<Reply, Refusal> {
+    let (mut records, mut limit) = (history::all(&context.call.engine.home), USUAL_ROWS);
     for filter in filters {
         let wrong = |expected: &str| {
             Refusal::invalid(format!("{:?} is no filter. Use {expected}.", text::one_line(filter, 60)))
@@ -97,6 +100,15 @@ pub async fn history(context: &PlanContext<'_>, filters: &[String]) -> Result<Re
     let entries: Vec<_> = labels.iter().zip(&records).map(|(label, record)| {
         json!({"label": label, "file": record.transcript.to_string_lossy(), "runId": record.run_id, "fanoutId": record.fanout_id, "sessionId": record.session_id})
     }).collect();
-    *LAST_VIEW.lock() = records;
-    Ok(Report::page(if page.is_empty() { "No runs match." } else { &page }).with("transcripts", entries))
+    let choice = |(label, record): (String, &Record)| TranscriptChoice {
+        label,
+        file: record.transcript.to_string_lossy().into(),
+    };
+    let choices: Vec<_> = labels.into_iter().zip(&records).map(choice).collect();
+    *shown.0.lock() = records;
+    Ok(match choices.is_empty() {
+        true => Reply::page("No runs match."),
+        false => Reply::page(&page).of_kind(ReplyKind::Transcripts { choices }),
+    }
+    .with("transcripts", entries))
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::Report;
 use crate::harness;
 use crate::plan::PlanContext;
-use crate::plan::modes::{Entry, Source};
+use crate::plan::agents::modes::{Entry, Source};
+use crate::plan::agents::{Access, AgentDef};
 use crate::plan::resolve::tier_of;
 use crate::plan::targets::check_name;
-use crate::plan::template::{Access, Template};
+use crate::render::Reply;
 use crate::run::{Permission, Refusal, text};
 
 const MODES_PER_SOURCE: usize = 50;
@@ -39,11 +39,11 @@ Subcommands: `status`, `list`, `watch`, `history`, `rerun`, `config`, `config in
 struct Mode<'a> {
     name: &'a str,
     /// By harness: the copy that counts.
-    copies: Vec<(String, &'a Entry, &'a Template)>,
+    copies: Vec<(String, &'a Entry, &'a AgentDef)>,
 }
 
 impl Mode<'_> {
-    fn first(&self) -> (&Entry, &Template) {
+    fn first(&self) -> (&Entry, &AgentDef) {
         (self.copies[0].1, self.copies[0].2)
     }
 
@@ -68,8 +68,9 @@ fn modes<'a>(context: &'a PlanContext, only: Option<&str>) -> Result<Vec<Mode<'a
     Ok(context.modes.names().into_iter().map(mode).filter(|mode| !mode.copies.is_empty()).collect())
 }
 
-fn access(template: &Template) -> String {
+fn access(template: &AgentDef) -> String {
     match &template.access {
+        Access::Own => "pi's own".to_owned(),
         Access::Tier(tier) => tier.to_string(),
         Access::Native(mode) => format!("native {mode}"),
     }
@@ -78,7 +79,7 @@ fn access(template: &Template) -> String {
 fn table(context: &PlanContext, modes: &[Mode]) -> String {
     let row = |mode: &Mode| {
         let (entry, template) = mode.first();
-        let with = |wanted: &dyn Fn(&Template) -> bool| {
+        let with = |wanted: &dyn Fn(&AgentDef) -> bool| {
             mode.copies
                 .iter()
                 .filter(|(_, _, copy)| wanted(copy))
@@ -118,16 +119,16 @@ pub fn help(context: &PlanContext) -> String {
     )
 }
 
-pub fn list(context: &PlanContext, only: Option<&str>) -> Result<Report, Refusal> {
+pub fn list(context: &PlanContext, only: Option<&str>) -> Result<Reply, Refusal> {
     let modes = modes(context, only)?;
     let own: std::collections::BTreeSet<_> =
         modes.iter().flat_map(|mode| &mode.copies).flat_map(|(_, entry, _)| entry.warnings()).collect();
     let page = format!("{}\n{}", table(context, &modes), bullets(context.warnings().into_iter().chain(own)));
-    Ok(Report::page(page.trim_end()).with("modes", modes.iter().map(facts).collect::<Vec<_>>()))
+    Ok(Reply::page(page.trim_end()).with("modes", modes.iter().map(facts).collect::<Vec<_>>()))
 }
 
 /// It shows no body, default text, verify command or path.
-pub fn list_modes(context: &PlanContext, only: Option<&str>) -> Result<Report, Refusal> {
+pub fn list_modes(context: &PlanContext, only: Option<&str>) -> Result<Reply, Refusal> {
     let only = only.map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty());
     let mut all = modes(context, only.as_deref())?;
     all.sort_by_key(|mode| (mode.first().0.source as u8, mode.name));
@@ -147,8 +148,8 @@ pub fn list_modes(context: &PlanContext, only: Option<&str>) -> Result<Report, R
     ];
     let harnesses: Vec<_> =
         registry.names().into_iter().map(|name| json!({"name": name, "onPath": registry.is_present(name)})).collect();
-    Ok(Report::saying(format!("{}\n{}", table(context, &shown), bullets(remarks.into_iter().flatten())), None)
-        .with("trusted", context.engine.trust_decision(context.caller) == Some(true))
+    Ok(Reply::saying(format!("{}\n{}", table(context, &shown), bullets(remarks.into_iter().flatten())))
+        .with("trusted", context.call.is_trusted())
         .with("omitted", omitted)
         .with("omittedBySource", omitted_by_source)
         .with("harnesses", harnesses)

@@ -1,24 +1,28 @@
 //! `/delegate rerun`: a past request again, with today's template. What is stored never widens a run.
 
 use super::grammar::{self, Flags};
-use super::history::{numbered, ran_on};
-use crate::plan::PlanContext;
-use crate::plan::request::{Allowances, DelegateRequest, Order};
+use super::history::{ShownHistory, ran_on};
 use crate::plan::targets::records_of_fanout;
+use crate::plan::{Allowances, Origin, PlanContext, RunRequest};
 use crate::run::Refusal;
 use crate::store::history::{self, Record};
 
 const OWN_FLAGS: [&str; 5] = ["--here", "--fanout", "--resume", "--long-task", "--trust-origin"];
 
-pub async fn order(context: &PlanContext<'_>, typed: &str, pinned_harness: Option<&str>) -> Result<Order, Refusal> {
+pub async fn request(
+    context: &PlanContext<'_>,
+    shown: &ShownHistory,
+    typed: &str,
+    pinned_harness: Option<&str>,
+) -> Result<(RunRequest, Origin), Refusal> {
     let (own, rest): (Vec<_>, Vec<_>) = typed.split(' ').partition(|word| OWN_FLAGS.contains(word));
     let mut flags = Flags::default();
     let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
     let mut target = rest.trim();
     grammar::take_switches(&mut target, &mut flags);
     flags.check_verify(target)?;
-    let all = history::all(&context.engine.home);
-    let record = choose(context, &all, target, pinned_harness).await?;
+    let all = history::all(&context.call.engine.home);
+    let record = choose(context, shown, &all, target, pinned_harness).await?;
     check(context, &record, &own)?;
 
     let (asked, input) = (flags.request, record.input.clone());
@@ -35,7 +39,7 @@ pub async fn order(context: &PlanContext<'_>, typed: &str, pinned_harness: Optio
     }
     let resume_fanout = fanout.filter(|_| resumes);
     let widest = record.permission.filter(|_| asked.mode.is_none());
-    let request = DelegateRequest {
+    let request = RunRequest {
         task: input.task,
         harness: asked
             .harness
@@ -52,22 +56,18 @@ pub async fn order(context: &PlanContext<'_>, typed: &str, pinned_harness: Optio
         resume_fanout,
         ..asked
     };
-    Ok(Order {
-        suggested: Allowances {
-            budget_usd: input.budget_usd,
-            timeout_sec: input.timeout_sec,
-            add_dirs: input.add_dirs.unwrap_or_default(),
-        },
-        verify: flags.verify,
-        widest,
-        question: Some("Run this again?"),
-        knows_task: record.was_typed() || own.contains(&"--long-task"),
-        ..Order::new(request, true)
-    })
+    let recorded = Allowances {
+        budget_usd: input.budget_usd,
+        timeout_sec: input.timeout_sec,
+        add_dirs: input.add_dirs.unwrap_or_default(),
+    };
+    let knows_task = record.was_typed() || own.contains(&"--long-task");
+    Ok((request, Origin::Rerun { verify: flags.verify, recorded, widest, knows_task }))
 }
 
 async fn choose(
     context: &PlanContext<'_>,
+    shown: &ShownHistory,
     all: &[Record],
     target: &str,
     pinned_harness: Option<&str>,
@@ -80,12 +80,12 @@ async fn choose(
                 "rerun takes a number or a run id, and no new task. To give a task that starts with this word, put a mode before it.",
             ));
         }
-        _ if !context.engine.host.has_ui() => {
+        _ if !context.call.engine.host.has_ui() => {
             return Err(Refusal::no_consent(
                 "Where nobody can confirm, rerun needs a run id. /delegate history has them.",
             ));
         }
-        Ok(number) => numbered(number),
+        Ok(number) => shown.numbered(number),
         Err(_) => {
             let mut whole = all.iter().filter(|record| record.run_id.is_some() && !record.partial).cloned();
             match pinned_harness {
@@ -103,9 +103,9 @@ fn check(context: &PlanContext, record: &Record, own: &[&str]) -> Result<(), Ref
     } else if record.input.task_truncated || record.input.scope_truncated {
         "That request was too long to be stored whole, so it cannot be run again. Its transcript has the task."
             .to_owned()
-    } else if record.cwd != context.caller.cwd && !own.contains(&"--here") {
+    } else if record.cwd != context.call.caller.cwd && !own.contains(&"--here") {
         format!("That run was in {}. Add --here to run it in this folder.", record.cwd.display())
-    } else if !record.was_typed() && !context.engine.host.has_ui() && !own.contains(&"--trust-origin") {
+    } else if !record.was_typed() && !context.call.engine.host.has_ui() && !own.contains(&"--trust-origin") {
         "A model wrote that request, and nobody can confirm it here. Add --trust-origin to run it all the same."
             .to_owned()
     } else {

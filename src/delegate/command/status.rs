@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::listing::bullets;
-use crate::engine::Report;
 use crate::harness::{self, Cli, Metering, Registry};
-use crate::plan::PlanContext;
+use crate::plan::{PlanContext, Trust};
+use crate::render::Reply;
 use crate::run::{Permission, Spend, text};
 use crate::store::settings::SettingsFile;
 use crate::store::{history, spend_log};
@@ -22,8 +22,8 @@ async fn version(registry: &Registry<'_>, name: &str) -> Result<(Cli, String), S
     Ok((cli, version))
 }
 
-pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Report {
-    let (registry, home) = (context.registry(), &context.engine.home);
+pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
+    let (registry, home) = (context.registry(), &context.call.engine.home);
     let names: Vec<_> = registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).collect();
     let found = futures_util::future::join_all(names.iter().map(|name| version(&registry, name))).await;
 
@@ -69,10 +69,10 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Report {
     let keys = SettingsFile::load(&home.settings())
         .map(|file| file.raw().keys().cloned().collect::<Vec<_>>())
         .unwrap_or_default();
-    let trust = match context.engine.trust_decision(context.caller) {
-        Some(true) => "trusted",
-        Some(false) => "not trusted",
-        None => "not trusted, since nobody has decided",
+    let trust = match context.call.trust() {
+        Trust::Trusted => "trusted",
+        Trust::Refused => "not trusted",
+        Trust::Undecided => "not trusted, since nobody has decided",
     };
     let total: Spend = totals.values().map(|(_, spend)| *spend).sum();
     let limit =
@@ -90,7 +90,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Report {
             text::count(context.modes.names().len(), "mode"),
             text::count(context.modes.skipped_count(), "project template")
         ),
-        format!("Live harness runs: {}, {limit}", context.engine.harness_runs()),
+        format!("Live harness runs: {}, {limit}", context.call.engine.harness_runs()),
         format!("{} on record in {}", text::count(records.len(), "run"), home.outputs().display()),
         match totals.is_empty() {
             true => "Spent in all: nothing yet".to_owned(),
@@ -99,5 +99,5 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Report {
     ];
     let page =
         format!("{}\n{}", text::table(rows), bullets(overview.into_iter().chain(advice).chain(context.warnings())));
-    Report::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
+    Reply::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::listing::bullets;
-use crate::engine::Report;
-use crate::plan::PlanContext;
+use crate::plan::Call;
+use crate::render::Reply;
 use crate::run::{Changes, Refusal, RunId, limits, text};
 use crate::store::files;
 use crate::workspace::worktree::{self, Applied, ApplyError, Record, Worktree, Worktrees};
@@ -44,12 +44,12 @@ pub fn is_id(word: &str) -> bool {
 /// Whatever a crash has left half done comes first, and the answer starts with the news of it.
 async fn after_settling(
     project: &Worktrees,
-    answer: impl Future<Output = Result<Report, Refusal>>,
-) -> Result<Report, Refusal> {
+    answer: impl Future<Output = Result<Reply, Refusal>>,
+) -> Result<Reply, Refusal> {
     let news: String = project.settle().await.iter().map(|news| format!("{}\n\n", text::clean(news))).collect();
     match answer.await {
-        Ok(report) => Ok(Report { text: news + &report.text, ..report }),
-        Err(refusal) => Err(Refusal { message: news + &refusal.message, ..refusal }),
+        Ok(reply) => Ok(Reply { text: news + &reply.text, ..reply }),
+        Err(refusal) => Err(refusal.reworded(|why| news + &why)),
     }
 }
 
@@ -57,12 +57,12 @@ fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-pub async fn list(context: &PlanContext<'_>) -> Result<Report, Refusal> {
-    let project = context.engine.worktrees(context.caller);
+pub async fn list(call: &Call) -> Result<Reply, Refusal> {
+    let project = call.worktrees();
     after_settling(&project, async { Ok(listing(&project).await) }).await
 }
 
-async fn listing(project: &Worktrees) -> Report {
+async fn listing(project: &Worktrees) -> Reply {
     let mut rows = vec![["id", "made", "changes", "for"].map(String::from).to_vec()];
     let mut facts = Vec::new();
     for (folder, record) in project.list() {
@@ -90,7 +90,7 @@ async fn listing(project: &Worktrees) -> Report {
     };
     let undo =
         project.applies().pop().map(|last| format!("`/delegate undo` takes back the last apply, of {}.", last.title()));
-    Report::page(&paragraphs([Some(table), undo])).with("worktrees", facts)
+    Reply::page(&paragraphs([Some(table), undo])).with("worktrees", facts)
 }
 
 fn summary(changes: &Changes) -> String {
@@ -104,11 +104,11 @@ fn summary(changes: &Changes) -> String {
 
 /// Picks from `known`, which is oldest first. Each session has its own `a1`, and the id means this session's unless a
 /// later one could be meant.
-fn folder_of(context: &PlanContext, run: RunId, mut known: Vec<(PathBuf, Record)>) -> Result<Option<PathBuf>, Refusal> {
+async fn folder_of(call: &Call, run: RunId, mut known: Vec<(PathBuf, Record)>) -> Result<Option<PathBuf>, Refusal> {
     let id = run.to_string();
-    known.retain(|(_, record)| record.purpose.split(' ').next() == Some(&id));
+    known.retain(|(_, record)| record.run() == Some(run));
     known.dedup_by(|one, other| one.0 == other.0);
-    if let Ok((spec, _)) = context.engine.find(context.caller.session.as_deref().unwrap_or_default(), &id) {
+    if let Ok((spec, _)) = call.engine.find(call.session(), &id).await {
         let in_place = || Refusal::invalid(format!("{id} had no worktree: what it changed is in your files already."));
         let own = spec.isolation.clone().ok_or_else(in_place)?.folder;
         match known.iter().rposition(|(folder, _)| *folder == own) {
@@ -132,15 +132,15 @@ fn refusal(verb: &str, id: &str, error: ApplyError) -> Refusal {
     Refusal::unavailable(format!("{state}. Cannot {verb} {id}: {error}."))
 }
 
-pub async fn act(context: &PlanContext<'_>, action: Action, id: &str) -> Result<Report, Refusal> {
-    let project = context.engine.worktrees(context.caller);
+pub async fn act(call: &Call, action: Action, id: &str) -> Result<Reply, Refusal> {
+    let project = call.worktrees();
     let acting = async {
         let folder = match id.parse() {
             Ok(run) => {
                 let own = project.list().into_iter().filter(|(folder, record)| project.owns(folder, record));
                 let none =
                     || Refusal::invalid(format!("No worktree of this project is {id}'s. See /delegate worktrees."));
-                folder_of(context, run, own.collect())?.ok_or_else(none)?
+                folder_of(call, run, own.collect()).await?.ok_or_else(none)?
             }
             Err(_) => project.folder_named(id),
         };
@@ -152,9 +152,9 @@ pub async fn act(context: &PlanContext<'_>, action: Action, id: &str) -> Result<
             Action::Update => update(worktree, id).await.map_err(failed)?,
             Action::Discard => discard(worktree, id, &folder).await?,
         };
-        Ok(Report::page(page.trim_end()))
+        Ok(Reply::page(page.trim_end()))
     };
-    context.engine.before_quitting(after_settling(&project, acting)).await
+    call.engine.before_quitting(after_settling(&project, acting)).await
 }
 
 fn gone(id: &str) -> Refusal {
@@ -194,8 +194,7 @@ async fn apply(worktree: Worktree, id: &str) -> Result<String, Refusal> {
             ApplyError::Unresolved(_) => format!(" Continue the run, or resolve them yourself in {}", tree.display()),
             ApplyError::Failed(_) | ApplyError::HalfDone(_) => String::new(),
         };
-        let refusal = refusal("apply", id, error);
-        Refusal { message: refusal.message + &remedy, ..refusal }
+        refusal("apply", id, error).reworded(|why| why + &remedy)
     })?;
     let files = text::listed(&changes.files, changes.file_count);
     Ok(paragraphs([
@@ -237,14 +236,14 @@ async fn discard(worktree: Worktree, id: &str, folder: &Path) -> Result<String, 
 }
 
 /// Without an id, takes back the project's last apply.
-pub async fn undo(context: &PlanContext<'_>, id: Option<&str>) -> Result<Report, Refusal> {
-    let project = context.engine.worktrees(context.caller);
+pub async fn undo(call: &Call, id: Option<&str>) -> Result<Reply, Refusal> {
+    let project = call.worktrees();
     let undoing = async {
         let mut applies = project.applies();
         let name = match id.map(str::parse) {
             Some(Ok(run)) => {
                 let known = applies.iter().map(|apply| (apply.worktree.clone(), apply.record.clone())).collect();
-                Some(folder_of(context, run, known)?.map(|folder| worktree::name(&folder)).unwrap_or_default())
+                Some(folder_of(call, run, known).await?.map(|folder| worktree::name(&folder)).unwrap_or_default())
             }
             _ => id.map(String::from),
         };
@@ -261,7 +260,7 @@ pub async fn undo(context: &PlanContext<'_>, id: Option<&str>) -> Result<Report,
                 "The run's work is kept, but its worktree could not be made again: {cause}. The next start tries again."
             ),
         };
-        Ok(Report::page(&format!("Undid {title}. These are as they were before it: {}\n\n{work}", undone.files)))
+        Ok(Reply::page(&format!("Undid {title}. These are as they were before it: {}\n\n{work}", undone.files)))
     };
-    context.engine.before_quitting(after_settling(&project, undoing)).await
+    call.engine.before_quitting(after_settling(&project, undoing)).await
 }

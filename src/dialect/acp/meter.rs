@@ -62,11 +62,8 @@ impl Meter {
 
     fn total(&self) -> Option<Spend> {
         let usd = (self.session_usd? - self.spent_before?).max(0.0);
-        Some(Spend {
-            tokens: self.by_request.or(self.by_prompt).unwrap_or_default(),
-            usd: Some(usd),
-            ..Spend::default()
-        })
+        let tokens = self.by_request.or(self.by_prompt).unwrap_or_default();
+        Some(Spend { tokens, usd: Some(usd), ..Spend::default() })
     }
 
     pub fn close(&mut self, out: &mut Effects) {

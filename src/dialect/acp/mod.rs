@@ -198,11 +198,8 @@ impl Dialect for Acp {
     fn open(&mut self, prompt: &str, out: &mut Effects) {
         self.prompt = Some(prompt.to_owned());
         let client = json!({"name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION")});
-        self.ask(
-            Purpose::Initialize,
-            json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client}),
-            out,
-        );
+        let params = json!({"protocolVersion": VERSION, "clientCapabilities": {}, "clientInfo": client});
+        self.ask(Purpose::Initialize, params, out);
     }
 
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {

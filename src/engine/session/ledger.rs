@@ -1,4 +1,4 @@
-//! What pi's footer is still owed. The session's own usage entries are the record of what was posted, so an amount
+//! The spend that pi's footer does not show yet. The session's own usage entries are the record of what was posted, so an amount
 //! is counted once, whenever pi dies.
 
 use std::collections::{BTreeMap, HashMap};

@@ -75,12 +75,14 @@ pub struct Taken<T> {
     pub ask_again_at: Option<Instant>,
 }
 
-impl<T: Clone> Outbox<T> {
-    pub fn new() -> Self {
+impl<T> Default for Outbox<T> {
+    fn default() -> Self {
         Self { items: Vec::new(), has_unread: false }
     }
+}
 
-    /// `success_of_turn` is absent for a result that must not wait.
+impl<T: Clone> Outbox<T> {
+    /// `success_of_turn` is the parent's turn that started the run. A result without it never waits for others.
     pub fn push(&mut self, key: RunKey, result: T, delivery: Delivery, success_of_turn: Option<u32>, now: Instant) {
         self.items.push(Item {
             key,
@@ -169,7 +171,7 @@ mod tests {
     use crate::testing::key;
 
     fn with(results: &[(u32, Delivery, Option<u32>)], now: Instant) -> Outbox<u32> {
-        let mut outbox = Outbox::new();
+        let mut outbox = Outbox::default();
         results.iter().for_each(|&(id, delivery, turn)| outbox.push(key(id), id, delivery, turn, now));
         outbox
     }
@@ -228,7 +230,7 @@ mod tests {
         fn each_result_arrives_once_even_if_pi_drops_sends(
             steps in proptest::collection::vec((moments(), 0usize..5, any::<[bool; 2]>(), 0u64..4000), 0..60)
         ) {
-            let (mut outbox, mut now, mut pushed, mut arrived) = (Outbox::new(), Instant::now(), Vec::new(), Vec::new());
+            let (mut outbox, mut now, mut pushed, mut arrived) = (Outbox::default(), Instant::now(), Vec::new(), Vec::new());
             let calm = [Moment::BeforeRequest, Moment::Idle].map(|moment| (moment, 4, [false; 2], 20_000));
             for (id, (moment, kind, [siblings, dropped], ms)) in (1..).zip(steps.into_iter().chain(calm)) {
                 now += Duration::from_millis(ms);

@@ -1,21 +1,22 @@
-//! A run while its worker works: its events, its clock, its budget and its permission requests.
+//! An attempt while its worker works: its events, its clock, its budget and its permission requests.
 
 use std::collections::{HashMap, VecDeque};
-use std::pin::Pin;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture as Pending;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::permission::{self, Denial, Gate};
-use super::{Control, RunTask};
-use crate::engine::host::Asker;
-use crate::engine::worker::{Command, Link};
-use crate::engine::{Delivery, Signal, or_never};
+use super::attempt::Attempt;
+use super::permission::{self, Approval, Denial, Gate};
+use crate::engine::run_plan::RunPlan;
+use crate::engine::session::Delivery;
 use crate::harness::{Abilities, Metering};
-use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, text};
+use crate::host::{Asker, Signal};
+use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, or_never, text};
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
+use crate::worker::{Command, Job, Link};
 
 /// A worker that ignores a stop for this long is dropped.
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
@@ -23,77 +24,77 @@ const STOP_DEADLINE: Duration = Duration::from_secs(15);
 const SPEND_CHECKPOINT: Duration = Duration::from_millis(100);
 const TEXT_CHECKPOINT: Duration = Duration::from_secs(5);
 const CHECKPOINT_OUTPUT_CHARS: usize = 2_000;
+/// A CLI refuses a budget of 0.
+const LEAST_BUDGET_USD: f64 = 0.0001;
 
-type Dialog = Pin<Box<dyn Future<Output = Result<bool, Denial>> + Send>>;
-
-struct Driver<'a> {
-    task: &'a mut RunTask,
+pub struct Driver<'a> {
+    attempt: &'a Attempt,
     transcript: &'a mut Transcript,
-    worker: mpsc::UnboundedSender<Command>,
+    /// Absent once all that it started is gone.
+    worker: Option<Pending<'a, ()>>,
+    commands: mpsc::UnboundedSender<Command>,
+    batches: mpsc::Receiver<Vec<Event>>,
     /// Absent for a subagent, which tells its cost with each request.
     abilities: Option<Abilities>,
     gate: Gate,
     /// The first is being put to the user.
     requests: VecDeque<PermissionRequest>,
-    dialog: Option<Dialog>,
+    dialog: Option<Pending<'a, Result<Approval, Denial>>>,
+    /// By model.
     prices: HashMap<String, Option<Price>>,
+    /// A batch that waits until the host has told a model's price.
+    pricing: Option<Pending<'a, Wakeup>>,
     checkpoint_at: Option<Instant>,
     ending: Option<Ending>,
+    /// With the time at which the worker is dropped.
     stop: Option<(Reason, String, Instant)>,
 }
 
-pub async fn drive(task: &mut RunTask, transcript: &mut Transcript) -> Ending {
-    let (link, commands, mut batches) = Link::new();
-    let (engine, key, submission) = (task.engine.clone(), task.key.clone(), task.submission.clone());
-    submission.options.observer.iter().for_each(|observer| observer.began(&submission.prompt));
-    let mut worker = Box::pin(engine.work(&key, &submission, link));
-    let mut driver = Driver::new(task, transcript, commands);
-    let mut is_working = true;
-    loop {
-        let deadline = driver.deadline();
-        tokio::select! {
-            () = &mut worker, if is_working => is_working = false,
-            batch = batches.recv() => match batch {
-                Some(events) => driver.take(events).await,
-                None => break,
-            },
-            Some(control) = driver.task.controls.recv() => driver.obey(control),
-            answer = or_never(driver.dialog.as_mut()) => driver.dialog_closed(answer),
-            () = or_never(driver.checkpoint_at.map(tokio::time::sleep_until)) => driver.checkpoint(),
-            () = or_never(deadline.map(suspension::sleep_until)) => {
-                if driver.stop.is_some() {
-                    break;
-                }
-                driver.time_out();
-            }
-        }
-        engine.mark_changed(&key);
-    }
-    driver.into_ending()
+pub enum Wakeup {
+    Events(Vec<Event>),
+    Priced { model: String, price: Option<Price>, events: Vec<Event> },
+    DialogClosed(Result<Approval, Denial>),
+    CheckpointDue,
+    TimedOut,
 }
 
 impl<'a> Driver<'a> {
-    fn new(task: &'a mut RunTask, transcript: &'a mut Transcript, worker: mpsc::UnboundedSender<Command>) -> Self {
-        let abilities = task.submission.abilities();
-        let gate = Gate::new(&task.submission);
-        let mut progress = task.progress.lock();
-        progress.is_admitted = true;
-        progress.clock.set_running(true);
-        progress.snapshot.hides_denials =
-            abilities.is_some_and(|abilities| abilities.hides_denials) && gate.permission != Permission::Danger;
+    pub fn start(attempt: &'a Attempt, prompt: &'a str, transcript: &'a mut Transcript) -> Self {
+        let Attempt { services, session, key, plan, .. } = attempt;
+        plan.observer.iter().for_each(|observer| observer.began(prompt));
+        let spent = session.state().runs.spent().usd.unwrap_or(0.0);
+        let left = plan.settings.session_budget_usd.map(|cap| (cap - spent).max(LEAST_BUDGET_USD));
+        let job = Job {
+            key,
+            spec: &plan.spec,
+            prompt,
+            env: attempt.env(),
+            loads_project_config: plan.loads_project_config,
+            readable: &plan.readable,
+            budget_usd: plan.spec.budget_usd.into_iter().chain(left).reduce(f64::min),
+            home: &services.home,
+            session_folder: &session.folder,
+            scratch: services.claim_ownership(),
+        };
+        let ((link, commands, batches), abilities) = (Link::new(), plan.abilities());
+        let mut progress = attempt.progress();
+        progress.clock.start();
+        progress.snapshot.hides_denials = abilities.is_some_and(|abilities| abilities.hides_denials)
+            && plan.spec.permission() != Some(Permission::Danger);
         drop(progress);
         transcript.flush();
-        task.engine.mark_changed(&task.key);
-        let (requests, prices) = Default::default();
         let mut driver = Self {
-            task,
+            attempt,
             transcript,
-            worker,
+            worker: Some(Box::pin(plan.worker.work(job, &services.pi_sessions, link))),
+            commands,
+            batches,
             abilities,
-            gate,
-            requests,
+            gate: Gate::new(plan),
+            requests: VecDeque::new(),
             dialog: None,
-            prices,
+            prices: HashMap::new(),
+            pricing: None,
             checkpoint_at: None,
             ending: None,
             stop: None,
@@ -106,56 +107,69 @@ impl<'a> Driver<'a> {
         driver
     }
 
+    /// Cancel safe. `None` once the worker has ended, or has ignored a stop for too long.
+    pub async fn wait(&mut self) -> Option<Wakeup> {
+        let (deadline, is_pricing) = (self.deadline(), self.pricing.is_some());
+        loop {
+            tokio::select! {
+                () = or_never(self.worker.as_mut()) => self.worker = None,
+                batch = self.batches.recv(), if !is_pricing => return batch.map(Wakeup::Events),
+                priced = or_never(self.pricing.as_mut()) => return Some(priced),
+                answer = or_never(self.dialog.as_mut()) => return Some(Wakeup::DialogClosed(answer)),
+                () = or_never(self.checkpoint_at.map(tokio::time::sleep_until)) => return Some(Wakeup::CheckpointDue),
+                () = or_never(deadline.map(suspension::sleep_until)) => {
+                    return self.stop.is_none().then_some(Wakeup::TimedOut);
+                }
+            }
+        }
+    }
+
+    pub async fn handle(&mut self, wakeup: Wakeup) {
+        match wakeup {
+            Wakeup::Events(events) => self.take(events).await,
+            Wakeup::Priced { model, price, events } => {
+                self.pricing = None;
+                self.prices.insert(model, price);
+                self.take(events).await;
+            }
+            Wakeup::DialogClosed(answer) => self.dialog_closed(answer),
+            Wakeup::CheckpointDue => self.checkpoint().await,
+            Wakeup::TimedOut => self.time_out(),
+        }
+    }
+
+    /// A model in `events` whose cost has to be estimated and whose price was not asked for yet, and its provider.
+    fn unpriced(&self, events: &[Event]) -> Option<(String, &'static str)> {
+        let provider = Some(self.attempt.plan.worker.cli()?.kind.price_provider).filter(|name| !name.is_empty())?;
+        events.iter().find_map(|event| match event {
+            Event::Usage(usage) if usage.usd.is_none() => {
+                Some((usage.model.clone().filter(|model| !self.prices.contains_key(model))?, provider))
+            }
+            _ => None,
+        })
+    }
+
     async fn take(&mut self, events: Vec<Event>) {
-        for event in &events {
-            if let Event::Usage(usage) = event
-                && let Some((model, cli)) = usage.model.as_ref().zip(self.task.submission.options.worker.cli())
-                && usage.usd.is_none()
-                && !cli.kind.price_provider.is_empty()
-                && !self.prices.contains_key(model)
-            {
-                self.prices.insert(model.clone(), self.task.engine.host.price(model, cli.kind.price_provider).await);
-            }
+        let attempt = self.attempt;
+        if let Some((model, provider)) = self.unpriced(&events) {
+            self.pricing = Some(Box::pin(async move {
+                Wakeup::Priced { price: attempt.services.host.price(&model, provider).await, model, events }
+            }));
+            return;
         }
-        self.task.submission.options.observer.iter().for_each(|observer| observer.heard(&events));
-        let shared = self.task.progress.clone();
-        let mut progress = shared.lock();
-        let (mut has_spent, mut has_session_news) = (false, false);
-        progress.heard();
-        for event in events {
-            match event {
-                Event::Usage(mut usage) => {
-                    let price = usage.model.as_ref().and_then(|model| self.prices.get(model)?.as_ref());
-                    let estimate =
-                        price.filter(|_| usage.usd.is_none()).map(|price| price.of(usage.tokens, usage.turns));
-                    usage.usd = usage.usd.or(estimate);
-                    progress.add_usage(usage, estimate.is_some());
-                    has_spent = true;
-                }
-                Event::PermissionRequested(request) => self.requests.push_back(request),
-                Event::Ended(ending) => self.ending = Some(ending),
-                event => {
-                    match &event {
-                        Event::SessionStarted { .. } | Event::SessionCost(_) => has_session_news = true,
-                        Event::Total(_) => has_spent = true,
-                        Event::SteeringDelivered(message) => {
-                            drop(self.task.unread.extract_if(.., |sent| sent == message).next())
-                        }
-                        _ => {}
-                    }
-                    progress.apply(event, self.transcript);
-                }
-            }
-        }
-        let edited = std::mem::take(&mut progress.edited);
-        drop(progress);
+        attempt.plan.observer.iter().for_each(|observer| observer.heard(&events));
+        let has_spent = events.iter().any(|event| matches!(event, Event::Usage(_) | Event::Total(_)));
+        let has_session_news =
+            events.iter().any(|event| matches!(event, Event::SessionStarted { .. } | Event::SessionCost(_)));
+        self.fold(events);
         self.transcript.flush();
-        self.task.engine.edits.record(self.task, edited);
+        attempt.record_edits();
         let due = Instant::now() + if has_spent { SPEND_CHECKPOINT } else { TEXT_CHECKPOINT };
         self.checkpoint_at = Some(self.checkpoint_at.map_or(due, |earlier| earlier.min(due)));
         if has_session_news {
-            self.task.engine.save_resumable(&self.task.submission, &shared.lock().snapshot, false);
-            self.checkpoint();
+            let snapshot = attempt.progress().snapshot.clone();
+            attempt.save_resumable(&snapshot, None);
+            self.checkpoint().await;
         }
         if has_spent {
             self.keep_to_budget();
@@ -163,21 +177,38 @@ impl<'a> Driver<'a> {
         self.answer_requests();
     }
 
-    fn checkpoint(&mut self) {
+    fn fold(&mut self, events: Vec<Event>) {
+        let mut progress = self.attempt.progress();
+        progress.heard();
+        for event in events {
+            match event {
+                Event::Usage(usage) => {
+                    let price = usage.model.as_ref().and_then(|model| self.prices.get(model)?.as_ref());
+                    progress.add_usage(usage, price);
+                }
+                Event::PermissionRequested(request) => self.requests.push_back(request),
+                Event::Ended(ending) => self.ending = Some(ending),
+                event => progress.apply(event, self.transcript),
+            }
+        }
+    }
+
+    async fn checkpoint(&mut self) {
         self.checkpoint_at = None;
-        let snapshot = self.task.progress.lock().snapshot(CHECKPOINT_OUTPUT_CHARS);
-        self.task.engine.checkpoint(&self.task.key, &self.task.submission.spec, snapshot);
+        self.attempt.checkpoint(CHECKPOINT_OUTPUT_CHARS).await;
     }
 
     fn keep_to_budget(&mut self) {
-        let (spec, options) = (&self.task.submission.spec, &self.task.submission.options);
-        if let Some(cap) = options.session_budget_usd {
-            self.task.engine.keep_session_to(&self.task.key.session, cap);
+        let RunPlan { spec, settings, .. } = &self.attempt.plan;
+        let state = self.attempt.session.state();
+        if let Err(spent) = state.runs.check_budget(settings.session_budget_usd) {
+            state.runs.stop_all(Reason::BudgetExceeded, &spent.message);
         }
+        drop(state);
         if self.abilities.is_some_and(|abilities| abilities.metering == Metering::Capped) {
             return;
         }
-        let spend = self.task.progress.lock().snapshot.spend;
+        let spend = self.attempt.progress().snapshot.spend;
         match spend.usd.zip(spec.budget_usd) {
             Some((usd, cap)) if usd > cap => {
                 self.stop(Reason::BudgetExceeded, format!("The budget of ${cap} ran out at {}.", spend.cost_text()));
@@ -191,41 +222,36 @@ impl<'a> Driver<'a> {
 
     /// Tells the user at once, and the result later, if there is a cap and it cannot hold.
     fn warn_of_budget(&mut self, why: &str) {
-        let (spec, options) = (&self.task.submission.spec, &self.task.submission.options);
-        let Some(cap) = spec.budget_usd.or(options.session_budget_usd) else { return };
-        let mut progress = self.task.progress.lock();
+        let RunPlan { spec, settings, .. } = &self.attempt.plan;
+        let Some(cap) = spec.budget_usd.or(settings.session_budget_usd) else { return };
+        let mut progress = self.attempt.progress();
         if !std::mem::replace(&mut progress.snapshot.ignores_budget, true) {
             let note = format!("The budget of ${cap} cannot be enforced, because {why}.");
             progress.note(&note);
-            self.task.engine.host.signal(Signal::Notice { text: format!("{}: {note}", self.name()) });
+            self.attempt.services.host.signal(Signal::Notice { text: format!("{}: {note}", self.name()) });
         }
     }
 
     fn name(&self) -> String {
-        format!("{} ({})", self.task.key.id, text::one_line(&self.task.submission.spec.label(), 100))
+        format!("{} ({})", self.attempt.key.id, text::one_line(&self.attempt.plan.spec.label(), 100))
     }
 
-    fn obey(&mut self, control: Control) {
-        match control {
-            Control::Stop(reason, cause) => self.stop(reason, cause),
-            Control::Steer(message) => {
-                self.task.unread.push(message.clone());
-                if self.stop.is_none() {
-                    let _ = self.worker.send(Command::Steer(message));
-                }
-            }
+    pub fn steer(&mut self, message: String) {
+        self.attempt.progress().unread.push(message.clone());
+        if self.stop.is_none() {
+            let _ = self.commands.send(Command::Steer(message));
         }
     }
 
-    /// The first stop counts. One that comes after the worker's result changes nothing but the wait.
-    fn stop(&mut self, reason: Reason, cause: String) {
+    /// Only the first stop counts. A limit does not stop a worker that has given its result already.
+    pub fn stop(&mut self, reason: Reason, cause: String) {
         let is_limit = matches!(reason, Reason::BudgetExceeded | Reason::Timeout);
         if self.stop.is_none() && !(is_limit && self.ending.is_some()) {
             self.stop = Some((reason, cause, suspension::now() + STOP_DEADLINE));
-            self.task.progress.lock().is_stopping = true;
+            self.attempt.progress().is_stopping = true;
             self.requests.clear();
             self.set_dialog(None);
-            let _ = self.worker.send(Command::Stop);
+            let _ = self.commands.send(Command::Stop);
         }
     }
 
@@ -233,46 +259,43 @@ impl<'a> Driver<'a> {
         if let Some((_, _, give_up_at)) = self.stop {
             return Some(give_up_at);
         }
-        let timeout =
-            self.task.submission.spec.timeout_ms.filter(|_| self.dialog.is_none() && self.ending.is_none())?;
+        let timeout = self.attempt.plan.spec.timeout_ms.filter(|_| self.dialog.is_none() && self.ending.is_none())?;
         suspension::now()
-            .checked_add(Duration::from_millis(timeout).saturating_sub(self.task.progress.lock().clock.elapsed()))
+            .checked_add(Duration::from_millis(timeout).saturating_sub(self.attempt.progress().clock.elapsed()))
     }
 
     fn time_out(&mut self) {
-        let limit = text::duration(self.task.submission.spec.timeout_ms.unwrap_or_default());
+        let limit = text::duration(self.attempt.plan.spec.timeout_ms.unwrap_or_default());
         self.stop(
             Reason::Timeout,
             format!("Timed out after {limit}. Continue the session, or raise delegate.timeoutMs."),
         );
     }
 
-    /// Answers those that need nobody, up to the first that does.
+    /// Answers the requests in order, until one needs the user's decision.
     fn answer_requests(&mut self) {
         while self.dialog.is_none()
             && self.stop.is_none()
             && let Some(request) = self.requests.front().cloned()
         {
-            let engine = self.task.engine.clone();
-            match self.gate.decide(&request, engine.host.has_ui()) {
+            let host = &self.attempt.services.host;
+            match self.gate.decide(&request, host.has_ui()) {
                 Some(verdict) => self.answer_first(verdict),
                 None => {
-                    let (run, id) = (self.name(), self.task.key.id);
-                    let asker = if self.task.submission.delivery == Delivery::Caller {
+                    let (run, id) = (self.name(), self.attempt.key.id);
+                    let asker = if self.attempt.plan.delivery == Delivery::Caller {
                         Asker::AwaitedRun(id)
                     } else {
                         Asker::BackgroundRun(id)
                     };
-                    self.set_dialog(Some(Box::pin(async move {
-                        permission::ask(&engine.host, &run, asker, &request).await
-                    })));
+                    self.set_dialog(Some(Box::pin(async move { permission::ask(host, &run, asker, &request).await })));
                 }
             }
         }
     }
 
-    fn dialog_closed(&mut self, answer: Result<bool, Denial>) {
-        if answer == Ok(true) {
+    fn dialog_closed(&mut self, answer: Result<Approval, Denial>) {
+        if answer == Ok(Approval::ForTheRun) {
             self.gate.allowed_tools.extend(self.requests.front().map(|request| request.call.name.clone()));
         }
         self.set_dialog(None);
@@ -283,23 +306,28 @@ impl<'a> Driver<'a> {
     fn answer_first(&mut self, verdict: Result<(), Denial>) {
         let Some(request) = self.requests.pop_front() else { return };
         if let Err(why) = verdict {
-            let mut progress = self.task.progress.lock();
+            let mut progress = self.attempt.progress();
             progress.apply(Event::Denied(request.call.to_string()), self.transcript);
             progress.note(why);
         }
-        let _ = self.worker.send(Command::Answer { request_id: request.id, verdict: verdict.map_err(String::from) });
+        let _ = self.commands.send(Command::Answer { request_id: request.id, verdict: verdict.map_err(String::from) });
     }
 
-    fn set_dialog(&mut self, dialog: Option<Dialog>) {
-        let mut progress = self.task.progress.lock();
+    fn set_dialog(&mut self, dialog: Option<Pending<'a, Result<Approval, Denial>>>) {
+        let mut progress = self.attempt.progress();
         progress.awaits_approval = dialog.is_some();
         progress.heard();
-        progress.clock.set_running(dialog.is_none());
+        if dialog.is_some() {
+            progress.clock.stop()
+        } else {
+            progress.clock.start()
+        }
         self.dialog = dialog;
     }
 
     /// A finished answer is kept as one, whatever stop raced with it.
-    fn into_ending(self) -> Ending {
+    pub fn into_ending(self) -> Ending {
+        self.attempt.progress().clock.stop();
         match (self.ending, self.stop) {
             (Some(Ending::Completed), _) => Ending::Completed,
             (_, Some((reason, cause, _))) => Ending::Failed(reason, cause),

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use crate::engine::Submission;
-use crate::engine::host::{Asker, Host};
+use crate::engine::run_plan::RunPlan;
 use crate::harness;
+use crate::host::{Asker, Host};
 use crate::run::{Action, Permission, PermissionRequest, ShellPolicy};
 use crate::workspace::reach::{self, Reach};
 
@@ -17,9 +17,15 @@ const OUTSIDE: Denial = "An edit run may change only ordinary files inside the w
 /// Why a call was denied, for the worker's model and for the result.
 pub type Denial = &'static str;
 
+#[derive(PartialEq)]
+pub enum Approval {
+    Once,
+    ForTheRun,
+}
+
 pub struct Gate {
-    /// A subagent has no tier, and pi's own permissions.
-    pub permission: Permission,
+    /// Absent for a subagent, which has pi's own permissions.
+    tier: Option<Permission>,
     /// For a run on pi in a private copy: the user's own folder, and their home.
     original: Option<(PathBuf, PathBuf)>,
     shell: ShellPolicy,
@@ -30,14 +36,14 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(Submission { spec, options, .. }: &Submission) -> Self {
+    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan) -> Self {
         Self {
-            permission: spec.permission().unwrap_or(Permission::Danger),
+            tier: spec.permission(),
             original: spec.isolation.as_ref().filter(|_| spec.runs_on_pi()).map(|isolation| {
-                let home = harness::home(&options.env).map(PathBuf::from).or_else(std::env::home_dir);
+                let home = harness::home(env).map(PathBuf::from).or_else(std::env::home_dir);
                 (isolation.origin.clone(), home.unwrap_or_default())
             }),
-            shell: options.worker.cli().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
+            shell: worker.cli().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
             workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
             allowed_tools: HashSet::new(),
         }
@@ -45,10 +51,10 @@ impl Gate {
 
     /// `None` if a person has to decide.
     pub fn decide(&self, request: &PermissionRequest, can_ask: bool) -> Option<Result<(), Denial>> {
-        Some(match (self.permission, request.action, self.shell) {
+        Some(match (self.tier, request.action, self.shell) {
             _ if self.writes_the_original(&request.call.files) => Err(reach::IN_THE_PROJECT),
-            (Permission::Danger, ..) => Ok(()),
-            (Permission::Readonly, ..) => Err("This run is read-only."),
+            (None | Some(Permission::Danger), ..) => Ok(()),
+            (Some(Permission::Readonly), ..) => Err("This run is read-only."),
             (_, Action::Write, _) if self.reach(&request.call.files) == Reach::Inside => Ok(()),
             (_, Action::Write | Action::ProtectedWrite, _) => Err(OUTSIDE),
             (_, Action::Shell, ShellPolicy::Allow) => Ok(()),
@@ -76,15 +82,15 @@ impl Gate {
     }
 }
 
-/// On approval, tells whether it holds for the rest of the run.
-pub async fn ask(host: &Host, run: &str, asker: Asker, request: &PermissionRequest) -> Result<bool, Denial> {
+pub async fn ask(host: &Host, run: &str, asker: Asker, request: &PermissionRequest) -> Result<Approval, Denial> {
     let title = match request.action {
         Action::Shell => format!("{run} wants to run a command"),
         _ => format!("{run} wants to use {}", request.call.name),
     };
     match host.choose(asker, &title, &request.call.target, &[NO, ONCE, FOR_THE_RUN]).await {
         Some(NO) => Err("The user said no."),
-        Some(choice) => Ok(choice == FOR_THE_RUN),
+        Some(FOR_THE_RUN) => Ok(Approval::ForTheRun),
+        Some(_) => Ok(Approval::Once),
         None => Err("Nobody answered the permission dialog in five minutes."),
     }
 }

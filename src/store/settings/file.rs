@@ -56,7 +56,12 @@ impl SettingsFile {
         settings.harnesses = settings.harnesses.into_iter().map(|(name, own)| (lower(name), own)).collect();
         let limits = std::mem::take(&mut settings.max_concurrent.per_harness);
         settings.max_concurrent.per_harness = limits.into_iter().map(|(name, limit)| (lower(name), limit)).collect();
-        Settings { warnings: faults.warnings, lost_limit: faults.lost_limit, ..settings }
+        Settings {
+            warnings: faults.warnings,
+            lost_limit: faults.lost_limit,
+            switch_warnings: faults.of_switches,
+            ..settings
+        }
     }
 
     fn get(&self, key: &str) -> Option<&Value> {

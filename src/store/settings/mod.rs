@@ -2,6 +2,7 @@
 //!
 //! The doc comments on the fields are the descriptions in `settings.schema.json`.
 
+mod concurrency;
 mod file;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 pub use file::{SettingsFile, initialize};
 use serde::{Deserialize, Serialize};
 
+use self::concurrency::Concurrency;
 use crate::run::{ShellPolicy, limits};
 
 /// pi-deputy's settings.
@@ -43,7 +45,7 @@ pub struct Settings {
     #[serde(deserialize_with = "tolerant::word")]
     edit_shell: Option<ShellPolicy>,
     /// How many harness runs work at once, across all pi processes; 0 for no limit. Otherwise 4.
-    #[serde(deserialize_with = "tolerant::concurrency")]
+    #[serde(deserialize_with = "concurrency::read")]
     #[cfg_attr(test, schemars(with = "tests::NumberOrConcurrency"))]
     max_concurrent: Concurrency,
     /// How many transcripts are kept for each harness; 0 keeps all. Otherwise 100.
@@ -73,18 +75,9 @@ pub struct Settings {
     /// The warning about a limit that could not be read. While there is one, no run starts.
     #[serde(skip)]
     pub lost_limit: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
-struct Concurrency {
-    /// For all harnesses together.
-    #[serde(deserialize_with = "tolerant::count")]
-    global: Option<usize>,
-    /// For one harness, by its name.
-    #[cfg_attr(test, schemars(with = "BTreeMap<String, usize>"))]
-    per_harness: BTreeMap<String, tolerant::Count>,
+    /// Those of the warnings that are about `enable`.
+    #[serde(skip)]
+    pub switch_warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

@@ -1,12 +1,10 @@
 //! Reads settings as people write them. A wrong value is left out and named in a warning; the others still apply.
 
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{DeserializeOwned, Error, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::Concurrency;
 use crate::run::{limits, slips, text};
 
 /// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
@@ -28,6 +26,8 @@ pub struct Faults {
     pub warnings: Vec<String>,
     /// A spending cap or a shell rule could not be read. No run may start, since it would not be held to that.
     pub lost_limit: Option<String>,
+    /// Those of the warnings that are about `enable`.
+    pub of_switches: Vec<String>,
 }
 
 /// `value` is found under the key `root`.
@@ -67,7 +67,9 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
                 if holds_limit(last, &removed) {
                     faults.lost_limit = Some(warning(&path, &error, "cannot be used"));
                 }
-                faults.warnings.push(warning(&path, &error, "was ignored"));
+                let ignored = warning(&path, &error, "was ignored");
+                faults.of_switches.extend((keys[0] == "enable").then(|| ignored.clone()));
+                faults.warnings.push(ignored);
             }
         }
     }
@@ -169,35 +171,3 @@ pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(transparent)]
 pub struct Count(#[serde(deserialize_with = "count")] pub Option<usize>);
-
-/// Not an untagged enum, whose errors would not name the key inside.
-pub(super) fn concurrency<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Concurrency, D::Error> {
-    fn global<E: Error>(limit: impl Into<Value>) -> Result<Concurrency, E> {
-        Ok(Concurrency { global: count(limit.into()).map_err(E::custom)?, ..Concurrency::default() })
-    }
-    struct NumberOrObject;
-    impl<'de> Visitor<'de> for NumberOrObject {
-        type Value = Concurrency;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("a whole number (0 for no limit) or an object")
-        }
-
-        fn visit_u64<E: Error>(self, limit: u64) -> Result<Concurrency, E> {
-            global(limit)
-        }
-
-        fn visit_f64<E: Error>(self, limit: f64) -> Result<Concurrency, E> {
-            global(limit)
-        }
-
-        fn visit_str<E: Error>(self, limit: &str) -> Result<Concurrency, E> {
-            global(limit)
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Concurrency, A::Error> {
-            Concurrency::deserialize(MapAccessDeserializer::new(fields))
-        }
-    }
-    deserializer.deserialize_any(NumberOrObject)
-}

@@ -12,12 +12,12 @@ type Make = fn() -> Strategy;
 macro_rules! suite {
     ($($test:ident),* $(,)?) => {
         #[cfg(target_os = "linux")]
-        suite!(on_linux = linux::strategy; $($test)*);
+        suite!(on_linux = strategy::linux; $($test)*);
         #[cfg(target_os = "linux")]
-        suite!(on_linux_in_bash = || Strategy { shell: "/bin/bash", ..linux::strategy() }; $($test)*);
-        suite!(on_macos = macos::strategy; $($test)*);
+        suite!(on_linux_in_bash = || Strategy { shell: "/bin/bash", ..strategy::linux() }; $($test)*);
+        suite!(on_macos = strategy::macos; $($test)*);
         #[cfg(target_os = "linux")]
-        suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..macos::strategy() }; $($test)*);
+        suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..strategy::macos() }; $($test)*);
     };
     ($name:ident = $make:expr; $($test:ident)*) => {
         mod $name {
@@ -185,10 +185,15 @@ async fn killing_the_keeper_does_not_hang_us(make: Make) {
 #[tokio::test]
 async fn on_linux_no_daemon_can_hide_with_or_without_the_kernels_list_of_children() {
     let without_list = || {
-        let strategy = linux::strategy();
+        let strategy = strategy::linux();
         Strategy { script: strategy.script.replace("/children", "/absent"), ..strategy }
     };
-    for make in [linux::strategy, without_list] {
+    let with_slow_rounds = || {
+        let strategy = strategy::linux();
+        let script = strategy.script.replace("find_processes() {", "find_processes() { sleep 0.3");
+        Strategy { script, ..strategy }
+    };
+    for make in [strategy::linux, without_list, with_slow_rounds] {
         let daemon = shell(&format!("(env -i {} &); sleep 300", stubborn("setsid; fork and exit")));
         let (mut tree, mut pipes) = spawn(make, &daemon);
         let pid = next_line(&mut pipes.stdout).await;

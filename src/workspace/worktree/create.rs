@@ -15,6 +15,7 @@ use super::rewrite::Rewrite;
 use super::snapshots::Snapshot;
 use super::survey::{Survey, keep_large_files};
 use super::{Worktree, Worktrees};
+use crate::run::RunId;
 use crate::store::lock::Lock;
 use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::{Entry, Name, Stat};
@@ -23,6 +24,7 @@ use crate::workspace::{blocking, inventory, parallel};
 #[derive(Default)]
 pub struct Wanted {
     pub purpose: String,
+    pub run: Option<RunId>,
     /// Ignored paths to bring along.
     pub include: Vec<String>,
     pub progress: Arc<CopyProgress>,
@@ -54,10 +56,10 @@ impl Worktrees {
         &self,
         folder: &Path,
         _lock: Lock,
-        Wanted { purpose, include, progress }: Wanted,
+        Wanted { purpose, run, include, progress }: Wanted,
         work: Option<&Rewrite>,
     ) -> Result<Worktree, String> {
-        let record = Record::new(&self.root, purpose, include);
+        let record = Record::new(&self.root, purpose, run, include);
         let mut worktree = Worktree { project: self.clone(), folder: folder.to_owned(), record, _lock };
         match worktree.fill(progress, work).await {
             Ok(()) => Ok(worktree),

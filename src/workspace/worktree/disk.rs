@@ -208,12 +208,8 @@ mod unix {
 
     pub(super) fn set_modified(target: &Path, like: &Metadata) -> io::Result<()> {
         let at = Timespec { tv_sec: like.mtime(), tv_nsec: like.mtime_nsec() as _ };
-        Ok(rustix::fs::utimensat(
-            CWD,
-            target,
-            &Timestamps { last_access: at, last_modification: at },
-            AtFlags::empty(),
-        )?)
+        let times = Timestamps { last_access: at, last_modification: at };
+        Ok(rustix::fs::utimensat(CWD, target, &times, AtFlags::empty())?)
     }
 
     /// A folder's permissions, with all of them for its owner.

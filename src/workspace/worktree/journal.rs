@@ -6,7 +6,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +23,6 @@ use crate::workspace::blocking;
 
 const VERSION: u32 = 1;
 const FILE: &str = "apply.json";
-const LOCK_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -140,26 +138,20 @@ impl Worktrees {
     }
 
     async fn lock_project(&self) -> Result<ProjectLock<'_>, String> {
-        let (path, give_up_at) =
-            (self.home.apply_lock(&self.root), tokio::time::Instant::now() + limits::APPLY_LOCK_WAIT);
-        while tokio::time::Instant::now() < give_up_at {
-            match Lock::try_exclusive(&path).map_err(|error| disk::naming(&path)(error).to_string())? {
-                Some(_lock) => return Ok(ProjectLock { project: self, _lock }),
-                None => tokio::time::sleep(LOCK_POLL).await,
-            }
-        }
-        Err("another apply or undo is still at work in this project. If its pi is suspended, resume that".into())
+        let path = self.home.apply_lock(&self.root);
+        let lock = Lock::exclusive_within(&path, limits::APPLY_LOCK_WAIT).await;
+        let busy = "another apply or undo is still at work in this project. If its pi is suspended, resume that";
+        Ok(ProjectLock {
+            project: self,
+            _lock: lock.map_err(|error| disk::naming(&path)(error).to_string())?.ok_or(busy)?,
+        })
     }
 
     pub(super) async fn lock_for_rewrite(&self) -> Result<ProjectLock<'_>, String> {
         let locked = self.lock_project().await?;
         if let Some(open) = self.entries_in(&self.home.open_applies()).first() {
-            let originals = open.rewrite().before;
-            return Err(format!(
-                "the apply of {} is unfinished. The originals are in {}",
-                open.title(),
-                originals.display()
-            ));
+            let (title, originals) = (open.title(), open.rewrite().before);
+            return Err(format!("the apply of {title} is unfinished. The originals are in {}", originals.display()));
         }
         self.forget_old_applies().await;
         Ok(locked)
@@ -205,10 +197,8 @@ impl Worktrees {
             }
             return Err(half_done_unless_reverted(failure, &entry));
         }
-        Ok(Undone {
-            files: paths.iter().map(|path| shown(path)).collect(),
-            worktree: locked.restore_worktree(entry).await,
-        })
+        let files = paths.iter().map(|path| shown(path)).collect();
+        Ok(Undone { files, worktree: locked.restore_worktree(entry).await })
     }
 }
 
@@ -331,8 +321,8 @@ impl ProjectLock<'_> {
                 entry.worktree = self.project.folder().join(new_name());
             }
             entry.reach(Stage::Undone)?;
-            let Record { purpose, include, .. } = entry.record.clone();
-            let (wanted, lock) = (Wanted { purpose, include, ..Wanted::default() }, lock(&entry.worktree)?);
+            let Record { purpose, run, include, .. } = entry.record.clone();
+            let (wanted, lock) = (Wanted { purpose, run, include, ..Wanted::default() }, lock(&entry.worktree)?);
             self.project.create(&entry.worktree, lock, wanted, Some(&entry.rewrite())).await?;
         }
         let name = name(&entry.worktree);

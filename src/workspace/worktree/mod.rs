@@ -119,11 +119,8 @@ impl Worktree {
     }
 
     fn snapshots(&self) -> Snapshots {
-        Snapshots {
-            folder: self.folder.join("snapshots"),
-            format: self.record.object_format,
-            env: self.project.env.clone(),
-        }
+        let (folder, format) = (self.folder.join("snapshots"), self.record.object_format);
+        Snapshots { folder, format, env: self.project.env.clone() }
     }
 
     fn base_file(&self) -> PathBuf {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::{self, write};
 use super::merge::ConflictKind;
+use crate::run::RunId;
 use crate::store::files;
 use crate::workspace::git_index::ObjectFormat;
 use crate::workspace::has_repository;
@@ -26,6 +27,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) base: Option<String>,
     pub purpose: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) run: Option<RunId>,
     pub created: jiff::Timestamp,
     #[serde(default)]
     pub(super) object_format: ObjectFormat,
@@ -105,9 +108,14 @@ pub fn remove(folder: &Path) -> Result<(), String> {
 }
 
 impl Record {
-    pub(super) fn new(root: &Path, purpose: String, include: Vec<String>) -> Self {
+    /// The run that it was made for. Older records have its id only at the start of their purpose.
+    pub fn run(&self) -> Option<RunId> {
+        self.run.or_else(|| self.purpose.split(' ').next()?.parse().ok())
+    }
+
+    pub(super) fn new(root: &Path, purpose: String, run: Option<RunId>, include: Vec<String>) -> Self {
         let (project, created, repositories) = (Project::at(root), jiff::Timestamp::now(), only_the_project());
-        Self { version: VERSION, project, purpose, created, repositories, include, ..Self::default() }
+        Self { version: VERSION, project, purpose, run, created, repositories, include, ..Self::default() }
     }
 
     pub(super) fn read(folder: &Path) -> Result<Self, String> {

@@ -49,10 +49,8 @@ pub struct Snapshots {
 impl Snapshots {
     /// Creates the git directory, with the ignore rules of `project`. `excluded` is the project's `info/exclude`.
     pub async fn create(&self, excluded: &[u8], project: &Git) -> Result<(), String> {
-        let (git, format) = (
-            self.git(self.folder.parent().unwrap_or(&self.folder))?,
-            format!("--object-format={}", self.format.name()),
-        );
+        let git = self.git(self.folder.parent().unwrap_or(&self.folder))?;
+        let format = format!("--object-format={}", self.format.name());
         let init = ["init", "--quiet", "--template=", &format];
         let (_, more_rules) = tokio::try_join!(git.output(&init), project.lookup(&["config", "core.excludesFile"]))?;
         if let Some(file) = more_rules {
@@ -118,12 +116,10 @@ impl Snapshots {
             let (real, names) = (disk::real_folders(&folder, files.keys()), files.keys().collect::<Vec<_>>());
             let found = parallel::map(&names, |name| {
                 let path = folder.join(path_from(name));
-                let is_reachable = real.contains(disk::parent_name(name));
-                let file = if is_reachable {
-                    disk::if_present(path.symlink_metadata()).map_err(disk::naming(&path))?
-                } else {
-                    None
-                };
+                if !real.contains(disk::parent_name(name)) {
+                    return Ok(None);
+                }
+                let file = disk::if_present(path.symlink_metadata()).map_err(disk::naming(&path))?;
                 Ok(file.and_then(|file| Some((git_index::mode_of(&file)?, Stat::of(&file)))))
             })?;
             let (mut known, mut unknown) = (Vec::new(), BTreeMap::new());

@@ -58,10 +58,8 @@ impl Worktree {
         let link = registration(&root, &tree).map(|folder| format!("gitdir: {}\n", folder.display()));
         write(&tree.join(".git"), link.unwrap_or_default().as_bytes())?;
         let scratch = self.snapshots().scratch()?;
-        let (linked, replica) = (
-            Repository::open(&tree, Vec::new(), &self.project.env, scratch.path()).await?,
-            scratch.path().join("replica"),
-        );
+        let linked = Repository::open(&tree, Vec::new(), &self.project.env, scratch.path()).await?;
+        let replica = scratch.path().join("replica");
         linked.make_replica(&replica, &self.project.env).await?;
         // The run's earlier commits are on no branch, and must not count as the project's.
         let branches = linked.git.output(&["for-each-ref", "--format=%(objectname)"]).await?;

@@ -1,6 +1,6 @@
 //! Takes our flags out of a typed text, and leaves the rest as it was.
 
-use crate::plan::request::DelegateRequest;
+use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
 use crate::run::Refusal;
 
@@ -16,7 +16,7 @@ const USUAL_ARGUMENTS: [&str; 12] =
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Flags {
-    pub request: DelegateRequest,
+    pub request: RunRequest,
     pub verify: Option<String>,
     /// What follows a `--verify` whose value has no quotes, and so may be meant as part of it.
     after_bare_verify: Option<String>,

@@ -4,18 +4,20 @@ mod flags;
 mod slips;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 
 pub use flags::{DANGER_FLAG, Flags, SWITCHES, VALUE_FLAGS, take_flags, take_switches};
 use flags::{switch_named, take_word, with_plain_dashes};
+use vocabulary::is_command_word;
+pub use vocabulary::{SUBCOMMANDS, Vocabulary};
 
-use super::TypedCommand;
-use super::completion::SUBCOMMANDS;
 use super::worktrees::{self, Action};
-use crate::plan::request::{DelegateRequest, Order};
-use crate::plan::targets::harness_list;
+use crate::host::TypedCommand;
+use crate::plan::{Origin, RunRequest};
 use crate::run::Refusal;
 
-pub const SEE_USAGE: &str = "Usage: /delegate [harness] [mode] [flags] <task>. /delegate help has the rest.";
+pub const COMMAND_NAME: &str = "delegate";
+const USAGE: &str = "Usage: /delegate [harness] [mode] [flags] <task>. /delegate help has the rest.";
 
 #[derive(Debug, PartialEq)]
 pub enum Subcommand {
@@ -32,24 +34,9 @@ pub enum Subcommand {
     Undo(Option<String>),
 }
 
-pub struct Vocabulary<'a> {
-    pub harnesses: &'a [&'a str],
-    pub is_mode: &'a (dyn Fn(&str) -> bool + Sync),
-    /// The modes that are read-only.
-    pub reading_modes: &'a [&'a str],
-}
-
-impl Vocabulary<'_> {
-    /// In a list, one known name is enough: the report names the others. "All" starts a sentence.
-    fn is_harness(&self, word: &str) -> bool {
-        word != "All" && harness_list(word).iter().any(|name| name == "all" || self.harnesses.contains(&name.as_str()))
-    }
-
-    /// For a word in lower case.
-    fn mode_named<'a>(&'a self, word: &'a str) -> Option<&'a str> {
-        let reading = self.reading_modes.iter().copied().find(|mode| mode.eq_ignore_ascii_case(word));
-        reading.or(Some(word).filter(|word| (self.is_mode)(word)))
-    }
+/// The harness of a command such as `/codex`.
+pub fn pinned_harness(typed: &TypedCommand) -> Option<&str> {
+    Some(typed.name.as_str()).filter(|name| *name != COMMAND_NAME)
 }
 
 /// `None` unless all that follows the first word fits it, so that `check the login flow` is a task.
@@ -65,7 +52,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
     let words: Vec<_> = words.iter().map(String::as_str).collect();
     let is_harness = |word: &str| harnesses.contains(&word.to_lowercase().as_str());
     let harness = |rest: &[&str]| match rest {
-        [] => Ok(Some(typed.pinned_harness().map(String::from))),
+        [] => Ok(Some(pinned_harness(typed).map(String::from))),
         [name] if is_harness(name) => Ok(Some(Some(name.to_lowercase()))),
         [name] if matches!(words[0], "status" | "doctor" | "health") => {
             Err(Refusal::invalid(format!("{name:?} is not a harness. Name one of: {}.", harnesses.join(", "))))
@@ -81,7 +68,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         ["config", "init"] => Some(Subcommand::ConfigInit),
         ["worktrees"] => Some(Subcommand::Worktrees),
         ["history" | "logs", ref rest @ ..] if rest.iter().all(|word| word.starts_with("--") || is_harness(word)) => {
-            Some(Subcommand::History(rest.iter().copied().chain(typed.pinned_harness()).map(String::from).collect()))
+            Some(Subcommand::History(rest.iter().copied().chain(pinned_harness(typed)).map(String::from).collect()))
         }
         ["rerun", ref rest @ ..]
             if rest.first().is_none_or(|word| {
@@ -120,13 +107,6 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
     })
 }
 
-/// A subcommand's name, or one that people guess.
-fn is_command_word(word: &str) -> bool {
-    const OTHERS: [&str; 10] =
-        ["doctor", "health", "show", "logs", "init", "worktree", "stop", "cancel", "kill", "resume"];
-    SUBCOMMANDS.iter().any(|(name, _)| *name == word) || OTHERS.contains(&word)
-}
-
 fn is_argument(word: &str) -> bool {
     word == "all"
         || word.starts_with('-')
@@ -145,7 +125,7 @@ fn is_vague(verb: &str, word: &str) -> bool {
     acts_on_work(verb) && WORDS.split(' ').any(|vague| vague == slips::bare(word))
 }
 
-/// Apart from [`order`], because a script needs a refusal as JSON too.
+/// Apart from [`request`], because a script needs a refusal as JSON too.
 pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
     let prose = take_flags(&typed.text, &mut Flags::default()).unwrap_or(typed.text.clone());
     let is_subcommand = subcommand(typed, vocabulary.harnesses) != Ok(None);
@@ -157,11 +137,11 @@ pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
     before.chain(after).any(|word| switch_named(word) == Some("--json"))
 }
 
-pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Refusal> {
+pub fn request(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<(RunRequest, Origin), Refusal> {
     let mut flags = Flags::default();
     let prose = take_flags(&typed.text, &mut flags)?;
     let mut rest = prose.trim();
-    if let Some(pinned) = typed.pinned_harness() {
+    if let Some(pinned) = pinned_harness(typed) {
         if let Some(other) = flags.request.harness.as_ref().filter(|other| !other.eq_ignore_ascii_case(pinned)) {
             return Err(Refusal::invalid(format!("/{pinned} always uses {pinned}. Type /delegate {other} instead.")));
         }
@@ -194,10 +174,11 @@ pub fn order(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<Order, Ref
     slips::check(rest, &flags.request, vocabulary)?;
     // A lone word is far more often a slip than a task, and the default mode edits.
     if flags.request.mode.is_none() && !is_resume && rest.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-') {
-        return Err(Refusal::invalid(match rest {
-            "" => format!("Say what to do. {SEE_USAGE}"),
-            word => format!("{word:?} is not a mode, and too short for a task. {SEE_USAGE}"),
-        }));
+        let fault = match rest {
+            "" => "Say what to do.".to_owned(),
+            word => format!("{word:?} is not a mode, and too short for a task."),
+        };
+        return Err(Refusal::invalid(format!("{fault} {USAGE}\nModes: {}", vocabulary.modes.join(", "))));
     }
-    Ok(Order { verify: flags.verify, ..Order::new(DelegateRequest { task: rest.to_owned(), ..flags.request }, true) })
+    Ok((RunRequest { task: rest.to_owned(), ..flags.request }, Origin::Person { verify: flags.verify }))
 }

@@ -2,9 +2,9 @@
 //! texts that are far more likely a mistyped command than a task.
 
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
-use super::{Vocabulary, is_command_word};
+use super::vocabulary::{Vocabulary, is_command_word};
 use crate::delegate::command::worktrees;
-use crate::plan::request::DelegateRequest;
+use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
 use crate::run::{Refusal, slips, text};
 
@@ -43,7 +43,7 @@ fn nearly<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'
 }
 
 /// `request` has what the command has said so far.
-pub fn check(task: &str, request: &DelegateRequest, vocabulary: &Vocabulary) -> Result<(), Refusal> {
+pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Result<(), Refusal> {
     let task = without_quotations(task);
     let words: Vec<_> = task.split_whitespace().collect();
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
@@ -66,7 +66,7 @@ pub fn check_one_mode(typed: &str, task: &str, mode: Option<&str>, vocabulary: &
 }
 
 /// A task may talk about flags, so only those count that look meant for us: by their place, or by their value.
-fn stray_flag(words: &[&str], request: &DelegateRequest, vocabulary: &Vocabulary) -> Option<String> {
+fn stray_flag(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> Option<String> {
     let is_read_only = request.mode.as_deref().is_some_and(|mode| vocabulary.reading_modes.contains(&mode));
     let at_the_end = words.iter().rev().take_while(|word| after_dashes(word).is_some()).count();
     let is_our_value = |value: &str| {
@@ -109,7 +109,7 @@ fn stray_flag(words: &[&str], request: &DelegateRequest, vocabulary: &Vocabulary
     })
 }
 
-fn run_as_task(words: &[&str], request: &DelegateRequest) -> Option<String> {
+fn run_as_task(words: &[&str], request: &RunRequest) -> Option<String> {
     let is_verb = |word: &str| VERBS.contains(&word) || is_command_word(word);
     let id = match words {
         [first, ..] if worktrees::is_id(&bare(first)) => first,
@@ -126,7 +126,7 @@ fn run_as_task(words: &[&str], request: &DelegateRequest) -> Option<String> {
     ))
 }
 
-fn misplaced_harness(words: &[&str], request: &DelegateRequest, vocabulary: &Vocabulary) -> Option<String> {
+fn misplaced_harness(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> Option<String> {
     let is_harness = |word: &str| vocabulary.is_harness(&bare(word));
     let is_mode = |place: usize| words.get(place).is_some_and(|word| vocabulary.mode_named(&bare(word)).is_some());
     let first = *words.first()?;

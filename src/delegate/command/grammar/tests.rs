@@ -7,14 +7,15 @@ fn command(line: &str) -> TypedCommand {
     TypedCommand { name: name.into(), text: text.into() }
 }
 
-fn typed(line: &str) -> Result<DelegateRequest, Refusal> {
+fn typed(line: &str) -> Result<RunRequest, Refusal> {
     assert_eq!(subcommand(&command(line), &HARNESSES), Ok(None), "{line}");
     let vocabulary = Vocabulary {
         harnesses: &HARNESSES,
+        modes: &[],
         is_mode: &|word| ["review", "ask", "implement"].contains(&word),
         reading_modes: &["review", "ask", "security-audit"],
     };
-    order(&command(line), &vocabulary).map(|order| order.request)
+    request(&command(line), &vocabulary).map(|(request, _)| request)
 }
 
 #[test]
@@ -52,7 +53,7 @@ fn switches_count_around_the_task() {
         "delegate --background claude,x review --worktree a --json b",
         "delegate claude,x review a --json b --worktree --background",
     ] {
-        let DelegateRequest { task, harness, background, worktree, .. } = typed(line).unwrap();
+        let RunRequest { task, harness, background, worktree, .. } = typed(line).unwrap();
         assert_eq!(
             (task.as_str(), harness.as_deref(), background, worktree),
             ("a --json b", Some("claude,x"), Some(true), Some(true))
@@ -62,7 +63,8 @@ fn switches_count_around_the_task() {
 
 #[test]
 fn json_is_asked_for_only_outside_the_task() {
-    let vocabulary = Vocabulary { harnesses: &HARNESSES, is_mode: &|word| word == "ask", reading_modes: &[] };
+    let vocabulary =
+        Vocabulary { harnesses: &HARNESSES, modes: &[], is_mode: &|word| word == "ask", reading_modes: &[] };
     for (line, expected) in [
         ("delegate codex ask --verify='npm test' --json why", true),
         ("delegate ask why --json --worktree", true),
@@ -77,14 +79,14 @@ fn json_is_asked_for_only_outside_the_task() {
 
 #[test]
 fn words_and_flags_are_taken_wherever_they_stand() {
-    let expected = DelegateRequest {
+    let expected = RunRequest {
         task: "the auth flow".into(),
         harness: Some("codex".into()),
         mode: Some("review".into()),
         scope: Some("src/a b".into()),
         max_budget_usd: Some(0.5),
         allow_dangerous: Some(true),
-        ..DelegateRequest::default()
+        ..RunRequest::default()
     };
     for line in [
         "delegate codex review the auth flow --scope='src/a b' --budget=0.5 --allow-dangerous",
@@ -136,7 +138,7 @@ fn prose_survives_as_typed() {
         "- fix this\n- and that",
         "修复登录",
     ] {
-        assert_eq!(typed(&format!("delegate {task}")), Ok(DelegateRequest { task: task.into(), ..Default::default() }));
+        assert_eq!(typed(&format!("delegate {task}")), Ok(RunRequest { task: task.into(), ..Default::default() }));
     }
 }
 

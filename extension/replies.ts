@@ -1,0 +1,26 @@
+// Brings a command's reply to the person: on the screen, or without a UI, on stdout and stderr.
+import type { OutputMode, Printout, Reply } from "../npm/addon.cjs";
+import type { Attachment } from "./contracts.ts";
+import { lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
+
+const pagerModule = lazy(() => import("./ui/pager.ts"));
+
+export const outputMode = ({ ctx }: Attachment): OutputMode => (ctx.mode === "json" ? "json" : "text");
+
+export function print({ stdout, stderr, exitCode }: Printout): void {
+  // pi sends `process.stdout.write` to stderr, to keep stdout for its own answer.
+  if (stdout !== null) Object.getPrototypeOf(process.stdout).write.call(process.stdout, `${stdout}\n`);
+  if (stderr !== null) process.stderr.write(`${stderr}\n`);
+  if (exitCode !== null) process.exitCode = exitCode;
+}
+
+export async function show(at: Attachment, reply: Reply): Promise<void> {
+  const { text, kind, isError } = reply;
+  if (kind.type === "result") return at.mailbox().showEarly(reply);
+  if (at.ctx.mode === "tui") {
+    if (kind.type === "watch") return at.screen.watch(kind.call);
+    if (kind.type === "transcripts") return (await pagerModule()).pickTranscript(at, kind.choices);
+    if (kind.type === "page") return at.pi.appendEntry(SHOWN_TYPE, { text, details: { page: true } });
+  }
+  tellUser(at.ctx, text, isError ? "warning" : "info");
+}

@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::scene::{AT_ONCE, Scene, settle};
+use crate::engine::Moment;
+use crate::run::{Event, Reason, limits};
+use crate::store::journal::Journal;
+use crate::store::lock::Lock;
+use crate::worker::scripted::spending;
+
+#[tokio::test(start_paused = true)]
+async fn time_in_the_queue_does_not_count_and_a_worker_that_ignores_its_timeout_is_dropped() {
+    let mut scene = Scene::new(json!({}));
+    let mut blocking = Vec::new();
+    for _ in 0..AT_ONCE {
+        scene.subagent().await;
+        blocking.extend(scene.next_attempt().await);
+    }
+    scene.delegate(json!({"timeoutSec": 600})).await;
+    tokio::time::sleep(Duration::from_secs(3600)).await;
+    assert!(scene.next_attempt().await.is_none());
+
+    blocking.remove(0).answer(0.0).await;
+    let mut attempt = scene.next_attempt().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(500)).await;
+    assert_eq!(attempt.orders(), Some(Vec::new()));
+    tokio::time::sleep(Duration::from_secs(200)).await;
+    assert_eq!(attempt.orders(), None);
+    assert_eq!(scene.deliver().await[1].outcome.reason, Reason::Timeout);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_stops_at_its_budget_and_can_be_continued() {
+    let mut scene = Scene::new(json!({"subagents": {"maxBudgetUsd": 1}}));
+    scene.subagent().await;
+    let mut attempt = scene.next_attempt().await.unwrap();
+    for goes_on in [true, false] {
+        attempt.link.emit(vec![spending(0.75)]).await;
+        settle().await;
+        assert_eq!(attempt.orders().is_some(), goes_on);
+    }
+    drop(attempt);
+    let first = scene.deliver().await[0].clone();
+    assert_eq!(first.outcome.reason, Reason::BudgetExceeded);
+
+    scene.message("a1", "Go on").await;
+    scene.next_attempt().await.unwrap().answer(0.75).await;
+    let second = scene.deliver().await[1].clone();
+    assert_eq!((second.key.attempt, second.spec.resume.as_ref()), (2, Some(first.session_id().unwrap())));
+    assert_eq!((second.outcome.reason, scene.charged_usd), (Reason::Completed, 2.25));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_person_can_raise_the_budget() {
+    let mut scene = Scene::new(json!({"maxBudgetUsd": 1}));
+    for (asked, given) in [(json!(5), 1.0), (json!(0.5), 0.5), (json!(0), 1.0), (json!(null), 1.0)] {
+        scene.delegate(json!({"maxBudgetUsd": asked})).await;
+        assert_eq!(scene.next_attempt().await.unwrap().spec.budget_usd, Some(given));
+    }
+    drop(scene.type_in("delegate", "pi ask --budget=5 Why?"));
+    assert_eq!(scene.next_attempt().await.unwrap().spec.budget_usd, Some(5.0));
+    for bad in ["0", "-1", "NaN"] {
+        assert!(scene.type_in("delegate", &format!("pi ask --budget={bad} Why?")).await.is_error);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_the_worker_did_not_read_is_its_next_attempt() {
+    let mut scene = Scene::new(json!({}));
+    scene.subagent().await;
+    let attempt = scene.next_attempt().await.unwrap();
+    for message in ["Read", "Unread"] {
+        scene.message("a1", message).await;
+    }
+    settle().await;
+    attempt.link.emit(vec![Event::SteeringDelivered("Read".into())]).await;
+    attempt.answer(0.0).await;
+    assert_eq!(scene.next_attempt().await.unwrap().prompt, "Unread");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_fails_its_run_and_frees_its_place() {
+    let mut scene = Scene::new(json!({}));
+    scene.begun.close();
+    for _ in 0..=AT_ONCE {
+        scene.subagent().await;
+    }
+    let causes: Vec<_> = scene.deliver().await.iter().map(|run| run.outcome.cause.clone().unwrap()).collect();
+    assert_eq!(causes.iter().filter(|cause| cause.contains("hit a bug (nobody plays")).count(), AT_ONCE + 1);
+}
+
+// The test has one thread, so a wait that blocked it would never end.
+#[tokio::test(start_paused = true)]
+async fn a_journal_that_another_pi_has_locked_blocks_no_thread() {
+    let mut scene = Scene::new(json!({}));
+    scene.subagent().await;
+    let attempt = scene.next_attempt().await.unwrap();
+    let folder = scene.app.engine.home.session(&scene.session, &attempt.spec.cwd);
+    let _held = Lock::exclusive_within(&Journal::id_lock(&folder), Duration::ZERO).await.unwrap().unwrap();
+    let second = scene.call("subagent", json!({"task": "Wait"}));
+    attempt.answer(0.0).await;
+    settle().await;
+
+    let sessions = &scene.app.engine.sessions;
+    assert_eq!(sessions.collect(&scene.session, Moment::BeforeRequest, Vec::new()).results.len(), 1);
+    tokio::time::sleep(limits::JOURNAL_LOCK_WAIT).await;
+    assert!(second.await.text.contains("If that pi is suspended, resume it."));
+}

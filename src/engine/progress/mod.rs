@@ -1,0 +1,9 @@
+//! What is known of a live attempt, folded from its worker's events.
+
+mod answer;
+mod edits;
+mod feed;
+mod tally;
+
+pub use edits::Edits;
+pub use tally::Progress;

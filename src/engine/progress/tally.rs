@@ -1,0 +1,264 @@
+//! Folds a run's events into its snapshot, its live feed and its transcript. Here a child's text is made safe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::answer::Answer;
+use super::feed::Feed;
+use crate::engine::pool::Queue;
+use crate::run::{AgentMessage, Event, FeedKind, Price, RunSnapshot, Spend, Usage, limits, text};
+use crate::store::transcript::Transcript;
+use crate::supervisor::suspension;
+
+const FACT_CHARS: usize = 300;
+const NOTE_CHARS: usize = 1_000;
+const NOTES: usize = 12;
+/// A worker that never ends its calls cannot make this grow.
+const OPEN_TOOLS: usize = 64;
+
+/// From then on, the run's row says that it is silent.
+const NOTABLE_SILENCE: Duration = Duration::from_secs(120);
+
+/// Counts only the time in which the worker can work: not in the queue, during a dialog or while pi is suspended.
+#[derive(Default)]
+pub struct Clock {
+    counted: Duration,
+    since: Option<Instant>,
+}
+
+impl Clock {
+    pub fn start(&mut self) {
+        self.since.get_or_insert_with(suspension::now);
+    }
+
+    pub fn stop(&mut self) {
+        (self.counted, self.since) = (self.elapsed(), None);
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.counted + self.since.map_or(Duration::ZERO, |since| suspension::now().saturating_duration_since(since))
+    }
+}
+
+struct OpenTool {
+    id: String,
+    name: String,
+    shown: String,
+    files: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub is_admitted: bool,
+    /// What it waits in, until it is admitted.
+    pub queue: Queue,
+    pub awaits_approval: bool,
+    pub is_stopping: bool,
+    pub clock: Clock,
+    /// Without its output and time, which [`Self::snapshot`] adds.
+    pub snapshot: RunSnapshot,
+    /// The worker gave its own total, so the spend is known even if the run was cut short.
+    pub has_total: bool,
+    pub used_tools: bool,
+    pub feed: Feed,
+    /// What the engine is doing for the run, before or after its worker.
+    pub step: Option<String>,
+    /// How much the model has thought, if the user wants to see that.
+    pub thinking_chars: Option<usize>,
+    /// Files that tools have changed since this was last emptied.
+    pub edited: Vec<String>,
+    /// By the name of another live run: the files that both edited.
+    pub overlaps: BTreeMap<String, BTreeSet<String>>,
+    /// Messages that the worker's model has not been given.
+    pub unread: Vec<String>,
+    /// The clock's reading at the worker's last event.
+    last_heard: Duration,
+    is_partly_unmetered: bool,
+    answer: Answer,
+    open_tools: Vec<OpenTool>,
+}
+
+impl Progress {
+    pub fn apply(&mut self, event: Event, transcript: &mut Transcript) {
+        if matches!(event, Event::Text(_) | Event::Thinking(_) | Event::ToolStarted { .. }) {
+            self.snapshot.first_output_ms.get_or_insert_with(|| self.clock.elapsed().as_millis() as u64);
+        }
+        match event {
+            Event::SessionStarted { id, model } => {
+                self.snapshot.session_id = Some(text::one_line(&id, 4096));
+                self.name_model(model);
+            }
+            Event::Text(piece) if !piece.is_empty() => {
+                let piece = text::clean(&piece);
+                self.answer.push(&piece, || transcript.line_for_text());
+                self.feed.stream(FeedKind::Text, &piece);
+                transcript.text(&piece);
+            }
+            Event::TextEnded => {
+                self.answer.message_ended();
+                transcript.close_block();
+            }
+            Event::Thinking(piece) if !piece.is_empty() => {
+                let piece = text::clean(&piece);
+                self.feed.stream(FeedKind::Thinking, &piece);
+                self.thinking_chars = self.thinking_chars.map(|count| count + piece.chars().count());
+                transcript.thinking(&piece);
+            }
+            Event::ToolStarted { id, call } => {
+                let shown = text::clean(&call.to_string()).into_owned();
+                self.used_tools = true;
+                self.answer.tool_called();
+                self.feed.add(FeedKind::ToolRunning, &shown, &id);
+                transcript.marked(FeedKind::ToolRunning.mark(), &shown);
+                self.open_tools.truncate(OPEN_TOOLS);
+                self.open_tools.push(OpenTool {
+                    id,
+                    name: text::one_line(&call.name, FACT_CHARS),
+                    shown,
+                    files: call.files,
+                });
+            }
+            Event::ToolEnded { id, ok, output } => {
+                self.feed.tool_ended(&id, ok);
+                let (name, files) = self
+                    .open_tools
+                    .extract_if(.., |tool| tool.id == id)
+                    .next()
+                    .map(|tool| (tool.name, tool.files))
+                    .unzip();
+                self.edited.extend(files.filter(|_| ok).into_iter().flatten());
+                let kind = if ok { FeedKind::ToolDone } else { FeedKind::ToolFailed };
+                let entry = format!("{}\n\n{}", name.as_deref().unwrap_or("tool"), text::clean(&output));
+                transcript.marked(kind.mark(), entry.trim_end());
+            }
+            Event::Usage(usage) => self.add_usage(usage, None),
+            Event::Total(spend) => {
+                self.snapshot.spend = Spend { incomplete: spend.incomplete || self.is_partly_unmetered, ..spend };
+                self.has_total = true;
+            }
+            Event::Unmetered => (self.snapshot.spend.incomplete, self.is_partly_unmetered) = (true, true),
+            Event::SessionCost(usd) => self.snapshot.session_usd = Some(usd),
+            Event::ContextUsed(tokens) => self.snapshot.context_tokens = Some(tokens),
+            Event::ContextWindow(tokens) => self.snapshot.context_window = Some(tokens),
+            Event::Retry(cause) => {
+                self.answer.retrying();
+                self.announce(FeedKind::Retry, &format!("retry {cause}"), transcript);
+            }
+            Event::Denied(call) => {
+                self.snapshot.denial_count += 1;
+                if self.snapshot.denials.len() < limits::LISTED_DENIALS {
+                    self.snapshot.denials.push(text::one_line(&call, FACT_CHARS));
+                }
+                self.announce(FeedKind::Denied, &format!("denied {call}"), transcript);
+            }
+            Event::SteeringDelivered(message) => {
+                self.unread.extract_if(.., |sent| *sent == message).next();
+                self.announce(FeedKind::Message, &message, transcript);
+            }
+            Event::Note(note) => self.note(&note),
+            Event::Told(AgentMessage::Progress(said) | AgentMessage::Question(said) | AgentMessage::Artifact(said)) => {
+                self.announce(FeedKind::Text, &said, transcript)
+            }
+            Event::Text(_) | Event::Thinking(_) | Event::PermissionRequested(_) | Event::Ended(_) => {}
+        }
+    }
+
+    /// `price` gives an estimate if the worker named no cost.
+    pub fn add_usage(&mut self, usage: Usage, price: Option<&Price>) {
+        let estimate = price.filter(|_| usage.usd.is_none()).map(|price| price.of(usage.tokens, usage.turns));
+        let (usd, estimated) = (usage.usd.or(estimate), estimate.is_some());
+        self.snapshot.spend += Spend { tokens: usage.tokens, usd, estimated, incomplete: false };
+        // Claude's total is for a turn, and a steering message can start another.
+        self.has_total = false;
+        self.snapshot.turns = self.snapshot.turns.saturating_add(usage.turns);
+        if usage.turns == 1 {
+            self.snapshot.context_tokens = Some(usage.tokens.total());
+            self.name_model(usage.model);
+        }
+    }
+
+    pub fn heard(&mut self) {
+        self.last_heard = self.clock.elapsed();
+    }
+
+    pub fn warn(&mut self, warning: &str) {
+        self.snapshot.warnings.push(text::one_line(warning, 4 * NOTE_CHARS));
+    }
+
+    pub fn note(&mut self, note: &str) {
+        let note = text::one_line(note, NOTE_CHARS);
+        if self.snapshot.notes.len() < NOTES && !self.snapshot.notes.contains(&note) {
+            self.snapshot.notes.push(note);
+        }
+    }
+
+    pub fn note_on_template(&mut self, note: &str) {
+        self.snapshot.template_notes.push(text::one_line(note, NOTE_CHARS));
+        self.snapshot.template_notes.truncate(NOTES);
+    }
+
+    pub fn snapshot(&self, output_chars: usize) -> RunSnapshot {
+        let (output, output_is_cut, output_line) = self.answer.start(output_chars);
+        let elapsed_ms = self.clock.elapsed().as_millis() as u64;
+        let overlaps = self.overlaps.iter().map(|(other, files)| {
+            let files: Vec<_> = files.iter().cloned().collect();
+            format!("{other} edited the same files while this run was live: {}", text::listed(&files, files.len()))
+        });
+        let warnings = self.snapshot.warnings.iter().cloned().chain(overlaps).collect();
+        RunSnapshot { output, output_is_cut, output_line, elapsed_ms, warnings, ..self.snapshot.clone() }
+    }
+
+    /// What the run is doing now, in a few words.
+    pub fn activity(&self) -> String {
+        let silence = self.clock.elapsed().saturating_sub(self.last_heard);
+        let silence = (silence >= NOTABLE_SILENCE && self.step.is_none())
+            .then(|| format!("silent for {}m", silence.as_secs() / 60));
+        let thought = self.thinking_chars.filter(|count| *count > 0).map(|count| format!("thought {count} chars"));
+        [silence, Some(self.doing()), thought].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    fn doing(&self) -> String {
+        let doing = match (self.open_tools.last(), self.feed.latest()) {
+            _ if self.is_stopping => "stopping",
+            _ if self.step.is_some() => self.step.as_deref().unwrap_or_default(),
+            _ if !self.is_admitted => {
+                return ["queued".into()].into_iter().chain(self.queue.reason()).collect::<Vec<_>>().join(": ");
+            }
+            _ if self.awaits_approval => "waiting for approval",
+            (Some(tool), _) => return text::one_line(&tool.shown, FACT_CHARS),
+            (None, Some(FeedKind::Text)) => "writing",
+            (None, Some(FeedKind::Retry)) => "retrying",
+            (None, None) if self.snapshot.session_id.is_none() => "starting",
+            (None, _) => "thinking",
+        };
+        doing.to_owned()
+    }
+
+    fn name_model(&mut self, model: Option<String>) {
+        if model.is_some() && model != self.snapshot.model {
+            self.snapshot.model = model.map(|model| text::one_line(&model, FACT_CHARS));
+        }
+    }
+
+    fn announce(&mut self, kind: FeedKind, entry: &str, transcript: &mut Transcript) {
+        let entry = text::clean(entry);
+        self.feed.add(kind, &entry, "");
+        transcript.marked(kind.mark(), &entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn minutes_of_silence_show_until_the_worker_speaks() {
+        let clock = Clock { counted: Duration::from_secs(200), since: None };
+        let mut progress = Progress { is_admitted: true, clock, ..Progress::default() };
+        assert_eq!(progress.activity(), "silent for 3m · starting");
+        progress.heard();
+        assert_eq!(progress.activity(), "starting");
+    }
+}

@@ -1,0 +1,63 @@
+//! All that the engine needs for one attempt. Only `plan` builds one, and nothing changes it afterwards.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::pool::Admission;
+use super::session::Delivery;
+use crate::harness::Abilities;
+use crate::run::{Env, Event, Finished, Outcome, RunId, RunSpec};
+use crate::store::settings::Settings;
+use crate::worker::Worker;
+
+#[derive(Clone)]
+pub struct RunPlan {
+    /// The part that is stored. The rest is decided afresh for each attempt.
+    pub spec: Arc<RunSpec>,
+    pub prompt: String,
+    pub worker: Worker,
+    pub env: Env,
+    pub settings: Arc<Settings>,
+    pub admission: Admission,
+    pub delivery: Delivery,
+    /// The ended run whose next attempt this is.
+    pub continues: Option<RunId>,
+    pub loads_project_config: bool,
+    /// Folders outside the workspace that the prompt points to.
+    pub readable: Vec<PathBuf>,
+    /// A digest of the agent's instructions, so that a resume can tell whether the session has them.
+    pub instructions: Option<String>,
+    /// For the result.
+    pub notes: Vec<String>,
+    /// Those of the notes that are about templates.
+    pub template_notes: Vec<String>,
+    pub observer: Option<Arc<dyn RunObserver>>,
+    /// Plans the attempt that follows this one, for messages that its worker did not read.
+    pub after_unread: fn(&Self, &Finished, &str) -> Self,
+}
+
+impl RunPlan {
+    /// Absent for a worker that is no harness.
+    pub(super) fn abilities(&self) -> Option<Abilities> {
+        Some(self.worker.cli()?.abilities(self.spec.permission()?))
+    }
+}
+
+/// Whether another attempt follows at once, for a message that the worker did not read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NextAttempt {
+    Follows,
+    None,
+}
+
+/// For an entry point that keeps its own record of a run, whoever steers or stops it.
+/// Its methods are called while the run's session is locked for recording, so they must not call the engine.
+pub trait RunObserver: Send + Sync {
+    /// An attempt has left the queue, and its worker is about to get `prompt`.
+    fn began(&self, prompt: &str);
+
+    fn heard(&self, events: &[Event]);
+
+    /// Comes before the outcome is journaled. Tells whether the result may wake the parent.
+    fn ended(&self, outcome: &mut Outcome, next: NextAttempt) -> bool;
+}

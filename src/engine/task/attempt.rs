@@ -1,0 +1,169 @@
+//! A live attempt, and what it writes down as it goes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{mpsc, watch};
+
+use crate::engine::pool::Place;
+use crate::engine::progress::Progress;
+use crate::engine::run_plan::RunPlan;
+use crate::engine::services::Services;
+use crate::engine::session::{Control, Ended, Live, Recorder, Session, State};
+use crate::host::Signal;
+use crate::run::{Env, RunId, RunKey, RunSnapshot, RunSpec};
+use crate::store::history;
+use crate::store::journal::Record;
+use crate::store::resumable::Resumable;
+use crate::store::transcript::Transcript;
+use crate::workspace::confined_git_env;
+
+pub struct Attempt {
+    pub services: Arc<Services>,
+    pub session: Arc<Session>,
+    pub key: RunKey,
+    pub plan: RunPlan,
+    pub transcript: PathBuf,
+    progress: Arc<Mutex<Progress>>,
+}
+
+/// How a run is reached. It is the same for all the attempts that one task makes.
+#[derive(Clone)]
+pub struct Handle {
+    /// The id of the call that started it.
+    pub call: String,
+    pub controls: mpsc::UnboundedSender<Control>,
+}
+
+impl Attempt {
+    /// Records the attempt, as the next of the run `earlier` or as the first of a new one.
+    pub fn begin(
+        services: &Arc<Services>,
+        recorder: &mut Recorder,
+        plan: RunPlan,
+        earlier: Option<RunId>,
+        place: &Place,
+        Handle { call, controls }: Handle,
+    ) -> (Self, Ended) {
+        let (session, spec) = (recorder.session.clone(), plan.spec.clone());
+        let state = session.state();
+        let (key, transcript) = match earlier.and_then(|id| state.runs.get(id)) {
+            Some(run) => (RunKey { attempt: run.key.attempt + 1, ..run.key.clone() }, run.transcript.clone()),
+            None => {
+                let key = RunKey { session: session.id.clone(), id: state.runs.next_id(), attempt: 1 };
+                (key, services.home.new_transcript(&spec))
+            }
+        };
+        drop(state);
+        recorder.mark_if_unsaved();
+        let owner = services.owner_name.clone();
+        let submitted =
+            Record::Submitted { key: key.clone(), owner, spec: spec.clone(), transcript: transcript.clone() };
+        let written = recorder.write(&submitted);
+        if let Err(error) = history::record(&key, &spec, &transcript, None) {
+            tracing::warn!(%error, "cannot write the run's record");
+        }
+
+        let mut progress = Progress::default();
+        progress.thinking_chars = plan.settings.inspect_thinking.then_some(0);
+        (progress.is_admitted, progress.queue) = (place.is_admitted(), place.queue());
+        plan.notes.iter().chain(&written.err()).for_each(|note| progress.note(note));
+        plan.template_notes.iter().for_each(|note| progress.note_on_template(note));
+        let (progress, (waiters, ended)) = (Arc::new(Mutex::new(progress)), watch::channel(None));
+        let takes_steering = plan.abilities().is_none_or(|abilities| abilities.steers);
+        let mut state = session.state();
+        let (delivery, turn) = (plan.delivery, state.deliveries.turn);
+        let live = Live { controls, progress: progress.clone(), delivery, takes_steering, call, turn, waiters };
+        state.runs.begin(key.clone(), spec, transcript.clone(), State::Live(live));
+        drop(state);
+        session.mark_changed(key.id);
+        (Self { services: services.clone(), session, key, plan, transcript, progress }, ended)
+    }
+
+    /// The session's state may be locked before this, and never after it.
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock()
+    }
+
+    pub fn mark_changed(&self) {
+        self.session.mark_changed(self.key.id);
+    }
+
+    /// Shows what the engine is doing for the run, before or after its worker.
+    pub fn show_step(&self, step: Option<String>) {
+        self.progress().step = step;
+        self.mark_changed();
+    }
+
+    /// The environment of its worker and its check. In a worktree, git must not find the user's repository.
+    pub fn env(&self) -> Env {
+        self.plan.spec.isolation.iter().fold(self.plan.env.clone(), |env, copy| confined_git_env(env, &copy.folder))
+    }
+
+    /// With the messages that joined its task in the queue.
+    fn amended_spec(&self) -> Arc<RunSpec> {
+        self.session.state().runs.attempt(&self.key).map_or(&self.plan.spec, |run| &run.spec).clone()
+    }
+
+    pub fn open_transcript(&self) -> Transcript {
+        Transcript::open(&self.transcript, &self.key, &self.amended_spec())
+    }
+
+    /// Adds a message to the stored task, so that it outlasts a stop in the queue.
+    pub async fn amend(&self, message: &str) {
+        let mut recorder = Recorder::open(&self.session).await;
+        let earlier = self.amended_spec();
+        let spec = Arc::new(RunSpec { task: format!("{}\n\n{message}", earlier.task), ..(*earlier).clone() });
+        let _ = recorder.write(&Record::Amended { key: self.key.clone(), spec: spec.clone() });
+        if let Some(run) = self.session.state().runs.attempt(&self.key) {
+            run.spec = spec;
+        }
+    }
+
+    pub fn record_edits(&self) {
+        let edited = std::mem::take(&mut self.progress().edited);
+        self.services.edits.record(&self.key, &self.plan.spec.cwd, &self.progress, edited);
+    }
+
+    /// Journals what is known so far, with the first `output_chars` of the answer.
+    pub async fn checkpoint(&self, output_chars: usize) {
+        let (key, spec, snapshot) = (&self.key, &self.plan.spec, self.progress().snapshot(output_chars));
+        let record = Record::Progressed { key: key.clone(), snapshot: snapshot.clone() };
+        let _ = Recorder::open(&self.session).await.write(&record);
+        // A harness may restate its total downward at the end, and pi's footer cannot take an amount back.
+        if spec.runs_on_pi() && snapshot.spend.tokens.total() > 0 {
+            self.session.state().deliveries.ledger.record_total(key, spec, &snapshot);
+            self.services.host.signal(Signal::Mail);
+        }
+    }
+
+    /// Saves what a later resume of the harness's session needs. `spent_usd` is added to that session's cost.
+    pub fn save_resumable(&self, snapshot: &RunSnapshot, spent_usd: Option<f64>) {
+        let (RunPlan { spec, readable, instructions, .. }, home) = (&self.plan, &self.services.home);
+        let Some(((harness, mode), session)) = spec.harness().zip(spec.mode()).zip(snapshot.session_id.as_ref()) else {
+            return;
+        };
+        let spent_before = match &spec.resume {
+            Some(_) => Resumable::load(home, session).and_then(|earlier| earlier.spent_usd),
+            None => Some(0.0),
+        };
+        let resumable = Resumable {
+            harness: harness.into(),
+            mode: mode.into(),
+            permission: spec.permission(),
+            model: spec.model.clone(),
+            thinking: spec.thinking.clone(),
+            cwd: spec.origin().to_owned(),
+            isolation: spec.isolation.clone(),
+            add_dirs: spec.add_dirs.clone(),
+            readable: readable.clone(),
+            instructions: instructions.clone(),
+            verify: spec.verify.clone(),
+            spent_usd: snapshot.session_usd.or(spent_before.map(|usd| usd + spent_usd.unwrap_or(0.0))),
+        };
+        if let Err(error) = resumable.save(home, session) {
+            tracing::warn!(%error, "cannot save how to resume the session");
+        }
+    }
+}

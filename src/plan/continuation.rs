@@ -1,0 +1,44 @@
+//! The next attempt of an ended run. It keeps the run's id, folder, model and tier.
+
+use super::request::RunRequest;
+use crate::engine::{Delivery, RunPlan};
+use crate::run::{Finished, Permission, Refusal, RunSpec};
+use crate::worker::framed;
+
+pub fn next_spec(ended: &Finished, message: &str) -> RunSpec {
+    let task = match ended.outcome.snapshot.session_id {
+        Some(_) => message.to_owned(),
+        // A worker that never began has not seen its last task.
+        None => format!("{}\n\n{message}", ended.spec.task),
+    };
+    RunSpec { task, resume: ended.session_id().cloned(), fanout: None, ..(*ended.spec).clone() }
+}
+
+/// For messages that were sent to a live attempt, with any consent that they needed, and that its worker did not read.
+pub fn after_unread(plan: &RunPlan, ended: &Finished, messages: &str) -> RunPlan {
+    let spec = next_spec(ended, messages);
+    RunPlan {
+        prompt: if spec.is_subagent() { spec.task.clone() } else { framed(&spec.task) },
+        spec: spec.into(),
+        delivery: Delivery::Wake,
+        continues: Some(ended.key.id),
+        notes: Vec::new(),
+        template_notes: Vec::new(),
+        ..plan.clone()
+    }
+}
+
+/// A harness run goes on as a request to resume its session, so that today's settings and template apply.
+pub fn request_again(ended: &Finished, message: String) -> Result<RunRequest, Refusal> {
+    let session = ended.session_id().ok_or_else(|| {
+        Refusal::unavailable(format!("{} left no session to continue. Start a new run with delegate.", ended.key.id))
+    })?;
+    Ok(RunRequest {
+        task: message,
+        harness: ended.spec.harness().map(String::from),
+        mode: ended.spec.mode().map(String::from),
+        session_id: Some(session.clone()),
+        allow_dangerous: Some(ended.spec.permission() == Some(Permission::Danger)),
+        ..RunRequest::default()
+    })
+}

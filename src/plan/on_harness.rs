@@ -1,0 +1,112 @@
+//! Plans for the runs on a harness: one, or the members of a fan-out.
+
+use super::call::Call;
+use super::context::PlanContext;
+use super::request::{Origin, RunRequest};
+use super::resolve::ResolvedRun;
+use super::scope::{Gathered, Scope};
+use super::targets::{Targets, new_fanout_id};
+use super::{assembly, consent, prompt};
+use crate::engine::RunPlan;
+use crate::run::{Fanout, Permission, Refusal, RunSpec, text};
+use crate::store::resumable::Resumable;
+use crate::worker::Worker;
+
+/// At least one.
+pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
+    let (call, settings) = (context.call, &context.settings);
+    let mut targets = Targets::of(context, request).await?;
+    let mut runs = resolve_all(context, request, origin, &mut targets).await?;
+    let prompts = compose_all(call, &mut runs).await?;
+    consent::for_request(call, request, origin, &runs).await?;
+
+    runs[0].notes.extend(context.warnings());
+    runs[0].template_notes.extend(context.template_warnings());
+    let fanout_id = targets.is_fanout.then(new_fanout_id);
+    let plan = |(place, (run, prompt)): (usize, (ResolvedRun, String))| {
+        let fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: targets.absent.clone() });
+        let worker = match run.cli.program {
+            Some(_) => Worker::Cli(run.cli),
+            None => Worker::PiHarness(run.cli, assembly::session_resources(call, settings)),
+        };
+        RunPlan {
+            delivery: origin.delivery(call, request),
+            loads_project_config: run.loads_project_config,
+            readable: run.readable,
+            instructions: Some(Resumable::digest_of(&run.agent.instructions)),
+            notes: run.notes,
+            template_notes: run.template_notes,
+            observer: origin.task().map(|task| task.observer.clone()),
+            ..assembly::plan(call, settings, RunSpec { fanout, ..run.spec }, prompt, worker)
+        }
+    };
+    Ok(runs.into_iter().zip(prompts).enumerate().map(plan).collect())
+}
+
+/// A member that cannot run is left out. It is an error only if none can.
+async fn resolve_all(
+    context: &PlanContext<'_>,
+    request: &RunRequest,
+    origin: &Origin,
+    targets: &mut Targets,
+) -> Result<Vec<ResolvedRun>, Refusal> {
+    let (mut runs, mut last_refusal) = (Vec::new(), None);
+    for member in std::mem::take(&mut targets.members) {
+        let resolved = async {
+            let mut run = ResolvedRun::of(context, request, origin, &member, targets)?;
+            run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
+            Ok::<_, Refusal>(run)
+        };
+        match resolved.await {
+            Ok(run) => runs.push(run),
+            Err(refusal) => targets.leave_out(&member.cli.name, last_refusal.insert(refusal)),
+        }
+    }
+    if !runs.is_empty() {
+        return Ok(runs);
+    }
+    let reasons: Vec<_> = targets.absent.iter().map(|absent| format!("{}: {}", absent.harness, absent.why)).collect();
+    Err(last_refusal
+        .unwrap_or_else(|| Refusal::unavailable(format!("No harness can take the task.\n{}", reasons.join("\n")))))
+}
+
+/// Neighbours with the same scope share one diff.
+async fn compose_all(call: &Call, runs: &mut [ResolvedRun]) -> Result<Vec<String>, Refusal> {
+    let (mut last, mut prompts) = (None::<(Scope, Gathered)>, Vec::new());
+    for run in runs {
+        if run.scope.has_diff() {
+            run.scope.unreadable =
+                (run.cli.kind.unreadable)(&call.caller.cwd, &call.caller.env).map_err(Refusal::unavailable)?;
+        }
+        let gathered = match last.take() {
+            Some((scope, gathered)) if scope == run.scope => gathered,
+            _ => run.scope.gather(call).await?,
+        };
+        run.readable.extend(gathered.saved_in.clone());
+        run.notes.extend(gathered.notes.clone());
+        prompts.push(prompt::for_harness(run, gathered.section.as_deref())?);
+        last = Some((run.scope.clone(), gathered));
+    }
+    Ok(prompts)
+}
+
+/// Whether the run may load the project's executable configuration.
+async fn pass_trust_gate(call: &Call, run: &mut ResolvedRun) -> Result<bool, Refusal> {
+    let caller = &call.caller;
+    let (title, unavoidable) = (&run.cli.title, run.cli.unavoidable_config(&caller.cwd, &caller.env));
+    if !unavoidable.is_empty() {
+        let files = text::listed(&unavoidable, unavoidable.len());
+        call.pass_trust_gate(&unavoidable).await.map_err(|_| {
+            Refusal::no_consent(format!(
+                "{title} cannot be kept from loading {files}, which can run commands, and the project is not trusted. Use another harness, or trust the project with /trust or --approve."
+            ))
+        })?;
+        run.notes.push(format!("{title} loaded the trusted project's {files}, which no tier holds back."));
+        run.cli.may_load_all = true;
+    }
+    Ok(match run.cli.project_config(&caller.cwd, &caller.env) {
+        _ if run.permission == Permission::Readonly => false,
+        config if config.is_empty() => call.is_trusted(),
+        config => call.pass_trust_gate(&config).await.map_err(|note| run.notes.push(note)).is_ok(),
+    })
+}

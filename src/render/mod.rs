@@ -1,0 +1,15 @@
+//! Turns outcomes and refusals into what a model reads, a script gets and a person sees.
+
+mod comparison;
+mod harness_run;
+mod of_run;
+mod printout;
+mod reply;
+mod result;
+mod results;
+mod subagent_run;
+mod task_run;
+
+pub use printout::{OutputMode, Printout};
+pub use reply::{Reply, ReplyKind, TranscriptChoice};
+pub use results::{MESSAGE_TYPES, NOTICE_TYPE, message_type, results};

@@ -1,0 +1,58 @@
+//! The kinds of worker. A worker starts by being polled, and its future ends only when all that it started is gone.
+
+mod connection;
+mod job;
+mod pi_session;
+mod process;
+#[cfg(test)]
+pub mod scripted;
+mod shell;
+
+pub use connection::framed;
+pub use job::{CHILD_MARKER, Command, Job, Link};
+pub use pi_session::{PiSessions, READING_TOOLS, SessionResources};
+pub use process::PiLaunch;
+pub use shell::{ShellCommand, ShellExit};
+
+use crate::harness::Cli;
+use crate::run::{Ending, Event};
+
+/// What does a run's work.
+#[derive(Clone, Debug)]
+pub enum Worker {
+    /// Another vendor's CLI.
+    Cli(Cli),
+    /// A controller's agent in a pi process of its own, with pi's own permissions.
+    PiProcess(PiLaunch),
+    /// The harness `pi`: a pi session in this process, held to a tier.
+    PiHarness(Cli, SessionResources),
+    /// A pi session in this process, with pi's own permissions.
+    Subagent(SessionResources),
+    #[cfg(test)]
+    Scripted(scripted::Script),
+}
+
+impl Worker {
+    /// Its abilities and settings, if it is a harness.
+    pub fn cli(&self) -> Option<&Cli> {
+        match self {
+            Self::Cli(cli) | Self::PiHarness(cli, _) => Some(cli),
+            _ => None,
+        }
+    }
+
+    pub async fn work(&self, job: Job<'_>, sessions: &PiSessions, mut link: Link) {
+        let started = match self {
+            Self::Cli(cli) => process::work_as_cli(cli, &job, &mut link).await,
+            Self::PiProcess(launch) => process::work_as_pi(launch, &job, &mut link).await,
+            Self::PiHarness(_, resources) | Self::Subagent(resources) => {
+                sessions.work(resources, &job, &mut link).await
+            }
+            #[cfg(test)]
+            Self::Scripted(script) => return scripted::hand_over(script, &job, link),
+        };
+        if let Err(cause) = started {
+            link.emit(vec![Event::Ended(Ending::error(cause))]).await;
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! The worker that is a pi session in this process. The host drives pi's SDK; this side tells it when, reads the
+//! session's events, and decides which ended sessions stay in memory.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use super::job::{Command, Job, Link};
+use super::shell::Shells;
+use crate::dialect::json;
+use crate::dialect::pi::{self, PiEvents};
+use crate::host::{Host, Signal, SubagentReport, SubagentStart};
+use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, limits, text};
+use crate::store::files;
+
+/// Those of pi's tools that change nothing.
+pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+
+/// pi's events at which an extension cannot affect a subagent's work: they come after it, or only in the user's session.
+const EVENTS_BESIDE_WORK: [&str; 10] = [
+    "session_shutdown",
+    "session_before_switch",
+    "session_before_fork",
+    "session_before_tree",
+    "session_tree",
+    "session_info_changed",
+    "project_trust",
+    "user_bash",
+    "ui_prompt_start",
+    "ui_prompt_end",
+];
+
+/// What such a session does not get of the parent's.
+#[derive(Clone, Debug)]
+pub struct SessionResources {
+    pub excluded_extensions: Vec<String>,
+    pub withheld_tools: Vec<String>,
+}
+
+/// The sessions that the host has in memory.
+pub struct PiSessions {
+    host: Arc<Host>,
+    working: DashMap<RunKey, (mpsc::UnboundedSender<SubagentReport>, Shells)>,
+    /// Oldest first.
+    retained: Mutex<VecDeque<RunKey>>,
+    /// By session: the extensions that it was last told are left out.
+    left_out: DashMap<String, Vec<String>>,
+}
+
+/// Ends an attempt's shell commands and retains or releases its session, also when the worker is dropped.
+struct Working<'a> {
+    sessions: &'a PiSessions,
+    key: &'a RunKey,
+    shells: Shells,
+    can_be_retained: bool,
+}
+
+impl Drop for Working<'_> {
+    fn drop(&mut self) {
+        self.shells.order_end();
+        self.sessions.working.remove(self.key);
+        let mut retained = self.sessions.retained.lock();
+        let released = if self.can_be_retained {
+            retained.push_back(self.key.clone());
+            (retained.len() > limits::RETAINED_SESSIONS).then(|| retained.pop_front()).flatten()
+        } else {
+            Some(self.key.clone())
+        };
+        if let Some(key) = released {
+            self.sessions.host.signal(Signal::ReleaseSubagent { key });
+        }
+    }
+}
+
+impl PiSessions {
+    pub fn new(host: Arc<Host>) -> Self {
+        Self { host, working: DashMap::new(), retained: Mutex::default(), left_out: DashMap::new() }
+    }
+
+    pub fn report(&self, key: &RunKey, report: SubagentReport) {
+        if let Some(working) = self.working.get(key) {
+            let _ = working.0.send(report);
+        }
+    }
+
+    /// Absent once the attempt has ended.
+    pub fn shells(&self, key: &RunKey) -> Option<Shells> {
+        self.working.get(key).map(|working| working.1.clone())
+    }
+
+    /// Each parent session gets this note once, so that it does not fill the parent's context.
+    fn note_left_out(&self, key: &RunKey, names: &[String]) -> Option<Event> {
+        let is_news = self.left_out.insert(key.session.clone(), names.into()).is_none_or(|told| told != names);
+        let names = text::listed(names, names.len());
+        is_news
+            .then(|| Event::Note(format!("Subagents do not start extensions that add nothing to their work: {names}.")))
+    }
+
+    /// An error means that the session could not be started.
+    pub(super) async fn work(
+        &self,
+        resources: &SessionResources,
+        job: &Job<'_>,
+        link: &mut Link,
+    ) -> Result<(), String> {
+        let (key, spec, (reporter, mut reports)) = (job.key, job.spec, mpsc::unbounded_channel());
+        let mut working = Working { sessions: self, key, shells: Shells::of(job), can_be_retained: false };
+        self.working.insert(key.clone(), (reporter, working.shells.clone()));
+        // `delegate` names a session by an id, where a subagent has the path of its file.
+        let name = spec.harness().map(|_| spec.resume.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
+        self.host.signal(Signal::StartSubagent(Box::new(self.start_of(resources, job, name.as_deref())?)));
+
+        let (mut dialect, mut ready, mut calls) = (PiEvents::default(), Vec::new(), HashMap::new());
+        let (mut has_opened, mut has_finished, mut session_file) = (false, false, None);
+        while !has_finished {
+            tokio::select! {
+                Some(command) = link.commands.recv() => match command {
+                    Command::Steer(message) => self.host.signal(Signal::SteerSubagent { key: key.clone(), message }),
+                    Command::Stop => self.host.signal(Signal::AbortSubagent { key: key.clone() }),
+                    Command::Answer { request_id: id, verdict } => {
+                        self.host.signal(Signal::AnswerSubagent { key: key.clone(), id, denial: verdict.err() });
+                    }
+                },
+                _ = reports.recv_many(&mut ready, usize::MAX) => {}
+            }
+            let mut events = Vec::new();
+            for report in ready.drain(..) {
+                match report {
+                    SubagentReport::Opened { file, context_window } => {
+                        (has_opened, session_file) = (true, file.map(|file| name.clone().unwrap_or(file)));
+                        events.extend(context_window.map(Event::ContextWindow));
+                    }
+                    SubagentReport::Asks { id, name, json } => match request(id.clone(), name, &json) {
+                        Some(request) => events.push(Event::PermissionRequested(request)),
+                        None => self.host.signal(Signal::AnswerSubagent { key: key.clone(), id, denial: None }),
+                    },
+                    SubagentReport::Event { json } => {
+                        if let Err(error) = dialect.line(&json::repaired(json.as_bytes()), &mut events) {
+                            tracing::debug!(%error, "skipped an unreadable event");
+                        }
+                        // pi creates the file only with the prompt. Until then the run has not begun.
+                        if let Some(id) = session_file.take_if(|_| dialect.has_prompt) {
+                            events.push(Event::SessionStarted { id, model: spec.model.clone() });
+                        }
+                    }
+                    SubagentReport::Blocked { name, json } => {
+                        events.push(Event::Denied(json::tool_call(name, serde_json::from_str(&json).ok()).to_string()));
+                    }
+                    SubagentReport::LeftOut { names } => events.extend(self.note_left_out(key, &names)),
+                    SubagentReport::Note { text } => events.push(Event::Note(text)),
+                    SubagentReport::Finished { error } => {
+                        events.extend(error.map(|error| Event::Ended(Ending::error(error))));
+                        has_finished = true;
+                    }
+                }
+            }
+            if name.is_some() {
+                note_missing_tools(&mut events, &mut calls);
+            }
+            link.emit(events).await;
+        }
+        // With a tier it is opened anew each time, since the next attempt can have another.
+        working.can_be_retained = has_opened && name.is_none();
+        working.shells.end().await;
+        Ok(())
+    }
+
+    fn start_of(&self, resources: &SessionResources, job: &Job, name: Option<&str>) -> Result<SubagentStart, String> {
+        let (key, spec) = (job.key, job.spec);
+        let mut retained = self.retained.lock();
+        let place = retained.iter().position(|kept| (&kept.session, kept.id) == (&key.session, key.id));
+        let mut reuse = place.and_then(|place| retained.remove(place));
+        drop(retained);
+        // Another pi may have continued the run on disk since.
+        if let Some(stale) = reuse.take_if(|kept| kept.attempt + 1 != key.attempt) {
+            self.host.signal(Signal::ReleaseSubagent { key: stale });
+        }
+        let (folder, file) = match name.map(|name| job.home.pi_session(name)) {
+            None => (job.session_folder.join(key.id.to_string()), spec.resume.clone()),
+            Some(folder) => {
+                let file = files::list(&folder).pop().map(|file| file.to_string_lossy().into_owned());
+                if let Some(missing) = spec.resume.as_ref().filter(|_| file.is_none()) {
+                    return Err(format!("pi has no session {missing}."));
+                }
+                (folder, file)
+            }
+        };
+        let is_read_only = spec.permission() == Some(Permission::Readonly);
+        Ok(SubagentStart {
+            key: key.clone(),
+            parent: key.session.clone(),
+            reuse,
+            file,
+            folder: Some(folder).filter(|folder| files::has_room(folder)),
+            prompt: job.prompt.to_owned(),
+            cwd: spec.cwd.clone(),
+            project: spec.origin().to_owned(),
+            fork: spec.fork_point().map(String::from),
+            tools: is_read_only.then(|| READING_TOOLS.into()),
+            withheld_tools: resources.withheld_tools.clone(),
+            loads_extensions: !is_read_only,
+            model: spec.model.clone(),
+            thinking: spec.thinking.clone(),
+            is_trusted: job.loads_project_config,
+            excluded_extensions: resources.excluded_extensions.clone(),
+            events_beside_work: EVENTS_BESIDE_WORK.into(),
+        })
+    }
+}
+
+/// `None` for a call that only reads.
+fn request(id: String, name: String, arguments: &str) -> Option<PermissionRequest> {
+    let arguments: serde_json::Value = serde_json::from_str(&json::repaired(arguments.as_bytes())).unwrap_or_default();
+    let mut call = json::tool_call_in(&name, &arguments);
+    call.files = pi::files_written(&name, &arguments).into_iter().map(String::from).collect();
+    // A person approves this, so it is never shortened.
+    let action = match name.as_str() {
+        name if READING_TOOLS.contains(&name) => return None,
+        "write" | "edit" => Action::Write,
+        "bash" | "powershell" => {
+            call.target = json::text(&arguments["command"]).to_owned();
+            Action::Shell
+        }
+        _ => {
+            call.target = arguments.to_string();
+            Action::Other
+        }
+    };
+    Some(PermissionRequest { id, action, call })
+}
+
+/// A call to a tool that the tier removed fails before anyone is asked.
+fn note_missing_tools(events: &mut Vec<Event>, calls: &mut HashMap<String, ToolCall>) {
+    let mut denials = Vec::new();
+    for event in events.iter() {
+        match event {
+            Event::ToolStarted { id, call } => drop(calls.insert(id.clone(), call.clone())),
+            Event::ToolEnded { id, ok, output } => {
+                denials.extend(calls.remove(id).filter(|call| !ok && pi::is_refusal(&call.name, output)));
+            }
+            _ => {}
+        }
+    }
+    events.extend(denials.iter().map(|call| Event::Denied(call.to_string())));
+}

@@ -1,0 +1,191 @@
+//! The workers that are programs: the supervisor's pipes on one side, a dialect on the other.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::time::{Instant, MissedTickBehavior};
+
+use super::connection::{CliConnection, Program, WIND_UP};
+use super::job::{CHILD_MARKER, Command, Job, Link};
+use crate::dialect::PiRpc;
+use crate::harness::{Cli, Launch, Setup};
+use crate::run::{Env, Event, PI_HARNESS, Permission, limits, or_never};
+use crate::store::files;
+use crate::store::resumable::Resumable;
+use crate::supervisor::{self, Frame, Framer, PipeReader, Tree, suspension};
+
+/// After the tree is gone, only a process that is out of our reach can still hold a pipe open.
+const DRAIN: Duration = Duration::from_secs(1);
+const LOG_POLL: Duration = Duration::from_millis(100);
+const STDOUT_CHUNK_BYTES: usize = 256 * 1024;
+const STDERR_CHUNK_BYTES: usize = 16 * 1024;
+
+/// How to start a pi process for a controller's agent.
+#[derive(Clone, Debug)]
+pub struct PiLaunch {
+    pub program: PathBuf,
+    /// Without a `--model` among them, the model is selected once pi has started.
+    pub args: Vec<String>,
+    /// Added to the run's environment.
+    pub env: Env,
+    pub silence_ms: Option<u64>,
+}
+
+fn child_env(job: &Job, added: &Env) -> Env {
+    job.env.clone().into_iter().chain(added.clone()).chain([(CHILD_MARKER.into(), job.key.id.to_string())]).collect()
+}
+
+pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
+    let scratch = if files::has_room(&job.scratch) { tempfile::tempdir_in(&job.scratch) } else { tempfile::tempdir() };
+    let scratch = scratch.map_err(|error| format!("Cannot create a temporary folder: {error}."))?;
+    let setup = Setup {
+        cli,
+        spec: job.spec,
+        permission: job.spec.permission().unwrap_or(Permission::Readonly),
+        prompt: job.prompt,
+        env: &child_env(job, &cli.settings.env),
+        loads_project_config: job.loads_project_config,
+        readable: job.readable,
+        budget_usd: job.budget_usd,
+        spent_usd: job.spec.resume.as_ref().and_then(|session| Resumable::load(job.home, session)?.spent_usd),
+        scratch: scratch.path(),
+    };
+    let program = Program { name: &cli.name, title: &cli.title, silence_ms: cli.settings.silence_ms };
+    converse(program, cli.launch(&setup), job.prompt, link).await
+}
+
+pub async fn work_as_pi(pi: &PiLaunch, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
+    let (Some(session), Some(model), Some(thinking)) = (&job.spec.resume, &job.spec.model, &job.spec.thinking) else {
+        return Err("An agent needs a session, a model and a reasoning level.".into());
+    };
+    let mut command = supervisor::Command::new(pi.program.clone(), &job.spec.cwd, child_env(job, &pi.env));
+    command.env.insert("PWD".into(), job.spec.cwd.to_string_lossy().into_owned());
+    command.args(&pi.args).option("--mode", "rpc").option("--session-id", session).option("--thinking", thinking);
+    let launch = Launch::new(command, PiRpc::pi(session, model, thinking));
+    let program = Program { name: PI_HARNESS, title: PI_HARNESS, silence_ms: pi.silence_ms };
+    converse(program, std::future::ready(Ok(launch)), job.prompt, link).await
+}
+
+/// An error means that the program could not be started.
+async fn converse(
+    program: Program<'_>,
+    launching: impl Future<Output = Result<Launch, String>>,
+    prompt: &str,
+    link: &mut Link,
+) -> Result<(), String> {
+    let (mut launching, mut early) = (std::pin::pin!(launching), Vec::new());
+    let launch = loop {
+        tokio::select! {
+            launch = &mut launching => break launch?,
+            command = link.commands.recv() => match command {
+                Some(Command::Stop) | None => return Ok(()),
+                Some(command) => early.push(command),
+            },
+        }
+    };
+    let (mut tree, pipes) =
+        Tree::spawn(&launch.command).map_err(|error| format!("Cannot start {}: {error}.", program.title))?;
+    let mut connection = CliConnection::new(program, launch.dialect, launch.log, supervisor::feed(pipes.stdin));
+    connection.effects.events.extend(launch.notes.into_iter().map(Event::Note));
+    connection.dialect.open(launch.prompt.as_deref().unwrap_or(prompt), &mut connection.effects);
+    for command in early {
+        connection.obey(command);
+    }
+    let mut stdout = Stream::new(pipes.stdout, STDOUT_CHUNK_BYTES, limits::OUTPUT_LINE_BYTES);
+    let mut stderr = Stream::new(pipes.stderr, STDERR_CHUNK_BYTES, STDERR_CHUNK_BYTES);
+    let mut log_poll = tokio::time::interval(LOG_POLL);
+    log_poll.set_missed_tick_behavior(MissedTickBehavior::Delay);
+
+    let mut phase = Phase::Working;
+    loop {
+        link.emit(connection.flush()).await;
+        phase = match phase {
+            Phase::Working if connection.is_abandoned => Phase::Ending,
+            Phase::Working if connection.has_ended => Phase::WindingUp(Instant::now() + WIND_UP),
+            Phase::Draining(_) if !stdout.is_open && !stderr.is_open => break,
+            unchanged => unchanged,
+        };
+        let silence = connection.silence_deadline().filter(|_| matches!(phase, Phase::Working));
+        tokio::select! {
+            () = or_never(silence.map(suspension::sleep_until)) => connection.give_up(),
+            () = stdout.fill(), if stdout.is_open => stdout.frames(|frame| connection.stdout(frame)),
+            () = stderr.fill(), if stderr.is_open => stderr.frames(|frame| connection.stderr(frame)),
+            _ = log_poll.tick(), if connection.log.is_some() => connection.read_log(),
+            Some(command) = link.commands.recv() => {
+                if let (Some(wait), Phase::Working) = (connection.obey(command), phase) {
+                    phase = Phase::WindingUp(Instant::now() + wait);
+                }
+            }
+            next = phase.next(&mut tree) => match next {
+                Some(next) => phase = next,
+                None => break,
+            },
+        }
+    }
+
+    connection.close(tokio::time::timeout(DRAIN, tree.exited()).await.ok().flatten());
+    link.emit(connection.flush()).await;
+    drop(launch.litter);
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Working,
+    /// The CLI has until then to exit by itself.
+    WindingUp(Instant),
+    Ending,
+    /// The tree is gone; what is in the pipes is read until then.
+    Draining(Instant),
+}
+
+impl Phase {
+    /// Cancel safe. `None` when there is nothing more to wait for.
+    async fn next(self, tree: &mut Tree) -> Option<Self> {
+        match self {
+            Self::Working => {
+                tree.exited().await;
+                Some(Self::Ending)
+            }
+            Self::WindingUp(until) => {
+                let _ = tokio::time::timeout_at(until, tree.exited()).await;
+                Some(Self::Ending)
+            }
+            Self::Ending => {
+                tree.end().await;
+                Some(Self::Draining(Instant::now() + DRAIN))
+            }
+            Self::Draining(until) => {
+                tokio::time::sleep_until(until).await;
+                None
+            }
+        }
+    }
+}
+
+struct Stream {
+    pipe: PipeReader,
+    chunk: Vec<u8>,
+    framer: Framer,
+    is_open: bool,
+}
+
+impl Stream {
+    fn new(pipe: PipeReader, chunk_bytes: usize, line_bytes: usize) -> Self {
+        Self { pipe, chunk: Vec::with_capacity(chunk_bytes), framer: Framer::new(line_bytes), is_open: true }
+    }
+
+    /// Cancel safe.
+    async fn fill(&mut self) {
+        self.is_open = matches!(self.pipe.read_buf(&mut self.chunk).await, Ok(1..));
+    }
+
+    fn frames(&mut self, mut each: impl FnMut(Frame)) {
+        self.framer.push(&self.chunk, &mut each);
+        self.chunk.clear();
+        if !self.is_open {
+            self.framer.finish(each);
+        }
+    }
+}
