@@ -24,5 +24,5 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         "body": text::head(&snapshot.output, room),
     });
     let result = RunResult { task: Some(task), ..of_run::result(finished, header, Vec::from_iter(advice), room) };
-    of_run::reply(finished, result, room, details)
+    of_run::reply(finished, result, room, details).with("totalCostUsd", spend.usd)
 }

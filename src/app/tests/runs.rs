@@ -49,6 +49,9 @@ async fn a_run_stops_at_its_budget_and_can_be_continued() {
     let second = scene.deliver().await[1].clone();
     assert_eq!((second.key.attempt, second.spec.resume.as_ref()), (2, Some(first.session_id().unwrap())));
     assert_eq!((second.outcome.reason, scene.charged_usd), (Reason::Completed, 2.25));
+    let reply = crate::render::results(&[second], 100);
+    assert!(reply.text.contains(" · $2.25 · "), "{}", reply.text);
+    assert_eq!(reply.details["totalCostUsd"], 2.25);
 }
 
 #[tokio::test(start_paused = true)]
