@@ -63,8 +63,8 @@ impl Targets {
                 "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
             )),
             (_, Some(id), names) => {
-                let id = &session_of_run(context, id).await.unwrap_or_else(|| id.clone());
-                let member = resuming(context, id, names.and_then(|mut names| names.pop())).await?;
+                let (id, of_run) = session_of_run(context, id).await.unwrap_or_else(|| (id.clone(), None));
+                let member = resuming(context, &id, names.and_then(|mut names| names.pop()).or(of_run)).await?;
                 Ok(Self { members: vec![member], ..Self::default() })
             }
             (_, None, names) => match names.unwrap_or_else(|| default_names(context, request)) {
@@ -152,21 +152,39 @@ async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
     context.registry().find(name).await.map_err(Refusal::unavailable)
 }
 
-/// The harness session of one of this pi session's ended runs, such as `a1`. A session with that very id comes first.
-async fn session_of_run(context: &PlanContext<'_>, id: &str) -> Option<String> {
+/// The session and the harness of one of this pi session's ended runs, such as `a1`. A session with that very id
+/// comes first.
+async fn session_of_run(context: &PlanContext<'_>, id: &str) -> Option<(String, Option<String>)> {
     let (spec, ended) = context.call.engine.find(context.call.caller.session.as_deref()?, id).await.ok()?;
-    let is_a_run = spec.harness().is_some() && Resumable::load(&context.call.engine.home, id).is_none();
-    ended.filter(|_| is_a_run)?.outcome.snapshot.session_id.clone()
+    let harness = spec.harness().filter(|_| Resumable::all(&context.call.engine.home, id).is_empty())?;
+    Some((ended?.outcome.snapshot.session_id.clone()?, Some(harness.to_owned())))
 }
 
-async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
+/// How the session `id` last ran. Of several with that id, the named harness's comes first, and then this project's.
+fn last_terms(context: &PlanContext<'_>, id: &str, named: Option<&str>) -> Result<Option<Resumable>, Refusal> {
     let home = &context.call.engine.home;
     let recorded = || {
         let record = history::all(home).into_iter().find(|record| record.session_id.as_deref() == Some(id))?;
         let Record { harness, mode, permission, cwd, input, .. } = record;
         Some(Resumable { harness, mode, permission, model: input.model, cwd, ..Resumable::default() })
     };
-    let earlier = Resumable::load(home, id).or_else(|| Resumable::load(home, &id.to_lowercase())).or_else(recorded);
+    let mut known = Resumable::all(home, id);
+    if known.is_empty() {
+        known = Resumable::all(home, &id.to_lowercase());
+    }
+    let fit = |terms: &Resumable| (Some(terms.harness.as_str()) == named, terms.cwd == context.call.caller.cwd);
+    let best = known.iter().map(fit).max();
+    known.retain(|terms| Some(fit(terms)) == best);
+    if known.len() > 1 && best == Some((false, true)) {
+        let harnesses: Vec<_> = known.iter().map(|terms| terms.harness.as_str()).collect();
+        let (id, harnesses) = (text::one_line(id, 200), harnesses.join(" and "));
+        return Err(Refusal::invalid(format!("{harnesses} each have a session {id}. Name the harness.")));
+    }
+    Ok(known.pop().or_else(recorded))
+}
+
+async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
+    let earlier = last_terms(context, id, named.as_deref())?;
     let name = named.or_else(|| Some(earlier.as_ref()?.harness.clone())).unwrap_or_else(|| context.default_harness());
     let cli = find(context, &name).await?;
     let shown = text::one_line(id, 200);

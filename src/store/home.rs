@@ -66,8 +66,8 @@ impl Home {
         self.path("slots")
     }
 
-    pub fn resumable(&self, harness_session: &str) -> PathBuf {
-        self.path("resumable").join(format!("{}.json", digest(harness_session.as_bytes())))
+    pub fn resumable(&self) -> PathBuf {
+        self.path("resumable")
     }
 
     /// Holds the one session file of a run on the harness `pi`.

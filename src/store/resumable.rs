@@ -1,11 +1,12 @@
 //! The terms on which a harness session last ran. The CLIs forget them, and a resume may come from any pi session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::home::digest;
 use super::{Home, files};
-use crate::run::{Isolation, Permission};
+use crate::run::{Isolation, Permission, RunSpec};
 
 const VERSION: u32 = 1;
 
@@ -40,9 +41,38 @@ struct Stored {
     terms: Resumable,
 }
 
+/// A harness chooses its sessions' ids, so two harnesses, or one in two projects, can choose the same.
+#[derive(Clone, Copy)]
+pub struct HarnessSession<'a> {
+    pub harness: &'a str,
+    pub cwd: &'a Path,
+    pub id: &'a str,
+}
+
+impl<'a> HarnessSession<'a> {
+    /// `None` for a run on no harness.
+    pub fn of(spec: &'a RunSpec, id: &'a str) -> Option<Self> {
+        Some(Self { harness: spec.harness()?, cwd: spec.origin(), id })
+    }
+
+    fn file_name(self) -> String {
+        let place = [self.harness.as_bytes(), self.cwd.as_os_str().as_encoded_bytes()].join(&0);
+        format!("{}-{}", digest(self.id.as_bytes()), digest(&place))
+    }
+
+    fn file(self, home: &Home) -> PathBuf {
+        home.resumable().join(self.file_name()).with_extension("json")
+    }
+}
+
 impl Resumable {
+    /// What the session that `spec` resumes has cost so far, if that is known.
+    pub fn spent_before(home: &Home, spec: &RunSpec) -> Option<f64> {
+        Self::load(home, HarnessSession::of(spec, spec.resume.as_ref()?)?)?.spent_usd
+    }
+
     pub fn digest_of(instructions: &str) -> String {
-        super::home::digest(instructions.as_bytes())
+        digest(instructions.as_bytes())
     }
 
     /// Whether the session has these instructions already. For a record without a digest, the mode's name decides.
@@ -50,13 +80,34 @@ impl Resumable {
         self.mode == mode && self.instructions.as_ref().is_none_or(|known| *known == Self::digest_of(instructions))
     }
 
-    pub fn load(home: &Home, session: &str) -> Option<Self> {
-        let stored: Stored = files::read_json(&home.resumable(session))?;
+    fn load(home: &Home, session: HarnessSession) -> Option<Self> {
+        let by_id_alone = || Self::named_by_id_alone(home, session.id).filter(|terms| terms.harness == session.harness);
+        Self::read(&session.file(home)).or_else(by_id_alone)
+    }
+
+    /// Those of all sessions with this id.
+    pub fn all(home: &Home, id: &str) -> Vec<Self> {
+        let start = format!("{}-", digest(id.as_bytes()));
+        let has_id = |file: &&PathBuf| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start));
+        let mut all: Vec<_> =
+            files::list(&home.resumable()).iter().filter(has_id).filter_map(|file| Self::read(file)).collect();
+        let is_replaced = |old: &Self| all.iter().any(|new| new.harness == old.harness && new.cwd == old.cwd);
+        all.extend(Self::named_by_id_alone(home, id).filter(|old| !is_replaced(old)));
+        all
+    }
+
+    /// The first release named its files so.
+    fn named_by_id_alone(home: &Home, id: &str) -> Option<Self> {
+        Self::read(&home.resumable().join(digest(id.as_bytes())).with_extension("json"))
+    }
+
+    fn read(file: &Path) -> Option<Self> {
+        let stored: Stored = files::read_json(file)?;
         (stored.version == VERSION).then_some(stored.terms)
     }
 
-    pub fn save(&self, home: &Home, session: &str) -> std::io::Result<()> {
-        let path = home.resumable(session);
+    pub fn save(&self, home: &Home, id: &str) -> std::io::Result<()> {
+        let path = HarnessSession { harness: &self.harness, cwd: &self.cwd, id }.file(home);
         files::refuse_newer(&path, VERSION)?;
         files::write_atomically(&path, &serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?)
     }

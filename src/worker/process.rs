@@ -48,7 +48,7 @@ pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<()
         loads_project_config: job.loads_project_config,
         readable: job.readable,
         budget_usd: job.budget_usd,
-        spent_usd: job.spec.resume.as_ref().and_then(|session| Resumable::load(job.home, session)?.spent_usd),
+        spent_usd: Resumable::spent_before(job.home, job.spec),
         scratch: scratch.path(),
     };
     let program = Program { name: &cli.name, title: &cli.title, silence_ms: cli.settings.silence_ms };

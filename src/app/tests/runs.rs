@@ -110,3 +110,25 @@ async fn a_journal_that_another_pi_has_locked_blocks_no_thread() {
     tokio::time::sleep(limits::JOURNAL_LOCK_WAIT).await;
     assert!(second.await.text.contains("If that pi is suspended, resume it."));
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_harnesses_may_give_their_sessions_one_id() {
+    let agent = json!({"command": std::env::current_exe().unwrap(), "protocol": "acp"});
+    let mut scene = Scene::new(json!({"harnesses": {"one": agent, "two": agent}}));
+    for (harness, mode) in [("one", "implement"), ("two", "general")] {
+        let reply = scene.delegate(json!({"harness": harness, "mode": mode, "model": harness})).await;
+        assert!(!reply.is_error, "{}", reply.text);
+        let attempt = scene.next_attempt().await.unwrap();
+        attempt.link.emit(vec![Event::SessionStarted { id: "session-1".into(), model: None }]).await;
+        attempt.answer(0.0).await;
+        settle().await;
+    }
+    let resume = |more: serde_json::Value| json!({"task": "Go on", "background": true, "sessionId": more[0], "harness": more[1]});
+    let unclear = scene.call("delegate", resume(json!(["session-1"]))).await;
+    assert!(unclear.text.ends_with("each have a session session-1. Name the harness."), "{}", unclear.text);
+    for (asked, id, model) in [(json!(["session-1", "one"]), 1, "one"), (json!(["a2"]), 2, "two")] {
+        scene.call("delegate", resume(asked)).await;
+        let attempt = scene.next_attempt().await.unwrap();
+        assert_eq!((attempt.key.id.0, attempt.spec.model.as_deref()), (id, Some(model)));
+    }
+}

@@ -83,10 +83,10 @@ impl Scene {
     }
 
     /// A background run on the harness `pi`, with `more` parameters.
-    pub async fn delegate(&self, mut more: Value) -> Reply {
-        let usual = json!({"task": "Look around", "harness": "pi", "mode": "ask", "background": true});
-        more.as_object_mut().unwrap().extend(usual.as_object().unwrap().clone());
-        self.call("delegate", more).await
+    pub async fn delegate(&self, more: Value) -> Reply {
+        let mut params = json!({"task": "Look around", "harness": "pi", "mode": "ask", "background": true});
+        params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        self.call("delegate", params).await
     }
 
     pub async fn message(&self, id: &str, message: &str) -> Reply {

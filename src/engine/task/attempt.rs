@@ -144,10 +144,7 @@ impl Attempt {
         let Some(((harness, mode), session)) = spec.harness().zip(spec.mode()).zip(snapshot.session_id.as_ref()) else {
             return;
         };
-        let spent_before = match &spec.resume {
-            Some(_) => Resumable::load(home, session).and_then(|earlier| earlier.spent_usd),
-            None => Some(0.0),
-        };
+        let spent_before = if spec.resume.is_some() { Resumable::spent_before(home, spec) } else { Some(0.0) };
         let resumable = Resumable {
             harness: harness.into(),
             mode: mode.into(),
