@@ -91,7 +91,7 @@ impl Engine {
         }
         let admit = |plan: &RunPlan| {
             let earlier = session.state().runs.continued_by(&plan.spec, plan.continues)?;
-            Ok((earlier, task::admit(&self.services, &session, plan)?))
+            Ok((earlier, task::admit(&self.services, &session, plan, plan.spec.resume.as_deref())?))
         };
         let admitted: Vec<_> = plans.iter().map(admit).collect::<Result<_, Refusal>>()?;
         let start = |(plan, (earlier, place))| {

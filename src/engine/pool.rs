@@ -98,6 +98,8 @@ pub struct Place {
     shared: Option<Ticket>,
     shared_lane: Arc<Lane>,
     shared_limit: Option<usize>,
+    /// On the harness session that the run resumes.
+    pub session_lock: Option<Lock>,
 }
 
 impl Pool {
@@ -119,7 +121,7 @@ impl Pool {
         let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.subagents }.clone();
         let shared =
             own.as_ref().is_none_or(|own| own.is_admitted).then(|| shared_lane.enqueue(admission.shared_limit));
-        Place { own, shared, shared_lane, shared_limit: admission.shared_limit }
+        Place { own, shared, shared_lane, shared_limit: admission.shared_limit, session_lock: None }
     }
 
     /// Refuses if the queue is full.

@@ -70,6 +70,10 @@ impl Home {
         self.path("resumable")
     }
 
+    pub fn session_locks(&self) -> PathBuf {
+        self.path("session-locks")
+    }
+
     /// Holds the one session file of a run on the harness `pi`.
     pub fn pi_session(&self, id: &str) -> PathBuf {
         self.path("pi-sessions").join(file_safe(id))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::home::digest;
+use super::lock::Lock;
 use super::{Home, files};
 use crate::run::{Isolation, Permission, RunSpec};
 
@@ -53,6 +54,11 @@ impl<'a> HarnessSession<'a> {
     /// `None` for a run on no harness.
     pub fn of(spec: &'a RunSpec, id: &'a str) -> Option<Self> {
         Some(Self { harness: spec.harness()?, cwd: spec.origin(), id })
+    }
+
+    /// Keeps every other run, in any pi, out of the session. `None` if one is in it.
+    pub fn lock(self, home: &Home) -> std::io::Result<Option<Lock>> {
+        Lock::try_exclusive(&home.session_locks().join(self.file_name()))
     }
 
     fn file_name(self) -> String {

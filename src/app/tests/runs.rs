@@ -132,3 +132,18 @@ async fn two_harnesses_may_give_their_sessions_one_id() {
         assert_eq!((attempt.key.id.0, attempt.spec.model.as_deref()), (id, Some(model)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_harness_session_takes_one_run_at_a_time_from_all_pi_sessions() {
+    let mut scene = Scene::new(json!({}));
+    scene.delegate(json!({})).await;
+    for next_parent in ["second", "third"] {
+        let attempt = scene.next_attempt().await.unwrap();
+        scene.open_session(next_parent);
+        let refused = scene.delegate(json!({"sessionId": "session-of-a1"})).await;
+        assert!(refused.text.contains("in use by a run of another pi session"), "{}", refused.text);
+        attempt.answer(0.0).await;
+        settle().await;
+        assert!(!scene.delegate(json!({"sessionId": "session-of-a1"})).await.is_error);
+    }
+}

@@ -14,6 +14,8 @@ use crate::engine::session::Delivery;
 use crate::harness::{Abilities, Metering};
 use crate::host::{Asker, Signal};
 use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, or_never, text};
+use crate::store::lock::Lock;
+use crate::store::resumable::HarnessSession;
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
 use crate::worker::{Command, Job, Link};
@@ -45,6 +47,8 @@ pub struct Driver<'a> {
     /// A batch that waits until the host has told a model's price.
     pricing: Option<Pending<'a, Wakeup>>,
     checkpoint_at: Option<Instant>,
+    /// On the harness session that the run has begun. Its place holds the lock on one that it resumes.
+    session_lock: Option<Lock>,
     ending: Option<Ending>,
     /// With the time at which the worker is dropped.
     stop: Option<(Reason, String, Instant)>,
@@ -96,6 +100,7 @@ impl<'a> Driver<'a> {
             prices: HashMap::new(),
             pricing: None,
             checkpoint_at: None,
+            session_lock: None,
             ending: None,
             stop: None,
         };
@@ -168,6 +173,8 @@ impl<'a> Driver<'a> {
         self.checkpoint_at = Some(self.checkpoint_at.map_or(due, |earlier| earlier.min(due)));
         if has_session_news {
             let snapshot = attempt.progress().snapshot.clone();
+            let session = snapshot.session_id.as_ref().and_then(|id| HarnessSession::of(&attempt.plan.spec, id));
+            self.session_lock = self.session_lock.take().or_else(|| session?.lock(&attempt.services.home).ok()?);
             attempt.save_resumable(&snapshot, None);
             self.checkpoint().await;
         }

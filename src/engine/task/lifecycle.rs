@@ -149,8 +149,12 @@ impl RunTask {
         while let Ok(control) = self.controls.try_recv() {
             after_work(attempt, control);
         }
-        let has_unread = !attempt.progress().unread.is_empty();
-        let place = has_unread.then(|| admit(services, session, plan)).transpose().unwrap_or_else(|refusal| {
+        let (has_unread, harness_session) = {
+            let progress = attempt.progress();
+            (!progress.unread.is_empty(), progress.snapshot.session_id.clone())
+        };
+        let admitted = has_unread.then(|| admit(services, session, plan, harness_session.as_deref()));
+        let place = admitted.transpose().unwrap_or_else(|refusal| {
             let mut progress = attempt.progress();
             progress.is_stopping = true;
             progress.note(&refusal.message);
