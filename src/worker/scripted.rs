@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use tokio::sync::mpsc;
 
 use super::job::{Command, Job, Link};
-use crate::run::{Ending, Event, RunKey, RunSpec, Tokens, Usage};
+use crate::run::{Ending, Event, RunId, RunKey, RunSpec, Tokens, Usage};
 
 pub type Script = mpsc::UnboundedSender<Attempt>;
 
@@ -31,10 +31,14 @@ pub(super) fn hand_over(script: &Script, job: &Job, link: Link) {
 
 /// A subagent's session is known by its file, and a harness's by an id.
 fn new_session(job: &Job) -> String {
-    let id = format!("session-of-{}", job.key.id);
+    let id = session_of(job.key.id);
     let file = job.session_folder.join(&id);
     std::fs::write(&file, "").unwrap();
     if job.spec.is_subagent() { file.to_string_lossy().into() } else { id }
+}
+
+pub fn session_of(run: RunId) -> String {
+    uuid::Uuid::from_u128(run.0.into()).to_string()
 }
 
 pub fn spending(usd: f64) -> Event {

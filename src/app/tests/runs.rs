@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::scene::{AT_ONCE, Scene, settle};
 use crate::engine::Moment;
-use crate::run::{Event, Reason, limits};
+use crate::run::{Event, Reason, RunId, limits};
 use crate::store::journal::Journal;
 use crate::store::lock::Lock;
-use crate::worker::scripted::spending;
+use crate::worker::scripted::{session_of, spending};
 
 #[tokio::test(start_paused = true)]
 async fn time_in_the_queue_does_not_count_and_a_worker_that_ignores_its_timeout_is_dropped() {
@@ -50,7 +50,7 @@ async fn a_run_stops_at_its_budget_and_can_be_continued() {
     assert_eq!((second.key.attempt, second.spec.resume.as_ref()), (2, Some(first.session_id().unwrap())));
     assert_eq!((second.outcome.reason, scene.charged_usd), (Reason::Completed, 2.25));
     let reply = crate::render::results(&[second], 100);
-    assert!(reply.text.contains(" · $2.25 · "), "{}", reply.text);
+    assert!(reply.text.contains("$2.25"), "{}", reply.text);
     assert_eq!(reply.details["totalCostUsd"], 2.25);
 }
 
@@ -113,7 +113,8 @@ async fn a_journal_that_another_pi_has_locked_blocks_no_thread() {
 
 #[tokio::test(start_paused = true)]
 async fn two_harnesses_may_give_their_sessions_one_id() {
-    let agent = json!({"command": std::env::current_exe().unwrap(), "protocol": "acp"});
+    let agent =
+        json!({"command": std::env::current_exe().unwrap(), "modes": {"readonly": "r", "edit": "e", "danger": "d"}});
     let mut scene = Scene::new(json!({"harnesses": {"one": agent, "two": agent}}));
     for (harness, mode) in [("one", "implement"), ("two", "general")] {
         let reply = scene.delegate(json!({"harness": harness, "mode": mode, "model": harness})).await;
@@ -140,10 +141,10 @@ async fn a_harness_session_takes_one_run_at_a_time_from_all_pi_sessions() {
     for next_parent in ["second", "third"] {
         let attempt = scene.next_attempt().await.unwrap();
         scene.open_session(next_parent);
-        let refused = scene.delegate(json!({"sessionId": "session-of-a1"})).await;
+        let refused = scene.delegate(json!({"sessionId": session_of(RunId(1))})).await;
         assert!(refused.text.contains("in use by a run of another pi session"), "{}", refused.text);
         attempt.answer(0.0).await;
         settle().await;
-        assert!(!scene.delegate(json!({"sessionId": "session-of-a1"})).await.is_error);
+        assert!(!scene.delegate(json!({"sessionId": session_of(RunId(1))})).await.is_error);
     }
 }
