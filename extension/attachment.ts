@@ -30,6 +30,7 @@ export class SessionAttachment implements Attachment {
   readonly sessionId: string;
   readonly watchers = new Set<(runs: RunView[]) => void>();
   readonly keptForChildren: Parent["kept"] = {};
+  isStarting = false;
   private split?: SplitOffer | null;
   private controllerMode?: Promise<ControllerMode>;
   // Loaded by `require`, because their callers cannot wait.
@@ -69,7 +70,16 @@ export class SessionAttachment implements Attachment {
     return this.controllerMode;
   }
 
-  async open({ tools, commands, split }: Offer): Promise<void> {
+  async open(offer: Offer): Promise<void> {
+    this.isStarting = true;
+    try {
+      await this.attach(offer);
+    } finally {
+      this.isStarting = false;
+    }
+  }
+
+  private async attach({ tools, commands, split }: Offer): Promise<void> {
     if (!tools.length && !commands.length) return;
     const { pi, ctx, deputy, sessionId } = this;
     this.split = split;

@@ -35,6 +35,8 @@ export interface Attachment {
   readonly deputy: Deputy;
   readonly sessionId: string;
   readonly isOpen: boolean;
+  /** pi has not drawn the session yet, and must not be made to start a turn. */
+  readonly isStarting: boolean;
   /** Each is told of the runs that changed. */
   readonly watchers: Set<(runs: RunView[]) => void>;
   readonly keptForChildren: Parent["kept"];

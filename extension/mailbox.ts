@@ -60,7 +60,8 @@ export class SessionMailbox implements Mailbox {
   }
 
   check(): void {
-    if (this.stopHolding) this.stopHolding();
+    if (this.at.isStarting) this.checkIn(BUSY_POLL_MS);
+    else if (this.stopHolding) this.stopHolding();
     else this.collect(this.at.ctx.isIdle() && !this.isRunning ? "idle" : "busy");
   }
 

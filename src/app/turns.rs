@@ -4,7 +4,7 @@
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-/// Holds what ends with the turn that was given out last.
+/// Holds the receiver that resolves when the most recent turn is dropped.
 #[derive(Default)]
 pub struct Turns(Mutex<Option<oneshot::Receiver<()>>>);
 

@@ -30,5 +30,9 @@ pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<
             }
         }
     };
-    call.cancellation.interrupts(building).await
+    match origin {
+        // A dispatch may follow from a change to the tracker that has been made already.
+        Origin::Controller(_) => building.await,
+        _ => call.cancellation.interrupts(building).await,
+    }
 }

@@ -73,7 +73,7 @@ impl Call {
         Worktrees::new(&self.engine.home, &self.caller.cwd, &self.caller.env)
     }
 
-    /// Only names one. The run makes it.
+    /// Chooses a new worktree's folder. The run creates it.
     pub fn new_worktree(&self) -> Result<Isolation, Refusal> {
         let origin = self.caller.cwd.clone();
         match workspace::is_in_git(&origin) {

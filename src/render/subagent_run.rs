@@ -21,6 +21,7 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
     let details = json!({
         "stats": format!("{} · {}", finished.spec.label(), header.figures()),
         "task": task,
+        "attemptCostUsd": snapshot.spend.usd,
         "body": text::head(&snapshot.output, room),
     });
     let result = RunResult { task: Some(task), ..of_run::result(finished, header, Vec::from_iter(advice), room) };

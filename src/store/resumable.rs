@@ -66,9 +66,18 @@ impl<'a> HarnessSession<'a> {
         format!("{}-{}", digest(self.id.as_bytes()), digest(&place))
     }
 
-    fn file(self, home: &Home) -> PathBuf {
+    /// For a session whose id another has taken.
+    fn own_file(self, home: &Home) -> PathBuf {
         home.resumable().join(self.file_name()).with_extension("json")
     }
+
+    fn is_of(self, terms: &Resumable) -> bool {
+        terms.harness == self.harness && terms.cwd == self.cwd
+    }
+}
+
+fn usual_file(home: &Home, id: &str) -> PathBuf {
+    home.resumable().join(digest(id.as_bytes())).with_extension("json")
 }
 
 impl Resumable {
@@ -87,24 +96,15 @@ impl Resumable {
     }
 
     fn load(home: &Home, session: HarnessSession) -> Option<Self> {
-        let by_id_alone = || Self::named_by_id_alone(home, session.id).filter(|terms| terms.harness == session.harness);
-        Self::read(&session.file(home)).or_else(by_id_alone)
+        let files = [usual_file(home, session.id), session.own_file(home)];
+        files.iter().filter_map(|file| Self::read(file)).find(|terms| session.is_of(terms))
     }
 
     /// Those of all sessions with this id.
     pub fn all(home: &Home, id: &str) -> Vec<Self> {
-        let start = format!("{}-", digest(id.as_bytes()));
-        let has_id = |file: &&PathBuf| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start));
-        let mut all: Vec<_> =
-            files::list(&home.resumable()).iter().filter(has_id).filter_map(|file| Self::read(file)).collect();
-        let is_replaced = |old: &Self| all.iter().any(|new| new.harness == old.harness && new.cwd == old.cwd);
-        all.extend(Self::named_by_id_alone(home, id).filter(|old| !is_replaced(old)));
-        all
-    }
-
-    /// The first release named its files so.
-    fn named_by_id_alone(home: &Home, id: &str) -> Option<Self> {
-        Self::read(&home.resumable().join(digest(id.as_bytes())).with_extension("json"))
+        let start = digest(id.as_bytes());
+        let with_id = files::list(&home.resumable()).into_iter().filter(|file| files::name(file).starts_with(&start));
+        with_id.filter_map(|file| Self::read(&file)).collect()
     }
 
     fn read(file: &Path) -> Option<Self> {
@@ -113,8 +113,14 @@ impl Resumable {
     }
 
     pub fn save(&self, home: &Home, id: &str) -> std::io::Result<()> {
-        let path = HarnessSession { harness: &self.harness, cwd: &self.cwd, id }.file(home);
+        let (session, usual) = (HarnessSession { harness: &self.harness, cwd: &self.cwd, id }, usual_file(home, id));
+        let json = serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?;
+        if files::write_once(&usual, &json).is_ok() {
+            return Ok(());
+        }
+        let is_taken = Self::read(&usual).is_some_and(|terms| !session.is_of(&terms));
+        let path = if is_taken { session.own_file(home) } else { usual };
         files::refuse_newer(&path, VERSION)?;
-        files::write_atomically(&path, &serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?)
+        files::write_atomically(&path, &json)
     }
 }

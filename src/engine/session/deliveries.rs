@@ -56,6 +56,8 @@ pub struct Collected {
 #[derive(Default)]
 pub struct Deliveries {
     pub ledger: Ledger,
+    /// An attempt has ended, and its run's next one is just being recorded.
+    pub is_between_attempts: bool,
     /// Counts the parent's turns.
     pub turn: u32,
     /// Results that were delivered, and that the journal does not yet list as such.
@@ -160,7 +162,7 @@ impl Deliveries {
             charges: self.ledger.take_owed(),
             elsewhere: elsewhere.into_iter().flatten().collect(),
             ask_again_in: taken.ask_again_at.map(|at| at.saturating_duration_since(now)),
-            expects_more: !waking_turns.is_empty() || self.outbox.holds_a_wake_up(),
+            expects_more: self.is_between_attempts || !waking_turns.is_empty() || self.outbox.holds_a_wake_up(),
             ..Collected::default()
         }
     }

@@ -165,7 +165,7 @@ impl Runs {
         }
     }
 
-    /// The queued ones too.
+    /// Stops every live run, including queued ones.
     pub fn stop_all(&self, reason: Reason, cause: &str) {
         self.live().for_each(|live| live.send(Control::Stop(reason, cause.to_owned())));
     }

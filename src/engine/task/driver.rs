@@ -47,7 +47,7 @@ pub struct Driver<'a> {
     /// A batch that waits until the host has told a model's price.
     pricing: Option<Pending<'a, Wakeup>>,
     checkpoint_at: Option<Instant>,
-    /// On the harness session that the run has begun. Its place holds the lock on one that it resumes.
+    /// Locks a harness session that this attempt created. `Place` locks a resumed one.
     session_lock: Option<Lock>,
     ending: Option<Ending>,
     /// With the time at which the worker is dropped.

@@ -85,6 +85,7 @@ pub async fn give_up(attempt: &Attempt, bug: String) {
     let snapshot = RunSnapshot::clone(&attempt.progress().snapshot);
     let outcome = Outcome { reason: Reason::Crashed, cause: Some(bug), snapshot };
     let mut state = attempt.session.state();
+    state.deliveries.is_between_attempts = false;
     let Some(run) = state.runs.attempt(&attempt.key).filter(|run| run.live().is_some()) else { return };
     let finished = run.with_outcome(outcome.clone());
     drop(state);
@@ -92,7 +93,7 @@ pub async fn give_up(attempt: &Attempt, bug: String) {
     announce(attempt, &finished, Delivery::Wake);
 }
 
-/// `as_message` is how the result goes if it was to wake the parent.
+/// `as_message` replaces the run's delivery if that is `Wake`.
 fn announce(attempt: &Attempt, finished: &Arc<Finished>, as_message: Delivery) {
     let state = &mut *attempt.session.state();
     let Some(live) = state.runs.attempt(&attempt.key).and_then(|run| run.end(finished)) else { return };

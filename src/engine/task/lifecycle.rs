@@ -165,11 +165,13 @@ impl RunTask {
         let place = place.filter(|_| !unread.is_empty());
         let transcript = self.transcript.take().unwrap_or_else(|| attempt.open_transcript());
         let next = if place.is_some() { NextAttempt::Follows } else { NextAttempt::None };
+        session.state().deliveries.is_between_attempts = place.is_some();
         if let Some((finished, place)) = ending::finish(attempt, &mut recorder, outcome, transcript, next).zip(place) {
             let plan = (plan.after_unread)(plan, &finished, &unread.join("\n\n"));
             let (next, _) = Attempt::begin(services, &mut recorder, plan, Some(key.id), &place, self.handle.clone());
             (self.attempt, self.place) = (next.into(), Some(place));
         }
+        session.state().deliveries.is_between_attempts = false;
     }
 }
 

@@ -30,7 +30,7 @@ pub struct AgentDef {
     pub verify: Option<String>,
     pub add_dirs: Vec<String>,
     pub instructions: String,
-    /// About what its file has and was left out.
+    /// One for each part of its file that is not honoured.
     pub warnings: Vec<String>,
 }
 

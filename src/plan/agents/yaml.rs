@@ -28,7 +28,7 @@ pub fn read<T: DeserializeOwned>(matter: &str) -> Result<T, String> {
 /// Its warnings are the keys that were ignored.
 pub fn define(name: &str, keys: &Keys, instructions: &str) -> Result<AgentDef, String> {
     let mut agent = AgentDef { name: name.into(), instructions: instructions.trim().into(), ..AgentDef::default() };
-    // Ours, the lowest that another tool's key names, and the widest that lies inside a list of tools.
+    // The tier in `permission`, the lowest in `sandbox` or `permissionMode`, and the widest that a tool list allows.
     let (mut written, mut foreign, mut ceiling) = (None, None, None);
     for (key, value) in keys.iter().filter(|(key, _)| !CONTROLLER_KEYS.contains(&key.as_str())) {
         let (key, words) = (text::one_line(key, 60), words(value));
