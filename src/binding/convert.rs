@@ -13,6 +13,8 @@ use tokio::runtime::{Builder, Runtime};
 use crate::run::contained;
 
 const MAX_THREADS: usize = 4;
+/// An overflow would end pi, and a debug build comes close to Rust's usual 2 MiB. Pages that are not used cost nothing.
+const STACK_BYTES: usize = 16 << 20;
 
 /// Crosses as `T`'s JSON shape, so each type is defined once. `scripts/typings.mjs` unwraps it in the typings.
 pub struct Plain<T>(pub T);
@@ -60,7 +62,12 @@ fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
     let start = || {
         let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS);
-        Builder::new_multi_thread().worker_threads(threads).thread_name("deputy").enable_all().build()
+        Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("deputy")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()
     };
     RUNTIME
         .get_or_init(start)
@@ -73,7 +80,7 @@ pub fn promise<T: Serialize + Send + 'static>(
     env: &Env,
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<Object<'_>> {
-    let runtime = runtime()?;
+    let (runtime, work) = (runtime()?, Box::pin(work));
     let (deferred, promise) = env.create_deferred()?;
     runtime.spawn(async move {
         let result = contained(work).await;

@@ -10,7 +10,7 @@ use crate::run::Refusal;
 /// One plan, or one for each member of a fan-out. It may ask the user for trust and for consent, and starts nothing.
 pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
     let request = request.without_blanks();
-    let building = async {
+    let building = Box::pin(async {
         match origin {
             Origin::Subagent { fork } => Ok(vec![on_pi::subagent(call, request, fork.clone())?]),
             Origin::FollowUp(ended) if ended.spec.is_subagent() => {
@@ -29,7 +29,7 @@ pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<
                 on_harness::plans(&PlanContext::open(call).await?, &request, origin).await
             }
         }
-    };
+    });
     match origin {
         // A dispatch may follow from a change to the tracker that has been made already.
         Origin::Controller(_) => building.await,

@@ -45,7 +45,8 @@ pub struct Captured {
 
 /// Runs a short command to its end. Output over `max_bytes` is [`io::ErrorKind::FileTooLarge`].
 pub async fn capture(command: &Command, max_bytes: usize, timeout: Duration) -> io::Result<Captured> {
-    collect(Tree::spawn(command)?, &command.input, max_bytes, timeout).await
+    // Boxed, or its state would be part of every future above it, many times over.
+    Box::pin(collect(Tree::spawn(command)?, &command.input, max_bytes, timeout)).await
 }
 
 async fn collect(spawned: (Tree, Pipes), input: &[u8], max_bytes: usize, timeout: Duration) -> io::Result<Captured> {

@@ -56,7 +56,7 @@ impl RunTask {
     pub async fn run(mut self) {
         while let Some(place) = self.place.take() {
             let attempt = self.attempt.clone();
-            let lived = contained(self.live(&attempt, place)).await;
+            let lived = contained(Box::pin(self.live(&attempt, place))).await;
             let ending = lived.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug));
             attempt.services.edits.forget(&attempt.key);
             if let Err(bug) = contained(self.end(&attempt, ending)).await {
