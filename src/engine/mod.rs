@@ -181,7 +181,7 @@ impl Engine {
 
     /// Ends every run as interrupted.
     pub async fn quit(&self) {
-        let interrupt = async |session: Arc<Session>| {
+        let interrupt = |session: Arc<Session>| async move {
             let mut recorder = Recorder::open(&session).await;
             session.state().runs.stop_all(Reason::Interrupted, INTERRUPTED);
             recorder.record_deliveries();
