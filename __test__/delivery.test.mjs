@@ -119,7 +119,8 @@ describe("a result arrives whole and once when the parent is", () => {
     await pi.send("new_session");
     await finish();
     assert.equal((await pi.tool("subagent_list", {})).text, "No subagents.");
-    assert.deepEqual([copies(box, RESULT), pi.notices], [0, []]);
+    assert.deepEqual([copies(box, RESULT), pi.notices.length], [0, 1]);
+    assert.match(pi.notices[0], /^Still at work for other sessions: 1 run/);
     await pi.send("switch_session", { sessionPath: sessionFile });
     await results(pi, 1);
     assert.equal(copies(box, RESULT), 1);

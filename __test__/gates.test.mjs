@@ -282,7 +282,7 @@ test("a long question in a small terminal keeps its options in view, and scrolls
   terminal.press("Right", "Right", "Right");
   await terminal.sees(/touch THE-END.*Only lines 24 to 33 of 33.*→ No/s);
   terminal.press("Enter");
-  await terminal.sees("1 denied");
+  await terminal.sees("The user said no");
 });
 
 test("typing over a run's overlay loses nothing, and a new session is told of the runs that go on", async (t) => {

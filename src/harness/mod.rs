@@ -14,7 +14,8 @@ mod omp;
 mod opencode;
 mod pi;
 mod registry;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod unreadable;
 

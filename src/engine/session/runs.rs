@@ -193,8 +193,8 @@ impl Runs {
     pub fn continued_by(&self, spec: &RunSpec, named: Option<RunId>) -> Result<Option<RunId>, Refusal> {
         let has_session =
             |run: &&Run| run.spec.resume == spec.resume || run.snapshot(|snapshot| snapshot.session_id == spec.resume);
-        let on_harness = self.iter().filter(|run| run.spec.harness() == spec.harness());
-        let resumed = || spec.resume.as_ref().and_then(|_| on_harness.filter(has_session).next_back());
+        let mut on_harness = self.iter().filter(|run| run.spec.harness() == spec.harness());
+        let resumed = || spec.resume.as_ref().and_then(|_| on_harness.rfind(has_session));
         match named.and_then(|id| self.get(id)).or_else(resumed) {
             Some(run) if run.finished().is_none() => {
                 Err(Refusal::unavailable(format!("That session is in use by {}. Wait for it to end.", run.key.id)))
