@@ -1,14 +1,14 @@
 //! The entry points of the targets in `fuzz/`. Each takes any bytes, and panics only on a fault of ours.
 
-use crate::dialect::acp::{Acp, Terms};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::{AmpStream, ClaudeStream, CodexExec, CodexServer, Dialect, Effects, OpenCodeRun, PiRpc, json};
-use crate::plan::template;
+use crate::plan::agents::template;
 use crate::run::Event;
 use crate::store::journal::{Journal, Record};
 use crate::store::settings::SettingsFile;
 
 /// Each line goes to the dialect as its CLI's output, but for a few that stand for the engine's commands.
-fn converse(dialect: &mut dyn Dialect, bytes: &[u8]) {
+fn replay(dialect: &mut dyn Dialect, bytes: &[u8]) {
     let mut out = Effects::default();
     dialect.open("prompt", &mut out);
     for line in bytes.split(|byte| *byte == b'\n').map(json::repaired) {
@@ -32,16 +32,16 @@ fn converse(dialect: &mut dyn Dialect, bytes: &[u8]) {
 }
 
 pub fn dialects(bytes: &[u8]) {
-    converse(&mut ClaudeStream::new(false), bytes);
-    converse(&mut AmpStream::new(None, Some(vec!["Read"])), bytes);
-    converse(&mut CodexExec::new(None), bytes);
-    converse(&mut CodexServer::new("read-only", None, None), bytes);
-    converse(&mut OpenCodeRun::new(None, None, None), bytes);
-    converse(&mut PiRpc::omp(None), bytes);
+    replay(&mut ClaudeStream::new(None), bytes);
+    replay(&mut AmpStream::new(None, Some(vec!["Read"])), bytes);
+    replay(&mut CodexExec::new(None), bytes);
+    replay(&mut CodexServer::new("read-only", None, None), bytes);
+    replay(&mut OpenCodeRun::new(None, None, None), bytes);
+    replay(&mut PiRpc::omp(None), bytes);
 }
 
 pub fn acp(bytes: &[u8]) {
-    let terms = Terms {
+    let config = AcpConfig {
         title: "agent".into(),
         cwd: "/".into(),
         resume: bytes.len().is_multiple_of(2).then(|| "s".into()),
@@ -54,7 +54,7 @@ pub fn acp(bytes: &[u8]) {
         counts_only_last_request: false,
         is_denial: |output| output.contains("denied"),
     };
-    converse(&mut Acp::new(terms), bytes);
+    replay(&mut Acp::new(config), bytes);
 }
 
 pub fn command(bytes: &[u8]) {
@@ -63,7 +63,7 @@ pub fn command(bytes: &[u8]) {
 
 pub fn front_matter(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    drop((template::Template::parse(&text), template::intended_name(&text)));
+    drop((template::parse(&text), template::intended_name(&text)));
     crate::controller::parse_agent(&text);
 }
 

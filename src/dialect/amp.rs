@@ -1,4 +1,4 @@
-//! Amp's `--stream-json`, which is Claude Code's without deltas, cost or a way back in.
+//! Amp's `--stream-json`. It is Claude Code's format without deltas, cost, or any input after the prompt.
 
 use serde_json::Value;
 
@@ -9,17 +9,17 @@ use crate::run::{Ending, Event};
 pub struct AmpStream {
     stream: ClaudeStream,
     resume: Option<String>,
-    /// Absent if any tool will do.
+    /// `None` if the tier allows every tool.
     allowed_tools: Option<Vec<&'static str>>,
 }
 
 impl AmpStream {
     pub fn new(resume: Option<String>, allowed_tools: Option<Vec<&'static str>>) -> Self {
-        Self { stream: ClaudeStream::new(resume.is_some()), resume, allowed_tools }
+        Self { stream: ClaudeStream::new(resume.as_deref()), resume, allowed_tools }
     }
 
-    /// The one sign of whether Amp took the tier's settings.
-    fn fault_in(&self, init: &Value) -> Option<Ending> {
+    /// Fails a run in the wrong session or with tools outside its tier. Only `init` shows if Amp took our settings.
+    fn check_init(&self, init: &Value) -> Option<Ending> {
         let id = text(&init["session_id"]);
         if let Some(wanted) = self.resume.as_deref().filter(|wanted| *wanted != id) {
             return Some(wrong_session("Amp", wanted, id));
@@ -33,14 +33,9 @@ impl AmpStream {
 }
 
 impl Dialect for AmpStream {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let event: Value = serde_json::from_str(line)?;
-        if let Some(fault) = (event["subtype"] == "init").then(|| self.fault_in(&event)).flatten() {
+        if let Some(fault) = (event["subtype"] == "init").then(|| self.check_init(&event)).flatten() {
             out.abandon(fault);
             return Ok(());
         }

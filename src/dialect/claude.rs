@@ -14,16 +14,15 @@ use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens
 pub struct ClaudeStream {
     resumed: bool,
     has_started: bool,
-    has_spoken: bool,
     /// Steering messages that Claude has not echoed.
     unread: Vec<String>,
-    /// How a turn ended while a message was unread. It stands unless another turn follows.
+    /// How a turn ended while a steering message was unread. It is the run's ending unless another turn follows.
     ending: Option<Ending>,
-    /// By the turns that have ended.
+    /// The spend of the turns that have ended.
     spent: Spend,
-    /// The message that is streaming. Its `assistant` events only repeat what the deltas gave.
     message_id: String,
-    streams: bool,
+    /// How the latest message arrived. `None` before the first.
+    delivery: Option<Delivery>,
     request: Usage,
     open_calls: HashMap<String, ToolCall>,
     denied_calls: HashSet<String>,
@@ -31,11 +30,18 @@ pub struct ClaudeStream {
     open_requests: HashMap<String, (String, Value)>,
 }
 
+#[derive(PartialEq)]
+enum Delivery {
+    /// As deltas, which the message's `assistant` events only repeat.
+    Streamed,
+    Whole,
+}
+
 #[derive(Deserialize)]
 struct Line<'a> {
     #[serde(borrow)]
     event: Option<StreamEvent<'a>>,
-    /// Boxed, like all that a delta lacks, because nearly every line is one and is moved about whole.
+    /// Nearly every line is a delta, so the fields that a delta lacks are boxed to keep this struct cheap to move.
     #[serde(borrow)]
     message: Option<Box<Message<'a>>>,
     /// Set on the output of Claude's own subagents.
@@ -152,7 +158,7 @@ impl Dialect for ClaudeStream {
         let response = match verdict {
             Ok(()) => json!({"behavior": "allow", "updatedInput": input}),
             Err(reason) => {
-                // Whoever denied it has recorded that already.
+                // The engine has recorded this denial already.
                 self.denied_calls.insert(call_id);
                 json!({"behavior": "deny", "message": reason})
             }
@@ -170,8 +176,8 @@ impl Dialect for ClaudeStream {
 }
 
 impl ClaudeStream {
-    pub fn new(resumed: bool) -> Self {
-        Self { resumed, ..Self::default() }
+    pub fn new(resume: Option<&str>) -> Self {
+        Self { resumed: resume.is_some(), ..Self::default() }
     }
 
     fn echo(&mut self, event: &Value, out: &mut Effects) {
@@ -183,8 +189,8 @@ impl ClaudeStream {
         }
     }
 
-    fn begin_message(&mut self, message: &Message, streams: bool) {
-        (self.message_id, self.streams, self.has_spoken) = (message.id.to_string(), streams, true);
+    fn begin_message(&mut self, message: &Message, delivery: Delivery) {
+        (self.message_id, self.delivery) = (message.id.to_string(), Some(delivery));
         let tokens = message.usage.map(|counts| counts.over(Tokens::default())).unwrap_or_default();
         let model = Some(message.model.to_string()).filter(|model| !model.is_empty());
         self.request = Usage { model, tokens, usd: None, turns: 1 };
@@ -197,7 +203,7 @@ impl ClaudeStream {
             ("content_block_delta", Some(Delta { thinking: Some(text), .. })) => {
                 out.events.push(Event::Thinking(text.into()))
             }
-            ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), true),
+            ("message_start", _) => self.begin_message(&event.message.unwrap_or_default(), Delivery::Streamed),
             ("message_delta", Some(Delta { stop_reason: Some(_), .. })) => {
                 if let Some(counts) = event.usage {
                     self.request.tokens = counts.over(self.request.tokens);
@@ -214,10 +220,10 @@ impl ClaudeStream {
         let is_main = line.parent_tool_use_id.is_none();
         if is_main && (message.id.is_empty() || *message.id != *self.message_id) {
             // Claude falls back to a request without streaming when a stream fails.
-            self.begin_message(&message, false);
+            self.begin_message(&message, Delivery::Whole);
             out.events.push(Event::Usage(self.request.clone()));
         }
-        let is_new = is_main && !self.streams;
+        let is_new = is_main && self.delivery != Some(Delivery::Streamed);
         for block in message.content {
             let text = || block.text.map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()));
             match &*block.r#type {
@@ -305,11 +311,8 @@ impl ClaudeStream {
         // After an interrupt, the list also holds calls that were merely cancelled.
         if ending != Ending::aborted() {
             for denial in json::items(&result["permission_denials"]).filter(|denial| denial.is_object()) {
-                self.deny(
-                    text(&denial["tool_use_id"]),
-                    &json::tool_call_in(text(&denial["tool_name"]), &denial["tool_input"]),
-                    out,
-                );
+                let call = json::tool_call_in(text(&denial["tool_name"]), &denial["tool_input"]);
+                self.deny(text(&denial["tool_use_id"]), &call, out);
             }
         }
         let window = result["modelUsage"][self.request.model.as_deref().unwrap_or_default()]["contextWindow"].as_u64();
@@ -318,7 +321,7 @@ impl ClaudeStream {
             self.spent += turn;
             out.events.push(Event::Total(self.spent));
         }
-        if !self.has_spoken && ending == Ending::Completed {
+        if self.delivery.is_none() && ending == Ending::Completed {
             out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
         }
         if self.unread.is_empty() || ending != Ending::Completed {
@@ -329,7 +332,7 @@ impl ClaudeStream {
         }
     }
 
-    /// `modelUsage` and `total_cost_usd` run on across resumes, so they serve only for a new session.
+    /// The turn's spend. `modelUsage` covers the whole session, so it is used only for the first turn of a new one.
     fn total(&self, result: &Value) -> Option<Spend> {
         let of_session = result["modelUsage"].as_object().filter(|_| !self.resumed && self.spent.usd.is_none());
         let by_model = result["model_usage_since_last_result"].as_object().or(of_session)?;

@@ -24,6 +24,7 @@ pub struct CodexExec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line<'a> {
+    r#type: String,
     thread_id: String,
     message: String,
     error: Option<Failure>,
@@ -104,14 +105,13 @@ impl CodexExec {
 
     fn thread_started(&mut self, id: String, out: &mut Effects) {
         match &self.resume {
-            Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => {
-                out.abandon(wrong_session("Codex", wanted, &id));
-            }
+            Some(wanted) if !wanted.eq_ignore_ascii_case(&id) => out.abandon(wrong_session("Codex", wanted, &id)),
             _ => out.events.push(Event::SessionStarted { id, model: None }),
         }
     }
 
-    fn item(&mut self, item: Item, completed: bool, out: &mut Effects) {
+    fn item(&mut self, line: Line, out: &mut Effects) {
+        let (item, completed) = (line.item, line.r#type == "item.completed");
         let files: Vec<_> = item.changes.into_iter().map(|change| change.path).collect();
         let (name, target) = match &*item.r#type {
             "agent_message" if completed => return out.events.extend([Event::Text(item.text), Event::TextEnded]),
@@ -130,27 +130,17 @@ impl CodexExec {
         }
         if completed {
             self.open_items.remove(&item.id);
-            let (ok, output) = (!matches!(&*item.status, "failed" | "declined"), json::preview(item.aggregated_output));
-            if &*item.status == "declined" || (!ok && blocked_by_sandbox(&output)) {
-                out.events.push(Event::Denied(call.to_string()));
-            }
-            out.events.push(Event::ToolEnded { id: item.id, ok, output });
+            end_call(item.id, &call, &item.status, json::preview(item.aggregated_output), out);
         }
     }
 }
 
 impl Dialect for CodexExec {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let parsed = || serde_json::from_str::<Line>(line);
         match &*json::type_of(line)? {
             "thread.started" => self.thread_started(parsed()?.thread_id, out),
-            "item.started" => self.item(parsed()?.item, false, out),
-            "item.completed" => self.item(parsed()?.item, true, out),
+            "item.started" | "item.completed" => self.item(parsed()?, out),
             // Any other error is repeated by `turn.failed`.
             "error" => {
                 out.events.extend(parsed()?.message.strip_prefix("Reconnecting... ").map(|s| Event::Retry(s.into())))
@@ -199,6 +189,12 @@ impl Dialect for CodexExec {
     }
 }
 
+pub(super) fn end_call(id: String, call: &ToolCall, status: &str, output: String, out: &mut Effects) {
+    let is_denied = status == "declined" || status == "failed" && blocked_by_sandbox(&output);
+    out.events.extend(is_denied.then(|| Event::Denied(call.to_string())));
+    out.events.push(Event::ToolEnded { id, ok: !matches!(status, "failed" | "declined"), output });
+}
+
 pub(super) fn failure(message: &str) -> Ending {
     match message {
         "" => Ending::error("Codex failed and gave no reason."),
@@ -207,12 +203,12 @@ pub(super) fn failure(message: &str) -> Ending {
     }
 }
 
-/// Only stderr tells of it.
+/// Codex reports a rejected patch only on stderr.
 pub(super) fn rejected_patch(stderr_line: &str) -> Option<Event> {
     stderr_line.split_once("patch rejected: ").map(|(_, reason)| Event::Denied(format!("Edit: {reason}")))
 }
 
-/// `git diff` for `/bin/bash -lc 'git diff'`.
+/// Removes the shell that Codex wraps around a command: `/bin/bash -lc 'git diff'` gives `git diff`.
 pub(super) fn typed_command(command: &str) -> &str {
     let wrapped = command.split_once(" -lc ").filter(|(shell, _)| !shell.contains(' '));
     let Some((_, script)) = wrapped else { return command };

@@ -33,7 +33,7 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// Pieces that arrive in one read become one event.
+    /// Adds a piece of text. Consecutive pieces become one event.
     fn text(&mut self, piece: &str) {
         match self.events.last_mut() {
             Some(Event::Text(text)) => text.push_str(piece),
@@ -59,7 +59,7 @@ impl Effects {
 /// The answer to a permission request; a denial says why.
 pub type Verdict = Result<(), String>;
 
-/// An answer that the CLI owes.
+/// A step of the protocol that the CLI has not answered yet, and how long to wait for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stage {
     pub name: &'static str,
@@ -68,17 +68,21 @@ pub struct Stage {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
-    /// It is due soon, whatever else the CLI says meanwhile.
+    /// The answer is due soon, whatever else the CLI prints meanwhile.
     Handshake,
-    /// It takes as long as the CLI keeps talking.
+    /// The wait starts again whenever the CLI prints something.
     WhileTalking,
-    /// A tool or a person is at work, so silence means nothing.
+    /// No limit: a tool is running, or a person is being asked.
     Open,
 }
 
 /// Calls come in this order: `open`, any number of the others, `close`.
 pub trait Dialect: Send {
-    fn open(&mut self, prompt: &str, out: &mut Effects);
+    /// By default, the plain prompt is the CLI's whole input.
+    fn open(&mut self, prompt: &str, out: &mut Effects) {
+        out.bytes.extend(prompt.as_bytes());
+        out.close_input = true;
+    }
 
     /// One line of stdout. An event of unknown type is ignored; an error means that the line could not be read.
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()>;
@@ -108,8 +112,7 @@ fn wrong_session(title: &str, wanted: &str, began: &str) -> Ending {
     Ending::error(format!("{title} did not resume {wanted} but began {began}."))
 }
 
-/// Both CLIs' sandboxes say no more than the command does. On Linux they mount what it may not change read-only, and on
-/// macOS they refuse the call.
+/// Claude's and Codex's sandboxes do not report a blocked write, so it is recognized by the command's own error.
 fn blocked_by_sandbox(failed_output: &str) -> bool {
     let signs = match cfg!(target_os = "macos") {
         true => ["Operation not permitted", "operation not permitted"],

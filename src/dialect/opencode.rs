@@ -9,12 +9,12 @@ use crate::run::{Ending, Event, Tokens, Usage};
 #[derive(Default)]
 pub struct OpenCodeRun {
     resume: Option<String>,
-    /// Stdout never names it.
+    /// The model that was asked for, since stdout never names one.
     model: Option<String>,
     has_started: bool,
     /// How the run would have ended if nothing more came.
     ending: Option<Ending>,
-    /// Said when a shell command is denied, which this transport cannot ask about.
+    /// The note to add when a shell command is denied. This transport cannot ask for permission.
     shell_denial: Option<&'static str>,
 }
 
@@ -43,11 +43,8 @@ impl OpenCodeRun {
             out.events.push(Event::Unmetered);
         }
         let ok = state["status"] == "completed" && count(&state["metadata"]["exit"]) == 0;
-        out.events.push(Event::ToolEnded {
-            id,
-            ok,
-            output: json::shortened(state["output"].as_str().unwrap_or(error)),
-        });
+        let output = json::shortened(state["output"].as_str().unwrap_or(error));
+        out.events.push(Event::ToolEnded { id, ok, output });
     }
 
     fn step(&mut self, part: &Value, out: &mut Effects) {
@@ -71,11 +68,6 @@ impl OpenCodeRun {
 }
 
 impl Dialect for OpenCodeRun {
-    fn open(&mut self, prompt: &str, out: &mut Effects) {
-        out.bytes.extend(prompt.as_bytes());
-        out.close_input = true;
-    }
-
     fn line(&mut self, line: &str, out: &mut Effects) -> serde_json::Result<()> {
         let event: Value = serde_json::from_str(line)?;
         if let Some(id) = event["sessionID"].as_str().filter(|_| !self.has_started) {
@@ -105,7 +97,7 @@ impl Dialect for OpenCodeRun {
     }
 
     fn stderr_line(&mut self, line: &str, out: &mut Effects) {
-        // It would go on as `build`, which may do anything.
+        // OpenCode would continue with its `build` agent, which may do anything.
         if line.contains("Falling back to default agent") {
             out.abandon(Ending::error(format!("OpenCode did not take the agent that it was given: {line}")));
         }

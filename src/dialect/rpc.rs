@@ -8,7 +8,7 @@ use super::{Effects, json};
 
 const METHOD_NOT_FOUND: i32 = -32601;
 
-/// `Purpose` is what the client wants to be reminded of when a request is answered.
+/// Each request is stored with a `Purpose`, which is handed back with its response.
 pub struct Rpc<Purpose> {
     last_id: u64,
     open: BTreeMap<u64, Purpose>,
@@ -26,7 +26,7 @@ pub enum Message<Purpose> {
     },
     Response(Purpose, Result<Value, String>),
     /// A response to nothing that we asked.
-    Stray,
+    Unmatched,
 }
 
 impl<Purpose> Default for Rpc<Purpose> {
@@ -61,7 +61,7 @@ impl<Purpose> Rpc<Purpose> {
                     let error = take("error").map(|error| described(&error));
                     Message::Response(purpose, error.map_or_else(|| Ok(take("result").unwrap_or_default()), Err))
                 }
-                None => Message::Stray,
+                None => Message::Unmatched,
             },
         })
     }

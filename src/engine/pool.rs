@@ -98,6 +98,8 @@ pub struct Place {
     shared: Option<Ticket>,
     shared_lane: Arc<Lane>,
     shared_limit: Option<usize>,
+    /// On the harness session that the run resumes.
+    pub session_lock: Option<Lock>,
 }
 
 impl Pool {
@@ -110,7 +112,7 @@ impl Pool {
     }
 
     /// Admits at once if there is room.
-    pub fn enqueue(&self, admission: &Admission) -> Place {
+    fn enqueue(&self, admission: &Admission) -> Place {
         let own = admission.harness.as_ref().zip(admission.own_limit).map(|(name, limit)| {
             let setting = format!("delegate.maxConcurrent.perHarness.{name}");
             let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
@@ -119,10 +121,10 @@ impl Pool {
         let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.subagents }.clone();
         let shared =
             own.as_ref().is_none_or(|own| own.is_admitted).then(|| shared_lane.enqueue(admission.shared_limit));
-        Place { own, shared, shared_lane, shared_limit: admission.shared_limit }
+        Place { own, shared, shared_lane, shared_limit: admission.shared_limit, session_lock: None }
     }
 
-    /// For new work, which can still be turned away.
+    /// Refuses if the queue is full.
     pub fn enqueue_if_room(&self, admission: &Admission) -> Result<Place, Refusal> {
         let place = self.enqueue(admission);
         let waiting = |lane: &Lane| lane.state.lock().waiting.len();
@@ -195,20 +197,24 @@ impl Ticket {
     }
 
     fn try_admit(&mut self) -> bool {
-        let mut state = self.lane.state.lock();
+        let state = self.lane.state.lock();
         if self.is_admitted || !self.is_first(&state) || self.limit.is_some_and(|limit| state.running >= limit) {
             return self.is_admitted;
         }
+        // The display takes this lock too. Only the first in the queue gets here, so nobody passes it meanwhile.
+        drop(state);
         if let Some((folder, limit)) = self.lane.slot_folder.as_deref().zip(self.limit) {
             match free_slot(folder, limit) {
                 Ok(None) => {
-                    state.holders = holders(folder, limit);
+                    let holders = holders(folder, limit);
+                    self.lane.state.lock().holders = holders;
                     return false;
                 }
                 Ok(slot) => self.slot = slot,
                 Err(error) => tracing::warn!(%error, "the limit on harness runs holds only within this process"),
             }
         }
+        let mut state = self.lane.state.lock();
         state.holders.clear();
         state.waiting.pop_front();
         state.running += 1;

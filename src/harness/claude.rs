@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    Abilities, Harness, Launch, Metering, Setup, USUAL, claude_rules, config_folder, home, low_at_least,
-    read_json_config, uuid,
-};
+use super::cli::{low_at_least, uuid};
+use super::config::{config_folder, home, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, claude_rules};
 use crate::dialect::ClaudeStream;
 use crate::run::Permission;
 use crate::supervisor::{self, Command};
@@ -116,7 +115,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         command.args(["--no-session-persistence"]);
     }
     command.args(setup.extra_args());
-    Ok(Launch { litter, ..Launch::new(command, ClaudeStream::new(spec.resume.is_some())) })
+    Ok(Launch { litter, ..Launch::new(command, ClaudeStream::new(spec.resume.as_deref())) })
 }
 
 fn sign_in_settings(path: &Path) -> Result<Value, String> {
@@ -127,7 +126,7 @@ fn sign_in_settings(path: &Path) -> Result<Value, String> {
     Ok(settings.into())
 }
 
-/// The files that the tier's flags keep Claude from reading by itself.
+/// The instruction files that the tier's flags keep Claude from reading by itself.
 fn instructions(setup: &Setup, user_folder: &Path) -> Instructions {
     let mut instructions = Instructions::default();
     if setup.permission == Permission::Readonly {

@@ -18,7 +18,7 @@ const OPENING_BYTES: u64 = 1024;
 pub struct Rollouts {
     root: PathBuf,
     /// Logs that are followed, or known to be another session's.
-    judged: HashSet<PathBuf>,
+    seen: HashSet<PathBuf>,
     followed: Vec<(File, Framer)>,
 }
 
@@ -30,7 +30,7 @@ fn days(root: &Path) -> impl Iterator<Item = PathBuf> {
     newest_first(root).into_iter().flat_map(|year| newest_first(&year)).flat_map(|month| newest_first(&month))
 }
 
-/// Two days, so that midnight hides nothing.
+/// The logs of the last two days, since a run may pass midnight.
 fn recent_logs(root: &Path) -> Vec<PathBuf> {
     days(root).take(2).flat_map(|day| files::list(&day)).collect()
 }
@@ -39,7 +39,7 @@ fn is_named_for(log: &Path, session: &str) -> bool {
     log.file_name().is_some_and(|name| name.to_string_lossy().contains(session))
 }
 
-/// `None` while the log is too new to tell.
+/// Whether the log is of `session` or of one of its helper agents. `None` while too little is written to tell.
 fn belongs_to(log: &Path, session: &str) -> Option<bool> {
     let mut opening = Vec::new();
     File::open(log).ok()?.take(OPENING_BYTES).read_to_end(&mut opening).ok()?;
@@ -51,7 +51,7 @@ fn belongs_to(log: &Path, session: &str) -> Option<bool> {
 impl Rollouts {
     /// Call before Codex starts: what the logs hold by then belongs to earlier runs.
     pub fn watch(root: PathBuf, resume: Option<&str>) -> Self {
-        let mut rollouts = Self { judged: recent_logs(&root).into_iter().collect(), followed: Vec::new(), root };
+        let mut rollouts = Self { seen: recent_logs(&root).into_iter().collect(), followed: Vec::new(), root };
         let Some(session) = resume else { return rollouts };
         for day in days(&rollouts.root.clone()) {
             let logs = files::list(&day);
@@ -66,7 +66,7 @@ impl Rollouts {
     }
 
     fn follow(&mut self, log: &Path, from: SeekFrom) {
-        self.judged.insert(log.to_owned());
+        self.seen.insert(log.to_owned());
         if let Ok(mut file) = File::open(log)
             && file.seek(from).is_ok()
         {
@@ -78,9 +78,9 @@ impl Rollouts {
 impl SessionLog for Rollouts {
     fn read_new(&mut self, session: &str, each: &mut dyn FnMut(&[u8])) {
         for log in recent_logs(&self.root) {
-            match (!self.judged.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
+            match (!self.seen.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
                 Some(true) => self.follow(&log, SeekFrom::Start(0)),
-                Some(false) => drop(self.judged.insert(log)),
+                Some(false) => drop(self.seen.insert(log)),
                 None => {}
             }
         }

@@ -9,7 +9,7 @@ pub const HARNESS: Harness = Harness {
     is_verified: false,
     transports: &[Transport::Acp],
     abilities: |_, _| Abilities { hides_denials: true, ..Abilities::of(Metering::AtTheEnd) },
-    // It travels as JSON, and each agent has its own form.
+    // Any id is safe, since it is sent as JSON and never on a command line.
     session_id: |id| Some(id.to_owned()),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
@@ -18,5 +18,5 @@ pub const HARNESS: Harness = Harness {
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let modes = setup.cli.settings.modes.as_ref().ok_or("The agent has no modes in the settings.")?;
     command.args(setup.extra_args());
-    Ok(Launch::new(command, Acp::new(setup.acp_terms(setup.mode([&modes.readonly, &modes.edit, &modes.danger])))))
+    Ok(Launch::new(command, Acp::new(setup.acp_config(setup.mode([&modes.readonly, &modes.edit, &modes.danger])))))
 }

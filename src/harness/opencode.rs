@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable, config_folder, existing, read_json_config,
-};
-use crate::dialect::acp::{Acp, Terms};
+use super::config::{config_folder, existing, read_json_config};
+use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable};
+use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::{OpenCodeRun, is_opencode_denial};
 use crate::run::{Env, Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
@@ -38,7 +37,7 @@ const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
     Set delegate.editShell to \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
 
-/// OpenCode imports these at start-up whatever it is told.
+/// The plugins in a folder, and the files that name any. OpenCode loads them at start-up whatever it is told.
 fn plugins(folder: &Path) -> Vec<PathBuf> {
     let names_plugins = |path: &PathBuf| {
         // One that we cannot read may still be readable to OpenCode.
@@ -53,11 +52,11 @@ fn plugins(folder: &Path) -> Vec<PathBuf> {
 
 async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
     let (spec, is_acp) = (setup.spec, setup.cli.settings.transport == Some(Transport::Acp));
-    // A name that no configuration can know, and so none can widen.
+    // The name is random, so that no configuration file can add permissions to this agent.
     let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
     let users = user_config(setup.env)?;
-    let rules = rules(setup, &users, is_acp).await?;
+    let rules = rules(setup, &users).await?;
     let ours = json!({
         "agent": {agent: {"mode": "primary", "permission": rules}, "title": {"disable": true}},
         "experimental": {"continue_loop_on_deny": true},
@@ -85,13 +84,13 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
 
     let launch = if is_acp {
         command.args(["acp"]).option("--cwd", &spec.cwd).args(setup.extra_args());
-        let terms = Terms {
+        let acp = AcpConfig {
             add_dirs: Vec::new(),
             counts_only_last_request: true,
             is_denial: is_opencode_denial,
-            ..setup.acp_terms(agent)
+            ..setup.acp_config(agent)
         };
-        Launch::new(command, Acp::new(terms))
+        Launch::new(command, Acp::new(acp))
     } else {
         command.args(["run", "--format", "json", "--thinking"]).option("--dir", &spec.cwd).option("--agent", agent);
         command.options([
@@ -110,7 +109,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     Ok(Launch { prompt, litter: project_id_cache(setup).await, ..launch })
 }
 
-/// OpenCode writes it into the git directory, even in a read-only run.
+/// OpenCode writes a file with the project's id into the git directory, even in a read-only run.
 async fn project_id_cache(setup: &Setup<'_>) -> Option<Litter> {
     let git = Git::open(&setup.spec.cwd, setup.env).await.ok()?;
     Some(Litter::watch_files(git.path_of("config").await.ok()?.parent()?, &["opencode"]))
@@ -136,7 +135,7 @@ fn project_config(cwd: &Path) -> Result<Value, String> {
     Ok(config)
 }
 
-/// A configuration's rules for its usual agent, in their order: each a tool, a pattern and an action.
+/// A configuration's rules for the default agent, `build`, in order. Each is a tool, a pattern and an action.
 fn written_rules(config: &Value) -> Vec<(String, String, String)> {
     let by_name = |value: &Value| match value {
         Value::String(_) => Map::from_iter([("*".to_owned(), value.clone())]),
@@ -203,7 +202,8 @@ impl Rules {
     }
 }
 
-async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value, String> {
+async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
+    let can_ask = setup.cli.settings.transport == Some(Transport::Acp);
     // An untrusted project can narrow a run, and never widen it.
     let mut of_project = written_rules(&project_config(setup.spec.origin())?);
     of_project.retain(|(.., action)| action == "deny" || setup.loads_project_config);
@@ -238,7 +238,7 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
         rules.add("bash", "*", if setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
     }
 
-    // Ours come after the written rules, so those that still apply are repeated.
+    // OpenCode puts our rules after the configured ones and the last match wins, so repeat those that still apply.
     for (tool, pattern, action) in &written {
         match action.as_str() {
             "deny" => rules.add(tool, pattern, "deny"),
@@ -250,7 +250,7 @@ async fn rules(setup: &Setup<'_>, users: &Value, can_ask: bool) -> Result<Value,
         }
     }
     if is_edit && !can_ask {
-        // OpenCode judges a path by its spelling, so a link would lead it out.
+        // OpenCode matches a path without resolving links, so deny each link that leads out of the workspace.
         let roots: Vec<_> =
             [workspace::root(cwd)].into_iter().chain(setup.spec.add_dirs.iter().map(PathBuf::as_path)).collect();
         let (root, entries) =

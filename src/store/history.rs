@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::FORMAT_MARK;
 use super::{Home, files, home};
-use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, text};
+use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, slips, text};
 
 const VERSION: u32 = 1;
 const WRITER: &str = "pi-deputy";
 const HEADER_BYTES: usize = 4_000;
-/// Beside a transcript whose result has not reached its conversation yet.
+/// The extension of a marker file beside a transcript whose result has not reached its conversation yet.
 const AWAITED: &str = "awaited";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
     if outcome.is_none() { files::open_appending(&transcript.with_extension(AWAITED)).map(drop) } else { Ok(()) }
 }
 
-/// From now on the transcript may be pruned.
+/// Marks a transcript's result as delivered, so that the transcript may be pruned.
 pub fn release(transcript: &Path) {
     let _ = std::fs::remove_file(transcript.with_extension(AWAITED));
 }
@@ -163,7 +163,7 @@ fn transcript_of(record: &Path) -> PathBuf {
     if is_later_attempt { stem.with_extension("md") } else { record.with_extension("md") }
 }
 
-/// Newest first.
+/// The records of all runs, newest first.
 pub fn all(home: &Home) -> Vec<Record> {
     let folders = files::list(&home.outputs()).into_iter().filter(|folder| !folder.ends_with("subagent"));
     let paths: Vec<_> = folders.chain([home.legacy_outputs()]).flat_map(|folder| files::list(&folder)).collect();
@@ -192,7 +192,7 @@ fn from_header(transcript: &Path) -> Option<Record> {
         writer: text.starts_with(FORMAT_MARK).then(|| WRITER.into()),
         harness: word("harness").or(title.split(' ').next())?.to_lowercase(),
         mode: mode.trim().to_owned(),
-        permission: word("permission").and_then(|tier| tier.parse().ok()),
+        permission: word("permission").and_then(|tier| slips::own_tier(tier).ok()),
         session_id: word("session").map(String::from),
         started_at: named_time.or_else(|| transcript.metadata().ok()?.modified().ok()?.try_into().ok())?,
         is_error: word("isError") == Some("true"),
@@ -214,15 +214,13 @@ pub fn prune(folder: &Path, keep: usize) {
     ours.retain(|path| is_our_transcript(path));
     ours.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|metadata| metadata.modified()).ok()));
     let old: HashSet<_> = ours.into_iter().skip(keep).filter(|path| !path.with_extension(AWAITED).exists()).collect();
-    for path in paths
-        .iter()
-        .filter(|path| old.contains(path) || has_extension(path, "json") && old.contains(&transcript_of(path)))
-    {
+    let is_old_record = |path: &Path| has_extension(path, "json") && old.contains(&transcript_of(path));
+    for path in paths.iter().filter(|path| old.contains(path) || is_old_record(path)) {
         let _ = std::fs::remove_file(path);
     }
 }
 
-/// A copy that someone made has our mark too, but not the name that its record gives.
+/// Whether we may prune it. A copy that the user made has our format mark too, but no record that names it.
 fn is_our_transcript(path: &Path) -> bool {
     let record = files::read_json::<serde_json::Value>(&path.with_extension("json")).unwrap_or_default();
     let recorded = record["transcript"].as_str().and_then(|recorded| Path::new(recorded).file_name());

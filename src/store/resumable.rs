@@ -1,11 +1,13 @@
 //! The terms on which a harness session last ran. The CLIs forget them, and a resume may come from any pi session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::home::digest;
+use super::lock::Lock;
 use super::{Home, files};
-use crate::run::{Isolation, Permission};
+use crate::run::{Isolation, Permission, RunSpec};
 
 const VERSION: u32 = 1;
 
@@ -40,9 +42,52 @@ struct Stored {
     terms: Resumable,
 }
 
+/// A harness chooses its sessions' ids, so two harnesses, or one in two projects, can choose the same.
+#[derive(Clone, Copy)]
+pub struct HarnessSession<'a> {
+    pub harness: &'a str,
+    pub cwd: &'a Path,
+    pub id: &'a str,
+}
+
+impl<'a> HarnessSession<'a> {
+    /// `None` for a run on no harness.
+    pub fn of(spec: &'a RunSpec, id: &'a str) -> Option<Self> {
+        Some(Self { harness: spec.harness()?, cwd: spec.origin(), id })
+    }
+
+    /// Keeps every other run, in any pi, out of the session. `None` if one is in it.
+    pub fn lock(self, home: &Home) -> std::io::Result<Option<Lock>> {
+        Lock::try_exclusive(&home.session_locks().join(self.file_name()))
+    }
+
+    fn file_name(self) -> String {
+        let place = [self.harness.as_bytes(), self.cwd.as_os_str().as_encoded_bytes()].join(&0);
+        format!("{}-{}", digest(self.id.as_bytes()), digest(&place))
+    }
+
+    /// For a session whose id another has taken.
+    fn own_file(self, home: &Home) -> PathBuf {
+        home.resumable().join(self.file_name()).with_extension("json")
+    }
+
+    fn is_of(self, terms: &Resumable) -> bool {
+        terms.harness == self.harness && terms.cwd == self.cwd
+    }
+}
+
+fn usual_file(home: &Home, id: &str) -> PathBuf {
+    home.resumable().join(digest(id.as_bytes())).with_extension("json")
+}
+
 impl Resumable {
+    /// What the session that `spec` resumes has cost so far, if that is known.
+    pub fn spent_before(home: &Home, spec: &RunSpec) -> Option<f64> {
+        Self::load(home, HarnessSession::of(spec, spec.resume.as_ref()?)?)?.spent_usd
+    }
+
     pub fn digest_of(instructions: &str) -> String {
-        super::home::digest(instructions.as_bytes())
+        digest(instructions.as_bytes())
     }
 
     /// Whether the session has these instructions already. For a record without a digest, the mode's name decides.
@@ -50,14 +95,32 @@ impl Resumable {
         self.mode == mode && self.instructions.as_ref().is_none_or(|known| *known == Self::digest_of(instructions))
     }
 
-    pub fn load(home: &Home, session: &str) -> Option<Self> {
-        let stored: Stored = files::read_json(&home.resumable(session))?;
+    fn load(home: &Home, session: HarnessSession) -> Option<Self> {
+        let files = [usual_file(home, session.id), session.own_file(home)];
+        files.iter().filter_map(|file| Self::read(file)).find(|terms| session.is_of(terms))
+    }
+
+    /// Those of all sessions with this id.
+    pub fn all(home: &Home, id: &str) -> Vec<Self> {
+        let start = digest(id.as_bytes());
+        let with_id = files::list(&home.resumable()).into_iter().filter(|file| files::name(file).starts_with(&start));
+        with_id.filter_map(|file| Self::read(&file)).collect()
+    }
+
+    fn read(file: &Path) -> Option<Self> {
+        let stored: Stored = files::read_json(file)?;
         (stored.version == VERSION).then_some(stored.terms)
     }
 
-    pub fn save(&self, home: &Home, session: &str) -> std::io::Result<()> {
-        let path = home.resumable(session);
+    pub fn save(&self, home: &Home, id: &str) -> std::io::Result<()> {
+        let (session, usual) = (HarnessSession { harness: &self.harness, cwd: &self.cwd, id }, usual_file(home, id));
+        let json = serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?;
+        if files::write_once(&usual, &json).is_ok() {
+            return Ok(());
+        }
+        let is_taken = Self::read(&usual).is_some_and(|terms| !session.is_of(&terms));
+        let path = if is_taken { session.own_file(home) } else { usual };
         files::refuse_newer(&path, VERSION)?;
-        files::write_atomically(&path, &serde_json::to_vec(&Stored { version: VERSION, terms: self.clone() })?)
+        files::write_atomically(&path, &json)
     }
 }

@@ -1,13 +1,12 @@
 //! A process tree on Unix, held by a keeper: a shell that runs `keeper.sh`, and ends the tree when our socket closes.
 //!
-//! It is a process apart because it has to outlive pi. How it finds what to end is each system's [`Strategy`].
+//! The keeper is a separate process because it has to outlive pi. A [`Strategy`] finds the processes to end.
 
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,18 +18,18 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Command, END_DEADLINE, Pipes};
-use crate::run::Env;
-
-pub type PipeReader = pipe::Receiver;
-pub type PipeWriter = pipe::Sender;
+use super::strategy::{self, Strategy};
+use super::{Command, Pipes};
 
 const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
 const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
-const LIFELINE_FD: RawFd = 3;
+const BASH: &str = "/bin/bash";
+const SOCKET_FD: RawFd = 3;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long [`Tree::end`] waits. A keeper may need its grace twice: for the program, then for what that left running.
+const END_DEADLINE: Duration = Duration::from_secs(8);
 #[cfg(target_os = "linux")]
 const PIPE_BYTES: usize = 256 * 1024;
 
@@ -38,21 +37,9 @@ const PIPE_BYTES: usize = 256 * 1024;
 #[cfg(target_os = "macos")]
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-pub struct Strategy {
-    pub shell: &'static str,
-    /// Defines the functions that `keeper.sh` asks for.
-    pub script: String,
-    /// Defines the functions that `suspension.sh` asks for.
-    pub suspension_script: &'static str,
-    /// Between two rounds of signals.
-    pub tick: Duration,
-    /// Runs between fork and exec, so it may make only raw system calls.
-    pub before_exec: fn() -> io::Result<()>,
-}
-
 pub struct Tree {
-    /// Closing it, as our death does, ends the tree.
-    lifeline: UnixStream,
+    /// Our end of the socket to the keeper. Closing it ends the tree, and the system closes it if this process dies.
+    socket: UnixStream,
     report: Vec<u8>,
     /// Emptied when the keeper is reaped, after which its id may be someone else's.
     keeper: Arc<Mutex<Option<Pid>>>,
@@ -62,26 +49,23 @@ pub struct Tree {
 
 impl Tree {
     pub fn spawn(command: &Command) -> io::Result<(Self, Pipes)> {
-        Self::spawn_with(super::strategy(), command)
+        Self::spawn_with(strategy::native(), command)
     }
 
     pub(super) fn spawn_with(strategy: Strategy, command: &Command) -> io::Result<(Self, Pipes)> {
         command.check_folder()?;
         #[cfg(target_os = "macos")]
         let _one_at_a_time = SPAWNING.lock();
-        let (lifeline, far_end) = std::os::unix::net::UnixStream::pair()?;
+        let (socket, far_end) = std::os::unix::net::UnixStream::pair()?;
         let [(child_in, stdin), (stdout, child_out), (stderr, child_err)] = [io::pipe()?, io::pipe()?, io::pipe()?];
         // Fewer wake-ups on a fast stream. It fails harmlessly when the user is over the pipe quota.
         #[cfg(target_os = "linux")]
         let _ = rustix::pipe::fcntl_setpipe_size(&stdout, PIPE_BYTES);
 
-        let mut shell = std::process::Command::new(strategy.shell);
+        let mut shell = shell_for(&strategy, command);
         shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
-        shell
-            .current_dir(&command.cwd)
-            .env_clear()
-            .envs(&command.env)
-            .env(SCRIPT_VARIABLE, invocation(&strategy, command));
+        shell.current_dir(&command.cwd).env_clear().envs(&command.env);
+        shell.env(SCRIPT_VARIABLE, invocation(&strategy, command));
         shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
         shell.stdin(child_in).stdout(child_out);
         let (far_fd, before_exec) = (far_end.as_raw_fd(), strategy.before_exec);
@@ -91,9 +75,9 @@ impl Tree {
         let keeper = shell.spawn()?;
         tracing::debug!(pid = keeper.id(), program = ?command.program, args = ?command.args, "spawned");
 
-        lifeline.set_nonblocking(true)?;
+        socket.set_nonblocking(true)?;
         let tree = Self {
-            lifeline: UnixStream::from_std(lifeline)?,
+            socket: UnixStream::from_std(socket)?,
             report: Vec::new(),
             keeper: Arc::new(Mutex::new(Some(Pid::from_child(&keeper)))),
             gone: CancellationToken::new(),
@@ -112,14 +96,9 @@ impl Tree {
     fn reap_on_a_thread(&self, mut child: std::process::Child) -> io::Result<()> {
         let (keeper, gone) = (self.keeper.clone(), self.gone.clone());
         let reap = move || {
-            let exit = || {
-                rustix::process::waitid(
-                    WaitId::Pid(Pid::from_child(&child)),
-                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
-                )
-            };
-            let exited = rustix::io::retry_on_intr(exit).is_ok();
-            // If the keeper was killed, its group is what can still be found. The zombie keeps the id ours.
+            let (pid, options) = (Pid::from_child(&child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let exited = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).is_ok();
+            // If the keeper was killed, only its group can still be found. Until it is reaped, its id cannot be reused.
             if let Some(group) = keeper.lock().take().filter(|_| exited) {
                 let _ = rustix::process::kill_process_group(group, Signal::KILL);
             }
@@ -133,7 +112,7 @@ impl Tree {
     /// Cancel safe.
     pub async fn exited(&mut self) -> Option<i32> {
         while !self.report.ends_with(b"\n") {
-            self.lifeline.read_buf(&mut self.report).await.ok().filter(|count| *count > 0)?;
+            self.socket.read_buf(&mut self.report).await.ok().filter(|count| *count > 0)?;
         }
         std::str::from_utf8(&self.report).ok()?.trim().parse().ok()
     }
@@ -149,7 +128,7 @@ impl Tree {
 
     /// Sends SIGTERM, then SIGKILL after the grace, and waits until nothing is left. Cancel safe.
     pub async fn end(&mut self) {
-        let _ = self.lifeline.shutdown().await;
+        let _ = self.socket.shutdown().await;
         let deadline = *self.end_by.get_or_insert_with(|| Instant::now() + END_DEADLINE);
         if tokio::time::timeout_at(deadline, self.gone()).await.is_err()
             && let Some(group) = *self.keeper.lock()
@@ -160,9 +139,19 @@ impl Tree {
     }
 }
 
-/// The system's shell, and the arguments with which it runs `script`.
-pub fn shell(script: &str, _: &Env) -> (PathBuf, Vec<OsString>) {
-    ("/bin/sh".into(), vec!["-c".into(), script.into()])
+/// dash, which is `/bin/sh` on Debian and Ubuntu, drops variables with names such as `MY-KEY`, and bash passes them on.
+/// Restoring them with `env NAME=value` would show their values to every user of the machine.
+fn shell_for(strategy: &Strategy, command: &Command) -> std::process::Command {
+    let is_identifier = |name: &String| {
+        !name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    if command.env.keys().all(is_identifier) || !std::path::Path::new(BASH).exists() {
+        return std::process::Command::new(strategy.shell);
+    }
+    let mut bash = std::process::Command::new(BASH);
+    // These keep it from running start-up files, and from importing functions that could replace `kill` or `read`.
+    bash.args(["--norc", "-p"]);
+    bash
 }
 
 /// The keeper's script, after a line that sets its arguments.
@@ -177,12 +166,12 @@ fn invocation(strategy: &Strategy, command: &Command) -> OsString {
     OsString::from_vec([&text[..], b"\n", strategy.script.as_bytes(), KEEPER.as_bytes()].concat())
 }
 
-fn become_keeper(lifeline: RawFd) -> io::Result<()> {
+fn become_keeper(socket: RawFd) -> io::Result<()> {
     rustix::process::setsid()?;
-    // SAFETY: the caller keeps `lifeline` open. The target is only overwritten by dup2, and never closed.
+    // SAFETY: the caller keeps `socket` open. The target is only overwritten by dup2, and never closed.
     let (source, mut target) =
-        unsafe { (BorrowedFd::borrow_raw(lifeline), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(LIFELINE_FD))) };
-    if lifeline != LIFELINE_FD {
+        unsafe { (BorrowedFd::borrow_raw(socket), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(SOCKET_FD))) };
+    if socket != SOCKET_FD {
         rustix::io::dup2(source, &mut target)?;
     }
     Ok(rustix::io::fcntl_setfd(&*target, rustix::io::FdFlags::empty())?)

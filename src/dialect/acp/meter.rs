@@ -1,8 +1,8 @@
-//! An agent's spend. The protocol fixes only that a cost is the session's so far; each agent counts tokens its own way.
+//! An agent's spend. ACP defines only that a cost is the session's total so far. Each agent counts tokens its own way.
 
 use serde_json::Value;
 
-use super::Terms;
+use super::AcpConfig;
 use crate::dialect::Effects;
 use crate::dialect::json::count;
 use crate::run::{Event, Spend, Tokens, Usage};
@@ -13,18 +13,18 @@ pub struct Meter {
     spent_before: Option<f64>,
     counts_only_last_request: bool,
     session_usd: Option<f64>,
-    /// Of the `usage_update`s: how many there were, and the sum of their context sizes.
+    /// The number of `usage_update`s. `context_tokens` is the sum of their context sizes.
     updates: u32,
     context_tokens: u64,
-    /// Those that came with each request, and so are reported already.
+    /// The tokens that came with each request, and are reported already.
     by_request: Option<Tokens>,
     by_prompt: Option<Tokens>,
 }
 
 impl Meter {
-    pub fn new(terms: &Terms) -> Self {
-        let spent_before = if terms.resume.is_some() { terms.spent_usd } else { Some(0.0) };
-        Self { spent_before, counts_only_last_request: terms.counts_only_last_request, ..Self::default() }
+    pub fn new(config: &AcpConfig) -> Self {
+        let spent_before = if config.resume.is_some() { config.spent_usd } else { Some(0.0) };
+        Self { spent_before, counts_only_last_request: config.counts_only_last_request, ..Self::default() }
     }
 
     pub fn update(&mut self, update: &Value, out: &mut Effects) {
@@ -62,11 +62,8 @@ impl Meter {
 
     fn total(&self) -> Option<Spend> {
         let usd = (self.session_usd? - self.spent_before?).max(0.0);
-        Some(Spend {
-            tokens: self.by_request.or(self.by_prompt).unwrap_or_default(),
-            usd: Some(usd),
-            ..Spend::default()
-        })
+        let tokens = self.by_request.or(self.by_prompt).unwrap_or_default();
+        Some(Spend { tokens, usd: Some(usd), ..Spend::default() })
     }
 
     pub fn close(&mut self, out: &mut Effects) {
@@ -81,7 +78,7 @@ impl Meter {
             return out.events.push(Event::Total(total));
         }
         let is_whole = self.by_prompt.is_some() && !self.counts_only_last_request;
-        // Without a split into kinds, or for a part of the requests, a price would be made up.
+        // No model is named unless the tokens are complete and split by kind, so that no price is estimated from them.
         let tokens = self.by_prompt.unwrap_or(Tokens { input: self.context_tokens, ..Tokens::default() });
         if self.by_request.is_none() && tokens.total() > 0 {
             let model = self.model.clone().filter(|_| is_whole);

@@ -1,7 +1,9 @@
-//! One suite for each of the keeper's strategies. Linux runs macOS's too, also in bash, which is a Mac's `/bin/sh`.
+//! One suite for each of the keeper's strategies. Linux runs both, in its `/bin/sh` and in bash.
+
+use std::path::Path;
 
 use super::*;
-use crate::supervisor::keeper::Strategy;
+use crate::supervisor::strategy::Strategy;
 use crate::supervisor::suspension::unix::Watcher;
 use crate::testing::system_env;
 
@@ -10,10 +12,12 @@ type Make = fn() -> Strategy;
 macro_rules! suite {
     ($($test:ident),* $(,)?) => {
         #[cfg(target_os = "linux")]
-        suite!(on_linux = linux::strategy; $($test)*);
-        suite!(on_macos = macos::strategy; $($test)*);
+        suite!(on_linux = strategy::linux; $($test)*);
         #[cfg(target_os = "linux")]
-        suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..macos::strategy() }; $($test)*);
+        suite!(on_linux_in_bash = || Strategy { shell: "/bin/bash", ..strategy::linux() }; $($test)*);
+        suite!(on_macos = strategy::macos; $($test)*);
+        #[cfg(target_os = "linux")]
+        suite!(on_macos_in_bash = || Strategy { shell: "/bin/bash", ..strategy::macos() }; $($test)*);
     };
     ($name:ident = $make:expr; $($test:ident)*) => {
         mod $name {
@@ -25,7 +29,8 @@ macro_rules! suite {
 
 suite!(
     output_and_exit_code_pass_through_unchanged,
-    the_program_inherits_no_lifeline_and_no_ignored_signal,
+    the_program_inherits_no_socket_and_no_ignored_signal,
+    a_variable_of_any_name_arrives_and_is_on_no_command_line,
     ending_asks_first,
     no_descendant_survives_an_order_our_death_or_the_programs_exit,
     a_stubborn_child_without_an_environment_is_remembered_when_its_parent_ends,
@@ -75,10 +80,25 @@ async fn output_and_exit_code_pass_through_unchanged(make: Make) {
     );
 }
 
-async fn the_program_inherits_no_lifeline_and_no_ignored_signal(make: Make) {
+async fn the_program_inherits_no_socket_and_no_ignored_signal(make: Make) {
     let script = "for fd in 2 3 4; do [ -e /dev/fd/$fd ] && echo $fd; done; kill -INT $$; echo survived";
     let captured = output_of(make, &shell(script)).await;
     assert_eq!((captured.code, &captured.stdout[..]), (Some(130), &b"2\n"[..]));
+}
+
+async fn a_variable_of_any_name_arrives_and_is_on_no_command_line(make: Make) {
+    let names = ["MY-KEY", "a.b c", "1ST", "PLAIN"];
+    let value = "secret 'one' $(two)\n=three";
+    let mut command = Command::new("/usr/bin/perl".into(), Path::new("/"), system_env());
+    command.args(["-e", r#"print "$ENV{$_}|" for @ARGV; print `ps -ww -o command= -p $$,@{[getppid]}`"#]).args(names);
+    command.env.extend(names.map(|name| (name.into(), value.into())));
+    // If the keeper imported this function, it would report no exit code.
+    command.set("BASH_FUNC_echo%%", "() { :; }");
+    let captured = output_of(make, &command).await;
+    let output = String::from_utf8(captured.stdout).unwrap();
+    let command_lines = output.strip_prefix(&format!("{value}|").repeat(names.len())).expect(&output);
+    assert!(command_lines.contains("pi-deputy-keeper") && !command_lines.contains("secret"), "{command_lines}");
+    assert_eq!(captured.code, Some(0));
 }
 
 async fn ending_asks_first(make: Make) {
@@ -104,7 +124,7 @@ async fn no_descendant_survives_an_order_our_death_or_the_programs_exit(make: Ma
         assert!(pids.iter().all(|pid| is_alive(pid)));
         match ending {
             "order" => tree.end().await,
-            // All that our death does is to close the lifeline.
+            // All that our death does is to close the socket.
             "death" => drop(tree),
             _ => {
                 drop(pipes.stdin);
@@ -165,15 +185,15 @@ async fn killing_the_keeper_does_not_hang_us(make: Make) {
 #[tokio::test]
 async fn on_linux_no_daemon_can_hide_with_or_without_the_kernels_list_of_children() {
     let without_list = || {
-        let strategy = linux::strategy();
+        let strategy = strategy::linux();
         Strategy { script: strategy.script.replace("/children", "/absent"), ..strategy }
     };
     let with_slow_rounds = || {
-        let strategy = linux::strategy();
+        let strategy = strategy::linux();
         let script = strategy.script.replace("find_processes() {", "find_processes() { sleep 0.3");
         Strategy { script, ..strategy }
     };
-    for make in [linux::strategy, without_list, with_slow_rounds] {
+    for make in [strategy::linux, without_list, with_slow_rounds] {
         let daemon = shell(&format!("(env -i {} &); sleep 300", stubborn("setsid; fork and exit")));
         let (mut tree, mut pipes) = spawn(make, &daemon);
         let pid = next_line(&mut pipes.stdout).await;

@@ -4,24 +4,25 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::disk::{self, shown};
 use super::merge::{Merge, Side};
 use super::record::Record;
 use super::rewrite::Rewrite;
 use super::snapshots::{Difference, Snapshot};
-use super::{Worktree, disk, losses, shown};
+use super::{Worktree, losses};
 use crate::run::{Changes, Listed, limits};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
 use crate::workspace::{Git, blocking, has_repository, inventory};
 
-/// The snapshot from before a `verify`. Its time of change is the last at which that check is known to have run.
+/// The snapshot from before a `verify` command. A heartbeat renews its modification time while the command runs.
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
 const CHECK_HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after the last heartbeat a check can have gone on writing, if pi was killed.
-const CHECK_AFTERLIFE: Duration = Duration::from_secs(2);
+const CHECK_EXIT_GRACE: Duration = Duration::from_secs(2);
 
 /// The copy's files at one time.
-pub(super) struct Look {
+pub(super) struct Scan {
     pub base: Snapshot,
     /// As they are on the disk.
     pub now: Snapshot,
@@ -30,7 +31,7 @@ pub(super) struct Look {
 }
 
 impl Worktree {
-    pub(super) async fn look(&self) -> Result<Look, String> {
+    pub(super) async fn scan(&self) -> Result<Scan, String> {
         let (snapshots, tree) = (self.snapshots(), self.tree());
         if !tree.is_dir() {
             return Err(format!("{} is gone", tree.display()));
@@ -46,7 +47,7 @@ impl Worktree {
                 now.entry(name.clone()).or_insert_with(|| entry.clone());
             }
         }
-        Ok(Look { base, now, new_repositories })
+        Ok(Scan { base, now, new_repositories })
     }
 
     /// The files that are not ignored and may be missing from the base, and the new repositories among their folders.
@@ -85,11 +86,11 @@ impl Worktree {
         Git::at_root(&root, &self.project.env).await?.names(&[&others[..], &["--cached"]].concat()).await
     }
 
-    /// The files without what a check wrote. What was changed after it had died is someone's work, and stays.
+    /// `now` without what an unreverted `verify` command wrote. Changes made after that command had ended are kept.
     async fn without_check(&self, now: &Snapshot) -> Result<Snapshot, String> {
         let path = self.folder.join(BEFORE_CHECK);
         let Ok(alive) = path.metadata().and_then(|marker| marker.modified()) else { return Ok(now.clone()) };
-        let (mut files, dead) = (self.snapshots().load(path).await?, git_index::time(alive + CHECK_AFTERLIFE));
+        let (mut files, dead) = (self.snapshots().load(path).await?, git_index::time(alive + CHECK_EXIT_GRACE));
         let later: Vec<_> = now.iter().filter(|(_, entry)| entry.stat.modified > dead).collect();
         files.extend(later.into_iter().map(|(name, entry)| (name.clone(), entry.clone())));
         Ok(files)
@@ -97,7 +98,7 @@ impl Worktree {
 
     /// What a check writes from here on is no part of the run's work, even if pi dies meanwhile.
     pub async fn begin_check(&self) -> Result<(), String> {
-        let now = self.look().await?.now;
+        let now = self.scan().await?.now;
         self.snapshots().save(self.folder.join(BEFORE_CHECK), now).await
     }
 
@@ -116,13 +117,13 @@ impl Worktree {
         }
     }
 
-    /// Takes back what a check has written, but for ignored files.
+    /// Reverts what a `verify` command wrote, except in ignored files.
     pub async fn revert_check(&self) -> Result<(), String> {
         let marker = self.folder.join(BEFORE_CHECK);
         if !marker.exists() {
             return Ok(());
         }
-        let (now, snapshots) = (self.look().await?.now, self.snapshots());
+        let (now, snapshots) = (self.scan().await?.now, self.snapshots());
         let reverse = snapshots.resolve(Difference::between(&now, &self.without_check(&now).await?)).await?;
         let scratch = snapshots.scratch()?;
         let side = |root| Side { root, label: "copy" };
@@ -137,13 +138,13 @@ impl Worktree {
         blocking(move || rewrite.carry_out(&tree).map_err(|failure| std::io::Error::other(failure.cause))).await
     }
 
-    /// Also writes the patch. It changes no file of the copy.
+    /// What the run has changed. This also writes the patch, and changes no file of the copy.
     pub async fn changes(&self) -> Result<Changes, String> {
         Ok(self.collect().await?.0)
     }
 
     pub(super) async fn collect(&self) -> Result<(Changes, Difference), String> {
-        let (Look { base, now, new_repositories }, snapshots) = (self.look().await?, self.snapshots());
+        let (Scan { base, now, new_repositories }, snapshots) = (self.scan().await?, self.snapshots());
         let now = self.without_check(&now).await?;
         let difference = Difference::between(&base, &now);
         snapshots.keep(difference.before.values().map(|entry| &entry.id).collect(), &self.tree()).await?;
@@ -158,7 +159,7 @@ impl Worktree {
 
         let text = |name: &Name| String::from_utf8_lossy(name).into_owned();
         let repositories = new_repositories.iter().map(|name| format!("the repository {}", text(name)));
-        // Commits that lead to the files as they are count as collected, unless the files have nothing to show.
+        // Commits on `HEAD` are covered by the files, unless the files show no change.
         let in_git_only =
             commits.elsewhere.into_iter().chain(if names.is_empty() { commits.on_head } else { Vec::new() });
         let changes = Changes {
@@ -179,7 +180,7 @@ impl Worktree {
     /// Returns the numbers of added and removed lines.
     async fn write_patch(&self, difference: &Difference, patch: &Path) -> Result<(usize, usize), String> {
         if difference.names().is_empty() {
-            return super::write(patch, b"").map(|()| (0, 0));
+            return disk::write(patch, b"").map(|()| (0, 0));
         }
         let snapshots = self.snapshots();
         let scratch = snapshots.scratch()?;

@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio_util::sync::CancellationToken;
 
+use super::disk::{self, write};
 use super::record::Record;
 use super::repository::Repository;
 use super::rewrite::Rewrite;
 use super::snapshots::Snapshot;
 use super::survey::{Survey, keep_large_files};
-use super::{Worktree, Worktrees, disk, write};
+use super::{Worktree, Worktrees};
+use crate::run::RunId;
 use crate::store::lock::Lock;
 use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::{Entry, Name, Stat};
@@ -22,6 +24,7 @@ use crate::workspace::{blocking, inventory, parallel};
 #[derive(Default)]
 pub struct Wanted {
     pub purpose: String,
+    pub run: Option<RunId>,
     /// Ignored paths to bring along.
     pub include: Vec<String>,
     pub progress: Arc<CopyProgress>,
@@ -40,9 +43,9 @@ impl CopyProgress {
     }
 }
 
-/// The status of a project's file, and of a file with the same content in the copy.
+/// The status of a file in the project, and of its copy.
 #[derive(Clone, Copy)]
-pub struct Twins {
+pub struct CopiedStats {
     pub original: Stat,
     pub copy: Stat,
 }
@@ -53,10 +56,10 @@ impl Worktrees {
         &self,
         folder: &Path,
         _lock: Lock,
-        Wanted { purpose, include, progress }: Wanted,
+        Wanted { purpose, run, include, progress }: Wanted,
         work: Option<&Rewrite>,
     ) -> Result<Worktree, String> {
-        let record = Record::new(&self.root, purpose, include);
+        let record = Record::new(&self.root, purpose, run, include);
         let mut worktree = Worktree { project: self.clone(), folder: folder.to_owned(), record, _lock };
         match worktree.fill(progress, work).await {
             Ok(()) => Ok(worktree),
@@ -88,7 +91,7 @@ impl Worktree {
         };
         // Not `try_join`: the folder must not be removed while threads still write in it.
         let (copied, prepared) = tokio::join!(copying, preparing);
-        let (files, twins) = prepared.and(copied)?;
+        let (files, stats) = prepared.and(copied)?;
 
         let mut base = snapshots.take(&tree, files).await?;
         self.record.repositories = prefixes_of(&survey.repositories);
@@ -99,8 +102,8 @@ impl Worktree {
         }
         let same_blob = |name: &Name, entry: &Entry| Some(base.get(name).filter(|now| now.id == entry.id)?.stat);
         self.make_repositories(&survey.repositories, &tree, |name, entry| {
-            let unchanged = twins.get(name).filter(|twins| entry.stat.still_fits(&twins.original));
-            unchanged.map(|twins| twins.copy).or_else(|| same_blob(name, entry))
+            let unchanged = stats.get(name).filter(|stats| entry.stat.still_fits(&stats.original));
+            unchanged.map(|stats| stats.copy).or_else(|| same_blob(name, entry))
         })
         .await?;
         if let Some(work) = work {
@@ -121,7 +124,7 @@ impl Worktree {
         snapshots.keep(survey.staged.iter().collect(), &self.tree()).await
     }
 
-    /// Makes a twin of each repository, as a `.git` at its place below `root`.
+    /// Makes a replica of each repository, as a `.git` at its place below `root`.
     pub(super) async fn make_repositories(
         &self,
         repositories: &[Repository],
@@ -130,9 +133,9 @@ impl Worktree {
     ) -> Result<(), String> {
         let mut start_commits = String::new();
         for repository in repositories {
-            let twin = root.join(path_from(&repository.prefix)).join(".git");
-            start_commits += &repository.make_twin(&twin, &self.project.env).await?;
-            repository.write_twin_index(&twin, &status_of).map_err(|error| error.to_string())?;
+            let replica = root.join(path_from(&repository.prefix)).join(".git");
+            start_commits += &repository.make_replica(&replica, &self.project.env).await?;
+            repository.write_replica_index(&replica, &status_of).map_err(|error| error.to_string())?;
         }
         self.save_start_versions(repositories)?;
         self.save_start_commits(&start_commits)
@@ -156,7 +159,7 @@ impl Worktree {
         blocking(move || paths.iter().try_for_each(|path| disk::copy_whole(&root, &tree, path))).await
     }
 
-    /// Makes `work` the copy's changes: its `before` joins the base, and its `after` the files.
+    /// Makes `work` appear as the run's changes: its `before` goes into the base, and its `after` into the files.
     async fn redo(&self, work: &Rewrite, base: &mut Snapshot) -> Result<(), String> {
         let (rewrite, tree) = (work.clone(), self.tree());
         let paths = blocking(move || {
@@ -186,14 +189,14 @@ pub(super) fn prefixes_of(repositories: &[Repository]) -> Vec<String> {
 
 type Files = BTreeMap<Name, Option<Entry>>;
 
-/// Returns `files` with each entry moved over to the file's copy. Stops soon after it is dropped.
+/// Copies `files`, and returns them with the status of each copy. Copying stops soon after the future is dropped.
 async fn copy_files(
     root: PathBuf,
     tree: PathBuf,
     mut files: Files,
     more_folders: Vec<Name>,
     progress: Arc<CopyProgress>,
-) -> Result<(Files, HashMap<Name, Twins>), String> {
+) -> Result<(Files, HashMap<Name, CopiedStats>), String> {
     let abandoned = CancellationToken::new();
     let _guard = abandoned.clone().drop_guard();
     blocking(move || {
@@ -214,26 +217,26 @@ async fn copy_files(
                 .map_err(disk::naming(&path))?
                 .flatten())
         })?;
-        let twins: HashMap<_, _> =
-            names.into_iter().zip(copied).filter_map(|(name, twins)| Some((name, twins?))).collect();
+        let stats: HashMap<_, _> =
+            names.into_iter().zip(copied).filter_map(|(name, stats)| Some((name, stats?))).collect();
         for (name, entry) in &mut files {
-            if let Some(twins) = twins.get(name) {
-                let known = entry.take().filter(|entry| entry.stat.still_fits(&twins.original));
-                *entry = known.map(|entry| Entry::new(entry.mode, entry.id, twins.copy));
+            if let Some(stats) = stats.get(name) {
+                let known = entry.take().filter(|entry| entry.stat.still_fits(&stats.original));
+                *entry = known.map(|entry| Entry::new(entry.mode, entry.id, stats.copy));
             }
         }
-        Ok((files, twins))
+        Ok((files, stats))
     })
     .await
 }
 
 /// The original's status is taken last, so that it shows a change that came during the copy.
-fn copy_file(source: &Path, target: &Path) -> io::Result<Option<Twins>> {
+fn copy_file(source: &Path, target: &Path) -> io::Result<Option<CopiedStats>> {
     let found = source.symlink_metadata()?;
     if found.is_dir() {
         return Ok(None);
     }
     disk::copy_with_time(source, &found, target)?;
     let copy = Stat::of(&target.symlink_metadata()?);
-    Ok(Some(Twins { copy, original: Stat::of(&source.symlink_metadata()?) }))
+    Ok(Some(CopiedStats { copy, original: Stat::of(&source.symlink_metadata()?) }))
 }

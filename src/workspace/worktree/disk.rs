@@ -5,6 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
+use crate::store::files;
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::Name;
 use crate::workspace::parallel;
@@ -16,6 +17,14 @@ const COMPARISON_BYTES: usize = 128 * 1024;
 /// Puts the path into the error, which the system's own message lacks.
 pub fn naming(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+pub fn write(path: &Path, content: &[u8]) -> Result<(), String> {
+    files::write_atomically(path, content).map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
+
+pub fn shown(path: &Path) -> String {
+    path.display().to_string()
 }
 
 /// `None` for a file that does not exist.
@@ -37,7 +46,7 @@ pub fn is_folder(root: &Path, path: &Path) -> bool {
     look(root, path).is_some_and(|found| found.is_dir())
 }
 
-/// What is at `path` below `root`. Whatever lies beyond a link is not there.
+/// The metadata of `path` below `root`. `None` if it is missing, or if a folder on the way is a link.
 pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
     let is_real = |folder: &&Path| root.join(folder).symlink_metadata().is_ok_and(|found| found.is_dir());
     folders_above(path).iter().all(is_real).then(|| root.join(path).symlink_metadata().ok())?
@@ -46,6 +55,10 @@ pub fn look(root: &Path, path: &Path) -> Option<Metadata> {
 /// As [`look`], for anything but a folder.
 pub fn look_at_file(root: &Path, path: &Path) -> Option<Metadata> {
     look(root, path).filter(|found| !found.is_dir())
+}
+
+pub fn is_older_than(path: &Path, age: std::time::Duration) -> bool {
+    path.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok()).is_some_and(|actual| actual > age)
 }
 
 pub fn parent_name(name: &[u8]) -> &[u8] {
@@ -171,7 +184,7 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
 fn unlock_folders(folder: &Path) {
     if let Some(found) = folder.symlink_metadata().ok().filter(Metadata::is_dir) {
         let _ = fs::set_permissions(folder, open_to_owner(&found));
-        crate::store::files::list(folder).iter().for_each(|inner| unlock_folders(inner));
+        files::list(folder).iter().for_each(|inner| unlock_folders(inner));
     }
 }
 
@@ -195,12 +208,8 @@ mod unix {
 
     pub(super) fn set_modified(target: &Path, like: &Metadata) -> io::Result<()> {
         let at = Timespec { tv_sec: like.mtime(), tv_nsec: like.mtime_nsec() as _ };
-        Ok(rustix::fs::utimensat(
-            CWD,
-            target,
-            &Timestamps { last_access: at, last_modification: at },
-            AtFlags::empty(),
-        )?)
+        let times = Timestamps { last_access: at, last_modification: at };
+        Ok(rustix::fs::utimensat(CWD, target, &times, AtFlags::empty())?)
     }
 
     /// A folder's permissions, with all of them for its owner.
@@ -208,7 +217,7 @@ mod unix {
         Permissions::from_mode(folder.mode() | 0o700)
     }
 
-    /// A file's permissions, changed as `chmod +x` or `chmod -x` would if it is not yet like `wanted` in that.
+    /// The permissions of `file`, made executable or not to match `wanted`, as `chmod +x` or `chmod -x` would.
     pub fn executable_like(file: &Metadata, wanted: &Metadata) -> Permissions {
         Permissions::from_mode(match (file.mode() & 0o100, wanted.mode() & 0o100) {
             (0, 0o100) => file.mode() | (file.mode() & 0o444) >> 2,

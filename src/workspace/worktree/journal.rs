@@ -1,19 +1,21 @@
 //! The journal of applies, which makes each one all or nothing through a crash, and lets it be undone.
 //!
-//! An entry is a folder with the [`Rewrite`] and `apply.json`. It is in `applies/open` from before the first file of the
-//! project is touched until all is over, and then in `applies/done`. Whoever finds an open entry settles it.
+//! An entry is a folder with the [`Rewrite`] and `apply.json`. It is in `applies/open` from before the first file of
+//! the project is touched until the apply is complete, and then in `applies/done`. An entry that a crash left open is
+//! *settled* at the next start: finished or rolled back, as its [`Stage`] says.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::apply::ApplyError;
 use super::create::Wanted;
+use super::disk::{self, shown, write};
+use super::lifecycle::lock;
 use super::record::{self, Project, Record};
 use super::rewrite::{Failure, Rewrite};
-use super::{Worktree, Worktrees, disk, lock, name, new_name, shown, write};
+use super::{Worktree, Worktrees, name, new_name};
 use crate::run::{Listed, limits, random_hex, text};
 use crate::store::files;
 use crate::store::lock::Lock;
@@ -21,7 +23,6 @@ use crate::workspace::blocking;
 
 const VERSION: u32 = 1;
 const FILE: &str = "apply.json";
-const LOCK_POLL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,14 +60,9 @@ pub struct Undone {
 }
 
 /// While this exists, nothing else applies or undoes in the project.
-pub struct Turn<'a> {
+pub struct ProjectLock<'a> {
     project: &'a Worktrees,
     _lock: Lock,
-}
-
-fn entries_in(folder: &Path) -> impl Iterator<Item = Entry> {
-    let read = |folder: PathBuf| Some(Entry { folder: folder.clone(), ..files::read_json(&folder.join(FILE))? });
-    files::list(folder).into_iter().filter_map(read).filter(|entry| entry.version <= VERSION)
 }
 
 impl Entry {
@@ -108,7 +104,9 @@ impl Entry {
 
 impl Worktrees {
     fn entries_in(&self, folder: &Path) -> Vec<Entry> {
-        let mut entries: Vec<_> = entries_in(folder).filter(|entry| entry.project.is_now_at(&self.root)).collect();
+        let read = |folder: PathBuf| Some(Entry { folder: folder.clone(), ..files::read_json(&folder.join(FILE))? });
+        let mut entries: Vec<_> = files::list(folder).into_iter().filter_map(read).collect();
+        entries.retain(|entry| entry.version <= VERSION && entry.project.is_now_at(&self.root));
         entries.sort_by_key(|entry| entry.applied);
         entries
     }
@@ -129,7 +127,7 @@ impl Worktrees {
         let mut news = Vec::new();
         if !self.entries_in(&self.home.open_applies()).is_empty() {
             match self.lock_project().await {
-                Ok(turn) => news = turn.settle().await,
+                Ok(locked) => news = locked.settle().await,
                 Err(cause) => news.push(format!("An apply in this project is unfinished: {cause}.")),
             }
         }
@@ -139,40 +137,31 @@ impl Worktrees {
         news
     }
 
-    async fn lock_project(&self) -> Result<Turn<'_>, String> {
-        let (path, give_up_at) =
-            (self.home.apply_lock(&self.root), tokio::time::Instant::now() + limits::APPLY_LOCK_WAIT);
-        while tokio::time::Instant::now() < give_up_at {
-            match Lock::try_exclusive(&path).map_err(|error| disk::naming(&path)(error).to_string())? {
-                Some(_lock) => return Ok(Turn { project: self, _lock }),
-                None => tokio::time::sleep(LOCK_POLL).await,
-            }
-        }
-        Err("another apply or undo is still at work in this project. If its pi is suspended, resume that".into())
+    async fn lock_project(&self) -> Result<ProjectLock<'_>, String> {
+        let path = self.home.apply_lock(&self.root);
+        let lock = Lock::exclusive_within(&path, limits::APPLY_LOCK_WAIT).await;
+        let busy = "another apply or undo is still at work in this project. If its pi is suspended, resume that";
+        Ok(ProjectLock {
+            project: self,
+            _lock: lock.map_err(|error| disk::naming(&path)(error).to_string())?.ok_or(busy)?,
+        })
     }
 
-    pub(super) async fn take_turn(&self) -> Result<Turn<'_>, String> {
-        let turn = self.lock_project().await?;
+    pub(super) async fn lock_for_rewrite(&self) -> Result<ProjectLock<'_>, String> {
+        let locked = self.lock_project().await?;
         if let Some(open) = self.entries_in(&self.home.open_applies()).first() {
-            let originals = open.rewrite().before;
-            return Err(format!(
-                "the apply of {} is unfinished. The originals are in {}",
-                open.title(),
-                originals.display()
-            ));
+            let (title, originals) = (open.title(), open.rewrite().before);
+            return Err(format!("the apply of {title} is unfinished. The originals are in {}", originals.display()));
         }
         self.forget_old_applies().await;
-        Ok(turn)
+        Ok(locked)
     }
 
-    /// Also removes what a crash has left of an entry that was being removed.
+    /// Removes the applies that are too old to undo, and what a crash has left of an entry that was being removed.
     pub(super) async fn forget_old_applies(&self) {
         let folders = [self.home.open_applies(), self.home.finished_applies()];
         let forgetting = blocking(move || {
-            let is_old = |folder: &PathBuf| {
-                let age = folder.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-                age.is_some_and(|age| age > limits::UNDO_KEPT)
-            };
+            let is_old = |folder: &PathBuf| disk::is_older_than(folder, limits::UNDO_KEPT);
             let [open, finished] = folders.map(|folder| files::list(&folder));
             let remains = open.into_iter().filter(|folder| !folder.join(FILE).exists());
             remains.chain(finished.into_iter().filter(is_old)).try_for_each(|folder| -> io::Result<()> {
@@ -187,7 +176,7 @@ impl Worktrees {
 
     /// Puts back the files that an apply replaced, and the run's work into a worktree.
     pub async fn undo(&self, mut entry: Entry) -> Result<Undone, ApplyError> {
-        let turn = self.take_turn().await?;
+        let locked = self.lock_for_rewrite().await?;
         if !entry.folder.join(FILE).exists() {
             return Err(ApplyError::Failed("it has just been undone".into()));
         }
@@ -202,16 +191,14 @@ impl Worktrees {
         }
         entry.reach(Stage::Undoing)?;
         entry.move_into(&self.home.open_applies())?;
-        if let Err(failure) = turn.carry_out(entry.rewrite().reversed()).await {
+        if let Err(failure) = locked.carry_out(entry.rewrite().reversed()).await {
             if failure.is_reverted {
                 entry.move_into(&self.home.finished_applies())?;
             }
             return Err(half_done_unless_reverted(failure, &entry));
         }
-        Ok(Undone {
-            files: paths.iter().map(|path| shown(path)).collect(),
-            worktree: turn.restore_worktree(entry).await,
-        })
+        let files = paths.iter().map(|path| shown(path)).collect();
+        Ok(Undone { files, worktree: locked.restore_worktree(entry).await })
     }
 }
 
@@ -225,8 +212,8 @@ fn half_done_unless_reverted(Failure { cause, is_reverted }: Failure, entry: &En
     }
 }
 
-impl Turn<'_> {
-    /// Takes over the folder that holds `rewrite`. The entry stays open until it is given to [`Self::close`].
+impl ProjectLock<'_> {
+    /// Moves `rewrite` into the journal, and writes it into the project. The entry stays open until [`Self::close`].
     pub(super) async fn write_files(
         &self,
         of: &Worktree,
@@ -258,7 +245,7 @@ impl Turn<'_> {
         entry.reach(Stage::Applied).map_err(unrecorded).map(|()| entry)
     }
 
-    /// If that fails, the next start does it.
+    /// Moves the entry to the finished applies. If that fails, the next start does it.
     pub(super) fn close(&self, mut entry: Entry) {
         let _ = entry.move_into(&self.project.home.finished_applies());
     }
@@ -325,7 +312,7 @@ impl Turn<'_> {
         blocking(move || disk::copy_whole(&from, &to, "before".as_ref()).map(|()| to.join("before"))).await
     }
 
-    /// Returns its name. Until it is whole, the entry stays open, and holds the run's work.
+    /// Makes a worktree with the run's work again, and returns its name. Until then, the open entry holds that work.
     async fn restore_worktree(&self, mut entry: Entry) -> Result<String, String> {
         // At this stage a record can only be that of the worktree which an earlier try has made.
         let is_restored = entry.has_its_worktree() || entry.stage == Stage::Undone && record::exists(&entry.worktree);
@@ -334,8 +321,8 @@ impl Turn<'_> {
                 entry.worktree = self.project.folder().join(new_name());
             }
             entry.reach(Stage::Undone)?;
-            let Record { purpose, include, .. } = entry.record.clone();
-            let (wanted, lock) = (Wanted { purpose, include, ..Wanted::default() }, lock(&entry.worktree)?);
+            let Record { purpose, run, include, .. } = entry.record.clone();
+            let (wanted, lock) = (Wanted { purpose, run, include, ..Wanted::default() }, lock(&entry.worktree)?);
             self.project.create(&entry.worktree, lock, wanted, Some(&entry.rewrite())).await?;
         }
         let name = name(&entry.worktree);

@@ -5,8 +5,9 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::{self, write};
 use super::merge::ConflictKind;
-use super::{disk, write};
+use crate::run::RunId;
 use crate::store::files;
 use crate::workspace::git_index::ObjectFormat;
 use crate::workspace::has_repository;
@@ -14,7 +15,7 @@ use crate::workspace::has_repository;
 pub const VERSION: u32 = 2;
 const FILE: &str = "worktree.json";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub(super) version: u32,
@@ -26,10 +27,12 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) base: Option<String>,
     pub purpose: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) run: Option<RunId>,
     pub created: jiff::Timestamp,
     #[serde(default)]
     pub(super) object_format: ObjectFormat,
-    /// The prefix of each repository in the copy.
+    /// The path of each repository in the copy, with a final slash. That of the project itself is empty.
     #[serde(default = "only_the_project")]
     pub(super) repositories: Vec<String>,
     /// The prefix of each submodule that the user has not checked out.
@@ -38,7 +41,7 @@ pub struct Record {
     /// The ignored paths that were asked for.
     #[serde(default)]
     pub(super) include: Vec<String>,
-    /// Those of the last update.
+    /// The conflicts that the last update left.
     #[serde(default)]
     pub(super) conflicts: Vec<OpenConflict>,
     /// It was updated, and no run has been told yet.
@@ -53,7 +56,7 @@ pub struct OpenConflict {
 }
 
 /// The user's repository, in a form that recognizes it after it was moved or renamed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Project {
     pub root: PathBuf,
     identity: Option<String>,
@@ -67,7 +70,7 @@ pub fn tree_name(root: &Path) -> PathBuf {
     root.file_name().unwrap_or("project".as_ref()).into()
 }
 
-/// What a move within one file system keeps of a `.git`, and no other has.
+/// The inode and creation time of `.git`. They identify a repository, and survive a move within one file system.
 fn identity(root: &Path) -> Option<String> {
     let git = root.join(".git").symlink_metadata().ok()?;
     let born = git.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
@@ -105,21 +108,14 @@ pub fn remove(folder: &Path) -> Result<(), String> {
 }
 
 impl Record {
-    pub(super) fn new(root: &Path, purpose: String, include: Vec<String>) -> Self {
-        Self {
-            version: VERSION,
-            project: Project::at(root),
-            tree_name: None,
-            base: None,
-            purpose,
-            created: jiff::Timestamp::now(),
-            object_format: ObjectFormat::default(),
-            repositories: only_the_project(),
-            absent_submodules: Vec::new(),
-            include,
-            conflicts: Vec::new(),
-            has_news: false,
-        }
+    /// The run that it was made for. Older records have its id only at the start of their purpose.
+    pub fn run(&self) -> Option<RunId> {
+        self.run.or_else(|| self.purpose.split(' ').next()?.parse().ok())
+    }
+
+    pub(super) fn new(root: &Path, purpose: String, run: Option<RunId>, include: Vec<String>) -> Self {
+        let (project, created, repositories) = (Project::at(root), jiff::Timestamp::now(), only_the_project());
+        Self { version: VERSION, project, purpose, run, created, repositories, include, ..Self::default() }
     }
 
     pub(super) fn read(folder: &Path) -> Result<Self, String> {

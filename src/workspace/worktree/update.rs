@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::Worktree;
 use super::commits::SET_ASIDE;
 use super::create::prefixes_of;
+use super::disk::{self, shown};
 use super::merge::{ConflictKind, Merge, Side};
 use super::record::OpenConflict;
 use super::snapshots::{Difference, Snapshot};
 use super::survey::Survey;
-use super::{Worktree, disk, shown};
 use crate::run::{Changes, Listed, limits};
 use crate::store::files;
 use crate::workspace::git::{name_from, path_from};
@@ -22,12 +23,12 @@ const PROJECT: &str = "the project";
 const NOTE_ENDING: &str = ".CONFLICT";
 
 pub struct Updated {
-    /// Those that the project has changed since the base.
+    /// The files that the project has changed since the base.
     pub files: Listed,
     pub conflicts: Listed,
 }
 
-/// `label` is how an opening marker goes on.
+/// Whether the file has conflict markers. An opening marker counts only if its label starts with `label`.
 fn has_markers(file: &Path, label: &str) -> bool {
     let text = files::read_text(file, limits::DIFF_BYTES).unwrap_or_default();
     let (opening, closing) = (format!("<<<<<<< {label}"), format!(">>>>>>> {PROJECT}"));
@@ -58,8 +59,8 @@ impl OpenConflict {
 }
 
 impl Worktree {
-    /// The files in which a conflict is not resolved yet: one of the last update, whose lines the run may have moved into
-    /// any file that it has `changed`, or one of its own git commands in an `unmerged` file.
+    /// The files that still have a conflict. One from the last update is searched for in every `changed` file, since
+    /// the run may have moved its lines. One from the run's own git commands is searched for in the `unmerged` files.
     pub(super) fn open_conflicts(&self, changed: &Difference, unmerged: &[Name]) -> Listed {
         let had_markers = self.record.conflicts.iter().any(|conflict| conflict.kind == ConflictKind::Lines);
         let is_marked = |name: &&Name| match self.tree().join(path_from(name)) {
@@ -91,7 +92,7 @@ impl Worktree {
         self.borrow_objects(&survey).await?;
         let (base, mut files) = (snapshots.load(self.base_file()).await?, std::mem::take(&mut survey.files));
         // The project may ignore a file that the copy has too, or that is in the way of the run's.
-        for name in base.keys().cloned().chain(files_met_by(&own, &root)) {
+        for name in base.keys().cloned().chain(files_in_the_way_of(&own, &root)) {
             files.entry(name).or_default();
         }
         let project = snapshots.take(&root, files).await?;
@@ -114,7 +115,7 @@ impl Worktree {
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;
-        let now = self.look().await?.now;
+        let now = self.scan().await?.now;
         snapshots.save(self.base_file(), with_status_from(&project, &now)).await?;
         if in_git_only.is_empty() {
             self.follow_history(&survey, &project, &now).await?;
@@ -133,7 +134,7 @@ impl Worktree {
                 conflict.explanation(),
                 self.project.root.join(&conflict.path).display()
             );
-            super::write(&conflict.note(&self.tree()), note.as_bytes())?;
+            disk::write(&conflict.note(&self.tree()), note.as_bytes())?;
         }
         Ok(())
     }
@@ -197,8 +198,8 @@ impl Worktree {
     }
 }
 
-/// The files below `root` that an apply of `changes` would meet: at a changed path, above one, or inside one.
-fn files_met_by(changes: &Difference, root: &Path) -> Vec<Name> {
+/// The files below `root` that an apply of `changes` would touch: at a changed path, above one, or inside one.
+fn files_in_the_way_of(changes: &Difference, root: &Path) -> Vec<Name> {
     let mut met = Vec::new();
     for path in changes.after.keys().map(|name| path_from(name)) {
         let inside = disk::is_folder(root, &path).then(|| disk::walk(&root.join(&path)).unwrap_or_default());

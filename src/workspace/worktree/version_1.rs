@@ -4,8 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::collect::BEFORE_CHECK;
+use super::disk::{self, write};
 use super::repository::Repository;
-use super::{Worktree, disk, record, write};
+use super::{Worktree, record};
 use crate::store::files;
 use crate::workspace::blocking;
 use crate::workspace::git_index::ObjectFormat;
@@ -19,7 +20,7 @@ pub fn registration(root: &Path, tree: &Path) -> Option<PathBuf> {
     let linked = read(root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir: ")?)));
     let git_dir = linked.unwrap_or_else(|| root.join(".git"));
     let common_dir = git_dir.join(read(git_dir.join("commondir")).unwrap_or_default());
-    // The end is enough, since the worktree's name is random. git may have resolved a link further up.
+    // Comparing the path's end is enough, since the worktree's name is random. git may have resolved a link further up.
     let end: PathBuf = tree.iter().skip(tree.iter().count().saturating_sub(3)).chain([".git".as_ref()]).collect();
     let lists_it = |folder: &PathBuf| read(folder.join("gitdir")).is_some_and(|path| Path::new(&path).ends_with(&end));
     files::list(&common_dir.join("worktrees")).into_iter().find(lists_it)
@@ -57,18 +58,16 @@ impl Worktree {
         let link = registration(&root, &tree).map(|folder| format!("gitdir: {}\n", folder.display()));
         write(&tree.join(".git"), link.unwrap_or_default().as_bytes())?;
         let scratch = self.snapshots().scratch()?;
-        let (linked, twin) = (
-            Repository::open(&tree, Vec::new(), &self.project.env, scratch.path()).await?,
-            scratch.path().join("twin"),
-        );
-        linked.make_twin(&twin, &self.project.env).await?;
+        let linked = Repository::open(&tree, Vec::new(), &self.project.env, scratch.path()).await?;
+        let replica = scratch.path().join("replica");
+        linked.make_replica(&replica, &self.project.env).await?;
         // The run's earlier commits are on no branch, and must not count as the project's.
         let branches = linked.git.output(&["for-each-ref", "--format=%(objectname)"]).await?;
         self.save_start_commits(&String::from_utf8_lossy(&branches))?;
         blocking(move || {
-            linked.write_twin_index(&twin, |_, entry| Some(entry.stat))?;
+            linked.write_replica_index(&replica, |_, entry| Some(entry.stat))?;
             std::fs::remove_file(tree.join(".git"))?;
-            std::fs::rename(&twin, tree.join(".git")).map_err(disk::naming(&twin))?;
+            std::fs::rename(&replica, tree.join(".git")).map_err(disk::naming(&replica))?;
             unregister(&root, &tree)
         })
         .await
