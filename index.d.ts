@@ -51,10 +51,25 @@ export type DelegateRequest = {
    */
   task: string;
   /**
-   * A name, a comma list, or `all`.
+   * A name, a comma list, or `all`. Each name may have its model, as in `claude:opus`.
    */
   harness?: string;
+  /**
+   * Any name in the catalog of agents.
+   */
   mode?: string;
+  /**
+   * Another name for `mode`.
+   */
+  agent?: string;
+  /**
+   * A few words that name the run. Otherwise they are taken from the task.
+   */
+  title?: string;
+  /**
+   * The ids of ended runs of this session, whose answers, changes and checks the run is given.
+   */
+  from?: string;
   /**
    * `diff`, `diff:<ref>`, `pr`, or any text that narrows the work.
    */
@@ -67,10 +82,11 @@ export type DelegateRequest = {
   thinking?: string;
   maxBudgetUsd?: number;
   timeoutSec?: number;
+  maxTurns?: number;
   addDirs?: Array<string>;
   allowDangerous?: boolean;
   /**
-   * The harness session to continue.
+   * The harness session to continue, or the id of a run of this session.
    */
   sessionId?: string;
   /**
@@ -124,6 +140,14 @@ export type RunView = {
    * The start of the task, on one line.
    */
   task: string;
+  /**
+   * A few words that set it apart from other runs. It keeps them when it is continued.
+   */
+  title: string;
+  /**
+   * Once it has ended: the start of its answer, or why it has none.
+   */
+  answer: string | null;
   /**
    * What it is doing now, or how it ended.
    */

@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { test } from "node:test";
 import { Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { results } from "./support/subagents.mjs";
 
 const OUTPUTS = "~/.pi/agent/delegate/outputs";
 const json = async (box, command) => JSON.parse((await printMode(box, "-p", `${command} --json`)).stdout);
@@ -67,8 +68,10 @@ test("pruning removes only our old transcripts, and status still counts their sp
 
   await pi.type("/delegate doctor");
   const status = pi.notices.at(-1);
-  assert.match(status, /\| claude \| 2\.1\.358 \(Claude Code\) \| verified \| reported \| yes \| \$3\.00 in 5 runs \|/);
-  assert.match(status, /\| devin \| not available \| unverified \| never \|.*npm install -g opencode-ai/s);
+  assert.match(status, /\| claude \| 2\.1\.358 \(Claude Code\) \| reported \| \$3\.00 in 5 runs \|/);
+  assert.match(status, /Not installed: opencode, amp, omp, devin, gemini\./);
+  await pi.type("/delegate status opencode");
+  assert.match(pi.notices.at(-1), /npm install -g opencode-ai/);
   assert.ok(Math.abs((await json(box, "/delegate status codex")).totalCostUsd - 3.00315) < 1e-9);
 });
 
@@ -81,10 +84,10 @@ test("history lists and filters our runs and the predecessor's, and rerun repeat
   fs.rmSync(box.path("verified"));
   const listed = async (filters) =>
     (await json(box, `/delegate history ${filters}`)).transcripts?.map(({ label }) => label.split(" · ")[1]);
-  assert.deepEqual(await listed(""), ["codex ask", "claude review", "claude plan"]);
+  assert.deepEqual(await listed(""), ["a1 codex ask", "claude review", "claude plan"]);
   assert.deepEqual(await listed("claude --since=2026-09-01 --ok"), ["claude review"]);
   assert.deepEqual(await listed("--mode=plan"), ["claude plan"]);
-  assert.deepEqual(await listed("--limit=1"), ["codex ask"]);
+  assert.deepEqual(await listed("--limit=1"), ["a1 codex ask"]);
   assert.deepEqual(await listed("--failed"), []);
   assert.deepEqual(await listed("--since=soon"), undefined);
 
@@ -191,10 +194,7 @@ test("a message to an unrestricted run needs consent again", async (t) => {
   await pi.tool("delegate", { harness: "codex", task: "x", allowDangerous: true });
   assert.equal((await pi.tool("subagent_message", { id: "a1", message: "More" })).details.refused, "consent");
   await pi.tool("subagent_message", { id: "a1", message: "More" });
-  assert.match(
-    (await pi.until("the result", async () => (await pi.messages())[0])).text,
-    /a1 done · codex general · danger · resumed/,
-  );
+  assert.match((await results(pi, 1))[0].text, /a1 done · codex general · danger · resumed/);
   assert.equal(
     (await pi.tool("delegate", { task: "line\n".repeat(40), allowDangerous: true })).details.refused,
     "limit",

@@ -54,10 +54,7 @@ test("a template as people save it sets the tier, model, variables and verify, a
     /claude old · readonly.*Verify: skipped \(the run is read-only\)/s,
   );
   assert.match(box.model.from("claude")[0].model, /haiku/);
-  assert.match(
-    (await pi.tool("delegate", { harness: "codex", mode: "old", task: "x" })).text,
-    /Codex has no model "economy"/,
-  );
+  assert.match((await pi.tool("delegate", { harness: "codex", mode: "old", task: "x" })).text, /\nModel: gpt-6-luna\n/);
   assert.match(
     (await pi.tool("delegate", { harness: "codex", mode: "review", task: "x" })).text,
     /^The template .* line 3: .* no other "review" runs/,
@@ -135,7 +132,7 @@ test("a fresh clone's templates do not load, and their verify does not run, unti
   );
   assert.match(
     (await printMode(box, "-p", "/delegate ship it")).stderr,
-    /"ship" is in this project's .pi folder.*--approve/,
+    /"ship" is in this project's files.*--approve/,
   );
   assert.deepEqual(
     [box.exists("verified"), box.model.requests.map(({ text }) => text.includes("FROM-THE-CLONE"))],

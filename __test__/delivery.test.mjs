@@ -277,7 +277,7 @@ describe("the result of a session that was never saved is shown to the user", ()
   test("in its next one, once", async (t) => {
     const box = await Sandbox.create(t);
     box.model.script("codex", { text: "So far", afterText: never });
-    const pi = await Pi.start(box);
+    const pi = await Pi.start(box, ["--no-session"]);
     pi.post("prompt", { message: "/codex ask anything at all" });
     await pi.until("the text", () => pi.events.some(({ widgetLines }) => widgetLines?.[0].includes("writing")));
     const bystander = await Pi.start(box);

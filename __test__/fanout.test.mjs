@@ -152,7 +152,7 @@ test("a run's id reaches its worktree from any session, and never one of two tha
   box.model.script("pi", call("delegate", { task: "The old idea", worktree: true }));
   await printMode(box, "-p", "Go on.");
   assert.match((await printMode(box, "-p", "/delegate diff a1")).stdout, /OLD/);
-  const { stdout } = await printMode(box, "-p", "/claude implement the new idea --worktree");
+  const { stdout } = await printMode(box, "--no-session", "-p", "/claude implement the new idea --worktree");
   const [, name] = stdout.match(/apply or discard (w\w+)/);
   const { stderr } = await printMode(box, "--continue", "-p", "/delegate apply a1");
   assert.match(stderr, new RegExp(`Several sessions have a run a1.*The old idea\\n- ${name} for .*the new idea`, "s"));
@@ -190,7 +190,7 @@ test("work in a worktree survives kill -9 and is listed in any session; an uncha
 
   await printMode(box, "-p", "/codex ask which prunes");
   const [, name] = (await printMode(box, "-p", "/delegate worktrees")).stdout.match(
-    /\| (w\w{8}) \|.*\| 1 file \+1 -0 \| a1 codex general: Now edit/,
+    /\| (w\w{8}) \|.*\| 1 file \+1 -0 \| a1 codex general: Look/,
   );
   assert.equal((await printMode(box, "-p", `/delegate apply ${name}`)).code, 0);
   assert.equal(box.read("made"), "new\n");

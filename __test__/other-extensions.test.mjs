@@ -106,7 +106,7 @@ test("a guard that throws, or that is registered late, gives a denial, also insi
   await pi.tool("subagent", { task: "Work" });
   assert.match(
     (await results(pi, 1))[0].text,
-    /^\[subagent a1 done, 2 denied.*\nDenied: bash: touch a\nDenied: bash: touch b\nNote: .*GUARD-BROKE/,
+    /^\[subagent a1 done, 2 denied.*\nTask: Work\nDenied: bash: touch a\nDenied: bash: touch b\nNote: .*GUARD-BROKE/,
   );
   assert.deepEqual([box.exists("a"), box.exists("b")], [false, false]);
 });

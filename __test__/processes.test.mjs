@@ -27,7 +27,7 @@ const WORKERS = {
     scriptChildren(pi.box, { "Start them": [call("bash", { command }), lastReply] });
     await pi.tool("subagent", { task: "Start them" });
     const ended = () =>
-      pi.until("the run's end", async () => (await pi.messages()).length || pi.lastToolResult.text === "a1 stopped.");
+      pi.until("the run's end", async () => (await pi.messages()).length || /a1 stopped/.test(pi.lastToolResult.text));
     return { cancel: () => pi.tool("subagent_stop", { id: "a1" }), ended };
   },
 };

@@ -17,7 +17,8 @@ for (const file of fs.readdirSync(RECORDS)) {
       lines.filter((line) => !now[topic].includes(line)).map((line) => `${topic}: ${line}`),
     );
     assert.deepEqual(missing, []);
-    const required = (lines) => lines.filter((line) => /^\w+\.required = /.test(line));
+    const isReleased = (line) => released.interface.tools.some((known) => known.startsWith(`${line.split(".")[0]}.`));
+    const required = (lines) => lines.filter((line) => /^\w+\.required = /.test(line) && isReleased(line));
     assert.deepEqual(required(now.tools), required(released.interface.tools));
   });
 

@@ -221,7 +221,7 @@ test("pause and the subagent tools keep the tracker true, and with the mode off 
   assert.match((await controller.event(1)).text, /now stale/);
   assert.equal(box.model.from("pi").length, turns);
 
-  assert.match((await pi.tool("subagent_list", {})).text, /^a\d done · coder · .* Task: Job/m);
+  assert.match((await pi.tool("subagent_list", {})).text, /^a\d done · coder · .* Job · /m);
   const run = (await controller.event(1)).details.id;
   assert.equal((await pi.tool("subagent_message", { id: run, message: "Again" })).text, `${run} continued.`);
   assert.match(lastMessage(await controller.asked("coder", 3)), /UNSEEN.*Again/s);

@@ -21,7 +21,7 @@ async function lastRequest(box, args, ...steps) {
   const pi = await Pi.start(box, args);
   await pi.tool("subagent", { task: "Work" });
   const [{ text }] = await results(pi, 1);
-  assert.match(text, /^\[subagent a1 done.*\]\n\n/);
+  assert.match(text, /^\[subagent a1 done.*\]\nTask: Work\n(Changed.*\n)*\n/);
   return Object.assign(box.model.from("Work").at(-1), { pi });
 }
 
@@ -196,7 +196,7 @@ test("a call that an extension blocks is a denial in the result", async (t) => {
   scriptChildren(box, { Work: ["false", "rm x"].map((command) => call("bash", { command })) });
   const pi = await Pi.start(box, ["-e", box.write("~/guard.js", guard)]);
   await pi.tool("subagent", { task: "Work" });
-  assert.match((await results(pi, 1))[0].text, /^\[subagent a1 done.*\]\nDenied: bash: rm x\n\nok/);
+  assert.match((await results(pi, 1))[0].text, /^\[subagent a1 done.*\]\nTask: Work\nDenied: bash: rm x\n\nok/);
 });
 
 test("a child that was killed before its task was saved gets the task again when it is continued", async (t) => {

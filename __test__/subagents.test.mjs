@@ -37,7 +37,7 @@ test("an id comes at once, the result wakes the parent, and the transcript holds
 
   const [{ customType, text, details }] = await results(pi, 1);
   assert.equal(customType, "subagent-result");
-  assert.match(text, /^\[subagent a1 done · 2\.2k tok · \$0\.008 · \ds\]\n\nThe finding\n\nTranscript: /);
+  assert.match(text, /^\[subagent a1 done · 2\.2k tok · \$0\.008 · \ds\]\nTask: Look\n\nThe finding\n\nTranscript: /);
   assert.deepEqual([details.id, details.status, details.body], ["a1", "done", "The finding"]);
   assert.match(box.read(details.file), /Look.*An early remark.*▶ bash: echo seen.*seen.*The finding/s);
   assert.doesNotMatch(box.model.from("Look")[0].text, /Go on/);
@@ -240,7 +240,7 @@ test("a stop that comes just after the answer returns the answer", async (t) => 
     box.model
       .from("pi")
       .at(-1)
-      .text.match(/a1 done.*\n\nTHE-ANSWER/g).length,
+      .text.match(/a1 done.*\n(.+\n)*\nTHE-ANSWER/g).length,
     1,
   );
 });

@@ -80,7 +80,7 @@ for (const mode of ["fullscreen", "regular"]) {
           await terminal.sees(new RegExp(`^(─{${columns}}|├─{${columns - 2}}┤)$`, "m"));
         }
       }
-      await terminal.sees("## Activity");
+      await terminal.sees("│ Activity");
       assert.ok(terminal.isAlive);
     });
 
@@ -101,7 +101,7 @@ for (const mode of ["fullscreen", "regular"]) {
       reply.open({ text: numberedLines(60), ...call("bash", { command: "true" }) });
       await terminal.sees(/point 60.*➜ Check the tests too.*▶ bash: sleep 300/s);
       terminal.press("g");
-      await terminal.sees(/# Subagent run.*G follow/s);
+      await terminal.sees(/│ Subagent run.*G follow/s);
       terminal.press("G", "x");
       await terminal.sees("Press x again to stop a1");
       terminal.press("x");
@@ -135,6 +135,8 @@ for (const mode of ["fullscreen", "regular"]) {
       await terminal.enter("/reload");
       await terminal.sees(/subagent +Work\n.*Reloaded.*● a1 Work/s);
       terminal.press("C-d");
+      await terminal.sees("Press again to quit");
+      terminal.press("C-d");
       await until("pi to quit", () => !terminal.isAlive);
       const reopened = await Terminal.start(box, { args: ["--tui-mode", mode, "--continue"] });
       await reopened.sees("■ subagent a1 interrupted");
@@ -162,7 +164,7 @@ test("a dangerous fan-out has a banner and one overlay, Esc twice cancels all of
   await terminal.sees(/■ delegate a2 stopped/);
   assert.deepEqual([sleepers(box), box.model.from("claude").length], [0, 0]);
   await terminal.enter("/delegate history");
-  await terminal.sees(/❯ 1\. .*claude implement · stopped/);
+  await terminal.sees(/❯ 1\. a2 claude · stopped · the thing/);
   terminal.press("Down", "Enter");
   await terminal.sees(/Begun.*▶ Shell: sleep 300/s);
 });
@@ -199,4 +201,41 @@ test("an ended subagent keeps its row for a while, and then the widget goes", as
   await terminal.enter("Go on.");
   await terminal.sees(/✓ a1 Work/);
   await until("the row to go", () => !/a1 Work|all runs/.test(terminal.screen), 60_000);
+});
+
+test("one key puts the model's call into the background, and quitting then takes two", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  await terminal.sees(/\[Extensions\]\n.*pi-deputy/);
+  box.model.script("pi", call("delegate", { mode: "ask", task: "What is wrong?" }), { text: "Free again" });
+  box.model.script("claude", never);
+  await terminal.enter("Go on.");
+  await terminal.sees("ctrl+b to background");
+  terminal.press("C-b");
+  await terminal.sees(/Started a1 \(claude ask\) in the background\. *\n.*Free again.*● a1 claude ask: What is wrong/s);
+  terminal.press("C-d");
+  await terminal.sees("Press again to quit");
+  terminal.press("C-d");
+  await terminal.sees("Interrupted a1.");
+});
+
+test("a person reads a contest at 60 columns, pages a diff, and applies the winner", async (t) => {
+  const box = await Sandbox.create(t, { settings: { editShell: "allow" } });
+  const terminal = await Terminal.start(box, { columns: 60, rows: 50 });
+  box.model.script("claude", HARNESSES.claude.shell("seq 200 > long; echo last > short"), { text: "Made both" });
+  box.model.script("codex", HARNESSES.codex.write("other"), { text: "Made one" });
+  await terminal.enter('/delegate claude,codex implement it --verify="cat short"');
+  await terminal.sees(/› it\n.*Made both.*\/delegate diff a1.*Made one.*cat: short: No such file/s, 60_000);
+  assert.doesNotMatch(terminal.screen, /w[0-9a-f]{8}|delegate_changes|Session:|```/);
+  await terminal.enter("/delegate diff a1");
+  await terminal.sees(/╭─ a1: 2 files \+201 -0.*\+1 .*46\/20\d/s);
+  assert.match(terminal.picture, /\[38;[\d;]+m\+1\b/);
+  terminal.press("n");
+  await terminal.sees("+last");
+  terminal.press("Escape");
+  await terminal.loses("esc close");
+  await terminal.enter("/delegate apply a1");
+  await terminal.sees("Discard the rest, a2?");
+  terminal.press("Down", "Enter");
+  await terminal.sees(/Applied a1.*Discarded a2/s);
 });

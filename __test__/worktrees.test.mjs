@@ -99,13 +99,13 @@ test("update leaves a conflict in the copy, and the continued run is told to res
   assert.equal(box.read("greeting"), "hello both\n");
 });
 
-test("a run's id resumes it in its copy, and a check that is not repeated is named", async (t) => {
+test("a run's id resumes it in its copy, with its check", async (t) => {
   const box = await Sandbox.create(t);
   box.model.script("codex", HARNESSES.codex.write("first"), { text: "Done" }, HARNESSES.codex.write("second"));
   const pi = await Pi.start(box);
   await pi.type('/codex implement it --worktree --verify="test -e nothing"');
   await pi.type("/delegate --resume=a1 go on");
-  assert.match((await pi.messages())[1].text, /Changes: 2 files.*`test -e nothing`, was not run again/s);
+  assert.match((await pi.messages())[1].text, /Verify: failed.*test -e nothing\nChanges: 2 files/);
 });
 
 test("of two tasks that change one line, the second goes back to its coder, and then completes", async (t) => {

@@ -182,7 +182,7 @@ const { "pi-deputy": ours, tintin } = figures;
 const timesTintin = (name) => ours[name].map((value) => value / median(tintin[name]));
 judge("Warm start CPU, times bare pi", ours.warm, { atMost: 1.2 });
 judge("Cold start CPU, times bare pi", ours.cold, { atMost: 1.8 });
-judge("Tokens added", [ours.tokens], { atMost: 600 });
+judge("Tokens added", [ours.tokens], { atMost: 700 });
 judge("Call to child's request, times tintin", timesTintin("toChild"), { atMost: 0.9 });
 judge("Child's end to parent's request, times tintin", timesTintin("toParent"), { atMost: 0.15 });
 judge("Memory, times tintin", timesTintin("rss"), { atMost: 1 });

@@ -20,8 +20,7 @@ export const DANGER_FLAG = "allow-dangerous-delegation";
 const BLANK_ENTRIES = ["model_change", "thinking_level_change"];
 
 const controllerModule = lazy(() => import("./controller/controller.ts"));
-const savedMode: typeof import("./controller/saved-mode.ts").savedMode = (ctx) =>
-  require("./controller/saved-mode.ts").savedMode(ctx);
+const leftByController = (): typeof import("./controller/saved-mode.ts") => require("./controller/saved-mode.ts");
 
 export class SessionAttachment implements Attachment {
   readonly pi: ExtensionAPI;
@@ -31,6 +30,8 @@ export class SessionAttachment implements Attachment {
   readonly watchers = new Set<(runs: RunView[]) => void>();
   readonly keptForChildren: Parent["kept"] = {};
   isStarting = false;
+  dormantTools: string[] = [];
+  private hidesSpentPrompts = false;
   private split?: SplitOffer | null;
   private controllerMode?: Promise<ControllerMode>;
   // Loaded by `require`, because their callers cannot wait.
@@ -83,6 +84,7 @@ export class SessionAttachment implements Attachment {
     if (!tools.length && !commands.length) return;
     const { pi, ctx, deputy, sessionId } = this;
     this.split = split;
+    this.dormantTools = tools.filter(({ needsWorktree }) => needsWorktree).map(({ name }) => name);
     deputy.attachment = this;
     deputy.models = ctx.modelRegistry;
     deputy.firstProvider ??= ctx.model?.provider;
@@ -102,8 +104,14 @@ export class SessionAttachment implements Attachment {
     const hasHistory = ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type));
     if (needsRecovery || hasHistory) this.mailbox();
     if (needsRecovery && (await deputy.engine.runs(sessionId)).length) guarded(deputy, () => this.screen.showRuns());
-    const saved = hasHistory ? savedMode(ctx) : undefined;
+    const saved = hasHistory ? leftByController().savedMode(ctx) : undefined;
+    if (hasHistory && leftByController().hasSpentPrompts(ctx)) this.hideSpentPrompts();
     if (split?.isWanted || saved) await (await this.controller())?.restore(saved);
+  }
+
+  hideSpentPrompts(): void {
+    if (!this.hidesSpentPrompts) leftByController().hideSpentPrompts(this);
+    this.hidesSpentPrompts = true;
   }
 
   caller(): Caller {
@@ -137,7 +145,13 @@ export class SessionAttachment implements Attachment {
     this.openMailbox?.close();
     this.openScreen?.close();
     if (reason === "quit") {
+      const live = this.openScreen && this.ctx.mode === "tui" ? await deputy.engine.runs(sessionId) : [];
+      const ids = live.filter(({ call }) => call !== null).map(({ id }) => id);
       await deputy.engine.quit();
+      if (ids.length)
+        process.stdout.write(
+          `Interrupted ${ids.join(", ")}. After \`pi -c\`, /delegate ${ids[0]} go on continues it.\n`,
+        );
       await (await deputy.subagents)?.releaseAll();
     }
     deputy.engine.detach(sessionId);

@@ -30,6 +30,10 @@ async function delegate(at: Attachment, name: string, text: string): Promise<voi
   const { deputy } = at;
   const { mode, hasUI } = at.ctx;
   const caller = starter(at);
+  const saveOnceStarted = (runs: RunView[]): void => {
+    if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(saveOnceStarted)) saveSession(at);
+  };
+  at.watchers.add(saveOnceStarted);
   // Only once a run exists, so that it covers no dialog.
   const openOverlay = (runs: RunView[]): void => {
     if (!runs.some(({ call }) => call === caller.id) || !at.watchers.delete(openOverlay)) return;
@@ -43,6 +47,8 @@ async function delegate(at: Attachment, name: string, text: string): Promise<voi
   const busy = setTimeout(() => at.watchers.has(openOverlay) && showBusy(`${typed} …`), BUSY_AFTER_MS).unref();
   const finished = deputy.engine.command(caller, { name, text }, outputMode(at)).then(({ reply, printout }) => {
     clearTimeout(busy);
+    at.watchers.delete(saveOnceStarted);
+    if (reply.details.deputy && at.isOpen) saveSession(at);
     if (at.watchers.delete(openOverlay)) showBusy();
     deputy.attachment?.screen.checkMail();
     if (!hasUI) return print(printout);
@@ -53,4 +59,16 @@ async function delegate(at: Attachment, name: string, text: string): Promise<voi
   // In the terminal the command returns at once, so that minimizing the overlay gives the editor back.
   if (mode === "tui") guarded(deputy, () => finished);
   else await finished;
+}
+
+/** pi writes a session only once it has a model's turn, and has no public way to do so sooner. */
+function saveSession({ ctx }: Attachment): void {
+  const session = ctx.sessionManager as { flushed?: boolean; _rewriteFile?(): void };
+  if (session.flushed !== false || !session._rewriteFile) return;
+  try {
+    session._rewriteFile();
+    session.flushed = true;
+  } catch {
+    // The journal still has the result, and this folder's next session shows it.
+  }
 }

@@ -47,7 +47,11 @@ export interface Attachment {
   isCreatingAgent?: boolean;
   /** By provider: the extension that registers it. Looked up when an agent first needs one. */
   providerFiles?: Map<string, string>;
+  /** The tools that become active with the session's first worktree, until they have. */
+  dormantTools: string[];
   caller(): Caller;
+  /** Keeps prompts that were for one turn out of all later requests. */
+  hideSpentPrompts(): void;
   /** Has to be called before the session starts a run. */
   mailbox(): Mailbox;
   /** Absent if controller mode is turned off, or another extension has its names. */
@@ -77,7 +81,7 @@ export interface Screen {
   hear(signal: Signal): unknown;
   checkMail(): void;
   showRuns(): Promise<void>;
-  browse(): Promise<void>;
+  browse(run?: string | null): Promise<void>;
   /** Opens the overlay on a call's runs. */
   watch(call: string): Promise<void>;
   isWatching(run: string | null): boolean;

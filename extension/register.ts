@@ -77,6 +77,8 @@ export function asPiTool(at: Attachment, tool: ToolDefinition): PiTool {
     label: name,
     outputSchema: tool.output,
     defaultActive: tool.isActive,
+    prepareArguments: (args) =>
+      (args?.constructor === Object ? at.deputy.engine.inOurWords(name, args as object) : args) as never,
     execute: async (_id, params, signal, update) =>
       (await toolsModule()).runTool(at, tool, params as never, signal, update),
   };

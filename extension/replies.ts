@@ -4,6 +4,7 @@ import type { Attachment } from "./contracts.ts";
 import { lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 
 const pagerModule = lazy(() => import("./ui/pager.ts"));
+const diffModule = lazy(() => import("./ui/diff.ts"));
 
 export const outputMode = ({ ctx }: Attachment): OutputMode => (ctx.mode === "json" ? "json" : "text");
 
@@ -19,8 +20,12 @@ export async function show(at: Attachment, reply: Reply): Promise<void> {
   if (kind.type === "result") return at.mailbox().showEarly(reply);
   if (at.ctx.mode === "tui") {
     if (kind.type === "watch") return at.screen.watch(kind.call);
-    if (kind.type === "transcripts") return (await pagerModule()).pickTranscript(at, kind.choices);
-    if (kind.type === "page") return at.pi.appendEntry(SHOWN_TYPE, { text, details: { page: true } });
+    if (kind.type === "browse") return at.screen.browse(kind.run);
+    const page = kind.type === "choices" ? kind.remarks : (reply.details.shown ?? text);
+    if (reply.details.page && page) at.pi.appendEntry(SHOWN_TYPE, { text: page, details: { page: true } });
+    if (kind.type === "diff") return (await diffModule()).showDiff(at, kind.title, kind.file);
+    if (kind.type === "choices") return (await pagerModule()).showChoices(at, kind.title, kind.choices);
+    if (kind.type === "page") return;
   }
   tellUser(at.ctx, text, isError ? "warning" : "info");
 }

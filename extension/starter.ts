@@ -18,7 +18,12 @@ export function starter(at: Attachment, { listsModels } = { listsModels: true })
     kept: at.keptForChildren,
   });
   const listed = listsModels ? ctx.modelRegistry.getAvailable() : [];
-  const available = listed.map(({ provider, id, name }) => ({ provider, id, name }));
+  const available = listed.map(({ provider, id, name, cost }) => ({
+    provider,
+    id,
+    name,
+    price: cost.input + cost.output || 0,
+  }));
   const current = ctx.model && `${ctx.model.provider}/${ctx.model.id}`;
   return {
     ...at.caller(),

@@ -1,24 +1,32 @@
 // A model's call of any of our tools: adds what only pi knows, and hands it to the engine.
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { Reply, ToolDefinition } from "../npm/addon.cjs";
+import type { Reply, RunView, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./contracts.ts";
 import { CLOCK_MS, guarded, storedDetails } from "./deputy.ts";
 import { starter } from "./starter.ts";
+
+/** Each call is sent the tasks of its neighbours, which must not grow with their square. */
+const COMPARED_CALLS = 16;
 
 type Update = (partial: AgentToolResult<unknown>) => void;
 
 export async function runTool(
   at: Attachment,
   { name, parameters, needsModels }: ToolDefinition,
-  params: { model?: unknown; fork?: unknown },
+  params: { model?: unknown; agent?: unknown; fork?: unknown },
   signal?: AbortSignal,
   update?: Update,
 ): Promise<AgentToolResult<unknown>> {
   const { engine } = at.deputy;
-  const caller = starter(at, { listsModels: needsModels || Boolean(params.model) });
+  const caller = starter(at, { listsModels: needsModels || Boolean(params.model || params.agent) });
   if (params.fork) caller.lastEntry = entryBeforeCall(at);
+  caller.siblingTasks = tasksInLastMessage(at);
   const known = Object.keys((parameters as { properties: object }).properties);
-  const show = (): void => showProgress(at, caller.id, update);
+  let hasRuns = false;
+  const show = (changed: RunView[] = []): void => {
+    hasRuns ||= changed.some(({ call, isSidekick }) => call === caller.id && !isSidekick);
+    if (hasRuns) showProgress(at, caller.id, update);
+  };
   const clock = at.ctx.mode === "tui" ? setInterval(() => guarded(at.deputy, show), CLOCK_MS) : undefined;
   const cancel = (): void => engine.cancel(caller.id);
   at.watchers.add(show);
@@ -31,7 +39,7 @@ export async function runTool(
     clearInterval(clock);
     at.watchers.delete(show);
     signal?.removeEventListener("abort", cancel);
-    if (at.isOpen) at.mailbox().check();
+    if (at.isOpen) at.screen.checkMail();
   }
 }
 
@@ -54,6 +62,17 @@ function asResult(reply: Reply): AgentToolResult<unknown> {
     isError,
     structuredContent: { ...facts, text, isError } as never,
   };
+}
+
+function tasksInLastMessage({ ctx }: Attachment): string[] {
+  const entry = ctx.sessionManager
+    .getEntries()
+    .findLast((one) => one.type === "message" && one.message.role === "assistant");
+  const parts = entry?.type === "message" && entry.message.role === "assistant" ? entry.message.content : [];
+  return parts.slice(0, COMPARED_CALLS).flatMap((part) => {
+    const task = part.type === "toolCall" && (part.arguments?.task ?? part.arguments?.prompt);
+    return typeof task === "string" ? task : [];
+  });
 }
 
 /** The message that makes this call is left out, since its calls have no results yet. */

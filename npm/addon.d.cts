@@ -11,6 +11,9 @@ export declare class PiEngine {
   offer(caller: Caller, taken: Array<TakenName>): Offer;
   /** The warnings for our names that other extensions have taken over. */
   lost(names: Array<TakenName>): Array<string>;
+  /** A tool's arguments, with other tools' names for them changed to ours. */
+  inOurWords(name: string, params: object): object;
+  hasHadWorktree(sessionId: string): boolean;
   /** A refusal or a failed run resolves too, with `isError`. */
   callTool(caller: Caller, request: ToolRequest): Promise<Reply>;
   /** The result of a run that it starts also comes through `collect`. */
@@ -89,7 +92,15 @@ export type AgentSetup = {
   isStudy: boolean;
 };
 
-export type AvailableModel = { provider: string; id: string; name: string };
+export type AvailableModel = {
+  provider: string;
+  id: string;
+  name: string;
+  /**
+   * Of a million tokens in and a million out, in dollars.
+   */
+  price: number;
+};
 
 /**
  * The rows of the widget: runs that no tool call is showing, live ones first.
@@ -105,7 +116,7 @@ export type Board = {
    */
   calls: Array<CallView>;
   /**
-   * For the footer, while there are `calls`: counts, time and spend.
+   * For the footer, while runs are live: counts, time and spend.
    */
   chip: string | null;
 };
@@ -116,6 +127,10 @@ export type Board = {
 export type CallView = {
   id: string;
   title: string;
+  /**
+   * A tool call is waiting for it.
+   */
+  isAwaited: boolean;
   /**
    * For unrestricted runs.
    */
@@ -162,6 +177,10 @@ export type Caller = {
    */
   lastEntry?: string;
   /**
+   * The tasks of the other calls in that message, from which a run's title has to set it apart.
+   */
+  siblingTasks?: Array<string>;
+  /**
    * The call is part of a `/split-agent` turn.
    */
   isCreatingAgent?: boolean;
@@ -184,6 +203,18 @@ export type Catalog = {
  */
 export type Charge = { key: RunKey; provider: string; model: string; tokens: Tokens; usd: number };
 
+export type Choice = {
+  label: string;
+  /**
+   * Shown while it is selected.
+   */
+  detail: string;
+  /**
+   * A transcript, which Enter opens.
+   */
+  file: string | null;
+};
+
 export type CommandDefinition = { name: string; description: string };
 
 export type CommandReply = {
@@ -205,7 +236,14 @@ export type Completion = {
 
 export type Fact = { tone: Tone; text: string };
 
-export type Header = { title: string; figures: Array<string> };
+export type Header = {
+  title: string;
+  figures: Array<string>;
+  /**
+   * The few figures that a person wants at a glance.
+   */
+  brief: Array<string>;
+};
 
 export type ListedPrice = { provider: string; price: Price };
 
@@ -336,7 +374,7 @@ export type Reply = {
   /**
    * For scripts, and stored with the conversation. A key that has been released stays.
    */
-  details: { [name: string]: unknown; deputy?: Mark; page?: boolean; refused?: string };
+  details: { [name: string]: unknown; deputy?: Mark; page?: boolean; refused?: string; shown?: string };
   kind: ReplyKind;
 };
 
@@ -349,7 +387,9 @@ export type ReplyKind =
   | { type: "refusal" }
   | { type: "result"; view: RunResult }
   | { type: "watch"; call: string }
-  | { type: "transcripts"; choices: Array<TranscriptChoice> }
+  | { type: "browse"; run: RunId | null }
+  | { type: "diff"; title: string; file: string }
+  | { type: "choices"; title: string; choices: Array<Choice>; remarks: string }
   | { type: "mode"; isOn: boolean }
   | { type: "createAgent"; prompt: string }
   | { type: "question" };
@@ -368,7 +408,7 @@ export type RunResult = {
    */
   needsCaution: boolean;
   /**
-   * For the person, where nothing else on the screen says what the run was about.
+   * For the person: the question that they typed, or the run's title.
    */
   task: string | null;
   facts: Array<Fact>;
@@ -376,6 +416,10 @@ export type RunResult = {
    * Markdown: the answer, or a fan-out's table.
    */
   body: string;
+  /**
+   * The end of what a failed check printed.
+   */
+  checkOutput: string | null;
   foot: string;
   /**
    * Of a fan-out.
@@ -570,7 +614,7 @@ export type TeamView = {
   warning: string | null;
 };
 
-export type Tone = "finePrint" | "plain" | "notable" | "bad";
+export type Tone = "finePrint" | "forModel" | "forPerson" | "excerpt" | "plain" | "notable" | "bad";
 
 export type ToolDefinition = {
   name: string;
@@ -582,6 +626,10 @@ export type ToolDefinition = {
    * Its calls need the list of pi's models even if they name none. Making that list is slow.
    */
   needsModels: boolean;
+  /**
+   * It becomes active with the session's first worktree.
+   */
+  needsWorktree: boolean;
   description: string;
   /**
    * A JSON Schema.
@@ -609,8 +657,6 @@ export type ToolRequest = {
   known: Array<string>;
   params: object;
 };
-
-export type TranscriptChoice = { label: string; file: string };
 
 /**
  * What pi knows about trust in the caller's project.

@@ -47,7 +47,7 @@ impl Folder {
 }
 
 pub fn subagent_spec() -> RunSpec {
-    let spec = RunSpec::new(WorkerKind::Subagent { fork: None }, "Look around".into(), "/".into());
+    let spec = RunSpec::new(WorkerKind::PLAIN_SUBAGENT, "Look around".into(), "/".into());
     RunSpec { model: Some("acme/small".into()), ..spec }
 }
 

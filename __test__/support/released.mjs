@@ -111,7 +111,7 @@ export async function useEverything(box, root = ROOT) {
   );
   await pi.kill();
   const helps = await Promise.all([printMode(box, "-p", "/delegate help"), printMode(box, "--help")]);
-  note("flags", [...helps[0].stdout.match(/--[a-z-]+/g), ...helps[1].stdout.match(/--[a-z-]*delegation/g)]);
+  note("flags", [...helps[0].stdout.match(/--[a-z][a-z-]*/g), ...helps[1].stdout.match(/--[a-z-]*delegation/g)]);
   const read = (name) => fs.readFileSync(join(root, name), "utf8");
   note("settings", facts(JSON.parse(read("settings.schema.json"))));
   const declarations = read("index.d.ts").replace(/\/\*[\s\S]*?\*\/|\/\/.*/g, "");

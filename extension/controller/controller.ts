@@ -12,8 +12,6 @@ import { TaskWidget } from "./widget.ts";
 
 const STATUS_KEY = "split";
 const PROMPT_SECTION = "controller";
-/** pi-split-work left its instructions in the conversation, as hidden messages of this type. */
-const OLD_INSTRUCTIONS = "split-controller";
 
 export class ControllerMode implements Controller {
   private readonly at: Attachment;
@@ -55,15 +53,6 @@ export class ControllerMode implements Controller {
       this.at.isCreatingAgent = false;
       this.applyTools();
     });
-    if (
-      ctx.sessionManager
-        .getEntries()
-        .some((entry) => entry.type === "custom_message" && entry.customType === OLD_INSTRUCTIONS)
-    ) {
-      pi.on("context", ({ messages }) => ({
-        messages: messages.filter((message) => message.role !== "custom" || message.customType !== OLD_INSTRUCTIONS),
-      }));
-    }
   }
 
   /** pi reads no answer to a dialog until the session has started, so this returns early if one may be needed. */
@@ -98,6 +87,7 @@ export class ControllerMode implements Controller {
     if (!ctx.isIdle())
       return tellUser(ctx, "/split-agent needs an idle session. Wait for this turn to end, or press Esc.", "warning");
     this.at.isCreatingAgent = true;
+    this.at.hideSpentPrompts();
     this.applyTools();
     const message = { customType: this.offer.creationType, content: kind.prompt, display: false };
     this.at.pi.sendMessage(message, { triggerTurn: true });

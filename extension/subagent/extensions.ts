@@ -17,7 +17,9 @@ import type { Factories } from "./modules.ts";
 
 type LoaderOptions = ConstructorParameters<typeof DefaultResourceLoader>[0];
 
-const OUR_ENTRY = realpathSync(fileURLToPath(new URL("../index.ts", import.meta.url)));
+const OUR_ENTRIES = ["../index.ts", "../pi-deputy/index.ts"].map((entry) =>
+  realpathSync(fileURLToPath(new URL(entry, import.meta.url))),
+);
 const BUILT_INS = {
   codemode: createCodemodeExtension,
   "tool-search": createToolSearchExtension,
@@ -52,7 +54,7 @@ export class ChildExtensions {
     const found = [...given.extensions, ...(flags.noExtensions ? [] : (await packages.resolve()).extensions)];
     const kept = found.filter(({ enabled, path }) => enabled && !excluded.some((name) => isNamed(path, name)));
     const byFile = new Map(kept.map(({ path }) => [existsSync(path) ? realpathSync(path) : path, path]));
-    byFile.delete(OUR_ENTRY);
+    for (const entry of OUR_ENTRIES) byFile.delete(entry);
     const skills = given.skills.filter(({ enabled }) => enabled).map(({ path }) => path);
     return new ChildExtensions([...byFile.values()], skills);
   }

@@ -5,7 +5,7 @@ import type { Reply, RunView } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { starter } from "../starter.ts";
-import { AT_THE_BOTTOM, firstShown, framed, padded, scrolledBy } from "./layout.ts";
+import { AT_THE_BOTTOM, firstShown, framed, markdown, padded, scrolledBy } from "./layout.ts";
 import { showMenu } from "./menu.ts";
 import { ANSWER_KEY } from "./questions.ts";
 import { feedRows, runRows } from "./rows.ts";
@@ -18,14 +18,17 @@ const TRANSCRIPT_CHROME_ROWS = 6;
 
 const isLive = (run: RunView): boolean => run.call !== null;
 
-export async function browse(at: Attachment): Promise<void> {
+export async function browse(at: Attachment, selected?: string | null): Promise<void> {
   const { ctx, deputy, sessionId } = at;
   const runs = await deputy.engine.runs(sessionId);
   if (!runs.length) return tellUser(ctx, "No runs in this session yet.", "info");
   if (!ctx.hasUI) return tellUser(ctx, (await deputy.engine.list(sessionId)).text, "info");
   if (ctx.mode !== "tui") return showMenu(at);
   if (at.screen.closeBrowser) return;
-  await ctx.ui.custom<void>((tui, theme, _keys, done) => new Browser(at, runs, tui, theme, done), AT_THE_BOTTOM);
+  await ctx.ui.custom<void>(
+    (tui, theme, _keys, done) => new Browser(at, runs, tui, theme, done).showing(selected),
+    AT_THE_BOTTOM,
+  );
 }
 
 class Browser implements Component {
@@ -56,6 +59,11 @@ class Browser implements Component {
     this.selectedId = (this.runs.find(({ status }) => status === "running") ?? this.runs[0])?.id ?? "";
   }
 
+  showing(id?: string | null): this {
+    this.selectedId = id ?? this.selectedId;
+    return this;
+  }
+
   dispose(): void {
     clearInterval(this.clock);
     if (this.at.watchers.delete(this.refresh)) this.at.screen.closeBrowser = undefined;
@@ -77,7 +85,7 @@ class Browser implements Component {
       : [
           `Runs · ${live} live · ${this.runs.length - live} ended`,
           this.listRows(inner),
-          padded([selected.task, ...feedRows(selected, FEED_LINES, inner, theme)], FEED_LINES + 1),
+          padded(this.preview(selected, inner), FEED_LINES + 1),
         ];
     return framed(title, [upper, lower, [this.bottomLine(selected, inner)]], width, theme);
   }
@@ -102,6 +110,12 @@ class Browser implements Component {
     return Math.max(1, this.transcript ? rows : Math.min(LIST_ROWS, rows - FEED_LINES));
   }
 
+  private preview(run: RunView, width: number): string[] {
+    const answer = run.answer === null ? undefined : markdown(this.at.deputy.cleanText(run.answer), width);
+    const rows = answer?.filter((line) => line.trim()) ?? feedRows(run, FEED_LINES, width, this.theme);
+    return [this.theme.fg("muted", run.task), ...rows];
+  }
+
   private listRows(width: number): string[] {
     const place = this.runs.findIndex(({ id }) => id === this.selectedId);
     const first = firstShown(place, this.pageRows, this.runs.length);
@@ -119,7 +133,7 @@ class Browser implements Component {
     if (this.at.screen.questions?.count) return this.theme.fg("warning", `A question waits · ${ANSWER_KEY} to answer`);
     if (this.notice) return this.theme.fg("accent", this.notice);
     const keys = [
-      this.transcript ? "↑↓ scroll" : "↑↓ select · enter transcript",
+      this.transcript ? "↑↓ scroll" : width < 70 ? "enter transcript" : "↑↓ select · enter transcript",
       this.transcript && (this.transcript.isFollowing ? "g top" : "G follow"),
       run.takesMessages && (isLive(run) ? "m message" : "m continue"),
       isLive(run) && "x stop",

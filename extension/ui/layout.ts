@@ -1,8 +1,9 @@
 // Fitting, framing and scrolling. A line wider than the terminal crashes pi, so each one is fitted.
-import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
+import { getMarkdownTheme, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
 import {
   type Component,
   type KeyId,
+  Markdown,
   matchesKey,
   type TUI,
   truncateToWidth,
@@ -11,6 +12,9 @@ import {
 
 export const fit = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…");
 export const fill = (text: string, width: number): string => truncateToWidth(text, Math.max(0, width), "…", true);
+
+export const markdown = (source: string, width: number): readonly string[] =>
+  new Markdown(source.replaceAll("\t", "    "), 0, 0, getMarkdownTheme()).render(width);
 
 /** A box with a title, and a rule between its parts. Lines have `width` less 4 to themselves. */
 export function framed(

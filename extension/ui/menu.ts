@@ -9,7 +9,7 @@ export async function showMenu(at: Attachment): Promise<void> {
   const { engine } = at.deputy;
   const { ui } = at.ctx;
   const runs = (await engine.runs(at.sessionId)).reverse();
-  const rows = runs.map(({ id, status, label, cost, task }) => [`${id} ${status}`, label, cost, task].join(" · "));
+  const rows = runs.map(({ id, status, label, cost, title }) => [`${id} ${status}`, label, cost, title].join(" · "));
   const run = runs[rows.indexOf((await ui.select("Runs", rows)) ?? "")];
   if (!run) return;
   const actions = [TRANSCRIPT, ...(run.takesMessages ? [MESSAGE] : []), ...(run.call ? [STOP] : [])];

@@ -1,22 +1,29 @@
 // Draws our tool calls and results, collapsed and expanded.
-import {
-  type EntryRenderer,
-  getMarkdownTheme,
-  type MessageRenderer,
-  type Theme,
-  type ThemeColor,
-  type ToolDefinition,
+import type {
+  EntryRenderer,
+  MessageRenderer,
+  Theme,
+  ThemeColor,
+  ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { type Component, Markdown, wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import { type Component, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { CallView, RunResult, Tone } from "../../npm/addon.cjs";
 import type { Deputy } from "../contracts.ts";
 import type { storedDetails } from "../deputy.ts";
-import { fit } from "./layout.ts";
-import { callRows, LOOKS } from "./rows.ts";
+import { fit, markdown } from "./layout.ts";
+import { BACKGROUND_KEY, callRows, LOOKS } from "./rows.ts";
 
 const COLLAPSED_LINES = 3;
+/** In less, a fan-out's table breaks its words. The members' own lines say all that it does. */
+const TABLE_WIDTH = 110;
 const FEED_LINES = 6;
-const FACT_COLORS: Record<Tone, ThemeColor> = { finePrint: "dim", plain: "muted", notable: "warning", bad: "error" };
+const FACT_COLORS: Partial<Record<Tone, ThemeColor>> = {
+  finePrint: "dim",
+  forPerson: "accent",
+  plain: "muted",
+  notable: "warning",
+  bad: "error",
+};
 
 type Arguments<Name extends "renderCall" | "renderResult"> = Parameters<NonNullable<ToolDefinition[Name]>>;
 
@@ -28,7 +35,10 @@ interface Shown {
 
 interface Options {
   expanded: boolean;
+  /** All of the answer is shown, also when collapsed. */
   isWhole?: boolean;
+  /** The call above it shows the task. */
+  isBelowCall?: boolean;
   outputPad?: number;
   keyText(keybinding: "app.tools.expand"): string;
 }
@@ -74,34 +84,37 @@ function renderReply(deputy: Deputy, { text, details, notice }: Shown, options: 
     const intro = notice ? wrapTextWithAnsi(theme.fg("muted", notice), width) : [];
     if (details?.view) return [...intro, ...resultLines(details.view, pen, width)];
     const color = details?.refused ? "error" : "muted";
-    const lines = wrapTextWithAnsi(pen.clean(text), width).map((line) => theme.fg(color, line));
+    const lines = wrapTextWithAnsi(pen.clean(details?.shown ?? text), width).map((line) => theme.fg(color, line));
     return [...intro, ...collapsed(lines, pen)];
   }, options.outputPad);
 }
 
 function resultLines(result: RunResult, pen: Pen, width: number): string[] {
-  const { theme, clean } = pen;
-  const isOpen = pen.expanded || pen.isWhole;
-  const wrapped = (line: string): string[] => wrapTextWithAnsi(line, width);
-  const heading = headingOf(result, pen);
+  const { theme, clean, expanded } = pen;
+  const inColor = (color: ThemeColor, text: string): string[] => wrapTextWithAnsi(theme.fg(color, clean(text)), width);
+  const question = result.task && !pen.isBelowCall ? inColor("accent", `› ${result.task}`) : [];
+  const figures = expanded ? inColor("dim", result.header.figures.join(" · ")) : [];
+  const start = [...question, ...wrapTextWithAnsi(headingOf(result, pen), width), ...figures];
   const body = markdown(clean(result.body), width);
-  const facts = result.facts
-    .filter(({ tone }) => isOpen || tone !== "finePrint")
-    .flatMap(({ tone, text }) => wrapped(theme.fg(FACT_COLORS[tone], clean(text))));
+  const facts = result.facts.flatMap(({ tone, text }) => {
+    if (tone === "excerpt") return expanded ? [] : [theme.fg("error", clean(`  ${text}`))];
+    const color = FACT_COLORS[tone];
+    return color && (expanded || tone !== "finePrint") ? inColor(color, text) : [];
+  });
   if (result.members.length) {
     // Collapsed, so that the table stays on the screen.
     const members = result.members.map((member) => ["", ...resultLines(member, { ...pen, isWhole: false }, width)]);
-    return [...wrapped(heading), ...body, "", ...facts, ...members.flat()];
+    return [...start, ...(width < TABLE_WIDTH ? [] : body), ...facts, ...members.flat()];
   }
-  if (isOpen) return [...wrapped(heading), ...facts, "", ...body, "", ...wrapped(theme.fg("dim", clean(result.foot)))];
-  return [...(result.task ? [heading] : wrapped(heading)), ...facts, ...collapsed(body, pen)];
+  if (!expanded) return [...start, ...collapsed(body, pen), ...facts];
+  const check = result.checkOutput ? inColor("error", result.checkOutput) : [];
+  return [...start, ...facts, ...check, "", ...body, "", ...inColor("dim", result.foot)];
 }
 
-function headingOf({ header, status, needsCaution, task }: RunResult, { theme, clean }: Pen): string {
+function headingOf({ header, status, needsCaution }: RunResult, { theme, clean }: Pen): string {
   const { icon, color } = needsCaution && status === "done" ? { icon: "⚠", color: "warning" as const } : LOOKS[status];
-  const title = theme.fg(color, `${icon} ${theme.bold(clean(header.title))}`);
-  const figures = theme.fg("dim", clean(`· ${header.figures.join(" · ")}`));
-  return `${title} ${figures}${task ? theme.fg("muted", ` · ${clean(task)}`) : ""}`;
+
+  return `${theme.fg(color, `${icon} ${theme.bold(clean(header.title))}`)} ${theme.fg("dim", clean(`· ${header.brief.join(" · ")}`))}`;
 }
 
 function collapsed(lines: readonly string[], { expanded, isWhole, theme, keyText }: Pen): readonly string[] {
@@ -112,10 +125,6 @@ function collapsed(lines: readonly string[], { expanded, isWhole, theme, keyText
   return [...filled.slice(0, COLLAPSED_LINES), theme.fg("dim", rest)];
 }
 
-function markdown(source: string, width: number): readonly string[] {
-  return new Markdown(source, 0, 0, getMarkdownTheme()).render(width);
-}
-
 export function renderCall(
   deputy: Deputy,
   name: string,
@@ -124,9 +133,18 @@ export function renderCall(
   const given = (args ?? {}) as Record<string, unknown>;
   const words = (...parts: unknown[]): string =>
     deputy.cleanText(parts.filter(Boolean).join(" ")).replaceAll("\t", " ");
-  const target = words(given.action, given.name, given.harness, given.mode, given.scope, given.model, given.id);
+  const target = words(
+    given.action,
+    given.name,
+    given.harness,
+    given.mode,
+    given.agent ?? given.subagent_type,
+    given.scope,
+    given.model,
+    given.id,
+  );
   const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
-  const line = `${title} ${theme.fg("muted", words(given.task, given.title, given.message))}`;
+  const line = `${title} ${theme.fg("muted", words(given.title ?? (name === "split_work" ? "" : given.description), given.task ?? given.prompt, given.message))}`;
   return drawn((width) => (expanded ? wrapTextWithAnsi(line, width) : [line.replace(/\s+/g, " ")]));
 }
 
@@ -135,7 +153,13 @@ export function renderResult(
   ...[{ content, details }, { expanded }, theme, { keyText }]: Arguments<"renderResult">
 ): Component {
   const { call } = (details ?? {}) as { call?: CallView };
-  if (call) return drawn((width) => callRows(call, FEED_LINES, width, theme));
+  const hint = theme.fg("dim", `  ${BACKGROUND_KEY} to background`);
+  if (call) return drawn((width) => [...callRows(call, FEED_LINES, width, theme), ...(call.isAwaited ? [hint] : [])]);
   const text = content.map((part) => (part.type === "text" ? part.text : "")).join("\n");
-  return renderReply(deputy, { text, details: details as Shown["details"] }, { expanded, keyText }, theme);
+  return renderReply(
+    deputy,
+    { text, details: details as Shown["details"] },
+    { expanded, keyText, isBelowCall: true },
+    theme,
+  );
 }

@@ -13,6 +13,8 @@ export const LOOKS: Record<Status, { icon: string; color: ThemeColor }> = {
   interrupted: { icon: "■", color: "warning" },
 };
 
+export const BACKGROUND_KEY = "ctrl+b";
+
 const FEED_COLORS: Record<FeedKind, ThemeColor> = {
   toolRunning: "accent",
   toolDone: "success",
@@ -27,18 +29,20 @@ const FEED_COLORS: Record<FeedKind, ThemeColor> = {
 /** The columns on the right, each with the width of the terminal from which it is shown. */
 const FIGURES = [
   ["label", 110],
-  ["tokens", 70],
+  ["tokens", 80],
   ["cost", 46],
   ["clock", 24],
 ] as const;
 const LABEL_WIDTH = 24;
-const NARROWEST_SPLIT = 24;
+const NARROWEST_SPLIT = 12;
 
 /** With the columns aligned across the rows. */
 export function runRows(views: RunView[], width: number, theme: Theme): string[] {
   // Which harness does the work matters at any width; a subagent's model gets a column only where there is room.
   const runs = views.map((run) =>
-    run.isSidekick ? run : { ...run, task: [run.label, run.task].filter(Boolean).join(": "), label: "" },
+    run.isSidekick
+      ? { ...run, task: run.title }
+      : { ...run, task: [run.label, run.title].filter(Boolean).join(": "), label: "" },
   );
   const widest = (cell: (run: RunView) => string): number => Math.max(0, ...runs.map((run) => visibleWidth(cell(run))));
   const figures = FIGURES.filter(([, from]) => width >= from).map(([name]) => ({
@@ -50,7 +54,8 @@ export function runRows(views: RunView[], width: number, theme: Theme): string[]
   }));
   const idWidth = widest((run) => run.id);
   const free = width - (idWidth + 3) - figures.reduce((sum, { size }) => sum + size + 2, 0);
-  const taskShare = Math.max(Math.floor(free / 2), free - 2 - widest((run) => run.activity));
+  // Where room is short, the title matters more than what the run is doing.
+  const taskShare = Math.max(Math.floor(free * (free < 50 ? 0.7 : 0.5)), free - 2 - widest((run) => run.activity));
   const taskWidth =
     free < NARROWEST_SPLIT
       ? 0
@@ -99,7 +104,7 @@ export function callRows({ banner, runs }: CallView, feedLines: number, width: n
   return [
     ...(banner ? [fit(theme.bold(theme.fg("error", banner)), width)] : []),
     ...runRows(
-      runs.map((run) => ({ ...run, task: "" })),
+      runs.map((run) => ({ ...run, title: "" })),
       width,
       theme,
     ),

@@ -53,11 +53,20 @@ export class SessionScreen implements Screen {
   /** An overlay whose runs have ended closes first, or it would swallow what is typed after their report appears. */
   checkMail(): void {
     this.watched?.refresh?.();
+    this.wakeTools();
     this.at.mailbox().check();
   }
 
-  async browse(): Promise<void> {
-    await (await browserModule()).browse(this.at);
+  private wakeTools(): void {
+    const { at } = this;
+    if (!at.isOpen || !at.dormantTools.length || !at.deputy.engine.hasHadWorktree(at.sessionId)) return;
+    const woken = at.dormantTools.splice(0);
+    if (at.toolsSetAside) at.toolsSetAside.push(...woken);
+    else at.pi.setActiveTools([...new Set([...at.pi.getActiveTools(), ...woken])]);
+  }
+
+  async browse(run?: string | null): Promise<void> {
+    await (await browserModule()).browse(this.at, run);
   }
 
   async watch(call: string): Promise<void> {
@@ -119,6 +128,7 @@ export class SessionScreen implements Screen {
   }
 
   async showRuns(): Promise<void> {
+    this.wakeTools();
     if (!this.at.isOpen || !this.at.ctx.hasUI) return;
     this.widget ??= widgetModule().then(({ Widget }) => new Widget(this.at));
     (await this.widget).refresh();

@@ -3,12 +3,12 @@ import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { wrapTextWithAnsi } from "@earendil-works/pi-tui";
+import { markdown } from "./layout.ts";
 
 /** Of a longer file only the end is shown. */
 const SHOWN_BYTES = 500_000;
 
 const COLORS: [RegExp, ThemeColor][] = [
-  [/^#{1,2} /, "mdHeading"],
   [/^[▶➜] /, "accent"],
   [/^✓ /, "success"],
   [/^✗ /, "error"],
@@ -66,6 +66,8 @@ export class TranscriptView {
     const line = this.clean(raw).replaceAll("\t", "    ");
     if (line.startsWith("<!-- pi-deputy") || /^ +$/.test(line)) return [];
     const color = COLORS.find(([start]) => start.test(line))?.[1] ?? "text";
+    if (/^#{1,6} /.test(line)) return [theme.fg("mdHeading", theme.bold(line.replace(/^#+ /, "")))];
+    if (color === "text" && /\*\*.+\*\*|`[^`]+`/.test(line)) return [...markdown(line, Math.max(1, width))];
     return line ? wrapTextWithAnsi(line, Math.max(1, width)).map((row) => theme.fg(color, row)) : [""];
   }
 

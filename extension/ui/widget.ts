@@ -1,14 +1,15 @@
-// The widget above the editor, one row a run, the footer's chip, and the key that opens the list.
+// The widget above the editor, one row a run, the footer's chip, and the keys that work at the prompt.
 import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded } from "../deputy.ts";
 import { fit, hasEditorFocus } from "./layout.ts";
-import { runRows } from "./rows.ts";
+import { BACKGROUND_KEY, runRows } from "./rows.ts";
 
 const WIDGET_KEY = "pi-deputy";
 const CHIP_KEY = "delegate";
+const SECOND_PRESS_MS = 5000;
 
 export class Widget {
   private readonly at: Attachment;
@@ -16,6 +17,7 @@ export class Widget {
   private shown = "";
   private cache?: { width: number; lines: string[] };
   private tui?: TUI;
+  private warnedAt = 0;
   private clock?: NodeJS.Timeout;
 
   constructor(attachment: Attachment) {
@@ -48,7 +50,7 @@ export class Widget {
     if (ctx.mode === "tui") return;
     // An RPC client draws for itself, and gets plain lines.
     const lines = rows.map((run) =>
-      [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.task].join(" · "),
+      [`${run.id} ${run.status}`, run.label, run.activity, run.tokens, run.cost, run.clock, run.title].join(" · "),
     );
     ctx.ui.setWidget(WIDGET_KEY, rows.length ? [...lines, ...(more ? [more] : [])] : undefined);
   }
@@ -77,8 +79,34 @@ export class Widget {
   }
 
   private takeKey(data: string): boolean {
-    if (!matchesKey(data, "down") || isKeyRelease(data) || !this.isOnEmptyPrompt()) return false;
-    guarded(this.at.deputy, () => this.at.screen.browse());
+    if (isKeyRelease(data)) return false;
+    const { deputy, ctx, sessionId } = this.at;
+    if (matchesKey(data, "down") && this.isOnEmptyPrompt()) {
+      guarded(deputy, () => this.at.screen.browse());
+      return true;
+    }
+    if (
+      matchesKey(data, BACKGROUND_KEY) &&
+      this.board.calls.some(({ isAwaited }) => isAwaited) &&
+      this.isOnEmptyPrompt()
+    ) {
+      deputy.engine.sendToBackground(sessionId);
+      this.refresh();
+      return true;
+    }
+    if (!this.board.chip) return false;
+    // pi itself wants ctrl+c twice, so the first press only gets the warning.
+    if (matchesKey(data, "ctrl+c") && this.isOnEmptyPrompt()) this.warnOfQuitting();
+    const isTypedQuit =
+      matchesKey(data, "enter") && hasEditorFocus(this.tui) && ctx.ui.getEditorText().trim() === "/quit";
+    return (isTypedQuit || (matchesKey(data, "ctrl+d") && this.isOnEmptyPrompt())) && this.warnOfQuitting();
+  }
+
+  /** Whether it did, which it does not twice in a row. */
+  private warnOfQuitting(): boolean {
+    if (Date.now() - this.warnedAt < SECOND_PRESS_MS) return false;
+    this.warnedAt = Date.now();
+    this.at.ctx.ui.notify("Runs are still at work, and quitting interrupts them. Press again to quit.", "warning");
     return true;
   }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::control;
 use super::state::App;
 use crate::host::{Completion, TypedCommand};
 use crate::plan::{Call, PlanContext};
@@ -23,15 +24,25 @@ pub fn is_of_delegate(command: &str) -> bool {
 
 pub async fn run_command(app: &App, call: &Call, typed: &TypedCommand, output: OutputMode) -> CommandReply {
     let reply = match is_of_delegate(&typed.name) {
-        true => delegate::run_command(call, &app.shown_history, typed).await,
+        true => match message_to_task(app, call, typed).await {
+            Some(reply) => reply,
+            None => delegate::run_command(call, &app.shown_history, typed).await,
+        },
         false => controller::run_command(call, &app.teams, typed).await.unwrap_or_else(Reply::from),
     };
     CommandReply { printout: Printout::of(&reply, output), reply }
 }
 
-pub fn complete(call: &Call, typed: &TypedCommand) -> Vec<Completion> {
+/// `/delegate a1 …` for a run on a controller's task, which only the controller can continue.
+async fn message_to_task(app: &App, call: &Call, typed: &TypedCommand) -> Option<Reply> {
+    let (id, message) = delegate::addressee(&typed.text).map(|(id, message)| (id.to_string(), message))?;
+    call.engine.find(call.session(), &id).await.ok()?.0.assignment.as_ref()?;
+    Some(control::message_in_turn(app, call, app.turns.join().await, &id, message).await.unwrap_or_else(Reply::from))
+}
+
+pub async fn complete(call: &Call, typed: &TypedCommand) -> Vec<Completion> {
     match is_of_delegate(&typed.name) {
-        true => delegate::complete(&PlanContext::lenient(call), typed),
+        true => delegate::complete(&PlanContext::lenient(call), typed).await,
         false => controller::complete(typed),
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::state::App;
 use super::turns::Turn;
 use crate::controller;
-use crate::engine::{Delivery, Mark, Steered, Stopped};
+use crate::engine::{Delivery, Mark, Stopped};
 use crate::host::Caller;
 use crate::plan::{self, Call, Messaged};
 use crate::render::{self, Reply};
@@ -45,14 +45,11 @@ pub(super) async fn message_in_turn(
         Some(assignment) => controller::message(call, &app.teams, id, assignment, message).await?,
         None => plan::message(call, id, message).await?,
     };
-    let saying = |id, how| Reply::saying(format!("{id} {how}")).with("id", id);
     Ok(match messaged {
-        Messaged::Steered(id, Steered::AtOnce) => saying(id, "steered."),
-        Messaged::Steered(id, Steered::AfterTheTurn) => {
-            saying(id, "cannot be steered, so it gets the message by a resume when its turn ends.")
+        Messaged::Steered(id, how) => Reply::steered(id, how),
+        Messaged::Continued(key) => {
+            Reply::saying(format!("{} continued.", key.id)).with("id", key.id).marked(Mark::Started { key })
         }
-        Messaged::Steered(id, Steered::InTheQueue) => saying(id, "queued."),
-        Messaged::Continued(key) => saying(key.id, "continued.").marked(Mark::Started { key }),
     })
 }
 
@@ -89,7 +86,8 @@ pub(super) async fn stop_in_turn(
 fn has_more_to_tell(Finished { spec, outcome, .. }: &Finished) -> bool {
     outcome.status() != Status::Stopped
         || !spec.is_subagent()
-        || spec.isolation.is_some()
+        || spec.own_copy().is_some()
+        || outcome.snapshot.in_place.as_ref().is_some_and(|files| !files.all().is_empty())
         || !outcome.snapshot.warnings.is_empty()
 }
 
@@ -114,10 +112,10 @@ pub async fn list(app: &App, session: &str) -> Reply {
     shown.truncate(LISTED_RUNS);
     shown.sort_by_key(|run| run.id);
     let unlisted = runs.len() - shown.len();
-    let facts = |run: &&RunView| json!({"id": run.id, "status": run.status, "label": run.label, "task": run.task, "totalCostUsd": run.spend.usd, "file": run.transcript.to_string_lossy()});
+    let facts = |run: &&RunView| json!({"id": run.id, "status": run.status, "label": run.label, "task": run.task, "title": run.title, "totalCostUsd": run.spend.usd, "file": run.transcript.to_string_lossy()});
     let lines = shown.iter().map(|run| {
         let RunView { id, status, label, tokens, cost, clock, activity, .. } = run;
-        let task = text::one_line(&run.task, LISTED_TASK_CHARS);
+        let task = &run.title;
         let rest = format!("{label} · {tokens} · {cost} · {clock} · {task}");
         match status {
             Status::Queued => match &run.waits_for {

@@ -1,5 +1,6 @@
 //! What joins the entry points: their tools and commands by name, one way to reach any run, and one mail of results.
 
+mod call_shapes;
 mod commands;
 mod control;
 mod mail;
@@ -12,6 +13,7 @@ mod tests;
 mod tools;
 mod turns;
 
+pub use call_shapes::in_our_words;
 #[cfg(test)]
 pub use commands::CommandReply;
 pub use commands::{complete, run_command};

@@ -28,7 +28,7 @@ fn remedy(tool: &str, name: &str, known: &[String]) -> String {
     let advice = match (tool, slips::plain(name).as_str()) {
         (_, "verify") => "Only the user can name a verify command, with --verify or in a template. ",
         (subagent::START_TOOL, _) => {
-            "A subagent has all your tools. For one that only reads, call delegate with harness \"pi\", mode \"ask\" and background. "
+            "A subagent has all your tools. For one that only reads, set `agent` to \"explore\". "
         }
         (delegate::DELEGATE_TOOL | delegate::CLAUDE_TOOL, _) => "Its `mode` decides whether a run may write. ",
         _ => "",
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn what_could_have_limited_the_run_refuses_it_and_the_rest_is_named() {
         for given in [json!({"readOnly": true}), json!({"tools": []}), json!({"agent": "x"}), json!({"write": false})] {
-            assert!(check(given).0.unwrap().contains("mode \"ask\""));
+            assert!(check(given).0.unwrap().contains("\"explore\""));
         }
         assert!(check(json!({"work_tree": true})).0.unwrap().ends_with("Did you mean `worktree`?"));
         assert_eq!(check(json!({"task": "x", "agent": "", "tools": null})), (None, None));

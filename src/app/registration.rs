@@ -46,6 +46,9 @@ pub fn offer(app: &App, call: &Call, taken: &[TakenName]) -> Offer {
     if enable.subagents && clashes.are_free(&subagent::tools().map(|tool| tool.name), &[]) {
         offer.tools.extend(subagent::tools());
     }
+    if !offer.tools.is_empty() && clashes.are_free(&[delegate::CHANGES_TOOL], &[]) {
+        offer.tools.push(delegate::changes_tool());
+    }
     let aliases =
         delegate::commands(&context).into_iter().filter(|command| enable.delegate && is_of_delegate(&command.name));
     let commands = aliases.chain(enable.subagents.then(subagent::command));

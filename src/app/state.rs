@@ -12,7 +12,8 @@ use crate::plan::{Call, Calls};
 use crate::subagent::{self, Subagents};
 use crate::workspace::worktree::Worktrees;
 
-pub const TOOL_NAMES: [&str; 8] = [
+pub const TOOL_NAMES: [&str; 9] = [
+    delegate::CHANGES_TOOL,
     delegate::DELEGATE_TOOL,
     delegate::CLAUDE_TOOL,
     delegate::MODES_TOOL,

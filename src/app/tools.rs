@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use ts_rs::TS;
 
 use super::control::{self, Stopper};
-use super::parameters;
 use super::state::App;
 use super::turns::Turn;
+use super::{call_shapes, parameters};
 use crate::host::Caller;
 use crate::plan::{Call, Origin, PlanContext, RunRequest};
 use crate::render::Reply;
@@ -30,7 +30,9 @@ pub struct ToolRequest {
 pub fn call_tool(app: Arc<App>, caller: Caller, request: ToolRequest) -> impl Future<Output = Reply> {
     let (call, turn) = (app.open_call(caller), app.turns.join());
     async move {
-        let (turn, ToolRequest { name, known, params }) = (turn.await, request);
+        let (turn, ToolRequest { name, mut known, params }) = (turn.await, request);
+        let params = call_shapes::in_our_words(&name, params);
+        known.extend(call_shapes::unlisted(&name).iter().map(|name| name.to_string()));
         let note = match parameters::check(&name, &known, &params) {
             Ok(note) => note.map(|note| format!("\n{note}")).unwrap_or_default(),
             Err(refusal) => return refusal.into(),
@@ -57,6 +59,7 @@ async fn route(app: &App, call: &Call, turn: Turn, name: &str, params: Value) ->
         delegate::CLAUDE_TOOL => {
             delegate::start(call, RunRequest { harness: Some("claude".into()), ..read(params)? }, Origin::Model).await
         }
+        delegate::CHANGES_TOOL => delegate::act_on_changes(call, text("id"), text("action")).await,
         delegate::MODES_TOOL => Ok(modes(call, params["harness"].as_str())),
         controller::TOOL_NAME => controller::call_tool(call, &app.teams, params).await,
         _ => Err(Refusal::invalid(format!("pi-deputy has no tool {name}."))),

@@ -50,6 +50,17 @@ impl PiEngine {
         app::warnings(&names.0)
     }
 
+    /// A tool's arguments, with other tools' names for them changed to ours.
+    #[napi(catch_unwind, ts_args_type = "name: string, params: object", ts_return_type = "object")]
+    pub fn in_our_words(&self, name: String, params: Plain<serde_json::Map<String, Value>>) -> Plain<Value> {
+        Plain(app::in_our_words(&name, params.0).into())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn has_had_worktree(&self, session_id: String) -> bool {
+        self.0.engine.sessions.has_had_worktree(&session_id)
+    }
+
     /// A refusal or a failed run resolves too, with `isError`.
     #[napi(catch_unwind, ts_return_type = "Promise<Reply>")]
     pub fn call_tool<'a>(
@@ -78,7 +89,7 @@ impl PiEngine {
     #[napi(catch_unwind, ts_return_type = "Promise<Array<Completion>>")]
     pub fn complete<'a>(&self, env: &'a Env, caller: Plain<Caller>, typed: Plain<TypedCommand>) -> Result<Object<'a>> {
         let call = self.0.open_call(caller.0);
-        promise(env, async move { app::complete(&call, &typed.0) })
+        promise(env, async move { app::complete(&call, &typed.0).await })
     }
 
     /// With `autoDelegateHints`: the user's message with a hint, if it calls for one.

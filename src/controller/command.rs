@@ -139,9 +139,8 @@ fn status(context: &ControllerContext) -> Reply {
         Ok(_) => "off.".to_owned(),
         Err(fault) => format!("off. {fault}"),
     };
-    let is_invalid = |name: String| {
-        agent::Agent::read(context.project(), &name).err().map(|fault| format!("\n\n{}", agent::invalid(&name, &fault)))
-    };
+    let is_invalid =
+        |name: String| context.read_agent(&name).err().map(|fault| format!("\n\n{}", agent::invalid(&name, &fault)));
     let invalid: String = agent::names(context.project()).into_iter().filter_map(is_invalid).collect();
     let state = context.team.current_state();
     let mode = if state.mode == Mode::On { "on" } else { "off" };

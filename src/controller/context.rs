@@ -8,8 +8,10 @@ use super::agents::agent::{self, Agent};
 use super::mode_file::ModeFile;
 use super::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER};
 use super::tasks::team::{Team, Teams, WriteGuard};
-use crate::plan::Call;
-use crate::run::Refusal;
+use crate::plan::agents::{AgentDef, Format};
+use crate::plan::targets::check_name;
+use crate::plan::{self, Call, PlanContext};
+use crate::run::{PI_HARNESS, Refusal};
 
 pub struct ControllerContext<'a> {
     pub call: &'a Call,
@@ -81,9 +83,45 @@ impl<'a> ControllerContext<'a> {
         }
     }
 
+    /// One of the project's agent files. The error completes "The file is invalid:".
+    pub fn read_agent(&self, name: &str) -> Result<Agent, String> {
+        let agent = Agent::read(self.project(), name)?;
+        let checked = agent.harness().map(|harness| self.check_harness(harness)).transpose();
+        checked.map(|_| agent).map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())
+    }
+
+    pub fn check_harness(&self, name: &str) -> Result<(), Refusal> {
+        check_name(&PlanContext::lenient(self.call), &name.trim().to_lowercase())
+    }
+
+    /// The project's own agent of that name, or else any in the catalog.
     pub async fn agent(&self, name: &str) -> Result<Agent, Refusal> {
         self.pass_trust_gate().await?;
-        Agent::find(self.project(), name)
+        let own = |name: &str| self.read_agent(name).map_err(|fault| Refusal::invalid(agent::invalid(name, &fault)));
+        let mut agent = match agent::name_of(self.project(), name) {
+            Some(name) => own(&name)?,
+            None => {
+                let context = PlanContext::open(self.call)?;
+                context.ask_trust_for(name).await;
+                let (entry, def) = context.agents.find(name, &[PI_HARNESS.into()])?;
+                match entry.format {
+                    Format::Controller => own(&entry.name)?,
+                    _ => Agent::of_catalog(AgentDef { name: context.agents.lasting_name(name, entry), ..def.clone() })?,
+                }
+            }
+        };
+        if agent.tier().is_none() {
+            for choice in &mut agent.choices {
+                choice.model = Some(self.exact_model(choice.model.as_deref(), &agent.def)?);
+            }
+        }
+        Ok(agent)
+    }
+
+    /// A pi process needs a `provider/id`. One that is given stays as it is, so that a task can wait for its key.
+    pub fn exact_model(&self, name: Option<&str>, agent: &AgentDef) -> Result<String, Refusal> {
+        let exact = name.filter(|name| name.contains('/')).map(String::from);
+        exact.map_or_else(|| plan::model_on_pi(self.call, name, Some(agent), &mut Vec::new()), Ok)
     }
 
     /// Whether pi has this `provider/id`, and a key for it.

@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 
 use super::json::pretty;
 use super::project::{MODE_FILE, unwritable};
+use crate::harness;
 use crate::run::{Refusal, thinking_level};
 use crate::store::files;
 
-const FILE_BYTES: usize = 1_000_000;
 const INTERVAL_SECONDS: std::ops::RangeInclusive<u64> = 1..=86_400;
 
 pub struct ModeFile(Map<String, Value>);
@@ -44,31 +44,35 @@ impl SummarySettings {
     }
 }
 
+/// People put quotes around a number or a `true`.
+fn unquoted(value: &Value) -> Value {
+    value.as_str().and_then(|text| text.to_lowercase().parse().ok()).unwrap_or_else(|| value.clone())
+}
+
 impl ModeFile {
     /// A missing file is an empty one.
     pub fn load(project: &Path) -> Result<Self, Refusal> {
-        let path = project.join(MODE_FILE);
-        match files::read_whole_text(&path, FILE_BYTES) {
-            Ok(json) if json.trim().is_empty() => Ok(Map::new()),
-            Ok(json) => serde_json::from_str(&json).map_err(|error| error.to_string()),
-            Err(_) if !path.exists() => Ok(Map::new()),
-            Err(error) => Err(error.to_string()),
-        }
-        .map(Self)
-        .map_err(|cause| {
-            Refusal::unavailable(format!("Cannot read {}: {cause}. Mend or remove that file.", path.display()))
-        })
+        harness::read_json_config(&project.join(MODE_FILE)).map(Self).map_err(Refusal::unavailable)
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.0.get("enabled") == Some(&Value::Bool(true))
+        self.0.get("enabled").is_some_and(|enabled| unquoted(enabled) == true)
     }
 
     /// As written, and not yet checked.
     pub fn summary(&self) -> Result<SummarySettings, String> {
         let written = self.0.get("summary").filter(|summary| !summary.is_null());
         written.map_or(Ok(SummarySettings::default()), |summary| {
-            serde_path_to_error::deserialize(summary)
+            let mut summary = summary.clone();
+            for (_, value) in summary
+                .as_object_mut()
+                .into_iter()
+                .flatten()
+                .filter(|(key, _)| ["enabled", "intervalSeconds"].contains(&key.as_str()))
+            {
+                *value = unquoted(value);
+            }
+            serde_path_to_error::deserialize(&summary)
                 .map_err(|error| format!("`summary` in {MODE_FILE} is not valid: {error}."))
         })
     }

@@ -8,13 +8,12 @@ use sha2::{Digest, Sha256};
 use crate::run::{Assignment, Refusal, text};
 
 pub const TRACKER: &str = Assignment::TRACKER;
-pub const AGENTS: &str = ".pi/my-agents";
+pub const AGENTS: &str = crate::plan::agents::CONTROLLER_AGENTS;
 pub const BASES: &str = ".pi/split-bases";
 pub const MODE_FILE: &str = ".pi/split-mode.json";
 pub const LOCK_FOLDER: &str = ".pi/split-controller";
 const NAME_CHARS: usize = 40;
 
-/// As the name of an agent's file may be.
 pub fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')

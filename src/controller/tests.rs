@@ -62,6 +62,24 @@ fn an_agent_file_means_the_same_however_it_is_written() {
 }
 
 #[test]
+fn an_agent_file_is_read_as_people_write_it() {
+    for text in ["Reviews PR #12", "Reviewer: checks it", "[draft] *all* of it", "12"] {
+        assert_eq!(with(&format!("description: {text}\nmodel: a/b")).unwrap().def.description, text);
+    }
+    let agent = with("description: x\nmodel: a/b\nthinking: high\nartifact: reviews/").unwrap();
+    assert_eq!((agent.choices[0].think.as_deref(), agent.written.artifact.as_deref()), (Some("high"), Some("reviews")));
+    for file in ["Code-Reviewer.md", "code_reviewer.md", "code-reviewer.MD"] {
+        let project = tempfile::tempdir().unwrap();
+        files::write_atomically(
+            &project.path().join(".pi/my-agents").join(file),
+            format!("---\n{PAIR}\n---\nBody").as_bytes(),
+        )
+        .unwrap();
+        assert!(Agent::read(project.path(), "code-reviewer").is_ok(), "{file}");
+    }
+}
+
+#[test]
 fn another_tools_way_of_limiting_an_agent_narrows_it() {
     use Permission::*;
     for (keys, tier) in [
@@ -82,16 +100,15 @@ fn another_tools_way_of_limiting_an_agent_narrows_it() {
         (agent.max_budget_usd, agent.timeout_sec, agent.verify.as_deref()),
         (Some(2.0), Some(300.0), Some("make"))
     );
-    assert_eq!(agent.warnings, ["colour"]);
+    assert_eq!(agent.ignored, ["colour"]);
 }
 
 #[test]
 fn an_invalid_agent_file_says_why() {
     for (keys, reason) in [
-        ("description: x\nharness: claude\nmaxTurns: 3", "meant as a limit"),
+        ("description: x\nharness: claude\nmaxCost: 3", "meant as a limit"),
         ("model: a/b\nthink: low", "`description`"),
-        ("description: x\nmodel: a/b", "`model` and `think`"),
-        ("description: x\nmodel: b\nthink: low", "not `provider/id`"),
+        ("description: x\nmodel: --help", "not a model name"),
         ("description: x\nmodels: []", "1 to 32"),
         ("description: x\nmodels: [{model: a/b, think: low}, {model: a/b, think: low}]", "twice"),
         ("description: x\nharness: claude, codex", "one harness"),
@@ -116,7 +133,7 @@ fn an_edit_keeps_all_that_it_does_not_change() {
     for (change, reason) in [
         (json!({}), "empty"),
         (json!({"body": "New", "expectedRevision": "0"}), "has changed since"),
-        (json!({"model": "c/d"}), "would be invalid"),
+        (json!({"think": "deep"}), "would be invalid"),
         (json!({"model": "c/d", "models": [{"model": "c/d", "think": "low"}]}), "not both"),
         (json!({"artifact": "x", "clearArtifact": true}), "not both"),
     ] {

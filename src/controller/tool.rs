@@ -41,7 +41,7 @@ pub fn tool() -> ToolDefinition {
     let properties = json!({
         "action": {"type": "string", "enum": ACTIONS.map(|(name, _)| name), "description": usage},
         "id": described("A task"),
-        "name": described("An agent"),
+        "name": described("An agent. dispatch also takes a mode such as explore or review, or a user's agent by name or purpose"),
         "title": string, "instructions": string, "acceptance": string, "content": string, "guidance": string,
         "after": list("Tasks that must be accepted first. A dispatch waits for them, then starts by itself"),
         "worktree": {"type": "boolean", "description": "Work in a private copy, which complete applies"},

@@ -65,8 +65,17 @@ pub async fn work(context: &ControllerContext<'_>, params: Value) -> Result<Repl
 
 async fn on_agent(context: &ControllerContext<'_>, action: AgentAction) -> Result<Value, Refusal> {
     context.pass_trust_gate().await?;
+    if let AgentAction::Create(edit) | AgentAction::Edit { edit, .. } = &action {
+        edit.keys.harness.as_deref().map(|harness| context.check_harness(harness)).transpose()?;
+    }
     let (facts, name) = match action {
-        AgentAction::List => return Ok(agent::list(context.project())),
+        AgentAction::List => {
+            let facts = |name: String| match context.read_agent(&name) {
+                Ok(agent) => agent.facts(),
+                Err(fault) => json!({"name": name, "invalid": agent::invalid(&name, &fault)}),
+            };
+            return Ok(agent::names(context.project()).into_iter().map(facts).collect());
+        }
         AgentAction::Create(edit) => return editing::create(context.project(), &edit),
         AgentAction::Inspect { name } => (editing::inspect(context.project(), &name)?, name),
         AgentAction::Edit { edit, expected_revision } => {

@@ -1,13 +1,15 @@
 //! The `delegate` entry point: the tool, and the commands `/delegate`, `/claude`, `/codex` and so on.
 
+mod changes;
 mod command;
 mod hints;
 mod start;
 mod tools;
 
+pub use changes::call_tool as act_on_changes;
 #[cfg(any(fuzzing, test))]
 pub use command::parse_command;
-pub use command::{COMMAND_NAME, ShownHistory, commands, complete, list_modes, run_command};
+pub use command::{COMMAND_NAME, ShownHistory, addressee, commands, complete, list_modes, run_command};
 pub use hints::hint;
 pub use start::start;
-pub use tools::{CLAUDE_TOOL, DELEGATE_TOOL, MODES_TOOL, tools};
+pub use tools::{CHANGES_TOOL, CLAUDE_TOOL, DELEGATE_TOOL, MODES_TOOL, changes_tool, tools};

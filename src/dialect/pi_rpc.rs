@@ -18,8 +18,8 @@ const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 pub struct PiRpc {
     title: &'static str,
     resume: Option<String>,
-    /// For pi itself: the model and the thinking level that it must have.
-    wanted: Option<(String, String)>,
+    /// For pi itself: the model that it must have, and its thinking level if that matters.
+    wanted: Option<(String, Option<String>)>,
     has_set_model: bool,
     events: PiEvents,
     /// Held back until `get_state` has confirmed the session and the model.
@@ -37,8 +37,8 @@ impl PiRpc {
     }
 
     /// pi silently clamps a thinking level and matches a model loosely, so both are read back before the prompt.
-    pub fn pi(session: &str, model: &str, thinking: &str) -> Self {
-        let wanted = Some((model.into(), thinking.into()));
+    pub fn pi(session: &str, model: &str, thinking: Option<&str>) -> Self {
+        let wanted = Some((model.into(), thinking.map(String::from)));
         Self { title: "pi", resume: Some(session.into()), wanted, ..Self::default() }
     }
 
@@ -49,9 +49,10 @@ impl PiRpc {
                 out.end(Ending::error("An extension took the prompt for itself, so the model never got it."));
             }
             // One at a time, since pi does not wait for a command before it takes the next.
-            ("set_model", true) => {
-                out.send(&json!({"type": "set_thinking_level", "level": self.wanted.as_ref().map(|wanted| &wanted.1)}));
-            }
+            ("set_model", true) => out.send(&match self.wanted.as_ref().and_then(|wanted| wanted.1.as_ref()) {
+                Some(level) => json!({"type": "set_thinking_level", "level": level}),
+                None => json!({"id": "state", "type": "get_state"}),
+            }),
             ("set_thinking_level", _) => out.send(&json!({"id": "state", "type": "get_state"})),
             (command @ ("get_state" | "set_model" | "prompt"), false) => {
                 out.end(Ending::error(format!("{} failed at {command}: {}", self.title, text(&response["error"]))));
@@ -70,7 +71,8 @@ impl PiRpc {
         let model = &state["model"];
         let name = model["id"].as_str().map(|id| format!("{}/{id}", text(&model["provider"])));
         let has = (name.clone().unwrap_or("no model".into()), text(&state["thinkingLevel"]).to_owned());
-        if let Some((model, thinking)) = self.wanted.as_ref().filter(|wanted| **wanted != has) {
+        let wanted = self.wanted.clone().map(|(model, thinking)| (model, thinking.unwrap_or(has.1.clone())));
+        if let Some((model, thinking)) = wanted.filter(|wanted| *wanted != has) {
             if let Some((provider, id)) = model.split_once('/').filter(|_| !self.has_set_model) {
                 (self.has_set_model, self.prompt) = (true, Some(prompt));
                 return out.send(&json!({"type": "set_model", "provider": provider, "modelId": id}));

@@ -184,7 +184,7 @@ fn omp_asks_before_each_call() {
 
 #[test]
 fn pi_reports_a_missing_tool_as_a_denial() {
-    let events = events(PiRpc::pi("11111111-1111-4111-8111-111111111111", "scripted/small", "low"), PI, "");
+    let events = events(PiRpc::pi("11111111-1111-4111-8111-111111111111", "scripted/small", Some("low")), PI, "");
     let write = "write: /sandbox/project/new.txt";
     let expected = format!(
         "think Where to look|say Reading the notes.|bash: cat notes.txt|ok|bash: cat missing.txt|failed|\

@@ -27,6 +27,8 @@ pub struct RunPlan {
     pub readable: Vec<PathBuf>,
     /// A digest of the agent's instructions, so that a resume can tell whether the session has them.
     pub instructions: Option<String>,
+    /// The project's command that prepares a new worktree.
+    pub setup: Option<String>,
     /// For the result.
     pub notes: Vec<String>,
     /// Those of the notes that are about templates.

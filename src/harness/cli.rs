@@ -8,7 +8,7 @@ use super::Unreadable;
 use super::config::{existing, home};
 use crate::dialect::Dialect;
 use crate::dialect::acp::AcpConfig;
-use crate::run::{Env, Permission, RunSpec, ShellPolicy};
+use crate::run::{Env, ModelSize, Permission, RunSpec, ShellPolicy};
 use crate::store::files;
 use crate::store::settings::{HarnessSettings, Transport};
 use crate::supervisor::Command;
@@ -31,7 +31,10 @@ pub struct Harness {
     pub abilities: fn(Option<Transport>, Permission) -> Abilities,
     /// The CLI's own modes that a template may name without consent, each with the tier that it stays within.
     pub native_modes: &'static [(&'static str, Permission)],
-    pub model_aliases: &'static [(&'static str, &'static str)],
+    /// Its model of a size, with the provider that the user has set it up for.
+    pub model_of_size: fn(ModelSize, &Env) -> Option<String>,
+    /// It understands names such as `opus` by itself.
+    pub knows_claude_names: bool,
     /// Translates a thinking level into the CLI's word for it. `None` if the CLI has no such setting.
     pub thinking: fn(&str) -> Option<&str>,
     /// Files through which a repository gets commands run or rules widened, unless the CLI is told not to read them.
@@ -55,7 +58,8 @@ pub const USUAL: Harness = Harness {
     transports: &[Transport::Stdout],
     abilities: |_, _| Abilities::of(Metering::Never),
     native_modes: &[],
-    model_aliases: &[],
+    model_of_size: |_, _| None,
+    knows_claude_names: false,
     thinking: |level| Some(level),
     executable_config: &[],
     unavoidable_config: |_| Vec::new(),

@@ -28,6 +28,8 @@ pub const HARNESS: Harness = Harness {
         Abilities { steers: !is_exec, hides_denials: is_exec, ..Abilities::of(Metering::Estimated) }
     },
     native_modes: &[("workspace-write", Permission::Edit)],
+    // Codex has no names that follow its releases. The conformance suite checks these against its list.
+    model_of_size: |size, _| Some(size.pick(["gpt-6-luna", "gpt-6.2-sol", "gpt-6.3-astra"]).into()),
     thinking: low_at_least,
     executable_config: &[".codex/config.toml", ".codex/rules", ".codex/hooks.json"],
     session_id: uuid,

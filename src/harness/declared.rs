@@ -9,6 +9,7 @@ pub const HARNESS: Harness = Harness {
     is_verified: false,
     transports: &[Transport::Acp],
     abilities: |_, _| Abilities { hides_denials: true, ..Abilities::of(Metering::AtTheEnd) },
+    knows_claude_names: true,
     // Any id is safe, since it is sent as JSON and never on a command line.
     session_id: |id| Some(id.to_owned()),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),

@@ -27,6 +27,7 @@ pub const HARNESS: Harness = Harness {
         hides_denials: permission == Permission::Readonly,
         ..Abilities::of(Metering::EstimatedAtTheEnd)
     },
+    model_of_size: |size, _| Some(size.pick(["flash-lite", "flash", "pro"]).into()),
     native_modes: &[("plan", Permission::Readonly), ("default", Permission::Edit)],
     thinking: |_| None,
     executable_config: &[".gemini"],

@@ -21,6 +21,6 @@ mod unreadable;
 
 use cli::USUAL;
 pub use cli::{Abilities, Cli, Harness, Launch, Metering, SessionLog, Setup};
-pub use config::{home, in_home};
+pub use config::{config_folder, home, in_home, read_json_config};
 pub use registry::{Registry, kind_named};
 pub use unreadable::Unreadable;

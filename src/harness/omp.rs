@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::config::{existing, in_home};
+use super::config::{CONFIG_FILE_BYTES, existing, home, in_home};
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::PiRpc;
-use crate::run::Permission;
+use crate::run::{Env, ModelSize, Permission};
 use crate::store::files;
 use crate::supervisor::Command;
 use crate::workspace::reach::{self, Reach};
@@ -15,6 +15,8 @@ pub const HARNESS: Harness = Harness {
     title: "omp",
     install: "with `bun install -g @oh-my-pi/pi-coding-agent`",
     abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
+    model_of_size,
+    knows_claude_names: true,
     native_modes: &[("always-ask", Permission::Edit), ("write", Permission::Edit)],
     executable_config: &[".omp/extensions", ".omp/hooks", ".omp/tools", ".omp/mcp.json", ".claude/tools", ".mcp.json"],
     // Our overlay could override single keys of these files, but too many of their keys can name a program.
@@ -22,6 +24,13 @@ pub const HARNESS: Harness = Harness {
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
 };
+
+/// The user's own choice for that role. For a role that is not set, omp would look among all providers.
+fn model_of_size(size: ModelSize, env: &Env) -> Option<String> {
+    let config = files::read_text(&home(env)?.join(".omp/agent/config.yml"), CONFIG_FILE_BYTES).ok()?;
+    let config: serde_json::Value = serde_saphyr::from_str(&config).ok()?;
+    Some(config["modelRoles"][size.pick(["smol", "default", "slow"])].as_str()?.into())
+}
 
 const MODES: [&str; 3] = ["always-ask", "write", "yolo"];
 

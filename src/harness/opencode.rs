@@ -24,6 +24,9 @@ pub const HARNESS: Harness = Harness {
         Some(Transport::Acp) => Abilities { steers: true, ..Abilities::of(Metering::AtTheEnd) },
         _ => Abilities { tells_context: false, ..Abilities::of(Metering::EachRequest) },
     },
+    model_of_size: |size, env| {
+        Some(user_config(env).ok()?[size.pick([Some("small_model"), None, None])?].as_str()?.into())
+    },
     native_modes: &[("plan", Permission::Readonly), ("build", Permission::Edit)],
     executable_config: &["opencode.json", "opencode.jsonc", ".opencode"],
     unavoidable_config: plugins,

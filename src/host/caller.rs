@@ -33,6 +33,8 @@ pub struct Caller {
     pub active_tools: Option<Vec<String>>,
     /// The last entry of the conversation before the message that makes this call.
     pub last_entry: Option<String>,
+    /// The tasks of the other calls in that message, from which a run's title has to set it apart.
+    pub sibling_tasks: Option<Vec<String>>,
     /// The call is part of a `/split-agent` turn.
     pub is_creating_agent: Option<bool>,
 }

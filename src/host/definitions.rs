@@ -12,6 +12,8 @@ pub struct ToolDefinition {
     pub is_active: bool,
     /// Its calls need the list of pi's models even if they name none. Making that list is slow.
     pub needs_models: bool,
+    /// It becomes active with the session's first worktree.
+    pub needs_worktree: bool,
     pub description: &'static str,
     /// A JSON Schema.
     #[ts(type = "object")]
@@ -35,7 +37,7 @@ impl ToolDefinition {
             "totalCostUsd": {"anyOf": [number, {"type": "null"}]}, "file": text, "runs": {"type": "array", "items": {"type": "object"}},
         }});
         let parameters = json!({"type": "object", "properties": properties, "required": required});
-        Self { name, is_active: true, needs_models: false, description, parameters, output }
+        Self { name, is_active: true, needs_models: false, needs_worktree: false, description, parameters, output }
     }
 }
 

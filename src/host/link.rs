@@ -95,6 +95,10 @@ impl Host {
         self.has_ui.load(Ordering::Relaxed)
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.is_terminal.load(Ordering::Relaxed)
+    }
+
     pub fn reply(&self, id: u32, answer: Value) {
         if let Some((_, (_, asker))) = self.questions.remove(&id) {
             let _ = asker.send(answer);
@@ -118,7 +122,7 @@ impl Host {
             Asker::BackgroundRun(id) => (Some(id), true),
         };
         // The terminal lists all open questions, and one from the background waits there until the user turns to it.
-        let is_terminal = self.is_terminal.load(Ordering::Relaxed);
+        let is_terminal = self.is_terminal();
         let _turn = if is_terminal { None } else { Some(self.one_dialog_at_a_time.lock().await) };
         let timeout = if is_terminal && is_background { Duration::MAX } else { limits::DIALOG_TIMEOUT };
         let (title, body) = (text::spelled_out(title), text::spelled_out(body));

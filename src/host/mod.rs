@@ -14,5 +14,6 @@ pub use definitions::{CommandDefinition, Completion, ToolDefinition, TypedComman
 #[cfg(test)]
 pub use link::ListedPrice;
 pub use link::{Asker, Host, fits_a_dialog};
+pub use models::Models;
 pub use signal::Signal;
 pub use subagent::{SubagentReport, SubagentStart};

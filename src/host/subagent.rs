@@ -25,7 +25,7 @@ pub struct SubagentStart {
     /// A new session starts with the parent's conversation up to this entry.
     pub fork: Option<String>,
     /// The only tools that it has, if they are limited.
-    pub tools: Option<Vec<&'static str>>,
+    pub tools: Option<Vec<String>>,
     pub withheld_tools: Vec<String>,
     pub loads_extensions: bool,
     /// As `provider/id`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::call::Call;
-use super::continuation;
+use super::{continuation, title};
 use crate::engine::{Admission, Delivery, RunPlan};
 use crate::run::{Env, Isolation, RunSpec, limits};
 use crate::store::settings::Settings;
@@ -31,8 +31,13 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
     };
     #[cfg(test)]
     let worker = crate::worker::scripted::SCRIPT.with_borrow(Clone::clone).map_or(worker, Worker::Scripted);
+    let derived = || {
+        let others = call.engine.sessions.latest_tasks(call.session());
+        title::derive(&spec.task, others.iter().chain(call.caller.sibling_tasks.iter().flatten()))
+    };
+    let title = Some(spec.title.clone().unwrap_or_else(derived));
     RunPlan {
-        spec: spec.into(),
+        spec: RunSpec { title, ..spec }.into(),
         prompt,
         worker,
         env: call.caller.env.clone(),
@@ -43,6 +48,7 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
         loads_project_config: call.is_trusted(),
         readable: Vec::new(),
         instructions: None,
+        setup: None,
         notes: Vec::new(),
         template_notes: Vec::new(),
         observer: None,

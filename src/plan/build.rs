@@ -9,24 +9,22 @@ use crate::run::Refusal;
 
 /// One plan, or one for each member of a fan-out. It may ask the user for trust and for consent, and starts nothing.
 pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
-    let request = request.without_blanks();
+    let request = request.tidied()?;
     let building = Box::pin(async {
         match origin {
-            Origin::Subagent { fork } => Ok(vec![on_pi::subagent(call, request, fork.clone())?]),
+            Origin::Subagent { fork } => on_pi::subagent(call, request, fork.clone()).await,
             Origin::FollowUp(ended) if ended.spec.is_subagent() => {
-                Ok(vec![on_pi::subagent_again(call, ended, &request.task)?])
+                Ok(vec![on_pi::subagent_again(call, ended, &request.task).await?])
             }
             Origin::FollowUp(ended) => {
                 let request = continuation::request_again(ended, request.task)?;
-                on_harness::plans(&PlanContext::open(call).await?, &request, origin).await
+                on_harness::plans(&PlanContext::open(call)?, &request, origin).await
             }
-            Origin::Controller(task) => match &task.process {
-                Some(process) => Ok(vec![on_pi::agent_process(call, request, task, process.clone())?]),
-                // It uses no template, so it asks for no trust in them.
-                None => on_harness::plans(&PlanContext::new(call, call.settings()?), &request, origin).await,
-            },
-            Origin::Model | Origin::Person { .. } | Origin::Rerun { .. } => {
-                on_harness::plans(&PlanContext::open(call).await?, &request, origin).await
+            Origin::Controller(task) if task.process.is_some() => {
+                Ok(vec![on_pi::agent_process(call, request, task).await?])
+            }
+            Origin::Model | Origin::Person { .. } | Origin::Rerun { .. } | Origin::Controller(_) => {
+                on_harness::plans(&PlanContext::open(call)?, &request, origin).await
             }
         }
     });

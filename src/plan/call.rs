@@ -77,7 +77,7 @@ impl Call {
     pub fn new_worktree(&self) -> Result<Isolation, Refusal> {
         let origin = self.caller.cwd.clone();
         match workspace::is_in_git(&origin) {
-            true => Ok(Isolation { folder: self.worktrees().folder().join(worktree::new_name()), origin }),
+            true => Ok(Isolation::own(self.worktrees().folder().join(worktree::new_name()), origin)),
             false => Err(Refusal::unavailable(format!(
                 "A worktree needs a git repository, and {} is in none. Run `git init` there first.",
                 origin.display()

@@ -1,8 +1,8 @@
-//! What a request for a harness is read against: the settings, the harnesses and the modes.
+//! What a request for a harness is read against: the settings, the harnesses and the agents.
 
 use std::sync::Arc;
 
-use super::agents::modes::Modes;
+use super::agents::Catalog;
 use super::call::Call;
 use crate::harness::Registry;
 use crate::run::{PI_HARNESS, Refusal};
@@ -13,15 +13,13 @@ const DEFAULT_MODE: &str = "general";
 pub struct PlanContext<'a> {
     pub call: &'a Call,
     pub settings: Arc<Settings>,
-    pub modes: Modes,
-    /// Names the project's templates, if they were skipped.
-    skipped: Option<String>,
+    pub agents: Catalog<'a>,
 }
 
 impl<'a> PlanContext<'a> {
     /// Asks nobody, so a project on which there is no decision counts as untrusted.
     pub fn new(call: &'a Call, settings: Arc<Settings>) -> Self {
-        Self { call, settings, modes: Modes::load(&call.engine.home, &call.caller.cwd, call.trust()), skipped: None }
+        Self { call, settings, agents: Catalog::load(&call.engine.home, &call.caller, call.trust()) }
     }
 
     /// For what must work even while the settings are broken. A request then says so.
@@ -29,11 +27,14 @@ impl<'a> PlanContext<'a> {
         Self::new(call, call.settings().unwrap_or_default())
     }
 
-    /// Passes the trust gate first, if the project has templates.
-    pub async fn open(call: &'a Call) -> Result<Self, Refusal> {
-        let (settings, files) = (call.settings()?, Modes::project_files(&call.caller.cwd));
-        let skipped = if files.is_empty() { None } else { call.pass_trust_gate(&files).await.err() };
-        Ok(Self { skipped, ..Self::new(call, settings) })
+    pub fn open(call: &'a Call) -> Result<Self, Refusal> {
+        Ok(Self::new(call, call.settings()?))
+    }
+
+    /// Passes the trust gate if `name` is one of the project's agents. Gives a note if that agent is skipped.
+    pub async fn ask_trust_for(&self, name: &str) -> Option<String> {
+        let files = Some(self.agents.project_files(name)).filter(|files| !files.is_empty())?;
+        self.call.pass_trust_gate(&files).await.map(|()| self.agents.trust_project()).err()
     }
 
     pub fn registry(&self) -> Registry<'_> {
@@ -72,11 +73,6 @@ impl<'a> PlanContext<'a> {
             )
         });
         let of_settings = self.settings.warnings.iter().cloned().chain(self.registry().warnings());
-        self.skipped.clone().into_iter().chain(misplaced).chain(of_settings).chain(self.modes.faults()).collect()
-    }
-
-    /// Those of the warnings that are about templates.
-    pub fn template_warnings(&self) -> Vec<String> {
-        self.skipped.clone().into_iter().chain(self.modes.faults()).collect()
+        misplaced.into_iter().chain(of_settings).chain(self.agents.faults()).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::request::RunRequest;
 use crate::engine::{Delivery, RunPlan};
-use crate::run::{Finished, Permission, Refusal, RunSpec};
+use crate::run::{Asked, Finished, Permission, Refusal, RunSpec};
 use crate::worker::framed;
 
 pub fn next_spec(ended: &Finished, message: &str) -> RunSpec {
@@ -11,7 +11,16 @@ pub fn next_spec(ended: &Finished, message: &str) -> RunSpec {
         // A worker that never began has not seen its last task.
         None => format!("{}\n\n{message}", ended.spec.task),
     };
-    RunSpec { task, resume: ended.session_id().cloned(), fanout: None, ..(*ended.spec).clone() }
+    let asked =
+        Asked { by_person: ended.spec.asked.by_person && !ended.spec.is_subagent(), ..ended.spec.asked.clone() };
+    RunSpec {
+        task,
+        asked,
+        title: Some(ended.spec.title()),
+        resume: ended.session_id().cloned(),
+        fanout: None,
+        ..(*ended.spec).clone()
+    }
 }
 
 /// For messages that were sent to a live attempt, with any consent that they needed, and that its worker did not read.
@@ -37,6 +46,7 @@ pub fn request_again(ended: &Finished, message: String) -> Result<RunRequest, Re
         task: message,
         harness: ended.spec.harness().map(String::from),
         mode: ended.spec.mode().map(String::from),
+        title: Some(ended.spec.title()),
         session_id: Some(session.clone()),
         allow_dangerous: Some(ended.spec.permission() == Some(Permission::Danger)),
         ..RunRequest::default()

@@ -2,6 +2,8 @@
 
 use super::call::Call;
 use super::context::PlanContext;
+use super::handover::Handover;
+use super::project_file::ProjectCommands;
 use super::request::{Origin, RunRequest};
 use super::resolve::ResolvedRun;
 use super::scope::{Gathered, Scope};
@@ -15,13 +17,14 @@ use crate::worker::Worker;
 /// At least one.
 pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
     let (call, settings) = (context.call, &context.settings);
+    let handover = Handover::of(call, request.from.as_deref()).await?;
     let mut targets = Targets::of(context, request).await?;
-    let mut runs = resolve_all(context, request, origin, &mut targets).await?;
+    let mut runs = resolve_all(context, request, origin, &mut targets, &handover).await?;
     let prompts = compose_all(call, &mut runs).await?;
     consent::for_request(call, request, origin, &runs).await?;
 
     runs[0].notes.extend(context.warnings());
-    runs[0].template_notes.extend(context.template_warnings());
+    runs[0].template_notes.extend(context.agents.faults());
     let fanout_id = targets.is_fanout.then(new_fanout_id);
     let plan = |(place, (run, prompt)): (usize, (ResolvedRun, String))| {
         let fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: targets.absent.clone() });
@@ -34,6 +37,7 @@ pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Ori
             loads_project_config: run.loads_project_config,
             readable: run.readable,
             instructions: Some(Resumable::digest_of(&run.agent.instructions)),
+            setup: run.setup,
             notes: run.notes,
             template_notes: run.template_notes,
             observer: origin.task().map(|task| task.observer.clone()),
@@ -49,11 +53,13 @@ async fn resolve_all(
     request: &RunRequest,
     origin: &Origin,
     targets: &mut Targets,
+    handover: &Handover,
 ) -> Result<Vec<ResolvedRun>, Refusal> {
     let (mut runs, mut last_refusal) = (Vec::new(), None);
     for member in std::mem::take(&mut targets.members) {
         let resolved = async {
-            let mut run = ResolvedRun::of(context, request, origin, &member, targets)?;
+            let mut run = ResolvedRun::of(context, request, origin, &member, targets, handover).await?;
+            run.setup = ProjectCommands::apply(context.call, &mut run.spec, &mut run.notes).await?;
             run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
             Ok::<_, Refusal>(run)
         };
@@ -84,7 +90,8 @@ async fn compose_all(call: &Call, runs: &mut [ResolvedRun]) -> Result<Vec<String
         };
         run.readable.extend(gathered.saved_in.clone());
         run.notes.extend(gathered.notes.clone());
-        prompts.push(prompt::for_harness(run, gathered.section.as_deref())?);
+        let agent = Some(&run.agent).filter(|_| !run.knows_mode);
+        prompts.push(prompt::compose(&run.spec, agent, gathered.section.as_deref(), &mut run.notes)?);
         last = Some((run.scope.clone(), gathered));
     }
     Ok(prompts)

@@ -1,68 +1,153 @@
-//! Plans for the runs that have no tier: subagents, and a controller's agents in pi processes of their own.
+//! Plans for the runs that are on no harness: subagents, and a controller's agents in pi processes of their own.
 
 use std::path::Path;
 
+use super::agents::{Access, AgentDef, is_plain_role};
 use super::assembly::{self, isolated};
 use super::call::Call;
-use super::request::{AgentTask, RunRequest};
-use super::{continuation, prompt};
+use super::context::PlanContext;
+use super::handover::Handover;
+use super::project_file::ProjectCommands;
+use super::request::{AgentTask, Origin, RunRequest};
+use super::scope::Scope;
+use super::{continuation, model, on_harness, prompt};
 use crate::engine::RunPlan;
-use crate::run::{Finished, Refusal, RunSpec, WorkerKind, lowest, thinking_level};
-use crate::worker::{PiLaunch, Worker};
+use crate::run::{Asked, Finished, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind, lowest, thinking_level};
+use crate::worker::Worker;
 
-pub fn subagent(call: &Call, request: RunRequest, fork: Option<String>) -> Result<RunPlan, Refusal> {
-    let models = call.caller.models.as_ref().filter(|_| call.caller.session.is_some());
-    let models = models.ok_or_else(|| Refusal::unavailable("Subagents need an attached pi session."))?;
-    Refusal::check_prompt("task", &request.task)?;
-    let spec = RunSpec {
-        thinking: thinking_level(request.thinking.as_deref())?.or_else(|| models.thinking.clone()),
-        model: Some(models.resolve(request.model.as_deref())?),
-        ..RunSpec::new(WorkerKind::Subagent { fork }, request.task, call.caller.cwd.clone())
+/// An agent whose file names a harness runs there, in the background as a subagent does.
+pub async fn subagent(call: &Call, request: RunRequest, fork: Option<String>) -> Result<Vec<RunPlan>, Refusal> {
+    let Some(name) = request.mode.clone() else {
+        return Ok(vec![plan_subagent(call, request, fork, None, Vec::new()).await?]);
     };
-    let isolation = (request.worktree == Some(true)).then(|| call.new_worktree()).transpose()?;
-    in_this_process(call, isolated(spec, isolation))
+    let context = PlanContext::open(call)?;
+    let mut notes = Vec::from_iter(context.ask_trust_for(&name).await);
+    let (entry, agent) = context.agents.find(&name, &[PI_HARNESS.into()])?;
+    if agent.harnesses.iter().any(|harness| harness != PI_HARNESS) {
+        if !call.caller.active_tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == "delegate")) {
+            return Err(Refusal::no_consent(format!(
+                "{} runs on another CLI, and this session does not have the tool delegate.",
+                agent.name
+            )));
+        }
+        if fork.is_some() {
+            return Err(Refusal::invalid(format!(
+                "{} runs on another CLI, which cannot get this conversation. Leave out fork.",
+                agent.name
+            )));
+        }
+        return on_harness::plans(&context, &RunRequest { background: Some(true), ..request }, &Origin::Model).await;
+    }
+    notes.extend(entry.warnings());
+    let agent = Some(agent).filter(|agent| !(is_plain_role(&name) && agent.name == "general"));
+    let request = RunRequest { mode: Some(context.agents.lasting_name(&name, entry)), ..request };
+    Ok(vec![plan_subagent(call, request, fork, agent, notes).await?])
 }
 
-pub fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Result<RunPlan, Refusal> {
+async fn plan_subagent(
+    call: &Call,
+    request: RunRequest,
+    fork: Option<String>,
+    agent: Option<&AgentDef>,
+    mut notes: Vec<String>,
+) -> Result<RunPlan, Refusal> {
+    let models = call.caller.models.as_ref().filter(|_| call.caller.session.is_some());
+    let models = models.ok_or_else(|| Refusal::unavailable("Subagents need an attached pi session."))?;
+    let (plain, handover) = (AgentDef::default(), Handover::of(call, request.from.as_deref()).await?);
+    let def = agent.unwrap_or(&plain);
+    let task = &request.task_for(def);
+    Refusal::check_prompt("task", task)?;
+
+    let name = agent.and(request.mode.clone());
+    let worker = WorkerKind::Subagent { fork, agent: name, permission: tier(def)? };
+    let spec = RunSpec {
+        title: request.title.clone(),
+        max_turns: lowest([def.max_turns, request.max_turns]),
+        model: Some(model::on_pi(call, request.model.as_deref(), agent, &mut notes)?),
+        thinking: thinking_level(request.thinking.as_deref())?
+            .or_else(|| def.thinking.clone())
+            .or_else(|| models.thinking.clone()),
+        asked: Asked { budget_usd: def.max_budget_usd, in_background: true, ..Asked::default() },
+        ..limited_by(def, RunSpec::new(worker, task.clone(), call.caller.cwd.clone()))
+    };
+    let isolation = match handover.copy.clone().filter(|_| spec.is_read_only()) {
+        None if request.worktree == Some(true) || def.needs_worktree => Some(call.new_worktree()?),
+        borrowed => borrowed,
+    };
+    let spec = isolated(spec, isolation);
+    let gathered =
+        Scope::of(&request, def.default_scope.as_deref(), None, &mut notes)?.with(&handover.runs).gather(call).await?;
+    notes.extend(gathered.notes);
+    let prompt = match (agent, &gathered.section) {
+        (None, None) => prompt::for_subagent(&spec),
+        (_, section) => prompt::compose(&spec, agent, section.as_deref(), &mut notes)?,
+    };
+    in_this_process(call, spec, prompt, notes).await
+}
+
+/// An agent without a tier has what any subagent has, less what its list of tools leaves out.
+fn tier(agent: &AgentDef) -> Result<Option<Permission>, Refusal> {
+    match agent.access {
+        Access::Own => Ok(None),
+        Access::Tier(tier @ (Permission::Readonly | Permission::Edit)) => Ok(Some(tier)),
+        Access::Tier(Permission::Danger) | Access::Native(_) => Err(Refusal::no_consent(format!(
+            "The permission of {} needs a harness or the user's consent, so run it with delegate.",
+            agent.name
+        ))),
+    }
+}
+
+fn limited_by(agent: &AgentDef, spec: RunSpec) -> RunSpec {
+    let timeout_ms = agent.timeout_sec.map(|seconds| (seconds * 1000.0) as u64);
+    RunSpec { timeout_ms, verify: agent.verify.clone(), tools: agent.tool_names(), max_turns: agent.max_turns, ..spec }
+}
+
+pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Result<RunPlan, Refusal> {
     // pi would silently open an empty session in its place.
     if let Some(file) = ended.session_id().filter(|file| !Path::new(file).exists()) {
         return Err(Refusal::unavailable(format!("Its history is gone: {file} does not exist. Start a new subagent.")));
     }
-    Ok(RunPlan { continues: Some(ended.key.id), ..in_this_process(call, continuation::next_spec(ended, message))? })
+    let (spec, mut notes) = (continuation::next_spec(ended, message), Vec::new());
+    let prompt = match spec.agent().filter(|_| spec.resume.is_none()) {
+        // It never began, so it has not had its instructions.
+        Some(name) => {
+            let context = PlanContext::open(call)?;
+            prompt::compose(&spec, Some(context.agents.find(name, &[PI_HARNESS.into()])?.1), None, &mut notes)?
+        }
+        None => prompt::for_subagent(&spec),
+    };
+    Ok(RunPlan { continues: Some(ended.key.id), ..in_this_process(call, spec, prompt, notes).await? })
 }
 
-fn in_this_process(call: &Call, spec: RunSpec) -> Result<RunPlan, Refusal> {
-    let settings = call.settings()?;
-    let (prompt, worker) =
-        (prompt::for_subagent(&spec), Worker::Subagent(assembly::session_resources(call, &settings)));
-    Ok(assembly::plan(
-        call,
-        &settings,
-        RunSpec { budget_usd: settings.subagents.max_budget_usd, ..spec },
-        prompt,
-        worker,
-    ))
-}
-
-pub fn agent_process(
+async fn in_this_process(
     call: &Call,
-    request: RunRequest,
-    task: &AgentTask,
-    process: PiLaunch,
+    mut spec: RunSpec,
+    prompt: String,
+    mut notes: Vec<String>,
 ) -> Result<RunPlan, Refusal> {
-    let (settings, agent) = (call.settings()?, &task.agent);
+    let (settings, setup) = (call.settings()?, ProjectCommands::apply(call, &mut spec, &mut notes).await?);
+    spec.budget_usd = lowest([settings.subagents.max_budget_usd, spec.asked.budget_usd]);
+    let (loads_project_config, worker) =
+        (call.is_trusted() && !spec.is_read_only(), Worker::Subagent(assembly::session_resources(call, &settings)));
+    Ok(RunPlan { setup, notes, loads_project_config, ..assembly::plan(call, &settings, spec, prompt, worker) })
+}
+
+pub async fn agent_process(call: &Call, request: RunRequest, task: &AgentTask) -> Result<RunPlan, Refusal> {
+    let (settings, agent, mut notes) = (call.settings()?, &task.agent, Vec::new());
+    let process =
+        task.process.clone().ok_or_else(|| Refusal::unavailable("Agents can be started only from inside pi."))?;
     let spec = RunSpec {
+        title: request.title,
         model: request.model,
         thinking: request.thinking,
         resume: request.session_id,
         budget_usd: lowest([settings.subagents.max_budget_usd, agent.max_budget_usd]),
-        timeout_ms: agent.timeout_sec.map(|seconds| (seconds * 1000.0) as u64),
-        verify: agent.verify.clone(),
         assignment: Some(task.assignment.clone()),
-        ..RunSpec::new(WorkerKind::Subagent { fork: None }, request.task, call.caller.cwd.clone())
+        ..limited_by(agent, RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task, call.caller.cwd.clone()))
     };
-    let spec = isolated(spec, task.isolation.clone());
-    let prompt = prompt::for_agent_process(&spec);
+    let mut spec = isolated(spec, task.isolation.clone());
+    let (setup, prompt) =
+        (ProjectCommands::apply(call, &mut spec, &mut notes).await?, prompt::for_agent_process(&spec));
     let plan = assembly::plan(call, &settings, spec, prompt, Worker::PiProcess(process));
-    Ok(RunPlan { observer: Some(task.observer.clone()), ..plan })
+    Ok(RunPlan { setup, notes, observer: Some(task.observer.clone()), ..plan })
 }

@@ -1,8 +1,8 @@
 //! The prompts that workers get.
 
-use super::resolve::ResolvedRun;
+use super::agents::AgentDef;
 use crate::run::limits::USES_OF_A_VARIABLE;
-use crate::run::{Permission, Refusal, RunSpec, limits, text};
+use crate::run::{PI_HARNESS, Permission, Refusal, RunSpec, limits, text};
 
 const UNATTENDED: &str = "You are working unattended for another agent, which will read only your last message. \
     Nobody can answer questions: where something is unclear, choose the most reasonable reading and say which.";
@@ -17,6 +17,11 @@ fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
 /// For the prompt of a run in a worktree, whose task may name the user's own paths.
 fn isolation_notice(spec: &RunSpec) -> Option<String> {
     let (copy, original) = (spec.cwd.display(), spec.isolation.as_ref()?.origin.display());
+    if spec.own_copy().is_none() {
+        return Some(format!(
+            "You work in {copy}, the earlier run's copy of {original}. Read the files there, also where the task names a path in the original."
+        ));
+    }
     Some(format!(
         "You work in {copy}, a private copy of {original}. Make every change in the copy, also where the task names a path in the original."
     ))
@@ -46,36 +51,41 @@ fn rules(permission: Permission) -> &'static str {
     }
 }
 
-/// The agent's instructions, the tier's rules, the scope and the task.
-pub fn for_harness(run: &mut ResolvedRun, scope: Option<&str>) -> Result<String, Refusal> {
-    let (spec, agent) = (&run.spec, &run.agent);
-    let quoted = |value: &str| serde_json::Value::from(value).to_string();
+/// The agent's instructions, the tier's rules, the scope and the task. `agent` is absent if the session knows it already.
+pub fn compose(
+    spec: &RunSpec,
+    agent: Option<&AgentDef>,
+    scope: Option<&str>,
+    notes: &mut Vec<String>,
+) -> Result<String, Refusal> {
+    let (name, quoted) = (spec.agent().unwrap_or_default(), |value: &str| serde_json::Value::from(value).to_string());
     let values = [
         ("task", spec.task.clone()),
         ("scope", scope.unwrap_or("The work is not restricted to any part of the project.").to_owned()),
         ("cwd", quoted(&spec.cwd.to_string_lossy())),
-        ("harness", run.cli.name.clone()),
-        ("mode", quoted(&agent.name)),
+        ("harness", spec.harness().unwrap_or(PI_HARNESS).to_owned()),
+        ("mode", quoted(name)),
     ];
-    let filled = fill(if run.knows_mode { "" } else { &agent.instructions }, &values)
-        .map_err(|fault| Refusal::over_limit(format!("The mode {:?} {fault}.", agent.name)))?;
-    let unknown = filled.unknown.iter().map(|name| {
-        format!("The mode {:?} has the unknown variable {{{{{name}}}}}, which stayed as it is.", agent.name)
-    });
-    run.notes.extend(unknown);
+    let filled = match agent {
+        None => Filled::default(),
+        // Other tools know no variables, so braces in their files are text.
+        Some(agent) if agent.format.is_foreign() => Filled { text: agent.instructions.clone(), ..Filled::default() },
+        Some(agent) => fill(&agent.instructions, &values)
+            .map_err(|fault| Refusal::over_limit(format!("The mode {name:?} {fault}.")))?,
+    };
+    notes.extend(filled.unknown.iter().map(|unknown| {
+        format!("The mode {name:?} has the unknown variable {{{{{unknown}}}}}, which stayed as it is.")
+    }));
 
     // The rules are repeated on a resume, since its tier can differ.
     let parts = [
-        (!run.knows_mode).then(|| format!("{UNATTENDED}\n\n{}", filled.text)),
-        Some(rules(run.permission).to_owned()),
+        spec.fork_point().map(|_| FORK_NOTICE.to_owned()),
+        agent.map(|_| format!("{UNATTENDED}\n\n{}", filled.text)),
+        spec.permission().map(|tier| rules(tier).to_owned()),
         isolation_notice(spec),
         scope.filter(|_| !filled.used.contains(&"scope")).map(|scope| format!("# Scope\n\n{scope}")),
         (!filled.used.contains(&"task")).then(|| format!("# Task\n\n{}", spec.task)),
-        agent
-            .skill
-            .as_ref()
-            .filter(|_| !run.knows_mode)
-            .map(|skill| format!("Use your skill {} for this.", quoted(skill))),
+        agent.and_then(|agent| agent.skill.as_ref()).map(|skill| format!("Use your skill {} for this.", quoted(skill))),
     ];
     Ok(paragraphs(parts))
 }

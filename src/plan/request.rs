@@ -8,7 +8,7 @@ use ts_rs::TS;
 use super::agents::AgentDef;
 use super::call::Call;
 use crate::engine::{Delivery, RunObserver};
-use crate::run::{Assignment, Finished, Isolation, Permission};
+use crate::run::{Assignment, Finished, Isolation, Permission, Refusal, limits, text};
 use crate::worker::PiLaunch;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
@@ -18,9 +18,16 @@ use crate::worker::PiLaunch;
 pub struct RunRequest {
     /// May be empty for a mode that has a default task.
     pub task: String,
-    /// A name, a comma list, or `all`.
+    /// A name, a comma list, or `all`. Each name may have its model, as in `claude:opus`.
     pub harness: Option<String>,
+    /// Any name in the catalog of agents.
     pub mode: Option<String>,
+    /// Another name for `mode`.
+    pub agent: Option<String>,
+    /// A few words that name the run. Otherwise they are taken from the task.
+    pub title: Option<String>,
+    /// The ids of ended runs of this session, whose answers, changes and checks the run is given.
+    pub from: Option<String>,
     /// `diff`, `diff:<ref>`, `pr`, or any text that narrows the work.
     pub scope: Option<String>,
     /// A number, `owner/repo#number` or a URL.
@@ -29,9 +36,10 @@ pub struct RunRequest {
     pub thinking: Option<String>,
     pub max_budget_usd: Option<f64>,
     pub timeout_sec: Option<f64>,
+    pub max_turns: Option<u32>,
     pub add_dirs: Option<Vec<String>>,
     pub allow_dangerous: Option<bool>,
-    /// The harness session to continue.
+    /// The harness session to continue, or the id of a run of this session.
     pub session_id: Option<String>,
     /// The fan-out whose members to continue.
     pub resume_fanout: Option<String>,
@@ -86,13 +94,29 @@ pub struct Allowances {
 
 impl RunRequest {
     /// Models fill optional parameters with empty strings, which count as absent.
-    pub(super) fn without_blanks(mut self) -> Self {
-        let Self { harness, mode, scope, pr, model, thinking, session_id, resume_fanout, .. } = &mut self;
-        for value in [harness, mode, scope, pr, model, thinking, session_id, resume_fanout] {
+    pub fn tidied(mut self) -> Result<Self, Refusal> {
+        let Self { harness, mode, agent, title, from, scope, pr, model, thinking, session_id, resume_fanout, .. } =
+            &mut self;
+        for value in [harness, mode, agent, title, from, scope, pr, model, thinking, session_id, resume_fanout] {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
         }
         self.add_dirs.iter_mut().for_each(|folders| folders.retain(|folder| !folder.trim().is_empty()));
-        self
+        self.max_turns = self.max_turns.filter(|turns| *turns > 0);
+        self.title = self.title.map(|title| text::one_line(&title, limits::TITLE_CHARS));
+        match (self.mode.take(), self.agent.take()) {
+            (Some(mode), Some(agent)) if mode != agent => {
+                Err(Refusal::invalid("`mode` and `agent` are one parameter, so give only one of them."))
+            }
+            (mode, agent) => Ok(Self { mode: mode.or(agent), ..self }),
+        }
+    }
+
+    /// Its task, or else the agent's default one.
+    pub(super) fn task_for(&self, agent: &AgentDef) -> String {
+        match (agent.default_task.as_ref().filter(|_| self.task.trim().is_empty()), &self.from) {
+            (Some(default), Some(runs)) => format!("{default} (The work of {runs}.)"),
+            (default, _) => default.unwrap_or(&self.task).clone(),
+        }
     }
 
     fn allowances(&self) -> Allowances {
@@ -153,7 +177,7 @@ impl Origin {
     pub(super) fn verify(&self) -> Option<String> {
         match self {
             Self::Person { verify } | Self::Rerun { verify, .. } => verify.clone(),
-            Self::FollowUp(ended) => ended.spec.verify.clone(),
+            Self::FollowUp(ended) => ended.spec.own_verify(),
             _ => None,
         }
     }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use super::agents::{Access, AgentDef};
 use super::assembly::isolated;
 use super::context::PlanContext;
+use super::handover::Handover;
+use super::model::ModelChoice;
 use super::request::{Allowances, Origin, RunRequest};
 use super::scope::Scope;
 use super::targets::{Member, Targets};
@@ -14,10 +16,6 @@ use crate::run::{
 };
 use crate::store::resumable::Resumable;
 use crate::workspace::reach::{self, Reach};
-
-const MODEL_CHARS: usize = 200;
-/// pi-harness-delegate gave these to every harness, although they meant Claude's models.
-const TIER_ALIASES: [&str; 3] = ["economy", "balanced", "max"];
 
 pub struct ResolvedRun {
     pub cli: Cli,
@@ -31,6 +29,7 @@ pub struct ResolvedRun {
     /// Added folders outside the workspace that no person named.
     pub unapproved_dirs: Vec<PathBuf>,
     pub loads_project_config: bool,
+    pub setup: Option<String>,
     pub notes: Vec<String>,
     pub template_notes: Vec<String>,
 }
@@ -49,83 +48,79 @@ struct Sources<'a> {
 }
 
 impl ResolvedRun {
-    pub fn of(
-        context: &PlanContext,
+    pub async fn of(
+        context: &PlanContext<'_>,
         request: &RunRequest,
         origin: &Origin,
-        Member { cli, resume, earlier }: &Member,
+        Member { cli, model, resume, earlier, verify }: &Member,
         targets: &Targets,
+        handover: &Handover,
     ) -> Result<Self, Refusal> {
-        let earlier = earlier.as_ref();
-        let (agent, template_notes) = match origin.task() {
-            Some(task) => (&task.agent, Vec::new()),
-            None => mode(context, request, cli, earlier)?,
+        let (earlier, request) =
+            (earlier.as_ref(), &RunRequest { model: model.clone().or(request.model.clone()), ..request.clone() });
+        let (mode, agent, template_notes) = match origin.task() {
+            Some(task) => (task.agent.name.clone(), &task.agent, Vec::new()),
+            None => mode(context, request, cli, earlier).await?,
         };
         let (granted, suggested, notes) = (origin.granted(request), origin.suggested(request), template_notes.clone());
         let mut sources = Sources { context, request, origin, granted, suggested, agent, cli, earlier, notes };
+        sources.keep_to_tool_list()?;
         let (permission, native) = sources.access()?;
-        let task = agent.default_task.as_ref().filter(|_| request.task.trim().is_empty()).unwrap_or(&request.task);
+        let task = &request.task_for(agent);
         Refusal::check_prompt("task", task)?;
-        let scope = Scope::of(request, agent.default_scope.as_deref(), resume.as_deref(), &mut sources.notes)?;
+        let scope = Scope::of(request, agent.default_scope.as_deref(), resume.as_deref(), &mut sources.notes)?
+            .with(&handover.runs);
         let (add_dirs, unapproved_dirs) = sources.added_folders(permission)?;
 
-        let worker = WorkerKind::Harness { name: cli.name.clone(), mode: agent.name.clone(), permission, native };
+        let worker = WorkerKind::Harness { name: cli.name.clone(), mode: mode.clone(), permission, native };
         let spec = RunSpec {
+            title: earlier.and_then(|earlier| earlier.title.clone()).or_else(|| request.title.clone()),
+            tools: agent.tool_names().filter(|_| cli.name == PI_HARNESS),
+            max_turns: lowest([agent.max_turns, request.max_turns]),
             model: sources.model()?,
             thinking: sources.thinking()?,
             resume: resume.clone(),
             budget_usd: sources.budget_usd()?,
             timeout_ms: Some((sources.timeout_sec(permission)? * 1000.0).round() as u64),
             add_dirs,
-            verify: sources.verify(),
+            verify: sources.verify(verify.as_ref()),
             asked: sources.asked(),
             assignment: origin.task().map(|task| task.assignment.clone()),
             ..RunSpec::new(worker, task.clone(), context.call.caller.cwd.clone())
         };
-        let isolation = sources.isolation(&spec, targets)?;
+        let isolation = sources.isolation(&spec, targets, handover)?;
         Ok(Self {
             cli: cli.clone(),
             spec: isolated(spec, isolation),
             permission,
             agent: agent.clone(),
-            knows_mode: earlier.is_some_and(|earlier| earlier.knows(&agent.name, &agent.instructions)),
+            knows_mode: earlier.is_some_and(|earlier| earlier.knows(&mode, &agent.instructions)),
             scope,
             readable: earlier.iter().flat_map(|earlier| earlier.readable.clone()).collect(),
             unapproved_dirs,
             loads_project_config: false,
+            setup: None,
             notes: sources.notes,
             template_notes,
         })
     }
 }
 
-/// The mode's definition for this harness, and the warnings about its template.
-fn mode<'a>(
-    context: &'a PlanContext,
-    request: &RunRequest,
+/// The mode's name and its definition for this harness, and the warnings about its template.
+async fn mode<'a>(
+    context: &'a PlanContext<'_>,
+    request: &'a RunRequest,
     cli: &Cli,
-    earlier: Option<&Resumable>,
-) -> Result<(&'a AgentDef, Vec<String>), Refusal> {
+    earlier: Option<&'a Resumable>,
+) -> Result<(String, &'a AgentDef, Vec<String>), Refusal> {
     let name =
         request.mode.as_deref().or(earlier.map(|earlier| earlier.mode.as_str())).unwrap_or(context.default_mode());
     let is_configured = request.mode.is_none() && context.settings.default_mode.as_deref() == Some(name);
     let source = if is_configured { " It is the setting delegate.defaultMode." } else { "" };
+    let skipped = context.ask_trust_for(name).await;
     let (entry, agent) =
-        context.modes.find(name, &cli.names).map_err(|refusal| refusal.reworded(|why| why + source))?;
-    Ok((agent, entry.warnings()))
-}
-
-/// The tier of an agent on a harness, and its native mode. `None` for a native mode that we do not know.
-pub fn tier_of(agent: &AgentDef, kind: &harness::Harness) -> Option<(Permission, Option<String>)> {
-    match &agent.access {
-        Access::Own => Some((Permission::Danger, None)),
-        Access::Tier(tier) => Some((*tier, None)),
-        Access::Native(mode) => kind
-            .native_modes
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(mode))
-            .map(|(known, tier)| (*tier, Some(known.to_string()))),
-    }
+        context.agents.find(name, &cli.names).map_err(|refusal| refusal.reworded(|why| why + source))?;
+    Ok((context.agents.lasting_name(name, entry), agent, skipped.into_iter().chain(entry.warnings()).collect()))
 }
 
 /// A granted limit replaces the configured one, and a suggested one can only lower it. Also tells whether a
@@ -136,11 +131,32 @@ fn limited(granted: Option<f64>, suggested: Option<f64>, configured: Option<f64>
 }
 
 impl Sources<'_> {
+    /// A list of tools is enforced, or the run gets a tier inside it, or it is refused.
+    fn keep_to_tool_list(&mut self) -> Result<(), Refusal> {
+        let (Some(tools), name, title) = (&self.agent.tools, &self.agent.name, &self.cli.title) else { return Ok(()) };
+        if self.request.allow_dangerous == Some(true) {
+            return Err(Refusal::invalid(format!(
+                "The agent {name} limits its tools, so it cannot run without restrictions."
+            )));
+        }
+        if self.cli.name != PI_HARNESS && !tools.can_read() {
+            return Err(Refusal::invalid(format!(
+                "The agent {name} may not read files, and {title} cannot be kept from that. Run it as a subagent."
+            )));
+        }
+        if !tools.only_reads()
+            && self.agent.tier_on(self.cli.kind).is_some_and(|(tier, _)| tier == Permission::Readonly)
+        {
+            self.notes.push(format!("The agent {name} ran read-only, the widest tier inside its list of tools. As a subagent it has them all."));
+        }
+        Ok(())
+    }
+
     fn access(&self) -> Result<(Permission, Option<String>), Refusal> {
         let (Self { agent, cli, request, .. }, name) = (self, &self.agent.name);
         let is_allowed = request.allow_dangerous == Some(true);
         let consent = if self.origin.is_person() { "--allow-dangerous" } else { "allowDangerous" };
-        let (tier, native) = match (tier_of(agent, cli.kind), &agent.access) {
+        let (tier, native) = match (agent.tier_on(cli.kind), &agent.access) {
             (None, Access::Native(mode)) if is_allowed && !matches!(cli.name.as_str(), PI_HARNESS | "amp") => {
                 return Ok((Permission::Danger, Some(mode.clone())));
             }
@@ -170,28 +186,14 @@ impl Sources<'_> {
     }
 
     fn model(&mut self) -> Result<Option<String>, Refusal> {
-        let cli = self.cli;
-        let aliased = |name: &String| {
-            let built_in =
-                || cli.kind.model_aliases.iter().find(|(alias, _)| alias == name).map(|(_, model)| model.to_string());
-            cli.settings.model_aliases.get(name).cloned().or_else(built_in).unwrap_or_else(|| name.clone())
-        };
-        let kept = self.earlier.and_then(|earlier| earlier.model.clone());
-        let configured = || self.agent.model.as_ref().or(cli.settings.model.as_ref()).map(aliased);
-        let mut model = self.request.model.as_ref().map(aliased).or(kept).or_else(configured);
-        if let Some(alias) = model.take_if(|model| TIER_ALIASES.contains(&model.as_str())) {
-            let (title, name) = (&cli.title, &cli.name);
-            self.notes.push(format!("{title} has no model {alias:?}, so it used its default. Define one in delegate.harnesses.{name}.modelAliases."));
+        if let Some(kept) =
+            self.earlier.and_then(|earlier| earlier.model.clone()).filter(|_| self.request.model.is_none())
+        {
+            return Ok(Some(kept));
         }
-        match model {
-            Some(model) if model.starts_with('-') || model.len() > MODEL_CHARS || model.contains(char::is_control) => {
-                Err(Refusal::invalid(format!("{:?} is not a model name.", text::one_line(&model, 60))))
-            }
-            model if cli.name == PI_HARNESS => {
-                self.context.call.caller.models.clone().unwrap_or_default().resolve(model.as_deref()).map(Some)
-            }
-            model => Ok(model),
-        }
+        let (caller, Cli { name, kind, settings, .. }) = (&self.context.call.caller, self.cli);
+        ModelChoice { caller, name, kind, settings, notes: &mut self.notes }
+            .choose(self.request.model.as_deref(), Some(self.agent))
     }
 
     fn thinking(&mut self) -> Result<Option<String>, Refusal> {
@@ -245,8 +247,9 @@ impl Sources<'_> {
         Ok(seconds)
     }
 
-    fn verify(&mut self) -> Option<String> {
-        let verify = self.origin.verify().or_else(|| self.agent.verify.clone());
+    /// `of_run` is that of the run which is continued by its id.
+    fn verify(&mut self, of_run: Option<&String>) -> Option<String> {
+        let verify = self.origin.verify().or_else(|| of_run.cloned()).or_else(|| self.agent.verify.clone());
         if let Some(check) = self.earlier.and_then(|earlier| earlier.verify.as_ref()).filter(|_| verify.is_none()) {
             let check = text::one_line(check, 200);
             self.notes.push(format!(
@@ -260,6 +263,7 @@ impl Sources<'_> {
         let Self { request, granted, suggested, .. } = self;
         Asked {
             by_person: self.origin.is_person(),
+            in_background: request.background == Some(true) || matches!(self.origin, Origin::FollowUp(_)),
             scope: request.scope.clone(),
             pr: request.pr.clone(),
             add_dirs: [&granted.add_dirs[..], &suggested.add_dirs].concat(),
@@ -301,11 +305,20 @@ impl Sources<'_> {
         Ok((folders, unapproved))
     }
 
-    fn isolation(&self, spec: &RunSpec, targets: &Targets) -> Result<Option<Isolation>, Refusal> {
+    fn isolation(&self, spec: &RunSpec, targets: &Targets, handover: &Handover) -> Result<Option<Isolation>, Refusal> {
         let writes_in_a_fanout = targets.is_fanout && spec.permission() != Some(Permission::Readonly);
         let kept =
             self.origin.task().and_then(|task| task.isolation.clone()).or_else(|| self.earlier?.isolation.clone());
-        if kept.is_some() || !(writes_in_a_fanout || self.request.worktree == Some(true)) {
+        if kept.as_ref().is_some_and(|copy| copy.is_borrowed) && !spec.is_read_only() {
+            return Err(Refusal::invalid(
+                "That session reads in another run's copy, so it cannot edit. Continue that run, with `from` set to this one.",
+            ));
+        }
+        let is_new = spec.resume.is_none();
+        let kept = kept.or_else(|| handover.copy.clone().filter(|_| is_new && spec.is_read_only()));
+        if kept.is_some()
+            || !(writes_in_a_fanout || self.request.worktree == Some(true) || is_new && self.agent.needs_worktree)
+        {
             return Ok(kept);
         }
         let made = match spec.resume {

@@ -1,14 +1,20 @@
 //! Who gets a request: one harness, the members of a fan-out, or the sessions that it continues.
 
+use std::sync::Arc;
+
 use super::context::PlanContext;
 use super::request::RunRequest;
 use crate::harness::Cli;
-use crate::run::{Absent, PI_HARNESS, Refusal, is_hex_name, random_hex, text};
+use crate::run::{Absent, Finished, PI_HARNESS, Refusal, RunId, is_hex_name, random_hex, text};
 use crate::store::history::{self, Record};
 use crate::store::resumable::Resumable;
 
 pub struct Member {
     pub cli: Cli,
+    /// As in `claude:opus`.
+    pub model: Option<String>,
+    /// That of the run which it continues by its id.
+    pub verify: Option<String>,
     pub resume: Option<String>,
     /// How that session last ran, if that is known.
     pub earlier: Option<Resumable>,
@@ -29,15 +35,24 @@ pub fn new_fanout_id() -> String {
     format!("fan_{}", random_hex(16))
 }
 
-/// In lower case, without repeats and empty items.
+/// Without repeats and empty items. Each is a name in lower case, and may have `:` and a model after it.
 pub fn harness_list(spec: &str) -> Vec<String> {
     let mut names = Vec::new();
-    for name in spec.split(',').map(|name| name.trim().to_lowercase()) {
+    for name in spec.split(',').map(|item| match split_member(item.trim()) {
+        (name, Some(model)) => format!("{}:{model}", name.to_lowercase()),
+        (name, None) => name.to_lowercase(),
+    }) {
         if !name.is_empty() && !names.contains(&name) {
             names.push(name);
         }
     }
     names
+}
+
+/// The harness, and its model if one is named.
+pub fn split_member(item: &str) -> (&str, Option<&str>) {
+    item.split_once(':')
+        .map_or((item, None), |(name, model)| (name.trim(), Some(model.trim()).filter(|model| !model.is_empty())))
 }
 
 /// The latest record of each member, in the order of the request.
@@ -50,7 +65,7 @@ pub fn records_of_fanout(all: Vec<Record>, id: &str) -> Vec<Record> {
 impl Targets {
     pub async fn of(context: &PlanContext<'_>, request: &RunRequest) -> Result<Self, Refusal> {
         let named = request.harness.as_deref().map(harness_list);
-        let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|name| name == "all");
+        let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|item| split_member(item).0 == "all");
         match (&request.resume_fanout, &request.session_id, named) {
             (_, _, Some(names)) if names.is_empty() => {
                 Err(Refusal::invalid("The list of harnesses is empty. Name one, or leave it out."))
@@ -63,32 +78,55 @@ impl Targets {
                 "A session belongs to one harness. To continue a whole fan-out, give its fan_ id.",
             )),
             (_, Some(id), names) => {
-                let (id, of_run) = session_of_run(context, id).await.unwrap_or_else(|| (id.clone(), None));
-                let member = resuming(context, &id, names.and_then(|mut names| names.pop()).or(of_run)).await?;
-                Ok(Self { members: vec![member], ..Self::default() })
+                let (named, ended) = (names.and_then(|mut names| names.pop()), ended_run(context, id).await?);
+                let of_run = ended.as_ref().and_then(|ended| ended.spec.harness().map(String::from));
+                let id = ended.as_ref().and_then(|ended| ended.session_id()).unwrap_or(id);
+                let member = resuming(context, id, named.or(of_run)).await?;
+                let verify = ended.and_then(|ended| ended.spec.own_verify());
+                Ok(Self { members: vec![Member { verify, ..member }], ..Self::default() })
             }
-            (_, None, names) => match names.unwrap_or_else(|| default_names(context, request)) {
-                names if is_several(&names) => Ok(Self::fanning_out(context, names).await),
-                names => Ok(Self { members: vec![fresh(find(context, &names.concat()).await?)], ..Self::default() }),
-            },
+            (_, None, names) => {
+                let names = match names {
+                    Some(names) => names,
+                    None => default_names(context, request).await,
+                };
+                if is_several(&names) {
+                    return Ok(Self::fanning_out(context, names).await);
+                }
+                let only = names.concat();
+                let (name, model) = split_member(&only);
+                Ok(Self { members: vec![fresh(find(context, name).await?, model)], ..Self::default() })
+            }
         }
     }
 
-    async fn fanning_out(context: &PlanContext<'_>, names: Vec<String>) -> Self {
-        let mut targets = Self { is_fanout: true, ..Self::default() };
-        let registry = context.registry();
-        let everyone = || registry.names().into_iter().filter(|name| *name != PI_HARNESS).map(String::from).collect();
-        for name in names.iter().flat_map(|name| if name == "all" { everyone() } else { vec![name.clone()] }) {
-            match find(context, &name).await {
+    async fn fanning_out(context: &PlanContext<'_>, items: Vec<String>) -> Self {
+        let (mut targets, registry, mut wanted) =
+            (Self { is_fanout: true, ..Self::default() }, context.registry(), Vec::new());
+        for (name, model) in items.iter().map(|item| split_member(item)) {
+            let everyone = registry.names().into_iter().filter(|other| *other != PI_HARNESS);
+            wanted.extend(if name == "all" {
+                everyone.map(|name| (name, model)).collect()
+            } else {
+                vec![(name, model)]
+            });
+        }
+        for (name, model) in wanted {
+            let is_named = items.iter().any(|item| split_member(item).0 == name);
+            match find(context, name).await {
                 // `amp` and `omp` can be one program.
-                Ok(cli) if targets.members.iter().any(|member| member.cli.name == cli.name) => {}
-                Ok(cli) => targets.members.push(fresh(cli)),
-                Err(_) if !names.contains(&name) && !registry.is_present(&name) => {
-                    targets.leave_out(&name, &Refusal::unavailable("not installed; see /delegate status."));
+                Ok(cli)
+                    if targets
+                        .members
+                        .iter()
+                        .any(|other| other.cli.name == cli.name && other.model.as_deref() == model) => {}
+                Ok(cli) => targets.members.push(fresh(cli, model)),
+                Err(_) if !is_named && !registry.is_present(name) => {
+                    targets.leave_out(name, &Refusal::unavailable("not installed; see /delegate status."));
                 }
                 Err(refusal) => {
-                    let is_unknown = registry.kind_of(&name).is_none();
-                    targets.absent.push(Absent { is_unknown, ..absent(&name, &refusal) });
+                    let is_unknown = registry.kind_of(name).is_none();
+                    targets.absent.push(Absent { is_unknown, ..absent(name, &refusal) });
                 }
             }
         }
@@ -123,17 +161,18 @@ fn absent(name: &str, refusal: &Refusal) -> Absent {
     Absent { harness: text::one_line(name, 60), is_unknown: false, why: refusal.message.clone() }
 }
 
-fn fresh(cli: Cli) -> Member {
-    Member { cli, resume: None, earlier: None }
+fn fresh(cli: Cli, model: Option<&str>) -> Member {
+    Member { cli, model: model.map(String::from), verify: None, resume: None, earlier: None }
 }
 
-/// The mode's own list: from the default harness's copy, or else from any copy that has one.
-fn default_names(context: &PlanContext, request: &RunRequest) -> Vec<String> {
+/// The agent's own list: from the default harness's template, or else from any that has one.
+async fn default_names(context: &PlanContext<'_>, request: &RunRequest) -> Vec<String> {
     let (mode, default) =
         (request.mode.as_deref().unwrap_or(context.default_mode()), harness_list(&context.default_harness()));
-    let own = context.modes.entry(mode, &default).into_iter();
-    let copies = own.chain(context.modes.copies_of(mode).rev().filter(|copy| copy.harness.is_some()));
-    let lists = copies.filter_map(|copy| copy.template.as_ref().ok()).map(|template| template.harnesses.clone());
+    context.ask_trust_for(mode).await;
+    let own = context.agents.entry(mode, &default).into_iter();
+    let copies = own.chain(context.agents.templates_named(mode).into_iter().filter(|copy| copy.harness.is_some()));
+    let lists = copies.filter_map(|copy| copy.agent.as_ref().ok()).map(|agent| agent.harnesses.clone());
     lists.into_iter().find(|names| !names.is_empty()).unwrap_or(default)
 }
 
@@ -152,12 +191,17 @@ async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
     context.registry().find(name).await.map_err(Refusal::unavailable)
 }
 
-/// The session and the harness of one of this pi session's ended runs, such as `a1`. A session with that very id
-/// comes first.
-async fn session_of_run(context: &PlanContext<'_>, id: &str) -> Option<(String, Option<String>)> {
-    let (spec, ended) = context.call.engine.find(context.call.caller.session.as_deref()?, id).await.ok()?;
-    let harness = spec.harness().filter(|_| Resumable::all(&context.call.engine.home, id).is_empty())?;
-    Some((ended?.outcome.snapshot.session_id.clone()?, Some(harness.to_owned())))
+/// The ended run of this pi session that `id` names, such as `a1`. A harness session with that very id comes first.
+async fn ended_run(context: &PlanContext<'_>, id: &str) -> Result<Option<Arc<Finished>>, Refusal> {
+    let call = context.call;
+    if id.parse::<RunId>().is_err()
+        || call.caller.session.is_none()
+        || !Resumable::all(&call.engine.home, id).is_empty()
+    {
+        return Ok(None);
+    }
+    let ended = call.engine.find(call.session(), id).await?.1.filter(|ended| ended.session_id().is_some());
+    ended.map(Some).ok_or_else(|| Refusal::unavailable(format!("{id} left no session to continue. Start a new run.")))
 }
 
 /// How the session `id` last ran. Of several with that id, the named harness's comes first, and then this project's.
@@ -184,8 +228,12 @@ fn last_terms(context: &PlanContext<'_>, id: &str, named: Option<&str>) -> Resul
 }
 
 async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
-    let earlier = last_terms(context, id, named.as_deref())?;
-    let name = named.or_else(|| Some(earlier.as_ref()?.harness.clone())).unwrap_or_else(|| context.default_harness());
+    let (named, model) = named.as_deref().map(split_member).map_or((None, None), |(name, model)| (Some(name), model));
+    let earlier = last_terms(context, id, named)?;
+    let name = named
+        .map(String::from)
+        .or_else(|| Some(earlier.as_ref()?.harness.clone()))
+        .unwrap_or_else(|| context.default_harness());
     let cli = find(context, &name).await?;
     let shown = text::one_line(id, 200);
     let problem = match ((cli.kind.session_id)(id), &earlier) {
@@ -196,7 +244,7 @@ async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) ->
         (_, Some(earlier)) if earlier.cwd != context.call.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
             format!("Session {shown} works in {}. Start pi there to continue it.", earlier.cwd.display())
         }
-        (resume, _) => return Ok(Member { cli, resume, earlier }),
+        (resume, _) => return Ok(Member { resume, earlier, ..fresh(cli, model) }),
     };
     Err(Refusal::invalid(problem))
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::harness_run;
 use super::reply::Reply;
 use super::result::{Header, RunResult, Tone};
+use super::{harness_run, of_run};
 use crate::engine::Mark;
 use crate::run::{Finished, Spend, Status, text};
 
@@ -27,8 +27,8 @@ pub fn reply(members: &[Arc<Finished>], room: usize) -> Reply {
     let spend: Spend = members.iter().map(|member| member.outcome.snapshot.spend).sum();
     let title = format!("delegate fan-out {status}, {ok}/{} ok", members.len());
     let elapsed_ms = members.iter().map(|member| member.outcome.snapshot.elapsed_ms).max().unwrap_or(0);
-    let header =
-        Header::new(title, vec![text::one_line(first.mode().unwrap_or_default(), 100)], spend, None, elapsed_ms);
+    let mode = text::one_line(first.mode().unwrap_or_default(), 100);
+    let header = Header::new(title, vec![mode.clone()], spend, None, elapsed_ms).by([mode]);
     let left_out = absent.chunk_by(|first, next| first.why == next.why).map(|alike| {
         let names: Vec<_> = alike.iter().map(|absent| absent.harness.as_str()).collect();
         format!("Left out {}: {}", names.join(", "), text::one_line(&alike[0].why, 500))
@@ -37,11 +37,14 @@ pub fn reply(members: &[Arc<Finished>], room: usize) -> Reply {
         .iter()
         .any(|member| member.outcome.snapshot.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
     let advice = has_work.then(|| {
-        "Nothing is applied yet. The user picks one with /delegate diff <id> and /delegate apply <id>.".to_owned()
+        Tone::ForModel
+            .of("Nothing is applied yet. delegate_changes, or /delegate diff, verify and apply, take a member's id.")
     });
-    let facts = [format!("Fan-out: {id}")].into_iter().chain(advice).map(|fact| Tone::Plain.of(fact));
+    let facts =
+        [Tone::FinePrint.of(format!("Fan-out: {id}"))].into_iter().chain(of_run::subject_fact(first)).chain(advice);
     let facts = facts.chain(left_out.map(|fact| Tone::Notable.of(fact))).collect();
-    let views: Vec<_> = replies.iter().filter_map(Reply::view).cloned().collect();
+    let views: Vec<_> =
+        replies.iter().filter_map(Reply::view).map(|view| RunResult { task: None, ..view.clone() }).collect();
 
     let named = |wanted| {
         absent.iter().filter(|absent| absent.is_unknown == wanted).map(|absent| &absent.harness).collect::<Vec<_>>()
@@ -63,9 +66,10 @@ pub fn reply(members: &[Arc<Finished>], room: usize) -> Reply {
         status,
         is_ok: ok == members.len(),
         needs_caution: ok < members.len() || views.iter().any(|view| view.needs_caution),
-        task: None,
+        task: Some(of_run::subject(first)),
         facts,
         body: table(&members),
+        check_output: None,
         foot: String::new(),
         members: views,
     };
@@ -73,14 +77,14 @@ pub fn reply(members: &[Arc<Finished>], room: usize) -> Reply {
 }
 
 fn table(members: &[&Finished]) -> String {
-    let has_worktrees = members.iter().any(|member| member.spec.isolation.is_some());
+    let has_worktrees = members.iter().any(|member| member.spec.own_copy().is_some());
     let row = |cells: [String; 7], changes: String| cells.into_iter().chain(has_worktrees.then_some(changes)).collect();
     let heading =
         row(["harness", "id", "status", "time", "tokens", "cost", "verify"].map(String::from), "changes".into());
     let rows = members.iter().map(|Finished { key, spec, outcome, .. }| {
         let snapshot = &outcome.snapshot;
         let cells = [
-            spec.harness().unwrap_or_default().to_owned(),
+            spec.harness().into_iter().chain(spec.asked.model.as_deref()).collect::<Vec<_>>().join(":"),
             key.id.to_string(),
             outcome.verdict(),
             text::duration(snapshot.elapsed_ms),

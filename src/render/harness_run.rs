@@ -15,14 +15,19 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
     let (kind, spend, tokens) = (harness::kind_named(name), snapshot.spend, snapshot.spend.tokens);
     let is_verified = kind.is_verified && spec.native_mode().is_none() || permission == Permission::Danger;
     let native = spec.native_mode().map(|mode| format!(" as {mode}")).unwrap_or_default();
+    let unverified = if is_verified { "" } else { " (unverified)" };
     let about = [
         Some(spec.label()),
-        Some(format!("{permission}{native}{}", if is_verified { "" } else { " (unverified)" })),
+        Some(format!("{permission}{native}{unverified}")),
         spec.resume.as_ref().map(|_| "resumed".to_owned()),
         (snapshot.turns > 0).then(|| text::count(snapshot.turns as usize, "turn")),
     ];
     let (title, about) = (format!("delegate {} {}", finished.key.id, outcome.verdict()), about.into_iter().flatten());
     let header = Header::new(title, about.collect(), spend, snapshot.context_percent(), snapshot.elapsed_ms);
+    let model = snapshot.model.as_ref().or(spec.model.as_ref());
+    let caveat = (!is_verified || permission == Permission::Danger).then(|| format!("{permission}{unverified}"));
+    let header =
+        header.by([spec.label()].into_iter().chain(caveat).chain([model.cloned().unwrap_or("default model".into())]));
 
     let cost = match (spend.usd, spend.estimated, spend.incomplete) {
         (None, ..) if tokens.total() > 0 => Some("unknown; the harness named none, and no price applies"),
@@ -34,6 +39,7 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
     let hidden_denials = snapshot.hides_denials && snapshot.session_id.is_some();
     let facts = [
         snapshot.session_id.as_ref().map(|id| format!("Session: {id}")),
+        model.map(|model| format!("Model: {model}")),
         cost.map(|cost| format!("Cost: {cost}")),
         hidden_denials.then(|| format!("Denials: unknown; {name} does not report every call that it blocks")),
     ];
@@ -65,7 +71,7 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         "verify": verify,
         "promptTokens": snapshot.context_tokens,
         "permission": permission,
-        "model": snapshot.model.as_ref().or(spec.model.as_ref()),
+        "model": model,
         "sessionId": snapshot.session_id,
         "resumed": spec.resume.is_some(),
         "stopReason": outcome.reason,

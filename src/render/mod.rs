@@ -11,5 +11,5 @@ mod subagent_run;
 mod task_run;
 
 pub use printout::{OutputMode, Printout};
-pub use reply::{Reply, ReplyKind, TranscriptChoice};
+pub use reply::{Choice, Reply, ReplyKind};
 pub use results::{MESSAGE_TYPES, NOTICE_TYPE, message_type, results};

@@ -5,11 +5,29 @@ use serde_json::Value;
 use super::reply::Reply;
 use super::result::{Fact, Header, RunResult, Tone};
 use crate::engine::Mark;
-use crate::run::{Changes, Finished, Status, text};
+use crate::run::{Changes, Check, Finished, RunSpec, Status, text};
 use crate::workspace::worktree;
 
 /// A line of an answer that starts with one of these is quoted.
 const OUR_LINES: [&str; 6] = ["[split ", "[subagent ", "[delegate ", "transcript:", "full output:", "verify output:"];
+
+const QUESTION_CHARS: usize = 2_000;
+
+/// The question that a person typed, or else the run's title.
+pub fn subject(spec: &RunSpec) -> String {
+    match (spec.asked.by_person, &spec.resume) {
+        (true, None) => text::one_line(&spec.task, QUESTION_CHARS),
+        (true, Some(_)) => format!("{} › {}", spec.title(), text::one_line(&spec.task, QUESTION_CHARS)),
+        (false, _) => spec.title(),
+    }
+}
+
+/// A result that is no tool call's reply has to say what it answers.
+pub fn subject_fact(spec: &RunSpec) -> Option<Fact> {
+    let label = if spec.asked.by_person { "The user asked" } else { "Task" };
+    let is_apart = (spec.asked.by_person || spec.asked.in_background) && spec.assignment.is_none();
+    is_apart.then(|| Tone::ForModel.of(format!("{label}: {}", subject(spec))))
+}
 
 /// Shows at most `room` characters of the answer.
 pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: usize) -> RunResult {
@@ -26,6 +44,7 @@ pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: u
     let facts = cause
         .chain(snapshot.warnings.iter().map(|warning| Tone::Bad.of(format!("Warning: {warning}"))))
         .chain(own_facts)
+        .chain(subject_fact(&finished.spec).filter(|_| finished.spec.fanout.is_none()))
         .chain(work_facts(finished))
         .chain(remarks.map(|remark| Tone::Notable.of(remark)));
 
@@ -37,22 +56,22 @@ pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: u
         ),
         false => format!("Transcript: {path}"),
     };
-    let mut body = match status {
+    let body = match status {
         _ if snapshot.output.is_empty() => "(no output)".to_owned(),
         Status::Done => quoted_where_needed(answer),
         _ => format!("Partial output:\n{}", quoted_where_needed(answer)),
     };
-    if let Some(check) = snapshot.check.as_ref().filter(|check| check.has_failed() && !check.output_tail().is_empty()) {
-        body += &format!("\n\nVerify output:\n{}", text::fenced("", &quoted_where_needed(check.output_tail())));
-    }
+    let failed_check = snapshot.check.as_ref().filter(|check| check.has_failed());
+    let check_output = failed_check.map(|check| check.output_tail()).filter(|output| !output.is_empty());
     RunResult {
         header,
         status,
         is_ok: outcome.is_ok(),
         needs_caution: outcome.is_qualified() || !snapshot.undelivered.is_empty(),
-        task: None,
+        task: Some(subject(&finished.spec)),
         facts: facts.collect(),
         body,
+        check_output: check_output.map(quoted_where_needed),
         foot,
         members: Vec::new(),
     }
@@ -66,31 +85,53 @@ pub fn reply(finished: &Finished, result: RunResult, room: usize, own_details: V
         .with("totalCostUsd", snapshot.spend.usd)
         .with("file", finished.transcript.to_string_lossy())
         .with("changes", &snapshot.changes)
+        .with("changedFiles", snapshot.in_place.as_ref().map(|files| files.all().first))
+        .with("title", finished.spec.title())
         .with("id", finished.key.id)
         .marked(Mark::Result { key: finished.key.clone() })
 }
 
 /// The outcome of `verify`, and what is in the worktree.
-fn work_facts(Finished { spec, outcome, .. }: &Finished) -> Vec<Fact> {
+fn work_facts(Finished { key, spec, outcome, .. }: &Finished) -> Vec<Fact> {
     let snapshot = &outcome.snapshot;
     let mut facts = Vec::from_iter(snapshot.check.as_ref().zip(spec.verify.as_ref()).map(|(check, script)| {
         let tone = if check.has_failed() { Tone::Bad } else { Tone::Plain };
         tone.of(format!("Verify: {check} · {}", text::one_line(script, 200)))
     }));
-    let Some(isolation) = &spec.isolation else { return facts };
+    facts.extend(snapshot.check.iter().flat_map(Check::gist).map(|line| Tone::Excerpt.of(line)));
+    if let Some(files) = &snapshot.in_place {
+        let unchanged = (files.all().is_empty() && spec.permission().is_some()).then(|| "Changed: no files".to_owned());
+        let lines = [
+            files.edited.after("Changed"),
+            files.other.after("Changed by its commands, or by something else meanwhile"),
+        ];
+        facts.extend(
+            lines
+                .into_iter()
+                .flatten()
+                .map(|line| Tone::Plain.of(line))
+                .chain(unchanged.map(|line| Tone::FinePrint.of(line))),
+        );
+    }
+    let Some(isolation) = spec.own_copy() else { return facts };
     if snapshot.changes.as_ref().is_some_and(Changes::is_empty) {
         facts.push(Tone::Plain.of("Changes: none, so its worktree was removed"));
         return facts;
     }
     facts.extend(snapshot.changes.iter().flat_map(change_facts));
     let name = worktree::name(&isolation.folder);
-    facts.extend(worktree::record(&isolation.folder).map(|_| {
-        match spec.assignment {
-            Some(_) => Tone::Plain.of(format!("Worktree: {name} at {}, applied by `complete`", spec.cwd.display())),
-            None => Tone::Plain
-                .of(format!("Worktree: not applied. The user decides with /delegate diff, apply or discard {name}")),
-        }
-    }));
+    let (id, files) = (key.id, spec.cwd.display());
+    match worktree::record(&isolation.folder).map(|_| &spec.assignment) {
+        None => {}
+        Some(Some(_)) => facts.push(Tone::FinePrint.of(format!("Worktree: {name} at {files}, applied by `complete`"))),
+        Some(None) => facts.extend([
+            Tone::ForModel.of(format!(
+                "Worktree: not applied. Use delegate_changes on {id}, or /delegate diff, apply or discard {name}"
+            )),
+            Tone::ForPerson.of(format!("Not applied yet: /delegate diff {id}, then apply or discard")),
+            Tone::FinePrint.of(format!("Its files: {files}")),
+        ]),
+    }
     facts
 }
 

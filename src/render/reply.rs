@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use ts_rs::TS;
 
 use super::result::RunResult;
-use crate::engine::Mark;
-use crate::run::{Refusal, Status, text};
+use crate::engine::{Mark, Steered};
+use crate::run::{Refusal, RunId, Status, text};
 
 #[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -14,7 +14,7 @@ pub struct Reply {
     pub text: String,
     pub is_error: bool,
     /// For scripts, and stored with the conversation. A key that has been released stays.
-    #[ts(type = "{ [name: string]: unknown; deputy?: Mark; page?: boolean; refused?: string }")]
+    #[ts(type = "{ [name: string]: unknown; deputy?: Mark; page?: boolean; refused?: string; shown?: string }")]
     pub details: Value,
     pub kind: ReplyKind,
     /// The command had `--json`.
@@ -37,9 +37,20 @@ pub enum ReplyKind {
     Watch {
         call: String,
     },
-    /// A page of past runs, from which the user can pick one to read.
-    Transcripts {
-        choices: Vec<TranscriptChoice>,
+    /// Open the list of the session's runs, with this one selected.
+    Browse {
+        run: Option<RunId>,
+    },
+    /// A worktree's changes, whose patch is in `file`.
+    Diff {
+        title: String,
+        file: String,
+    },
+    /// A page that the terminal shows as a list, with `remarks` in the conversation.
+    Choices {
+        title: String,
+        choices: Vec<Choice>,
+        remarks: String,
     },
     /// Controller mode is now on, or off.
     Mode {
@@ -54,9 +65,12 @@ pub enum ReplyKind {
 }
 
 #[derive(Clone, Debug, Serialize, TS)]
-pub struct TranscriptChoice {
+pub struct Choice {
     pub label: String,
-    pub file: String,
+    /// Shown while it is selected.
+    pub detail: String,
+    /// A transcript, which Enter opens.
+    pub file: Option<String>,
 }
 
 impl From<Refusal> for Reply {
@@ -73,6 +87,21 @@ impl Reply {
 
     pub fn page(markdown: &str) -> Self {
         Self::saying(text::clean(markdown)).with("page", true).of_kind(ReplyKind::Page)
+    }
+
+    /// Adds words that are only for the model. The person is shown the text without them.
+    pub fn telling_model(self, more: &str) -> Self {
+        let shown = self.details.get("shown").cloned().unwrap_or_else(|| json!(self.text));
+        Self { text: format!("{}{more}", self.text), ..self }.with("shown", shown)
+    }
+
+    pub fn steered(id: RunId, how: Steered) -> Self {
+        let news = match how {
+            Steered::AtOnce => "steered.",
+            Steered::AfterTheTurn => "cannot be steered, so it gets the message by a resume when its turn ends.",
+            Steered::InTheQueue => "queued.",
+        };
+        Self::saying(format!("{id} {news}")).with("id", id)
     }
 
     /// `details` must be an object.

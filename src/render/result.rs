@@ -26,11 +26,13 @@ pub struct RunResult {
     pub is_ok: bool,
     /// It must not look like plain success.
     pub needs_caution: bool,
-    /// For the person, where nothing else on the screen says what the run was about.
+    /// For the person: the question that they typed, or the run's title.
     pub task: Option<String>,
     pub facts: Vec<Fact>,
     /// Markdown: the answer, or a fan-out's table.
     pub body: String,
+    /// The end of what a failed check printed.
+    pub check_output: Option<String>,
     pub foot: String,
     /// Of a fan-out.
     pub members: Vec<RunResult>,
@@ -40,6 +42,8 @@ pub struct RunResult {
 pub struct Header {
     title: String,
     figures: Vec<String>,
+    /// The few figures that a person wants at a glance.
+    brief: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, TS)]
@@ -48,11 +52,17 @@ pub struct Fact {
     text: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, TS)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum Tone {
     /// The model needs it, and a glance does not.
     FinePrint,
+    /// It is never drawn.
+    ForModel,
+    /// It is only drawn.
+    ForPerson,
+    /// A line of a failed check's output, which is drawn until all of that is.
+    Excerpt,
     Plain,
     Notable,
     Bad,
@@ -71,7 +81,13 @@ impl Header {
         figures.extend([format!("{} tok", text::token_count(spend.tokens.total())), spend.cost_text()]);
         figures.extend(context_percent.map(|percent| format!("{percent:.1}% context")));
         figures.push(text::duration(elapsed_ms));
-        Self { title, figures }
+        Self { title, figures, brief: vec![spend.cost_text(), text::duration(elapsed_ms)] }
+    }
+
+    /// `who` did the work.
+    pub fn by(mut self, who: impl IntoIterator<Item = String>) -> Self {
+        self.brief.splice(..0, who);
+        self
     }
 
     pub fn figures(&self) -> String {
@@ -82,10 +98,17 @@ impl Header {
 impl fmt::Display for RunResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { header, body, foot, members, .. } = self;
-        let facts: String = self.facts.iter().map(|fact| format!("\n{}", fact.text)).collect();
+        let facts: String = self
+            .facts
+            .iter()
+            .filter(|fact| !matches!(fact.tone, Tone::ForPerson | Tone::Excerpt))
+            .map(|fact| format!("\n{}", fact.text))
+            .collect();
         write!(f, "[{}]", text::one_line(&format!("{} · {}", header.title, header.figures()), 500))?;
         if members.is_empty() {
-            return write!(f, "{facts}\n\n{body}\n\n{foot}");
+            let check =
+                self.check_output.as_ref().map(|output| format!("\n\nVerify output:\n{}", text::fenced("", output)));
+            return write!(f, "{facts}\n\n{body}{}\n\n{foot}", check.unwrap_or_default());
         }
         write!(f, "\n\n{body}\n{facts}")?;
         members.iter().try_for_each(|member| write!(f, "\n\n{member}"))

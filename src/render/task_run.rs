@@ -27,6 +27,8 @@ pub fn reply(finished: &Finished, Assignment { task, agent }: &Assignment, room:
     let facts = facts.into_iter().flatten().map(|fact| Tone::Notable.of(fact)).collect();
     let about = vec![format!("{} {}", finished.key.id, finished.outcome.verdict())];
     let header = Header::new(format!("split {agent} {event}"), about, snapshot.spend, None, snapshot.elapsed_ms);
+    let header = header
+        .by([format!("{} {}", finished.key.id, finished.outcome.verdict())].into_iter().chain(snapshot.model.clone()));
     let mut result = of_run::result(finished, header, facts, room);
     result.needs_caution |= question.is_some() || task_status == Some(TaskStatus::Stale);
     let status = task_status.map(|status| status.to_string()).unwrap_or_default();

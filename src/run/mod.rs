@@ -4,6 +4,7 @@ mod assignment;
 mod event;
 mod key;
 pub mod limits;
+mod model_size;
 mod outcome;
 mod permission;
 mod refusal;
@@ -17,7 +18,8 @@ mod waiting;
 pub use assignment::{AgentMessage, Assignment, TaskEvent, TaskStatus, TaskUpdate};
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use key::{RunId, RunKey, is_hex_name, random_hex};
-pub use outcome::{Changes, Check, Finished, Listed, Outcome, Reason, RunSnapshot, Status};
+pub use model_size::ModelSize;
+pub use outcome::{Changes, Check, Finished, InPlace, Listed, Outcome, Reason, RunSnapshot, Status};
 pub use permission::{Permission, ShellPolicy};
 pub use refusal::Refusal;
 pub use spec::{

@@ -60,7 +60,7 @@ pub struct RunSnapshot {
     pub model: Option<String>,
     pub spend: Spend,
     pub turns: u32,
-    /// Without queueing and dialogs.
+    /// With copying and checking, and without queueing and dialogs.
     pub elapsed_ms: u64,
     pub first_output_ms: Option<u64>,
     pub context_tokens: Option<u64>,
@@ -89,6 +89,9 @@ pub struct RunSnapshot {
     pub check: Option<Check>,
     /// For a run in a worktree.
     pub changes: Option<Changes>,
+    /// For a run that could write in the user's own folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_place: Option<InPlace>,
     /// For a run with an assignment.
     #[serde(rename = "handover", skip_serializing_if = "Option::is_none")]
     pub task_update: Option<Box<TaskUpdate>>,
@@ -108,10 +111,46 @@ impl Check {
         !matches!(self, Self::Exited { code: 0, .. } | Self::Skipped { .. })
     }
 
+    /// For a prompt: how the command `script` went, and if it failed, with which output.
+    pub fn account(&self, script: &str) -> String {
+        let output = Some(self.output_tail()).filter(|output| self.has_failed() && !output.is_empty());
+        let output = output.map(|output| format!(" Its output ended so:\n\n{}", text::fenced("", output)));
+        format!("The check `{script}` was run on the work so far, and {self}.{}", output.unwrap_or_default())
+    }
+
+    /// The few lines of its output that most likely say what went wrong: from the first that names a fault, or the last.
+    pub fn gist(&self) -> Vec<&str> {
+        const LINES: usize = 5;
+        const SIGNS: [&str; 6] = ["error", "fail", "cannot", "not found", "panic", "not ok"];
+        let lines: Vec<_> =
+            self.output_tail().lines().filter(|line| self.has_failed() && !line.trim().is_empty()).collect();
+        let last_few = lines.len().saturating_sub(LINES);
+        let named = lines.iter().position(|line| SIGNS.iter().any(|sign| line.to_lowercase().contains(sign)));
+        lines.into_iter().skip(named.unwrap_or(last_few).min(last_few)).take(LINES).collect()
+    }
+
     pub fn output_tail(&self) -> &str {
         match self {
             Self::Exited { output_tail, .. } | Self::Unfinished { output_tail, .. } => output_tail,
             Self::Skipped { .. } => "",
+        }
+    }
+}
+
+/// The files of the user's own folder that changed during a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InPlace {
+    /// By the run's edit tools.
+    pub edited: Listed,
+    /// By its commands, or by something else at the same time.
+    pub other: Listed,
+}
+
+impl InPlace {
+    pub fn all(&self) -> Listed {
+        Listed {
+            first: [&self.edited.first[..], &self.other.first].concat(),
+            count: self.edited.count + self.other.count,
         }
     }
 }
@@ -202,6 +241,16 @@ impl fmt::Display for Changes {
 }
 
 impl RunSnapshot {
+    pub fn failed_check(&self, spec: &RunSpec) -> Option<String> {
+        Some(self.check.as_ref().filter(|check| check.has_failed())?.account(spec.verify.as_ref()?))
+    }
+
+    /// Whether the run is known to have left every file as it was.
+    pub fn changed_nothing(&self) -> bool {
+        let in_place = || self.in_place.as_ref().is_some_and(|files| files.all().is_empty());
+        self.changes.as_ref().map_or_else(in_place, |changes| changes.file_count == 0)
+    }
+
     pub fn context_percent(&self) -> Option<f64> {
         let window = self.context_window.filter(|window| *window > 0)?;
         Some(100.0 * self.context_tokens? as f64 / window as f64)
@@ -262,6 +311,11 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// For the run's next attempt.
+    pub fn failed_check(&self) -> Option<String> {
+        self.outcome.snapshot.failed_check(&self.spec)
+    }
+
     /// The worker's own session, in which the run can go on.
     pub fn session_id(&self) -> Option<&String> {
         self.outcome.snapshot.session_id.as_ref().or(self.spec.resume.as_ref())

@@ -89,7 +89,7 @@ pub fn foreign_tier(word: &str) -> Result<Permission, String> {
 /// The widest tier that another tool's way of limiting an agent leaves, or `None` if `key` is no such way.
 /// A list of tools is not enforced as such, so the run gets a tier that lies inside it.
 pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String>> {
-    let names: Vec<_> = tool_names(&values.join(",").to_lowercase());
+    let names: Vec<_> = tool_names(&values.join(",").to_lowercase(), &[',', ' ', ':', '{', '}', '\n', '"']);
     let has = |tools: &[&str]| names.iter().any(|name| tools.contains(&name.as_str()));
     Some(Ok(match plain(key).as_str() {
         // In a map of switches, a name may be one that is turned off.
@@ -112,12 +112,12 @@ pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String
     }))
 }
 
-/// Splits at commas and spaces, but not inside a rule such as `Bash(git * main)`.
-fn tool_names(list: &str) -> Vec<String> {
+/// Splits at `separators`, but not inside a rule such as `Bash(git * main)`.
+pub fn tool_names(list: &str, separators: &[char]) -> Vec<String> {
     let mut depth = 0;
     let separates = |c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
-        depth <= 0 && matches!(c, ',' | ' ' | ':' | '{' | '}')
+        depth <= 0 && separators.contains(&c)
     };
     list.split(separates).map(String::from).collect()
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Permission, Refusal, text};
+use super::{Assignment, Permission, Refusal, limits, text};
 
 /// The harness that is a pi session in this process.
 pub const PI_HARNESS: &str = "pi";
@@ -42,13 +42,23 @@ pub enum WorkerKind {
         /// The CLI's own mode, in place of the one that the tier would choose.
         native: Option<String>,
     },
-    /// A pi session with pi's own permissions: in this process, or with an assignment, in one of its own.
+    /// A pi session that is no harness: in this process, or with an assignment, in one of its own.
     // Stored journals have this name.
     #[serde(rename = "sidekick")]
     Subagent {
         /// It starts with the parent's conversation up to this entry.
         fork: Option<String>,
+        /// The name of the agent that it is.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        agent: Option<String>,
+        /// That agent's tier, if it has one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        permission: Option<Permission>,
     },
+}
+
+impl WorkerKind {
+    pub const PLAIN_SUBAGENT: Self = Self::Subagent { fork: None, agent: None, permission: None };
 }
 
 /// A private copy of a project.
@@ -58,6 +68,15 @@ pub struct Isolation {
     pub folder: PathBuf,
     /// Where the run would have worked otherwise.
     pub origin: PathBuf,
+    /// It is another run's, and this one only reads there.
+    #[serde(rename = "isBorrowed", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_borrowed: bool,
+}
+
+impl Isolation {
+    pub fn own(folder: PathBuf, origin: PathBuf) -> Self {
+        Self { folder, origin, is_borrowed: false }
+    }
 }
 
 /// A run's place among those that were given one task, and that report together.
@@ -88,6 +107,8 @@ pub struct Asked {
     pub model: Option<String>,
     pub budget_usd: Option<f64>,
     pub timeout_sec: Option<f64>,
+    /// Its result comes as a message, which has to say what it answers.
+    pub in_background: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +117,9 @@ pub struct RunSpec {
     pub worker: WorkerKind,
     /// As the caller wrote it, without a template or a diff.
     pub task: String,
+    /// It stays the same through all the run's attempts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     pub cwd: PathBuf,
     pub model: Option<String>,
     /// One of [`THINKING_LEVELS`].
@@ -109,6 +133,14 @@ pub struct RunSpec {
     pub add_dirs: Vec<PathBuf>,
     /// A shell command that checks the work.
     pub verify: Option<String>,
+    /// `verify` is the project's, and checks only a run that has changed something.
+    #[serde(default)]
+    pub verify_is_default: bool,
+    /// For a run on pi: the only tools that it has, by pi's names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
     pub isolation: Option<Isolation>,
     pub fanout: Option<Fanout>,
     #[serde(default)]
@@ -129,7 +161,11 @@ impl RunSpec {
             budget_usd: None,
             timeout_ms: None,
             add_dirs: Vec::new(),
+            title: None,
             verify: None,
+            verify_is_default: false,
+            tools: None,
+            max_turns: None,
             isolation: None,
             fanout: None,
             asked: Asked::default(),
@@ -150,7 +186,34 @@ impl RunSpec {
     }
 
     pub fn permission(&self) -> Option<Permission> {
-        if let WorkerKind::Harness { permission, .. } = self.worker { Some(permission) } else { None }
+        match self.worker {
+            WorkerKind::Harness { permission, .. } => Some(permission),
+            WorkerKind::Subagent { permission, .. } => permission,
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.permission() == Some(Permission::Readonly)
+    }
+
+    /// The mode, or the agent that a subagent is.
+    pub fn agent(&self) -> Option<&str> {
+        if let WorkerKind::Subagent { agent, .. } = &self.worker { agent.as_deref() } else { self.mode() }
+    }
+
+    /// Runs of the first release have none stored.
+    pub fn title(&self) -> String {
+        self.title.clone().unwrap_or_else(|| text::one_line(&self.task, limits::TITLE_CHARS))
+    }
+
+    /// The worktree that holds this run's changes.
+    pub fn own_copy(&self) -> Option<&Isolation> {
+        self.isolation.as_ref().filter(|isolation| !isolation.is_borrowed)
+    }
+
+    /// The command that a request or an agent has named.
+    pub fn own_verify(&self) -> Option<String> {
+        self.verify.clone().filter(|_| !self.verify_is_default)
     }
 
     pub fn native_mode(&self) -> Option<&str> {
@@ -159,7 +222,7 @@ impl RunSpec {
 
     /// For a fork: the last entry of the parent's conversation that it starts with.
     pub fn fork_point(&self) -> Option<&str> {
-        if let WorkerKind::Subagent { fork } = &self.worker { fork.as_deref() } else { None }
+        if let WorkerKind::Subagent { fork, .. } = &self.worker { fork.as_deref() } else { None }
     }
 
     pub fn runs_on_pi(&self) -> bool {
@@ -175,16 +238,17 @@ impl RunSpec {
         self.fanout.as_ref().map(|fanout| fanout.id.as_str())
     }
 
-    /// Who does the work: `claude review`, or a subagent's model without its provider.
+    /// Who does the work: `claude review`, or a subagent's agent and its model without the provider.
     pub fn label(&self) -> String {
         match &self.worker {
             WorkerKind::Harness { name, mode, .. } => format!("{name} {mode}"),
             WorkerKind::Subagent { .. } if self.assignment.is_some() => {
                 self.assignment.iter().map(|assignment| assignment.agent.as_str()).collect()
             }
-            WorkerKind::Subagent { .. } => {
+            WorkerKind::Subagent { agent, .. } => {
                 let model = self.model.as_deref().unwrap_or("default");
-                model.split_once('/').map_or(model, |(_, id)| id).to_owned()
+                let model = model.split_once('/').map_or(model, |(_, id)| id);
+                agent.as_ref().map_or(model.to_owned(), |agent| format!("{agent} {model}"))
             }
         }
     }

@@ -17,6 +17,10 @@ pub struct RunView {
     pub label: String,
     /// The start of the task, on one line.
     pub task: String,
+    /// A few words that set it apart from other runs. It keeps them when it is continued.
+    pub title: String,
+    /// Once it has ended: the start of its answer, or why it has none.
+    pub answer: Option<String>,
     /// What it is doing now, or how it ended.
     pub activity: String,
     /// While it is queued: what it waits for, if that is known.

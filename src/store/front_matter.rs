@@ -1,8 +1,9 @@
-//! Front matter of one `key: value` a line. It is not YAML, so free text needs no quoting.
+//! Front matter of one `key: value` a line, so that free text needs no quoting. A value may go on over further lines as
+//! in YAML, and only such a value is read as YAML. So a fault in one field never spoils another.
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
-use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Debug, PartialEq)]
 pub struct Document {
@@ -11,15 +12,33 @@ pub struct Document {
     pub body: String,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Field {
+    /// 0 for a field that comes from another kind of file.
     pub line: usize,
     /// As written. Absent if the line is not `key: value`.
     pub key: Option<String>,
-    value: String,
+    pub indent: usize,
+    /// As written, with its further lines.
+    written: String,
+    /// For a list, a map, or text of several lines.
+    parsed: Option<Value>,
 }
 
 impl Field {
+    pub fn of(key: &str, value: Value) -> Self {
+        Self { key: Some(key.into()), written: value.to_string(), parsed: Some(value), ..Self::default() }
+    }
+
+    fn on_line(line: usize, text: &str) -> Self {
+        let (indent, text) = (indent_of(text), text.trim());
+        let (key, written) = match text.split_once(':') {
+            Some((key, value)) => (Some(unquoted(key.trim()).to_owned()), value.trim()),
+            None => (None, text),
+        };
+        Self { line, key, indent, written: written.into(), parsed: None }
+    }
+
     /// Whether its key is `name`, whatever its case, hyphens and underscores. `name` is in lower case.
     pub fn is(&self, name: &str) -> bool {
         self.plain_key() == name
@@ -31,35 +50,78 @@ impl Field {
 
     /// Free text, in which `#` is text.
     pub fn text(&self) -> &str {
-        unquoted(&self.value)
+        match &self.parsed {
+            Some(Value::String(text)) => text.trim(),
+            Some(Value::Null) => "",
+            _ => unquoted(&self.written),
+        }
     }
 
     /// An enumerated or numeric value, without the comment that may follow it.
     pub fn word(&self) -> &str {
-        unquoted(self.value.split('#').next().unwrap_or_default().trim())
+        match &self.parsed {
+            Some(Value::String(_) | Value::Null) => self.text(),
+            _ => unquoted(self.written.split('#').next().unwrap_or_default().trim()),
+        }
     }
 
-    /// `a, b` or `[a, b]`.
-    pub fn list(value: &str) -> Vec<String> {
-        let inner = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(value);
-        inner.split(',').map(|item| unquoted(item.trim()).to_owned()).filter(|item| !item.is_empty()).collect()
+    /// The items of a YAML list, or else of `line`, which is its text or its word: `a, b` or `[a, b]`.
+    pub fn items(&self, line: &str) -> Vec<String> {
+        if let Some(Value::Array(items)) = &self.parsed {
+            return items.iter().map(|item| item.as_str().map_or(item.to_string(), String::from)).collect();
+        }
+        let inner = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(line);
+        let items = inner.split([',', '\n']).map(|item| unquoted(item.trim().trim_start_matches("- ")).to_owned());
+        items.filter(|item| !item.is_empty()).collect()
+    }
+
+    pub fn map(&self) -> Option<&serde_json::Map<String, Value>> {
+        self.parsed.as_ref()?.as_object()
+    }
+
+    /// Takes `other` as more of its own free text.
+    pub fn absorb(&mut self, other: &Self) {
+        let line = other.key.iter().map(|key| format!("{key}: ")).collect::<String>() + &other.written;
+        (self.written, self.parsed) = (format!("{}\n{line}", self.text()), None);
+    }
+
+    fn is_block_text(&self) -> bool {
+        let start = self.written.lines().next().unwrap_or_default().split(" #").next().unwrap_or_default().trim();
+        start.strip_prefix(['>', '|']).is_some_and(|rest| rest.chars().all(|c| "+-123456789".contains(c)))
+    }
+
+    fn goes_on_with(&self, line: &str, may_hold_map: fn(&str) -> bool) -> bool {
+        let (is_deeper, line) = (indent_of(line) > self.indent, line.trim());
+        let Some(key) = &self.key else { return false };
+        let is_open = |open, close| self.written.starts_with(open) && !self.written.contains(close);
+        match self.written.chars().next() {
+            _ if self.is_block_text() => is_deeper || line.is_empty(),
+            _ if is_open('[', ']') || is_open('{', '}') => is_deeper || !line.contains(':'),
+            None | Some('#' | '\n') => {
+                let is_list = line.starts_with("- ") || line.starts_with('[') || self.written.contains("\n  [");
+                is_list && (is_deeper || line.starts_with(['-', ']'])) || is_deeper && may_hold_map(key)
+            }
+            _ => false,
+        }
+    }
+
+    fn read_yaml(&mut self) {
+        if self.written.contains('\n') || self.written.starts_with(['[', '{']) {
+            let yaml = format!("{}value: {}\n", " ".repeat(self.indent), self.written);
+            self.parsed = serde_saphyr::from_str::<Value>(&yaml).ok().map(|mut field| field["value"].take());
+        }
     }
 }
 
-struct KeyValueLines;
+fn indent_of(line: &str) -> usize {
+    line.chars().take_while(|c| c.is_whitespace()).count()
+}
 
-impl Engine for KeyValueLines {
+struct Lines;
+
+impl Engine for Lines {
     fn parse(matter: &str) -> gray_matter::Result<Pod> {
-        let lines = matter.lines().map(str::trim).zip(0..);
-        let fields = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
-            let (key, value) = match line.split_once(':') {
-                Some((key, value)) => (Pod::String(unquoted(key.trim()).to_owned()), value.trim()),
-                None => (Pod::Null, line),
-            };
-            let parts = [("line", Pod::Integer(number)), ("key", key), ("value", Pod::String(value.to_owned()))];
-            Pod::Hash(parts.into_iter().map(|(name, part)| (name.to_owned(), part)).collect())
-        });
-        Ok(Pod::Array(fields.collect()))
+        Ok(Pod::Array(matter.lines().map(|line| Pod::String(line.to_owned())).collect()))
     }
 }
 
@@ -70,14 +132,24 @@ fn unquoted(value: &str) -> &str {
     [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')].into_iter().find_map(inside).unwrap_or(value)
 }
 
-/// `None` without front matter between two `---` lines.
-pub fn parse(text: &str) -> Option<Document> {
+/// `None` without front matter between two `---` lines. Indented keys below a key are its map if `may_hold_map` says
+/// so, and otherwise fields of their own.
+pub fn parse(text: &str, may_hold_map: fn(&str) -> bool) -> Option<Document> {
     let text = text.trim_start_matches('\u{feff}');
-    let parsed = Matter::<KeyValueLines>::new().parse::<Vec<Field>>(text.trim_start()).ok()?;
-    let mut fields = parsed.data?;
+    let lines = Matter::<Lines>::new().parse::<Vec<String>>(text.trim_start()).ok()?.data?;
     // gray_matter drops the blank lines around the opening `---`.
     let first_line = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).nth(1)?.1;
-    fields.iter_mut().for_each(|field| field.line += first_line);
+    let mut fields: Vec<Field> = Vec::new();
+    for (line, number) in lines.iter().zip(first_line..) {
+        match fields.last_mut() {
+            Some(field) if field.goes_on_with(line, may_hold_map) => {
+                field.written.extend(["\n", &" ".repeat(indent_of(line)), line.trim_start()]);
+            }
+            _ if line.trim().is_empty() || line.trim().starts_with('#') => {}
+            _ => fields.push(Field::on_line(number, line)),
+        }
+    }
+    fields.iter_mut().for_each(Field::read_yaml);
     Some(Document { fields, body: split(text)?.1.trim().to_owned() })
 }
 
@@ -96,14 +168,38 @@ mod tests {
     #[test]
     fn fields_know_their_lines_and_free_text_keeps_its_marks() {
         let saved = "\u{feff}\r\n---\r\n\r\nDefault-Task: \"fix\" # why\r\n# note\r\nabout:  Fix #12: a \r\nstray\r\n---\r\n\r\nBody";
-        let Document { fields, body } = parse(saved).unwrap();
+        let Document { fields, body } = parse(saved, |_| true).unwrap();
         assert_eq!(fields.iter().map(|field| field.line).collect::<Vec<_>>(), [4, 6, 7]);
         assert!(fields[0].is("defaulttask") && fields[2].key.is_none());
         assert_eq!((fields[0].word(), fields[1].text(), body.as_str()), ("fix", "Fix #12: a", "Body"));
     }
 
     #[test]
+    fn a_value_may_go_on_as_in_yaml() {
+        let only = |matter: &str| {
+            let fields = parse(&format!("---\n{matter}\nlast: 1\n---\n"), |_| true).unwrap().fields;
+            assert_eq!(fields.len(), 2, "{matter}");
+            fields[0].clone()
+        };
+        for list in [
+            "a, b",
+            "[a, 'b']",
+            "\n- a\n- b # why",
+            "\n\t- a\n\n\t- b",
+            "[\n  a,\n  b\n]",
+            "\n  [\n    a,\n    b,\n  ]",
+        ] {
+            let field = only(&format!("tools: {list}"));
+            assert_eq!(field.items(field.word()), ["a", "b"], "{list}");
+        }
+        assert_eq!(only("about: >-\n  Fix #12:\n  it").text(), "Fix #12: it");
+        assert_eq!(only("about: |\n  one\n\n  # two").text(), "one\n\n# two");
+        assert_eq!(only("about: [draft] Fix it").text(), "[draft] Fix it");
+        assert_eq!(only("tools:\n  write: false").map().unwrap()["write"], false);
+    }
+
+    #[test]
     fn unclosed_front_matter_is_none() {
-        assert_eq!([parse("---\nname: fix\nBody"), parse("Body"), parse("")], [None, None, None]);
+        assert_eq!(["---\nname: fix\nBody", "Body", ""].map(|text| parse(text, |_| true)), [None, None, None]);
     }
 }

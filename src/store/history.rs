@@ -1,4 +1,4 @@
-//! Past harness runs: a record for each attempt beside its transcript, in pi-harness-delegate's format, whose own
+//! Past runs: a record for each attempt beside its transcript, in pi-harness-delegate's format, whose own
 //! files are read too.
 
 use std::collections::HashSet;
@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::transcript::FORMAT_MARK;
 use super::{Home, files, home};
-use crate::run::{Outcome, Permission, Reason, RunKey, RunSpec, Spend, limits, slips, text};
+use crate::run::{Outcome, Permission, Reason, RunId, RunKey, RunSpec, Spend, limits, slips, text};
 
 const VERSION: u32 = 1;
 const WRITER: &str = "pi-deputy";
+/// Stands for the harness in a subagent's record.
+pub const SUBAGENT: &str = "subagent";
 const HEADER_BYTES: usize = 4_000;
 /// The extension of a marker file beside a transcript whose result has not reached its conversation yet.
 const AWAITED: &str = "awaited";
@@ -24,6 +26,9 @@ pub struct Record {
     writer: Option<String>,
     /// Absent for a transcript that has no record.
     pub run_id: Option<String>,
+    /// Its id in its own pi session, such as `a1`.
+    pub run: Option<RunId>,
+    pub title: Option<String>,
     pub fanout_id: Option<String>,
     fanout_place: Option<usize>,
     origin: Option<String>,
@@ -100,7 +105,10 @@ pub fn run_id(key: &RunKey, transcript: &Path) -> String {
 
 /// Called without an outcome as an attempt is submitted, and with one as it ends.
 pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&Outcome>) -> std::io::Result<()> {
-    let Some((harness, mode)) = spec.harness().zip(spec.mode()) else { return Ok(()) };
+    if spec.is_subagent() && spec.assignment.is_some() {
+        return Ok(());
+    }
+    let (harness, mode) = (spec.harness().unwrap_or(SUBAGENT), spec.agent().unwrap_or_default());
     let path = record_path(key, transcript);
     let (asked, snapshot) = (&spec.asked, outcome.map(|outcome| &outcome.snapshot));
     let (task, scope) = (
@@ -111,6 +119,8 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
         version: VERSION,
         writer: Some(WRITER.into()),
         run_id: Some(run_id(key, transcript)),
+        run: Some(key.id),
+        title: spec.title.clone(),
         fanout_id: spec.fanout_id().map(String::from),
         fanout_place: spec.fanout.as_ref().map(|fanout| fanout.place),
         origin: Some(if asked.by_person { "command" } else { "tool" }.into()),
@@ -139,12 +149,16 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
             budget_usd: asked.budget_usd,
             timeout_sec: asked.timeout_sec,
             had_verify: spec.verify.is_some(),
-            worktree: spec.isolation.is_some(),
+            worktree: spec.own_copy().is_some(),
         },
         transcript: transcript.to_owned(),
     };
     files::write_atomically(&path, &serde_json::to_vec(&record)?)?;
-    if outcome.is_none() { files::open_appending(&transcript.with_extension(AWAITED)).map(drop) } else { Ok(()) }
+    if outcome.is_none() && !spec.is_subagent() {
+        files::open_appending(&transcript.with_extension(AWAITED)).map(drop)
+    } else {
+        Ok(())
+    }
 }
 
 /// Marks a transcript's result as delivered, so that the transcript may be pruned.
@@ -165,7 +179,7 @@ fn transcript_of(record: &Path) -> PathBuf {
 
 /// The records of all runs, newest first.
 pub fn all(home: &Home) -> Vec<Record> {
-    let folders = files::list(&home.outputs()).into_iter().filter(|folder| !folder.ends_with("subagent"));
+    let folders = files::list(&home.outputs()).into_iter();
     let paths: Vec<_> = folders.chain([home.legacy_outputs()]).flat_map(|folder| files::list(&folder)).collect();
     let read = |path: &PathBuf| {
         let record = files::read_json::<Record>(path).filter(|record| record.version == VERSION)?;

@@ -89,6 +89,11 @@ impl Home {
         self.agent_dir.join("sessions")
     }
 
+    /// Where other pi extensions keep the user's agents.
+    pub fn agents_of_pi(&self) -> PathBuf {
+        self.agent_dir.join("agents")
+    }
+
     /// Where `pi install npm:…` puts packages.
     pub fn packages(&self) -> PathBuf {
         self.agent_dir.join("npm").join("node_modules")
@@ -150,7 +155,7 @@ impl Home {
     }
 
     pub fn new_transcript(&self, spec: &RunSpec) -> PathBuf {
-        let (folder, mode) = (spec.harness().unwrap_or("subagent"), spec.mode().unwrap_or("task"));
+        let (folder, mode) = (spec.harness().unwrap_or("subagent"), spec.agent().unwrap_or("task"));
         let time = jiff::Timestamp::now().strftime("%Y-%m-%dT%H-%M-%S-%3fZ");
         let unique = Uuid::new_v4().as_fields().0;
         self.outputs().join(file_safe(folder)).join(format!("{time}-{}-{unique:08x}.md", file_safe(mode)))

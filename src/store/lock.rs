@@ -55,6 +55,13 @@ impl Lock {
         Ok(Self(file))
     }
 
+    /// Fails if someone holds the file's exclusive lock.
+    pub fn try_shared_file(path: &Path) -> io::Result<Self> {
+        let file = files::open_appending(path)?;
+        file.try_lock_shared()?;
+        Ok(Self(file))
+    }
+
     /// For a shared lock: runs `action` if nobody else holds it, and keeps others out meanwhile.
     pub fn if_alone<T>(&self, action: impl FnOnce() -> T) -> Option<T> {
         self.prepare_to_change();

@@ -31,6 +31,11 @@ pub struct Resumable {
     /// The command that checked its last run. It is named, and never run from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<String>,
+    /// How that check failed, for the session's next run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// What the session has cost so far, if that is known.
     pub spent_usd: Option<f64>,
 }
@@ -81,9 +86,9 @@ fn usual_file(home: &Home, id: &str) -> PathBuf {
 }
 
 impl Resumable {
-    /// What the session that `spec` resumes has cost so far, if that is known.
-    pub fn spent_before(home: &Home, spec: &RunSpec) -> Option<f64> {
-        Self::load(home, HarnessSession::of(spec, spec.resume.as_ref()?)?)?.spent_usd
+    /// Those of the session that `spec` resumes.
+    pub fn before(home: &Home, spec: &RunSpec) -> Option<Self> {
+        Self::load(home, HarnessSession::of(spec, spec.resume.as_ref()?)?)
     }
 
     pub fn digest_of(instructions: &str) -> String {

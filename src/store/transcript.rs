@@ -158,7 +158,7 @@ fn heading(key: &RunKey, spec: &RunSpec) -> String {
         WorkerKind::Harness { name, mode, permission, .. } => {
             (format!("Delegated {name} run — {mode}"), Some(permission))
         }
-        WorkerKind::Subagent { .. } => ("Subagent run".to_owned(), None),
+        WorkerKind::Subagent { permission, .. } => ("Subagent run".to_owned(), permission.as_ref()),
     };
     let facts = bullets([
         ("id", Some(key.id.to_string())),

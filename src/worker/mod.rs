@@ -26,7 +26,7 @@ pub enum Worker {
     PiProcess(PiLaunch),
     /// The harness `pi`: a pi session in this process, held to a tier.
     PiHarness(Cli, SessionResources),
-    /// A pi session in this process, with pi's own permissions.
+    /// A pi session in this process, with pi's own permissions unless it is an agent that has fewer.
     Subagent(SessionResources),
     #[cfg(test)]
     Scripted(scripted::Script),
@@ -39,6 +39,11 @@ impl Worker {
             Self::Cli(cli) | Self::PiHarness(cli, _) => Some(cli),
             _ => None,
         }
+    }
+
+    /// Whether the engine hears of each call that may write before it is made.
+    pub fn asks_before_writing(&self) -> bool {
+        !matches!(self, Self::Cli(_) | Self::PiProcess(_))
     }
 
     pub async fn work(&self, job: Job<'_>, sessions: &PiSessions, mut link: Link) {

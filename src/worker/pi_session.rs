@@ -13,7 +13,7 @@ use super::shell::Shells;
 use crate::dialect::json;
 use crate::dialect::pi::{self, PiEvents};
 use crate::host::{Host, Signal, SubagentReport, SubagentStart};
-use crate::run::{Action, Ending, Event, Permission, PermissionRequest, RunKey, ToolCall, limits, text};
+use crate::run::{Action, Ending, Event, PermissionRequest, RunKey, ToolCall, limits, text};
 use crate::store::files;
 
 /// Those of pi's tools that change nothing.
@@ -157,7 +157,7 @@ impl PiSessions {
                     }
                 }
             }
-            if name.is_some() {
+            if spec.permission().is_some() || spec.tools.is_some() {
                 note_missing_tools(&mut events, &mut calls);
             }
             link.emit(events).await;
@@ -188,7 +188,12 @@ impl PiSessions {
                 (folder, file)
             }
         };
-        let is_read_only = spec.permission() == Some(Permission::Readonly);
+        let (is_read_only, mut tools) = (spec.is_read_only(), spec.tools.clone());
+        if is_read_only {
+            tools
+                .get_or_insert_with(|| READING_TOOLS.map(String::from).into())
+                .retain(|tool| READING_TOOLS.contains(&tool.as_str()));
+        }
         Ok(SubagentStart {
             key: key.clone(),
             parent: key.session.clone(),
@@ -199,7 +204,7 @@ impl PiSessions {
             cwd: spec.cwd.clone(),
             project: spec.origin().to_owned(),
             fork: spec.fork_point().map(String::from),
-            tools: is_read_only.then(|| READING_TOOLS.into()),
+            tools,
             withheld_tools: resources.withheld_tools.clone(),
             loads_extensions: !is_read_only,
             model: spec.model.clone(),

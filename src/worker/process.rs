@@ -48,7 +48,7 @@ pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<()
         loads_project_config: job.loads_project_config,
         readable: job.readable,
         budget_usd: job.budget_usd,
-        spent_usd: Resumable::spent_before(job.home, job.spec),
+        spent_usd: Resumable::before(job.home, job.spec).and_then(|earlier| earlier.spent_usd),
         scratch: scratch.path(),
     };
     let program = Program { name: &cli.name, title: &cli.title, silence_ms: cli.settings.silence_ms };
@@ -56,12 +56,14 @@ pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<()
 }
 
 pub async fn work_as_pi(pi: &PiLaunch, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
-    let (Some(session), Some(model), Some(thinking)) = (&job.spec.resume, &job.spec.model, &job.spec.thinking) else {
-        return Err("An agent needs a session, a model and a reasoning level.".into());
+    let (Some(session), Some(model), thinking) = (&job.spec.resume, &job.spec.model, job.spec.thinking.as_deref())
+    else {
+        return Err("An agent needs a session and a model.".into());
     };
     let mut command = supervisor::Command::new(pi.program.clone(), &job.spec.cwd, child_env(job, &pi.env));
     command.env.insert("PWD".into(), job.spec.cwd.to_string_lossy().into_owned());
-    command.args(&pi.args).option("--mode", "rpc").option("--session-id", session).option("--thinking", thinking);
+    command.args(&pi.args).option("--mode", "rpc").option("--session-id", session);
+    command.args(thinking.into_iter().flat_map(|level| ["--thinking", level]));
     let launch = Launch::new(command, PiRpc::pi(session, model, thinking));
     let program = Program { name: PI_HARNESS, title: PI_HARNESS, silence_ms: pi.silence_ms };
     converse(program, std::future::ready(Ok(launch)), job.prompt, link).await

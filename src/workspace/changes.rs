@@ -21,7 +21,7 @@ pub struct PullRequest {
     pub number: u64,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Patch(pub String);
 
 impl Patch {
@@ -158,7 +158,7 @@ pub async fn of_pull_request(cwd: &Path, env: &Env, reference: Option<&PullReque
     }
 }
 
-fn split(diff: &[u8]) -> Vec<Patch> {
+pub fn split(diff: &[u8]) -> Vec<Patch> {
     let mut patches: Vec<Patch> = Vec::new();
     for line in String::from_utf8_lossy(diff).split_inclusive('\n') {
         match patches.last_mut() {

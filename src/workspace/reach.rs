@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// Folders and files that get commands run or rules widened.
-pub const CONFIG_FOLDERS: [&str; 13] = [
+pub const CONFIG_FOLDERS: [&str; 14] = [
     ".git",
     ".pi",
     ".claude",
@@ -14,6 +14,7 @@ pub const CONFIG_FOLDERS: [&str; 13] = [
     ".gemini",
     ".amp",
     ".devin",
+    ".github/agents",
     ".mcp.json",
     "opencode.json",
     "opencode.jsonc",
@@ -64,10 +65,13 @@ pub fn tidied(path: &Path) -> PathBuf {
 /// Where an absolute path leads once its links are followed, in relation to the workspace's `roots`.
 pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
     let Some(path) = resolved(path) else { return Reach::Outside };
-    let is_config = |part: Component| CONFIG_FOLDERS.iter().any(|name| part.as_os_str().eq_ignore_ascii_case(name));
+    let is_config = |path: &Path| {
+        let path = PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        CONFIG_FOLDERS.iter().any(|name| path.ends_with(name))
+    };
     let within = |root: &&Path| {
         let inner = path.strip_prefix(resolved(root)?).ok()?;
-        Some(if inner.components().any(is_config) { Reach::Configuration } else { Reach::Inside })
+        Some(if inner.ancestors().any(is_config) { Reach::Configuration } else { Reach::Inside })
     };
     roots.iter().filter_map(within).min().unwrap_or(Reach::Outside)
 }
@@ -150,7 +154,7 @@ mod tests {
         for name in ["new/file", "./a/../x", "deep/x", "../extra/x", "./@types/x", "a b", ".github/x"] {
             assert_eq!(reach(name), Reach::Inside, "{name}");
         }
-        for name in [".git/config", "a/.Claude/settings.json", "hooks/pre-commit"] {
+        for name in [".git/config", ".github/agents/a.md", "a/.Claude/settings.json", "hooks/pre-commit"] {
             assert_eq!(reach(name), Reach::Configuration, "{name}");
         }
         for name in [

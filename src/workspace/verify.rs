@@ -11,6 +11,32 @@ use crate::supervisor::{Command, Tree, suspension};
 /// After its tree is gone, only a process that is out of our reach can hold the output open.
 const DRAIN: Duration = Duration::from_secs(1);
 
+pub const PROJECT_FILE: &str = ".pi/delegate/project.json";
+const DEPENDENCY_FOLDERS: [&str; 5] = ["node_modules", ".venv", "venv", "vendor", "deps"];
+/// What shells and runtimes say of a program or a package that is not there, in lower case.
+const MISSING_SIGNS: [&str; 7] = [
+    ": not found",
+    "command not found",
+    "cannot find module",
+    "cannot find package",
+    "module_not_found",
+    "no module named",
+    "could not find gem",
+];
+
+/// For a check that failed in `copy`: what to do, if the reason may be that a copy has none of the ignored files.
+pub fn advice_on_dependencies(check: &Check, project: &Path, copy: &Path) -> Option<String> {
+    let is_missing = |name: &&str| project.join(name).is_dir() && !copy.join(name).exists();
+    let (missing, output): (Vec<_>, _) =
+        (DEPENDENCY_FOLDERS.into_iter().filter(is_missing).collect(), check.output_tail().to_lowercase());
+    let has_sign =
+        matches!(check, Check::Exited { code: 127, .. }) || MISSING_SIGNS.iter().any(|sign| output.contains(sign));
+    let what = if missing.is_empty() { "the files that git ignores".to_owned() } else { missing.join(" and ") };
+    (check.has_failed() && (has_sign || !missing.is_empty())).then(|| {
+        format!("The copy lacks {what}, which may be why the check failed. Name a `setup` command in {PROJECT_FILE}, or list such paths in .worktreeinclude.")
+    })
+}
+
 /// Ends when the command does, at `timeout`, or when `stopped` gives a reason.
 pub async fn run(
     script: &str,

@@ -1,5 +1,6 @@
 //! Whole calls, from a tool or command to the delivered result, on the scripted worker and virtual time.
 
+mod agents;
 mod any_order;
 mod runs;
 mod scene;

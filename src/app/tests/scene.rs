@@ -50,12 +50,17 @@ impl Scene {
         self.app.engine.sessions.collect(id, Moment::Opening, Vec::new());
     }
 
+    /// `path` is relative to the home folder, which holds `project`.
+    pub fn write(&self, path: &str, content: &str) {
+        crate::store::files::write_atomically(&self.folder.path().join(path), content.as_bytes()).unwrap();
+    }
+
     fn caller(&self) -> Caller {
         let caller = json!({
             "id": random_hex(8),
             "session": self.session,
             "cwd": self.folder.path().join("project"),
-            "env": {"PI_SIDEKICKS_CONCURRENCY": AT_ONCE.to_string()},
+            "env": {"PI_SIDEKICKS_CONCURRENCY": AT_ONCE.to_string(), "HOME": self.folder.path()},
             "trust": {"piTrusts": true, "hasApproveFlag": true, "piDecided": true, "defaultTrust": "ask"},
             "models": {"current": MODEL, "available": [{"provider": "acme", "id": "small", "name": "Small"}]},
             "pi": {"command": ["pi"], "extensions": [], "loadsOnlyThose": false, "providerFiles": {}, "agentExtension": ""},
@@ -65,7 +70,7 @@ impl Scene {
 
     /// The call is made at once, whether or not its reply is awaited.
     pub fn call(&self, tool: &str, params: Value) -> impl Future<Output = Reply> + use<> {
-        let params = params.as_object().unwrap().clone();
+        let params = app::in_our_words(tool, params.as_object().unwrap().clone());
         let request = ToolRequest { name: tool.into(), known: params.keys().cloned().collect(), params };
         let replying = tokio::spawn(app::call_tool(self.app.clone(), self.caller(), request));
         async { replying.await.unwrap() }

@@ -13,13 +13,13 @@ async fn team(settings: Value) -> Scene {
 }
 
 impl Scene {
-    async fn act(&self, action: &str, mut params: Value) -> Result<Value, String> {
+    pub async fn act(&self, action: &str, mut params: Value) -> Result<Value, String> {
         params["action"] = action.into();
         let reply = self.call("split_work", params).await;
         if reply.is_error { Err(reply.text) } else { Ok(reply.details["result"].clone()) }
     }
 
-    async fn new_task(&self, after: &[&Value]) -> Value {
+    pub async fn new_task(&self, after: &[&Value]) -> Value {
         let task = json!({"title": "Parser", "instructions": "Write it.", "acceptance": "It parses.", "after": after});
         self.act("create_task", task).await.unwrap()["id"].clone()
     }

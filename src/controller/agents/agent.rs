@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use crate::controller::project::{self, AGENTS};
 use crate::controller::tasks::task_files::REQUIREMENTS;
-use crate::plan::agents::{Access, AgentDef, yaml};
-use crate::run::{Permission, Refusal, limits, slips, text, thinking_level};
-use crate::store::{files, front_matter};
+use crate::harness::kind_named;
+use crate::plan::agents::{self, Access, AgentDef, Format, yaml};
+use crate::run::{PI_HARNESS, Permission, Refusal, limits, slips, text, thinking_level};
+use crate::store::files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
@@ -34,43 +35,46 @@ pub struct FrontMatter {
 pub struct Agent {
     pub def: AgentDef,
     pub written: FrontMatter,
-    /// At least one; the first is the default. Only a harness's may leave out a value.
+    /// At least one; the first is the default. A value that is absent is left to pi or the harness.
     pub choices: Vec<Choice>,
+    /// Its file pins no model, or is not the controller's, so a dispatch may name any.
+    pub takes_any_model: bool,
 }
 
-pub fn path(project: &Path, name: &str) -> PathBuf {
-    project.join(AGENTS).join(format!("{name}.md"))
+/// Each file's path, by the name of its agent, valid or not.
+fn all_files(project: &Path) -> impl Iterator<Item = (String, PathBuf)> {
+    files::list(&project.join(AGENTS))
+        .into_iter()
+        .filter_map(|path| Some((agents::stem(Format::Controller, &path)?, path)))
 }
 
-/// What their files are named, valid or not.
 pub fn names(project: &Path) -> Vec<String> {
-    let names = files::list(&project.join(AGENTS)).into_iter().map(|path| files::name(&path));
-    let names = names.filter_map(|name| name.strip_suffix(".md").map(String::from));
-    names.filter(|name| !name.starts_with('.') && !name.eq_ignore_ascii_case("readme")).collect()
+    all_files(project).map(|(name, _)| name).collect()
 }
 
-/// The front matter and the body.
-pub fn parts(file: &str) -> Result<(&str, &str), String> {
-    front_matter::split(file).ok_or_else(|| "it needs front matter between two `---` lines".to_owned())
+/// As its file spells it. `code-reviewer` finds `Code_Reviewer.md`.
+pub fn name_of(project: &Path, wanted: &str) -> Option<String> {
+    names(project)
+        .into_iter()
+        .filter(|name| slips::plain(name) == slips::plain(wanted))
+        .min_by_key(|name| name != wanted)
+}
+
+/// Where its file is, or would be made.
+pub fn path(project: &Path, name: &str) -> PathBuf {
+    let name = name_of(project, name).unwrap_or(name.into());
+    all_files(project)
+        .find(|(own, _)| *own == name)
+        .map_or_else(|| project.join(AGENTS).join(format!("{name}.md")), |(_, path)| path)
 }
 
 impl Choice {
-    fn checked(self, access: &Access) -> Result<Self, String> {
+    fn checked(self) -> Result<Self, String> {
         let model = self.model.map(|model| model.trim().to_owned()).filter(|model| !model.is_empty());
         let think = thinking_level(self.think.as_deref())
             .map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?;
-        let is_exact = |model: &str| {
-            model.split_once('/').is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty())
-                && !model.starts_with('-')
-                && !model.contains(char::is_control)
-        };
-        match &model {
-            _ if *access != Access::Own => {}
-            Some(model) if !is_exact(model) => {
-                return Err(format!("the model {:?} is not `provider/id`", text::one_line(model, 80)));
-            }
-            Some(_) if think.is_some() => {}
-            _ => return Err("it needs `model` and `think`, or `models` with both in each entry".into()),
+        if let Some(model) = model.as_ref().filter(|model| model.starts_with('-') || model.contains(char::is_control)) {
+            return Err(format!("{:?} is not a model name", text::one_line(model, 80)));
         }
         Ok(Self { model, think })
     }
@@ -87,20 +91,14 @@ impl Choice {
 impl Agent {
     /// The error completes "The file is invalid:".
     pub fn parse(name: &str, file: &str) -> Result<Self, String> {
-        let (matter, role) = parts(file)?;
+        let (def, matter) = (yaml::parse(name, file)?, yaml::parts(file)?.0);
         let (mut written, keys): (FrontMatter, yaml::Keys) = (yaml::read(matter)?, yaml::read(matter)?);
-        let def = yaml::define(name, &keys, role)?;
         let spelt_otherwise = || keys.iter().find(|(key, _)| slips::plain(key) == "editmarkdown")?.1.as_bool();
         written.edit_markdown = written.edit_markdown.or_else(spelt_otherwise);
-        for value in [&mut written.description, &mut written.artifact] {
-            *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
-        }
-        if written.description.is_none() {
-            return Err("it needs a `description`".into());
-        }
-        if role.trim().is_empty() {
-            return Err("it needs the agent's instructions after the front matter".into());
-        }
+        written.description = Some(def.description.clone());
+        let folder =
+            written.artifact.as_deref().map(|folder| folder.trim().trim_start_matches("./").trim_end_matches('/'));
+        written.artifact = folder.filter(|folder| !folder.is_empty()).map(String::from);
         match written.artifact.as_deref() {
             Some(REQUIREMENTS) => {
                 return Err(format!("`artifact` cannot be {REQUIREMENTS:?}, which is the tracker's own folder"));
@@ -109,11 +107,10 @@ impl Agent {
                 .map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?,
             None => {}
         }
-        let listed = written
-            .models
-            .clone()
-            .unwrap_or_else(|| vec![Choice { model: written.model.clone(), think: written.think.clone() }]);
-        let choices: Vec<_> = listed.into_iter().map(|choice| choice.checked(&def.access)).collect::<Result<_, _>>()?;
+        let listed = written.models.clone().unwrap_or_else(|| {
+            vec![Choice { model: def.model.clone(), think: written.think.clone().or(def.thinking.clone()) }]
+        });
+        let choices: Vec<_> = listed.into_iter().map(|choice| choice.checked()).collect::<Result<_, _>>()?;
         if !(1..=limits::AGENT_MODELS).contains(&choices.len()) {
             return Err(format!("`models` must have 1 to {} entries", limits::AGENT_MODELS));
         }
@@ -122,8 +119,20 @@ impl Agent {
         {
             return Err(format!("`models` lists {} twice", repeated.describe()));
         }
-        let description = written.description.clone().unwrap_or_default();
-        Ok(Self { def: AgentDef { description, ..def }, written, choices })
+        Ok(Self { def, written, takes_any_model: choices[0].model.is_none(), choices })
+    }
+
+    /// For any other agent of the catalog. One that has a tier or a list of tools runs on a harness, where those hold.
+    pub fn of_catalog(mut def: AgentDef) -> Result<Self, Refusal> {
+        if def.access != Access::Own || def.tools.is_some() || !def.harnesses.is_empty() {
+            let harness = def.harnesses.first().cloned().unwrap_or(PI_HARNESS.into());
+            let unknown = || Refusal::invalid(format!("The permission of {} is no tier on {harness}.", def.name));
+            def.access = Access::Tier(def.tier_on(kind_named(&harness)).ok_or_else(unknown)?.0);
+            def.harnesses = vec![harness];
+        }
+        let written = FrontMatter { edit_markdown: Some(true), ..FrontMatter::default() };
+        let choices = vec![Choice { model: None, think: def.thinking.clone() }];
+        Ok(Self { def, written, choices, takes_any_model: true })
     }
 
     /// Absent for a pi process with pi's own permissions, as is [`Self::tier`].
@@ -136,21 +145,17 @@ impl Agent {
     }
 
     pub fn read(project: &Path, name: &str) -> Result<Self, String> {
-        if !project::is_plain_name(name) {
-            return Err("its name must be lower-case letters, digits and hyphens, starting with a letter".into());
-        }
         let file = files::read_whole_text(&path(project, name), limits::AGENT_FILE_BYTES);
         Self::parse(name, &file.map_err(|error| format!("it cannot be read: {error}"))?)
-    }
-
-    pub fn find(project: &Path, name: &str) -> Result<Self, Refusal> {
-        check_exists(project, name)?;
-        Self::read(project, name).map_err(|fault| Refusal::invalid(invalid(name, &fault)))
     }
 
     /// The default, or the listed pair that was asked for.
     pub fn choose(&self, asked: Choice) -> Result<Choice, Refusal> {
         let asked = Choice { think: asked.think.map(|level| level.to_lowercase()), ..asked };
+        if self.takes_any_model {
+            let Choice { model, think } = self.choices[0].clone();
+            return Ok(Choice { model: asked.model.or(model), think: asked.think.or(think) });
+        }
         let found = self.choices.iter().find(|choice| asked == Choice::default() || **choice == asked);
         found.cloned().ok_or_else(|| {
             let listed: Vec<_> = self.choices.iter().map(Choice::describe).collect();
@@ -168,7 +173,7 @@ impl Agent {
             "name": self.def.name, "description": self.written.description, "model": self.choices[0].model,
             "think": self.choices[0].think, "models": self.choices, "artifact": self.written.artifact,
             "harness": self.harness(), "permission": self.tier(), "editMarkdown": self.written.edit_markdown,
-            "ignoredKeys": self.def.warnings,
+            "ignoredKeys": self.def.ignored,
         })
     }
 }
@@ -179,7 +184,7 @@ pub fn invalid(name: &str, fault: &str) -> String {
 
 pub fn check_exists(project: &Path, name: &str) -> Result<(), Refusal> {
     let known = names(project);
-    if known.iter().any(|known| known == name) {
+    if name_of(project, name).is_some() {
         return Ok(());
     }
     let advice = match known.is_empty() {
@@ -187,13 +192,4 @@ pub fn check_exists(project: &Path, name: &str) -> Result<(), Refusal> {
         false => format!("Name one of: {}.", text::listed(&known, known.len())),
     };
     Err(Refusal::invalid(format!("There is no agent {:?}. {advice}", text::one_line(name, 60))))
-}
-
-/// Each agent, and each invalid file with its reason.
-pub fn list(project: &Path) -> Value {
-    let facts = |name: String| match Agent::read(project, &name) {
-        Ok(agent) => agent.facts(),
-        Err(fault) => json!({"name": name, "invalid": invalid(&name, &fault)}),
-    };
-    names(project).into_iter().map(facts).collect()
 }

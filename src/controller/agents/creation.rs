@@ -40,7 +40,7 @@ fn parse(typed: &str) -> Result<(&str, Option<&str>), Refusal> {
     let (purpose, guide) = flag.map_or((typed, None), |(at, flag)| {
         (
             &typed[..at],
-            Some(typed[at + flag.len()..].trim().trim_start_matches('=').trim_matches(['"', '\'', '“', '”'])),
+            Some(typed[at + flag.len()..].trim().trim_start_matches('=').trim_matches(['"', '\'', '“', '”', '‘', '’'])),
         )
     });
     if purpose.trim().is_empty() || guide == Some("") {
@@ -101,8 +101,13 @@ pub async fn creation_prompt(context: &ControllerContext<'_>, typed: &str) -> Re
 }
 
 fn read_guide(context: &ControllerContext, name: &str) -> Result<String, Refusal> {
-    let in_home = harness::in_home(name, &context.call.caller.env);
-    let path = in_home.unwrap_or_else(|| context.project().join(name.trim_start_matches('@')));
+    let path_of = |name: &str| {
+        harness::in_home(name, &context.call.caller.env)
+            .unwrap_or_else(|| context.project().join(name.trim_start_matches('@')))
+    };
+    // A terminal escapes the name of a file that is dragged into it.
+    let path =
+        Some(path_of(&name.replace('\\', ""))).filter(|_| !path_of(name).exists()).unwrap_or_else(|| path_of(name));
     let shown = text::one_line(&path.to_string_lossy(), 300);
     match files::read_whole_text(&path, limits::AGENT_GUIDE_BYTES) {
         Ok(guide) if guide.trim().is_empty() => Err(Refusal::invalid(format!("The guide {shown} is empty."))),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::agent::{self, Agent, Choice, FrontMatter};
 use crate::controller::json::without_unset;
 use crate::controller::project::{self, sha256, unwritable};
+use crate::plan::agents::yaml;
 use crate::run::{Refusal, limits};
 use crate::store::files;
 
@@ -90,7 +91,7 @@ fn read(project: &Path, name: &str) -> Result<(Vec<u8>, String), Refusal> {
 /// An invalid file is shown too, so that it can be mended.
 pub fn inspect(project: &Path, name: &str) -> Result<Value, Refusal> {
     let (bytes, file) = read(project, name)?;
-    let (matter, body) = agent::parts(&file).unwrap_or(("", &file));
+    let (matter, body) = yaml::parts(&file).unwrap_or(("", &file));
     let invalid = Agent::parse(name, &file).err().map(|fault| agent::invalid(name, &fault));
     Ok(
         json!({"name": name, "revision": sha256(&bytes), "frontmatter": matter.trim(), "body": body.trim(), "invalid": invalid}),
@@ -110,7 +111,7 @@ pub fn edit(project: &Path, edit: &AgentEdit, expected_revision: &str) -> Result
     if changes.is_empty() && edit.body.is_none() {
         return Err(Refusal::invalid("The edit is empty. Give at least one field to change."));
     }
-    let (matter, body) = agent::parts(&file).map_err(|fault| Refusal::invalid(agent::invalid(name, &fault)))?;
+    let (matter, body) = yaml::parts(&file).map_err(|fault| Refusal::invalid(agent::invalid(name, &fault)))?;
     let body = edit.body.as_ref().map_or(body.to_owned(), |body| format!("{}\n", body.replace("\r\n", "\n")));
     let mut new = format!("---\n{}---\n{body}", edited(matter, &changes));
     let choices: Vec<Choice> = checked(name, &new)?.choices;

@@ -32,8 +32,9 @@ pub fn pi_process(
     let packages = settings.split.packages.iter().filter_map(|name| installed(context, name));
     let extensions = packages.map(|path| path.to_string_lossy().into_owned()).chain([pi.agent_extension.clone()]);
     let (role, folder) = (role.to_string_lossy(), history.folder.to_string_lossy());
-    // The agent's file has passed the trust gate, and a worktree has its project's trust.
-    let rest = ["--no-mcp", "--approve", "--append-system-prompt", &role, "--session-dir", &folder].map(String::from);
+    // It cannot ask, and a worktree has its project's trust.
+    let trust = if context.call.is_trusted() { "--approve" } else { "--no-approve" };
+    let rest = ["--no-mcp", trust, "--append-system-prompt", &role, "--session-dir", &folder].map(String::from);
     let args = [script.to_vec(), model_args(pi, model), loading(extensions), rest.into()].concat();
 
     let setup = AgentSetup {
@@ -76,6 +77,10 @@ fn loading(extensions: impl IntoIterator<Item = String>) -> Vec<String> {
 
 /// An absolute path stays as it is.
 fn installed(context: &ControllerContext, package: &str) -> Option<PathBuf> {
-    let folders = [context.project().join(".pi/npm/node_modules"), context.call.engine.home.packages()];
-    folders.into_iter().map(|folder| folder.join(package.trim_start_matches("npm:"))).find(|path| path.exists())
+    let of_project = context.call.is_trusted().then(|| context.project().join(".pi/npm/node_modules"));
+    of_project
+        .into_iter()
+        .chain([context.call.engine.home.packages()])
+        .map(|folder| folder.join(package.trim_start_matches("npm:")))
+        .find(|path| path.exists())
 }

@@ -5,10 +5,9 @@ use serde_json::{Value, json};
 use super::dispatch::{dispatch, release_waiting};
 use super::lifecycle::isolation;
 use super::start::Dispatched;
-use super::task::{DispatchRequest, RunStatus, Task, TaskRun, TaskStatus};
+use super::task::{DispatchRequest, RunStatus, Task, TaskStatus};
 use super::task_sync::Dispatcher;
 use super::team::Closed;
-use crate::controller::agents::agent::Agent;
 use crate::controller::context::Writing;
 use crate::controller::prompts::RESOLVE_CONFLICTS;
 use crate::run::{Isolation, Permission, Refusal, text};
@@ -100,11 +99,12 @@ async fn send_back(
         ))
     };
     context.pass_trust_gate().await?;
-    let can_write = |run: &&TaskRun| {
-        Agent::read(context.project(), &run.agent).is_ok_and(|agent| agent.tier() != Some(Permission::Readonly))
-    };
-    let writer =
-        task.runs.iter().rfind(can_write).ok_or_else(|| stays("Dispatch an agent that can edit, to resolve them."))?;
+    let mut writer = None;
+    for run in &task.runs {
+        let can_write = context.agent(&run.agent).await.is_ok_and(|agent| agent.tier() != Some(Permission::Readonly));
+        writer = can_write.then_some(run).or(writer);
+    }
+    let writer = writer.ok_or_else(|| stays("Dispatch an agent that can edit, to resolve them."))?;
     let guidance = Some(format!("{RESOLVE_CONFLICTS} The files: {conflicts}"));
     let request = DispatchRequest {
         agent: writer.agent.clone(),

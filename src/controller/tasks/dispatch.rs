@@ -117,7 +117,17 @@ fn check_free(context: &Writing, Task { id, status, .. }: &Task) -> Result<(), R
 
 async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> Result<CheckedDispatch, Refusal> {
     let agent = context.agent(&request.agent).await?;
-    let choice = agent.choose(Choice { model: request.model.clone(), think: request.think.clone() })?;
+    let request = DispatchRequest { agent: agent.def.name.clone(), ..request };
+    let mut choice = agent.choose(Choice { model: request.model.clone(), think: request.think.clone() })?;
+    if agent.tier().is_none() {
+        choice.model = Some(context.exact_model(choice.model.as_deref(), &agent.def)?);
+    }
+    if agent.def.needs_worktree && task.worktree.is_none() {
+        return Err(Refusal::invalid(format!(
+            "{} works only in a copy, so create its task with `worktree`.",
+            agent.def.name
+        )));
+    }
     request.guidance.as_deref().map(|guidance| checked_text("guidance", guidance)).transpose()?;
     let earlier = task.last_run_of(&agent.def.name);
     let published = task

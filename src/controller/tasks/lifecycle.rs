@@ -49,7 +49,7 @@ pub fn isolation(context: &Writing, task: &Task) -> Result<Option<Isolation>, Re
             text::one_line(name, 60)
         )));
     }
-    Ok(Some(Isolation { folder: context.call.worktrees().folder_named(name), origin: context.project().to_owned() }))
+    Ok(Some(Isolation::own(context.call.worktrees().folder_named(name), context.project().to_owned())))
 }
 
 pub fn add_requirement(context: &Writing, id: &str, content: &str) -> Result<Task, Refusal> {

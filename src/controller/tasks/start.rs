@@ -82,6 +82,7 @@ pub async fn start(
         Arc::new(TaskSync { team: context.team.clone(), task: task.id.clone(), history, publishes_in, dispatcher });
     let run_request = RunRequest {
         task: brief,
+        title: Some(task.title.clone()),
         harness: harness.clone(),
         // The file names the tier anew for each run, as a named mode does.
         mode: Some(name.clone()),

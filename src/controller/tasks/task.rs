@@ -203,7 +203,7 @@ impl Task {
         }
     }
 
-    /// Tells apart what pi-split-work stored as one status.
+    /// Brings what pi-split-work stored up to date. It had one status for several of ours.
     pub fn upgrade(&mut self) {
         match self.status {
             TaskStatus::Blocked | TaskStatus::Stale if self.last_run_is(RunStatus::Failed) => {
@@ -212,6 +212,10 @@ impl Task {
             }
             TaskStatus::Stale if self.last_run_is(RunStatus::Paused) => self.status = TaskStatus::Paused,
             _ => {}
+        }
+        // It wrote an empty text for a run without guidance.
+        for run in &mut self.runs {
+            run.guidance.take_if(|guidance| guidance.trim().is_empty());
         }
         self.version = VERSION;
     }

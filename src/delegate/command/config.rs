@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::listing::bullets;
+use crate::delegate::changes::bullets;
 use crate::plan::PlanContext;
 use crate::render::Reply;
 use crate::run::{Refusal, limits, text};

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::plan::PlanContext;
-use crate::render::{Reply, ReplyKind, TranscriptChoice};
+use crate::render::{Choice, Reply, ReplyKind};
 use crate::run::{Refusal, text};
 use crate::store::history::{self, Record};
 
@@ -66,6 +66,7 @@ pub async fn history(context: &PlanContext<'_>, shown: &ShownHistory, filters: &
                 let since = since(time).ok_or_else(|| wrong("--since=90m, 2d, 2026-10-05 or an ISO time"))?;
                 records.retain(|record| record.started_at >= since);
             }
+            ("--harness", history::SUBAGENT) => records.retain(|record| record.harness == history::SUBAGENT),
             ("--harness", name) | (name, "") if context.registry().kind_of(&name.to_lowercase()).is_some() => {
                 records.retain(ran_on(context, name).await)
             }
@@ -80,11 +81,17 @@ pub async fn history(context: &PlanContext<'_>, shown: &ShownHistory, filters: &
                 "{number}. {}",
                 record.started_at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M")
             )),
-            Some(format!("{} {}", record.harness, record.mode)),
+            Some(format!(
+                "{} {} {}",
+                record.run.map(|id| id.to_string()).unwrap_or_default(),
+                record.harness,
+                record.mode
+            )),
             Some(record.verdict().to_owned()),
             Some(record.spend().cost_text()),
             record.duration_ms.map(|ms| text::duration(ms as u64)),
-            Some(text::one_line(&record.input.task, TASK_CHARS)).filter(|task| !task.is_empty()),
+            Some(text::one_line(record.title.as_ref().unwrap_or(&record.input.task), TASK_CHARS))
+                .filter(|task| !task.is_empty()),
         ];
         text::one_line(&cells.into_iter().flatten().collect::<Vec<_>>().join(" · "), 300)
     };
@@ -98,17 +105,32 @@ pub async fn history(context: &PlanContext<'_>, shown: &ShownHistory, filters: &
         .map(|(label, record)| format!("{label}{}\n   {}", ids(record), record.transcript.display()));
     let page = lines.chain((more > 0).then(|| format!("\n{more} more; see --limit=."))).collect::<Vec<_>>().join("\n");
     let entries: Vec<_> = labels.iter().zip(&records).map(|(label, record)| {
-        json!({"label": label, "file": record.transcript.to_string_lossy(), "runId": record.run_id, "fanoutId": record.fanout_id, "sessionId": record.session_id})
+        json!({"label": label, "file": record.transcript.to_string_lossy(), "id": record.run, "runId": record.run_id, "fanoutId": record.fanout_id, "sessionId": record.session_id})
     }).collect();
-    let choice = |(label, record): (String, &Record)| TranscriptChoice {
-        label,
-        file: record.transcript.to_string_lossy().into(),
+    let choice = |((line, record), number): ((String, &Record), usize)| {
+        let (run, title) = (
+            record.run.map(|id| format!("{id} ")).unwrap_or_default(),
+            record.title.as_ref().unwrap_or(&record.input.task),
+        );
+        Choice {
+            label: text::one_line(&format!("{number}. {run}{} · {} · {title}", record.harness, record.verdict()), 200),
+            detail: format!(
+                "{}\n{}",
+                line.split_once(' ').unwrap_or_default().1,
+                text::one_line(&record.input.task, 200)
+            ),
+            file: Some(record.transcript.to_string_lossy().into()),
+        }
     };
-    let choices: Vec<_> = labels.into_iter().zip(&records).map(choice).collect();
+    let choices: Vec<_> = labels.into_iter().zip(&records).zip(1..).map(choice).collect();
     *shown.0.lock() = records;
     Ok(match choices.is_empty() {
         true => Reply::page("No runs match."),
-        false => Reply::page(&page).of_kind(ReplyKind::Transcripts { choices }),
+        false => Reply::page(&page).of_kind(ReplyKind::Choices {
+            title: "History · /delegate rerun <n> repeats one".into(),
+            choices,
+            remarks: String::new(),
+        }),
     }
     .with("transcripts", entries))
 }

@@ -3,23 +3,26 @@
 mod completion;
 mod config;
 mod grammar;
+mod help;
 mod history;
 mod listing;
 mod rerun;
 mod status;
-mod worktrees;
 
 pub use completion::complete;
-pub use grammar::COMMAND_NAME;
+pub use grammar::{COMMAND_NAME, addressee};
 pub use history::ShownHistory;
 pub use listing::list_modes;
 
 use self::grammar::{Subcommand, Vocabulary};
+use super::changes;
 use super::start::start;
+use crate::engine::{Delivery, Stopped};
 use crate::host::{CommandDefinition, TypedCommand};
+use crate::plan::agents::AgentDef;
 use crate::plan::{Call, PlanContext};
 use crate::render::{Reply, ReplyKind};
-use crate::run::{PI_HARNESS, Refusal};
+use crate::run::{PI_HARNESS, Refusal, RunId};
 
 pub fn commands(context: &PlanContext) -> Vec<CommandDefinition> {
     let registry = context.registry();
@@ -46,54 +49,90 @@ pub async fn run_command(call: &Call, shown: &ShownHistory, typed: &TypedCommand
 }
 
 fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T) -> T {
+    // A short name is too near to ordinary words for a near miss of it to mean anything.
+    let other_readers = || {
+        let readers =
+            context.agents.winners().into_iter().filter(|entry| entry.agent.as_ref().is_ok_and(AgentDef::is_read_only));
+        readers.map(|entry| entry.name.clone()).filter(|name| name.contains(['-', '_'])).collect()
+    };
     read(&Vocabulary {
         harnesses: &context.registry().names(),
-        modes: &context.modes.names(),
-        is_mode: &|word| context.modes.is_mode_word(word),
-        reading_modes: &context.modes.reading_names(),
+        modes: &context.agents.mode_names(),
+        is_mode: &|word| context.agents.is_name(word),
+        reading_modes: &context.agents.reading_mode_names(),
+        other_readers: &other_readers,
     })
 }
 
 async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<Reply, Refusal> {
-    let context = PlanContext::new(call, call.settings()?);
-    let with_project_modes = || call.cancellation.interrupts(PlanContext::open(call));
+    let context = PlanContext::open(call)?;
     let subcommand = grammar::subcommand(typed, &context.registry().names())?;
     match subcommand {
-        Some(Subcommand::Help) => Ok(Reply::page(&listing::help(&context))),
+        Some(Subcommand::Help) => Ok(Reply::page(&help::help(&context))),
         Some(Subcommand::Status(harness)) => Ok(status::status(&context, harness.as_deref()).await),
-        Some(Subcommand::List(harness)) => listing::list(&with_project_modes().await?, harness.as_deref()),
-        Some(Subcommand::Watch) => watch(call),
+        Some(Subcommand::List { harness, find }) => listing::list(&context, harness.as_deref(), find.as_deref()),
+        Some(Subcommand::Watch(run)) => watch(call, run).await,
+        Some(Subcommand::Stop(id)) => stop(call, &id).await,
         Some(Subcommand::Config) => config::show(&context),
         Some(Subcommand::ConfigInit) => config::initialize(&context),
         Some(Subcommand::History(words)) => history::history(&context, shown, &words).await,
-        Some(Subcommand::Worktrees) => worktrees::list(call).await,
-        Some(Subcommand::Worktree(action, id)) => worktrees::act(call, action, &id).await,
-        Some(Subcommand::Undo(id)) => worktrees::undo(call, id.as_deref()).await,
+        Some(Subcommand::Worktrees) => changes::list(call).await,
+        Some(Subcommand::Changes { action, id, script }) => changes::run_command(call, action, &id, script).await,
         Some(Subcommand::Rerun(rest)) => {
             let (request, origin) = rerun::request(&context, shown, &rest, grammar::pinned_harness(typed)).await?;
             start(call, request, origin).await
         }
         None => {
-            let (request, origin) =
-                with_vocabulary(&with_project_modes().await?, |words| grammar::request(typed, words))?;
+            let (request, origin) = with_vocabulary(&context, |words| grammar::request(typed, words))?;
             start(call, request, origin).await
         }
     }
 }
 
-fn watch(call: &Call) -> Result<Reply, Refusal> {
-    let latest = call.engine.sessions.board(call.session()).calls.pop();
-    let latest = latest
-        .ok_or_else(|| Refusal::unavailable("No delegated run is live. /subagents has this session's ended ones."))?;
-    Ok(Reply::saying(latest.title).with("watch", &latest.id).of_kind(ReplyKind::Watch { call: latest.id }))
+/// The overlay shows the runs of one call, so for any more there is the list.
+async fn watch(call: &Call, run: Option<RunId>) -> Result<Reply, Refusal> {
+    let (sessions, session) = (&call.engine.sessions, call.session());
+    let live: Vec<_> = sessions.runs(session).await.into_iter().filter(|view| view.call.is_some()).collect();
+    match run {
+        Some(run) => drop(call.engine.find(session, &run.to_string()).await?),
+        None if live.is_empty() => {
+            return Err(Refusal::unavailable("No delegated run is live. /subagents has this session's ended ones."));
+        }
+        None => {}
+    }
+    let latest = sessions.board(session).calls.pop();
+    let reply = Reply::saying(
+        live.iter()
+            .map(|view| format!("{} {} · {} · {}", view.id, view.label, view.title, view.activity))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    let reply = reply.with("watch", latest.as_ref().map(|latest| &latest.id));
+    Ok(match latest.filter(|latest| run.is_none() && live.iter().all(|view| view.call.as_ref() == Some(&latest.id))) {
+        Some(only) => Reply { text: only.title, ..reply }.of_kind(ReplyKind::Watch { call: only.id }),
+        None => reply.of_kind(ReplyKind::Browse { run }),
+    })
+}
+
+async fn stop(call: &Call, id: &str) -> Result<Reply, Refusal> {
+    let stopping = call.engine.stop(call.session(), id, "Stopped by the user.", Delivery::Quiet).await?;
+    Ok(Reply::saying(match stopping.await? {
+        Stopped::Already(ended) => format!("{id} already {}.", ended.outcome.status()),
+        Stopped::Now(ended) | Stopped::ForCaller(ended) => format!("{id} {}.", ended.outcome.status()),
+    }))
 }
 
 #[cfg(any(fuzzing, test))]
 pub fn parse_command(text: &str) {
     let (typed, harnesses) = (TypedCommand { name: COMMAND_NAME.into(), text: text.into() }, ["claude", "codex"]);
     let _ = grammar::subcommand(&typed, &harnesses);
-    let vocabulary =
-        Vocabulary { harnesses: &harnesses, modes: &[], is_mode: &|word| word == "ask", reading_modes: &[] };
+    let vocabulary = Vocabulary {
+        harnesses: &harnesses,
+        modes: &["ask"],
+        is_mode: &|word| word == "ask",
+        reading_modes: &[],
+        other_readers: &Vec::new,
+    };
     if let Ok((request, _)) = grammar::request(&typed, &vocabulary) {
         assert!(
             text.contains("--") || !text.is_ascii() || text.trim_end().ends_with(&request.task),

@@ -4,7 +4,7 @@ use super::grammar::{self, Flags};
 use super::history::{ShownHistory, ran_on};
 use crate::plan::targets::records_of_fanout;
 use crate::plan::{Allowances, Origin, PlanContext, RunRequest};
-use crate::run::Refusal;
+use crate::run::{Refusal, RunId};
 use crate::store::history::{self, Record};
 
 const OWN_FLAGS: [&str; 5] = ["--here", "--fanout", "--resume", "--long-task", "--trust-origin"];
@@ -30,15 +30,19 @@ pub async fn request(
         .contains(&"--fanout")
         .then(|| record.fanout_id.clone().ok_or_else(|| Refusal::invalid("That run was no part of a fan-out.")))
         .transpose()?;
-    let members = fanout
-        .as_ref()
-        .map(|id| records_of_fanout(all, id).into_iter().map(|member| member.harness).collect::<Vec<_>>().join(","));
+    let with_model = |member: Record| match member.input.model.filter(|_| asked.model.is_none()) {
+        Some(model) => format!("{}:{model}", member.harness),
+        None => member.harness,
+    };
+    let members =
+        fanout.as_ref().map(|id| records_of_fanout(all, id).into_iter().map(with_model).collect::<Vec<_>>().join(","));
     let resumes = own.contains(&"--resume");
     if resumes && fanout.is_none() && record.session_id.is_none() {
         return Err(Refusal::unavailable("That run left no session. Leave out --resume."));
     }
     let resume_fanout = fanout.filter(|_| resumes);
     let widest = record.permission.filter(|_| asked.mode.is_none());
+    let model = asked.model.clone().or(input.model.filter(|_| members.is_none()));
     let request = RunRequest {
         task: input.task,
         harness: asked
@@ -49,7 +53,7 @@ pub async fn request(
         mode: asked.mode.or(Some(record.mode.clone())),
         scope: asked.scope.or(input.scope),
         pr: asked.pr.or(input.pr),
-        model: asked.model.or(input.model),
+        model,
         thinking: asked.thinking.or(input.thinking),
         worktree: asked.worktree.or(Some(input.worktree && !resumes)),
         session_id: asked.session_id.or(record.session_id.clone().filter(|_| resumes && resume_fanout.is_none())),
@@ -75,6 +79,12 @@ async fn choose(
     let is_id = target.starts_with("run_") && !target.contains(char::is_whitespace);
     let found = match target.parse() {
         _ if is_id => all.iter().find(|record| record.run_id.as_deref() == Some(target)).cloned(),
+        _ if target.parse::<RunId>().is_ok() => {
+            let ended = context.call.engine.find(context.call.session(), target).await?.1;
+            all.iter()
+                .rfind(|record| ended.as_ref().is_some_and(|ended| ended.transcript == record.transcript))
+                .cloned()
+        }
         Err(_) if !target.is_empty() => {
             return Err(Refusal::invalid(
                 "rerun takes a number or a run id, and no new task. To give a task that starts with this word, put a mode before it.",
@@ -87,7 +97,10 @@ async fn choose(
         }
         Ok(number) => shown.numbered(number),
         Err(_) => {
-            let mut whole = all.iter().filter(|record| record.run_id.is_some() && !record.partial).cloned();
+            let mut whole = all
+                .iter()
+                .filter(|record| record.run_id.is_some() && !record.partial && record.harness != history::SUBAGENT)
+                .cloned();
             match pinned_harness {
                 Some(name) => whole.find(ran_on(context, name).await),
                 None => whole.next(),
@@ -100,6 +113,8 @@ async fn choose(
 fn check(context: &PlanContext, record: &Record, own: &[&str]) -> Result<(), Refusal> {
     let problem = if record.run_id.is_none() {
         "That transcript has no record of its request, so it cannot be run again.".to_owned()
+    } else if record.harness == history::SUBAGENT {
+        "That was a subagent, which only pi's model starts. Ask it for another.".to_owned()
     } else if record.input.task_truncated || record.input.scope_truncated {
         "That request was too long to be stored whole, so it cannot be run again. Its transcript has the task."
             .to_owned()

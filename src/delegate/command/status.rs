@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::listing::bullets;
+use crate::delegate::changes::bullets;
 use crate::harness::{self, Cli, Metering, Registry};
 use crate::plan::{PlanContext, Trust};
 use crate::render::Reply;
 use crate::run::{Permission, Spend, text};
-use crate::store::settings::SettingsFile;
 use crate::store::{history, spend_log};
 
 async fn version(registry: &Registry<'_>, name: &str) -> Result<(Cli, String), String> {
@@ -40,8 +39,8 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
         })
     };
 
-    let mut rows = vec![["harness", "version", "tiers", "cost", "context %", "spent"].map(String::from).to_vec()];
-    let (mut advice, mut facts) = (Vec::new(), Vec::new());
+    let mut rows = vec![["harness", "version", "cost", "spent"].map(String::from).to_vec()];
+    let (mut advice, mut facts, mut absent) = (Vec::new(), Vec::new(), Vec::new());
     for (name, found) in names.iter().zip(found) {
         let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, _)| cli.kind);
         let abilities = (kind.abilities)(context.settings.for_harness(&[name]).transport, Permission::Edit);
@@ -52,52 +51,63 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             Metering::EstimatedAtTheEnd => "estimated at end",
             Metering::Never => "never",
         };
-        let version = found.map(|(_, version)| version).map_err(|missing| advice.push(missing)).ok();
-        let (tiers, context_share) = (
-            if kind.is_verified { "verified" } else { "unverified" },
-            if abilities.tells_context { "yes" } else { "no" },
+        let is_unverified = found.is_ok() && !kind.is_verified;
+        advice.extend(
+            is_unverified.then(|| {
+                format!("The tiers of {name} are unverified: they were never checked against the real program.")
+            }),
         );
-        rows.push(
-            [name, version.as_deref().unwrap_or("not available"), tiers, cost, context_share, &spent(name)]
-                .map(String::from)
-                .to_vec(),
-        );
+        match &found {
+            Ok((_, version)) => rows.push([name, version.as_str(), cost, &spent(name)].map(String::from).to_vec()),
+            Err(_)
+                if only.is_none()
+                    && context.settings.for_harness(&[name]).command.is_empty()
+                    && !registry.is_present(name) =>
+            {
+                absent.push(*name)
+            }
+            Err(fault) => advice.push(fault.clone()),
+        }
+        let version = found.ok().map(|(_, version)| version);
         let spend = totals.get(*name).map(|(_, spend)| spend);
         facts.push(json!({"name": name, "version": version, "verified": kind.is_verified, "cost": cost, "context": abilities.tells_context, "spend": spend}));
     }
 
-    let keys = SettingsFile::load(&home.settings())
-        .map(|file| file.raw().keys().cloned().collect::<Vec<_>>())
-        .unwrap_or_default();
-    let trust = match context.call.trust() {
-        Trust::Trusted => "trusted",
-        Trust::Refused => "not trusted",
-        Trust::Undecided => "not trusted, since nobody has decided",
-    };
     let total: Spend = totals.values().map(|(_, spend)| *spend).sum();
     let limit =
         context.settings.harness_runs_at_once().map_or("no limit".to_owned(), |limit| format!("at most {limit}"));
+    let (untrusted, unapplied) = (context.agents.untrusted_count(), context.call.worktrees().list().len());
     let overview = [
-        format!("Default: {} {}", context.default_harness(), context.default_mode()),
-        format!(
-            "Settings: {} in {}",
-            if keys.is_empty() { "none".to_owned() } else { keys.join(" and ") },
-            home.settings().display()
-        ),
-        format!("This project is {trust}"),
-        format!(
-            "{}, and {} skipped",
-            text::count(context.modes.names().len(), "mode"),
-            text::count(context.modes.skipped_count(), "project template")
-        ),
-        format!("Live harness runs: {}, {limit}", context.call.engine.harness_runs()),
-        format!("{} on record in {}", text::count(records.len(), "run"), home.outputs().display()),
-        match totals.is_empty() {
-            true => "Spent in all: nothing yet".to_owned(),
-            false => format!("Spent in all: {}; on subagents: {}", total.cost_text(), spent("subagent")),
-        },
+        Some(format!(
+            "Default: {} {}. Try `/delegate review`, or see `/delegate help`.",
+            context.default_harness(),
+            context.default_mode()
+        )),
+        absent.first().map(|first| {
+            format!("Not installed: {}. `/delegate status {first}` says how to get one.", absent.join(", "))
+        }),
+        Some(match context.call.trust() {
+            Trust::Trusted => "This project is trusted.".to_owned(),
+            _ if untrusted == 0 => {
+                "This project is not trusted. `/trust` lets runs load its hooks and settings.".to_owned()
+            }
+            _ => format!(
+                "This project is not trusted. `/trust` loads its {}, hooks and settings.",
+                text::count(untrusted, "agent")
+            ),
+        }),
+        (unapplied > 0)
+            .then(|| format!("{} to apply or discard: see `/delegate worktrees`.", text::count(unapplied, "worktree"))),
+        Some(context.call.engine.harness_runs())
+            .filter(|live| *live > 0)
+            .map(|live| format!("Live harness runs: {live}, {limit}.")),
+        (!totals.is_empty())
+            .then(|| format!("Spent in all: {}; on subagents: {}.", total.cost_text(), spent(history::SUBAGENT))),
     ];
-    let page =
-        format!("{}\n{}", text::table(rows), bullets(overview.into_iter().chain(advice).chain(context.warnings())));
+    let table = if rows.len() > 1 { text::table(rows) } else { String::new() };
+    let page = format!(
+        "{table}\n{}",
+        bullets(advice.into_iter().chain(context.warnings()).chain(overview.into_iter().flatten()))
+    );
     Reply::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
 }

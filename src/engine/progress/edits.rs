@@ -32,6 +32,7 @@ impl Edits {
                 other.progress.lock().overlaps.entry(name(run)).or_default().insert(shown.clone());
                 progress.lock().overlaps.entry(name(key)).or_default().insert(shown.clone());
             }
+            progress.lock().own_edits.insert(file.clone());
             let new = || Editor { files: BTreeSet::new(), progress: progress.clone() };
             editors.entry(run.clone()).or_insert_with(new).files.insert(file);
         }

@@ -56,7 +56,10 @@ pub struct Progress {
     pub queue: Queue,
     pub awaits_approval: bool,
     pub is_stopping: bool,
+    /// The worker's own time, which its timeout limits.
     pub clock: Clock,
+    /// The time of the engine's steps before and after it.
+    pub step_clock: Clock,
     /// Without its output and time, which [`Self::snapshot`] adds.
     pub snapshot: RunSnapshot,
     /// The worker gave its own total, so the spend is known even if the run was cut short.
@@ -69,6 +72,8 @@ pub struct Progress {
     pub thinking_chars: Option<usize>,
     /// Files that tools have changed since this was last emptied.
     pub edited: Vec<String>,
+    /// All that they have changed, with links followed.
+    pub own_edits: BTreeSet<std::path::PathBuf>,
     /// By the name of another live run: the files that both edited.
     pub overlaps: BTreeMap<String, BTreeSet<String>>,
     /// Messages that the worker's model has not been given.
@@ -179,6 +184,10 @@ impl Progress {
         }
     }
 
+    pub fn elapsed_ms(&self) -> u64 {
+        (self.clock.elapsed() + self.step_clock.elapsed()).as_millis() as u64
+    }
+
     pub fn heard(&mut self) {
         self.last_heard = self.clock.elapsed();
     }
@@ -201,7 +210,7 @@ impl Progress {
 
     pub fn snapshot(&self, output_chars: usize) -> RunSnapshot {
         let (output, output_is_cut, output_line) = self.answer.start(output_chars);
-        let elapsed_ms = self.clock.elapsed().as_millis() as u64;
+        let elapsed_ms = self.elapsed_ms();
         let overlaps = self.overlaps.iter().map(|(other, files)| {
             let files: Vec<_> = files.iter().cloned().collect();
             format!("{other} edited the same files while this run was live: {}", text::listed(&files, files.len()))

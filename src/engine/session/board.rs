@@ -7,9 +7,10 @@ use ts_rs::TS;
 
 use super::outbox::Delivery;
 use super::runs::{Live, Run, Runs, State};
-use crate::run::{Permission, RunView, Spend, Status, text};
+use crate::run::{Outcome, Permission, RunView, Spend, Status, text};
 
 const TASK_CHARS: usize = 200;
+const ANSWER_CHARS: usize = 600;
 const BOARD_ROWS: usize = 5;
 /// How long an ended run stays on the board.
 const LINGER: Duration = Duration::from_secs(30);
@@ -22,7 +23,7 @@ pub struct Board {
     pub more: Option<String>,
     /// Oldest first.
     pub calls: Vec<CallView>,
-    /// For the footer, while there are `calls`: counts, time and spend.
+    /// For the footer, while runs are live: counts, time and spend.
     pub chip: Option<String>,
 }
 
@@ -32,6 +33,8 @@ pub struct Board {
 pub struct CallView {
     pub id: String,
     pub title: String,
+    /// A tool call is waiting for it.
+    pub is_awaited: bool,
     /// For unrestricted runs.
     pub banner: Option<&'static str>,
     pub runs: Vec<RunView>,
@@ -80,6 +83,7 @@ fn call_view((live, runs): &(&Live, Vec<&Run>)) -> CallView {
             &format!("delegate {who} · {} · {}", spec.mode().unwrap_or_default(), summary(runs)),
             TASK_CHARS,
         ),
+        is_awaited: live.delivery == Delivery::Caller,
         banner: is_dangerous.then_some("⚠ DANGER: no sandbox. It can run any command and change any file."),
         runs: runs.iter().map(|run| view(run)).collect(),
     }
@@ -95,7 +99,7 @@ fn status(run: &Run) -> Status {
 
 fn elapsed_ms(run: &Run) -> u64 {
     match run.live() {
-        Some(live) => live.progress.lock().clock.elapsed().as_millis() as u64,
+        Some(live) => live.progress.lock().elapsed_ms(),
         None => run.snapshot(|snapshot| snapshot.elapsed_ms),
     }
 }
@@ -117,6 +121,11 @@ pub fn view(run: &Run) -> RunView {
         status,
         label: text::one_line(&run.spec.label(), TASK_CHARS),
         task: text::one_line(&run.spec.task, TASK_CHARS),
+        title: run.spec.title(),
+        answer: run.finished().map(|ended| {
+            let Outcome { cause, snapshot, .. } = &ended.outcome;
+            text::head(cause.as_ref().unwrap_or(&snapshot.output), ANSWER_CHARS).to_owned()
+        }),
         activity,
         waits_for: run.live().filter(|_| status == Status::Queued).and_then(|live| live.progress.lock().queue.reason()),
         tokens: format!("{} tok", text::token_count(spend.tokens.total())),
@@ -159,7 +168,8 @@ pub fn of(all: &Runs) -> Board {
     let more = (!hidden.is_empty()).then(|| format!("+ {}", counts.collect::<Vec<_>>().join(", ")));
     runs.sort_by_key(|(_, run)| run.key.id);
     let calls = calls(all);
-    let called: Vec<_> = calls.iter().flat_map(|(_, runs)| runs).copied().collect();
+    let subagents = all.iter().filter(|run| run.spec.is_subagent() && run.live().is_some());
+    let called: Vec<_> = calls.iter().flat_map(|(_, runs)| runs).copied().chain(subagents).collect();
     Board {
         rows: runs.into_iter().map(|(_, run)| view(run)).collect(),
         more,

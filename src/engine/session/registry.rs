@@ -11,11 +11,15 @@ use super::board::{self, Board};
 use super::deliveries::{Collected, Mark};
 use super::outbox::Moment;
 use super::recorder::Recorder;
+use super::runs::Run;
 use super::state::{Session, SessionState};
 use crate::host::{Caller, Host, SessionInfo, Signal};
 use crate::run::{Finished, Refusal, RunView, text};
 use crate::store::journal::Journal;
 use crate::store::{Home, files};
+
+const COMPARED_TASKS: usize = 10;
+const COMPARED_CHARS: usize = 4_000;
 
 pub struct Sessions {
     by_id: DashMap<String, Arc<Session>>,
@@ -131,6 +135,25 @@ impl Sessions {
         let Ok(session) = self.get(id) else { return Vec::new() };
         Recorder::up_to_date(&session).await;
         session.state().runs.iter().map(board::view).collect()
+    }
+
+    /// The starts of the tasks of the session's last few runs.
+    pub fn latest_tasks(&self, id: &str) -> Vec<String> {
+        let Ok(session) = self.get(id) else { return Vec::new() };
+        let state = session.state();
+        state
+            .runs
+            .iter()
+            .rev()
+            .take(COMPARED_TASKS)
+            .map(|run| text::head(&run.spec.task, COMPARED_CHARS).to_owned())
+            .collect()
+    }
+
+    /// Whether a run that is not the controller's has had a worktree.
+    pub fn has_had_worktree(&self, id: &str) -> bool {
+        let has_one = |run: &Run| run.spec.own_copy().is_some() && run.spec.assignment.is_none();
+        self.get(id).is_ok_and(|session| session.state().runs.iter().any(has_one))
     }
 
     pub fn board(&self, id: &str) -> Board {

@@ -181,8 +181,13 @@ impl Runs {
         }
     }
 
-    /// Lets the tool calls that wait for runs return, so that leaving the session does not stop those runs.
+    /// Lets the tool calls that wait for runs return, while those runs go on.
     pub fn send_to_background(&mut self) {
+        for run in
+            self.by_id.values_mut().filter(|run| run.live().is_some_and(|live| live.delivery == Delivery::Caller))
+        {
+            Arc::make_mut(&mut run.spec).asked.in_background = true;
+        }
         for live in self.by_id.values_mut().filter_map(Run::live_mut).filter(|live| live.delivery == Delivery::Caller) {
             live.delivery = Delivery::Wake;
             live.waiters.send_replace(None);

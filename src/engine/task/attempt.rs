@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, watch};
 
+use super::file_watch::FileWatch;
 use crate::engine::pool::Place;
 use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
@@ -25,6 +26,9 @@ pub struct Attempt {
     pub key: RunKey,
     pub plan: RunPlan,
     pub transcript: PathBuf,
+    /// How the check of the attempt before this one failed, if it did.
+    pub failed_check: Option<String>,
+    pub file_watch: FileWatch,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -55,7 +59,10 @@ impl Attempt {
                 (key, services.home.new_transcript(&spec))
             }
         };
+        let before = earlier.and_then(|id| state.runs.get(id)?.finished().cloned());
         drop(state);
+        let of_other_session = || Resumable::before(&services.home, &spec)?.failed_check;
+        let failed_check = before.map_or_else(of_other_session, |before| before.failed_check());
         recorder.mark_if_unsaved();
         let owner = services.owner_name.clone();
         let submitted =
@@ -78,7 +85,19 @@ impl Attempt {
         state.runs.begin(key.clone(), spec, transcript.clone(), State::Live(live));
         drop(state);
         session.mark_changed(key.id);
-        (Self { services: services.clone(), session, key, plan, transcript, progress }, ended)
+        (
+            Self {
+                services: services.clone(),
+                session,
+                key,
+                plan,
+                transcript,
+                failed_check,
+                file_watch: FileWatch::default(),
+                progress,
+            },
+            ended,
+        )
     }
 
     /// The session's state may be locked before this, and never after it.
@@ -92,7 +111,14 @@ impl Attempt {
 
     /// Shows what the engine is doing for the run, before or after its worker.
     pub fn show_step(&self, step: Option<String>) {
-        self.progress().step = step;
+        let mut progress = self.progress();
+        if step.is_some() {
+            progress.step_clock.start()
+        } else {
+            progress.step_clock.stop()
+        }
+        progress.step = step;
+        drop(progress);
         self.mark_changed();
     }
 
@@ -144,7 +170,11 @@ impl Attempt {
         let Some(((harness, mode), session)) = spec.harness().zip(spec.mode()).zip(snapshot.session_id.as_ref()) else {
             return;
         };
-        let spent_before = if spec.resume.is_some() { Resumable::spent_before(home, spec) } else { Some(0.0) };
+        let spent_before = if spec.resume.is_some() {
+            Resumable::before(home, spec).and_then(|earlier| earlier.spent_usd)
+        } else {
+            Some(0.0)
+        };
         let resumable = Resumable {
             harness: harness.into(),
             mode: mode.into(),
@@ -156,7 +186,9 @@ impl Attempt {
             add_dirs: spec.add_dirs.clone(),
             readable: readable.clone(),
             instructions: instructions.clone(),
-            verify: spec.verify.clone(),
+            verify: spec.own_verify(),
+            failed_check: snapshot.failed_check(spec),
+            title: spec.title.clone(),
             spent_usd: snapshot.session_usd.or(spent_before.map(|usd| usd + spent_usd.unwrap_or(0.0))),
         };
         if let Err(error) = resumable.save(home, session) {

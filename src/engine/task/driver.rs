@@ -109,6 +109,11 @@ impl<'a> Driver<'a> {
             Some(_) => driver.warn_of_budget("the harness tells its cost only at the end"),
             None => {}
         }
+        if plan.spec.max_turns.is_some() && abilities.is_some_and(|abilities| !abilities.holds_a_budget()) {
+            attempt
+                .progress()
+                .note("The agent's limit on turns cannot be enforced, because the harness does not tell each.");
+        }
         driver
     }
 
@@ -162,6 +167,9 @@ impl<'a> Driver<'a> {
             }));
             return;
         }
+        if events.iter().any(|event| matches!(event, Event::PermissionRequested(_))) {
+            attempt.file_watch.begin(&attempt.plan, &attempt.env()).await;
+        }
         attempt.plan.observer.iter().for_each(|observer| observer.heard(&events));
         let has_spent = events.iter().any(|event| matches!(event, Event::Usage(_) | Event::Total(_)));
         let has_session_news =
@@ -180,6 +188,7 @@ impl<'a> Driver<'a> {
         }
         if has_spent {
             self.keep_to_budget();
+            self.keep_to_turns();
         }
         self.answer_requests();
     }
@@ -224,6 +233,19 @@ impl<'a> Driver<'a> {
                 self.warn_of_budget("the model has no known price")
             }
             _ => {}
+        }
+    }
+
+    /// The response after the last turn may be the answer, so only a run that goes on from there is stopped.
+    fn keep_to_turns(&mut self) {
+        let turns = self.attempt.progress().snapshot.turns;
+        if let Some(limit) =
+            self.attempt.plan.spec.max_turns.filter(|limit| turns > limit.saturating_add(1) && self.ending.is_none())
+        {
+            self.stop(
+                Reason::CutOff,
+                format!("It went past the agent's limit of {}.", text::count(limit as usize, "turn")),
+            );
         }
     }
 

@@ -17,6 +17,7 @@ const CAUSE_CHARS: usize = 2_000;
 pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
     let mut progress = attempt.progress();
     progress.clock.stop();
+    progress.step_clock.stop();
     let mut snapshot = progress.snapshot(limits::RESULT_CHARS);
     let (reason, cause) = match ending {
         Ending::Completed if snapshot.output.is_empty() && !progress.used_tools => {

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::admission::admit;
 use super::attempt::{Attempt, Handle};
 use super::driver::Driver;
-use super::ending;
-use super::workplace::{self, ReadOnlyCheck, WorktreeUse};
+use super::workplace::{self, Workplace};
+use super::{ending, file_watch};
 use crate::engine::pool::Place;
 use crate::engine::run_plan::{NextAttempt, RunPlan};
 use crate::engine::services::Services;
@@ -78,25 +78,29 @@ impl RunTask {
             left.map_err(|spent| Ending::Failed(Reason::BudgetExceeded, spent.message))
         });
         if let Err(stopped) = admitted {
-            return self.leave(attempt, None, stopped).await;
+            return self.leave(attempt, Workplace::Project, stopped).await;
         }
         attempt.progress().is_admitted = true;
         let _pauses_with_pi = suspension::watch();
-        let worktree_use = match self.before_work(workplace::enter(attempt)).await {
-            Ok(Ok(worktree_use)) => worktree_use,
-            Ok(Err(cause)) => return Ending::error(cause),
-            Err(stopped) => {
-                workplace::remove_unfinished_copy(attempt).await;
-                return stopped;
+        let entered = self.before_work(workplace::enter(attempt)).await;
+        let workplace = match entered.and_then(|entered| entered.map_err(Ending::error)) {
+            Ok(workplace) => workplace,
+            Err(ending) => {
+                workplace::remove_unused_copy(attempt).await;
+                return ending;
             }
         };
-        let news = worktree_use.as_ref().and_then(|worktree_use| worktree_use.worktree.news_for_run());
+        let (plan, env) = (&attempt.plan, attempt.env());
+        if !plan.worker.asks_before_writing() {
+            attempt.file_watch.begin(plan, &env).await;
+        }
         let early_messages = std::mem::take(&mut attempt.progress().unread);
-        let prompt = [vec![attempt.plan.prompt.clone()], early_messages, Vec::from_iter(news)].concat().join("\n\n");
-        let read_only_check = ReadOnlyCheck::begin(attempt).await;
+        let prompt = [vec![plan.prompt.clone()], early_messages, workplace.news(attempt)].concat().join("\n\n");
         let ending = self.work(attempt, &prompt).await;
-        read_only_check.end(attempt).await;
-        self.leave(attempt, worktree_use, ending).await
+        if let Some(changed) = attempt.file_watch.changed(plan, &env).await {
+            file_watch::report(plan, changed, &mut attempt.progress());
+        }
+        self.leave(attempt, workplace, ending).await
     }
 
     /// Awaits `step`, unless the run is stopped first. A message that comes meanwhile joins the task.
@@ -128,10 +132,10 @@ impl RunTask {
     }
 
     /// A stop ends the check, and never the collecting of the worktree's changes.
-    async fn leave(&mut self, attempt: &Attempt, worktree_use: Option<WorktreeUse>, ending: Ending) -> Ending {
+    async fn leave(&mut self, attempt: &Attempt, workplace: Workplace, ending: Ending) -> Ending {
         let stopped = CancellationToken::new();
         let has_finished = ending == Ending::Completed && !attempt.progress().is_stopping;
-        let mut leaving = pin!(workplace::leave(attempt, worktree_use, has_finished.then_some(&stopped)));
+        let mut leaving = pin!(workplace::leave(attempt, workplace, has_finished.then_some(&stopped)));
         while let Err(control) = until_control(&mut self.controls, &mut leaving).await {
             after_work(attempt, control);
             if attempt.progress().is_stopping {

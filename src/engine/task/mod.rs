@@ -4,6 +4,7 @@ mod admission;
 mod attempt;
 mod driver;
 mod ending;
+mod file_watch;
 mod lifecycle;
 mod permission;
 mod workplace;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::engine::run_plan::RunPlan;
 use crate::harness;
 use crate::host::{Asker, Host};
-use crate::run::{Action, Permission, PermissionRequest, ShellPolicy};
+use crate::run::{Action, PI_HARNESS, Permission, PermissionRequest, ShellPolicy};
 use crate::workspace::reach::{self, Reach};
 
 const NO: &str = "No";
@@ -24,11 +24,13 @@ pub enum Approval {
 }
 
 pub struct Gate {
-    /// Absent for a subagent, which has pi's own permissions.
+    /// Absent for a subagent that has pi's own permissions.
     tier: Option<Permission>,
     /// For a run on pi in a private copy: the user's own folder, and their home.
     original: Option<(PathBuf, PathBuf)>,
     shell: ShellPolicy,
+    /// The only ones that a run on pi may call.
+    tools: Option<Vec<String>>,
     /// The run's folder, then those that were added to it.
     workspace: Vec<PathBuf>,
     /// Tools that the user allowed for the rest of the run.
@@ -36,14 +38,18 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan) -> Self {
+    pub fn new(RunPlan { spec, env, worker, settings, .. }: &RunPlan) -> Self {
         Self {
             tier: spec.permission(),
             original: spec.isolation.as_ref().filter(|_| spec.runs_on_pi()).map(|isolation| {
                 let home = harness::home(env).map(PathBuf::from).or_else(std::env::home_dir);
                 (isolation.origin.clone(), home.unwrap_or_default())
             }),
-            shell: worker.cli().and_then(|cli| cli.settings.edit_shell).unwrap_or_default(),
+            shell: worker
+                .cli()
+                .map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell)
+                .unwrap_or_default(),
+            tools: spec.tools.clone(),
             workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
             allowed_tools: HashSet::new(),
         }
@@ -53,6 +59,9 @@ impl Gate {
     pub fn decide(&self, request: &PermissionRequest, can_ask: bool) -> Option<Result<(), Denial>> {
         Some(match (self.tier, request.action, self.shell) {
             _ if self.writes_the_original(&request.call.files) => Err(reach::IN_THE_PROJECT),
+            _ if self.tools.as_ref().is_some_and(|tools| !tools.contains(&request.call.name)) => {
+                Err("The agent's file does not list that tool.")
+            }
             (None | Some(Permission::Danger), ..) => Ok(()),
             (Some(Permission::Readonly), ..) => Err("This run is read-only."),
             (_, Action::Write, _) if self.reach(&request.call.files) == Reach::Inside => Ok(()),

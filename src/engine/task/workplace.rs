@@ -1,5 +1,4 @@
-//! What comes before and after a worker's work: its worktree, the check that a read-only run changed nothing, and
-//! `verify`.
+//! What comes before and after a worker's work: its worktree, `setup` and `verify`.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,29 +8,45 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::Attempt;
 use crate::engine::run_plan::RunPlan;
-use crate::run::{Assignment, Check, Listed, Permission, limits, text};
+use crate::run::{Assignment, Check, Env, Listed, limits};
+use crate::store::lock::Lock;
 use crate::worker::CHILD_MARKER;
-use crate::workspace::inventory::Snapshot;
 use crate::workspace::verify;
 use crate::workspace::worktree::{CopyProgress, Wanted, Worktree, Worktrees};
 
-const PURPOSE_CHARS: usize = 80;
 const COPY_PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
-/// A run's time in its worktree.
-pub struct WorktreeUse {
-    pub worktree: Worktree,
-    began: SystemTime,
+pub enum Workplace {
+    Project,
+    /// With the time at which the run entered it.
+    OwnCopy(Box<Worktree>, SystemTime),
+    /// Another run's, which stays as it is for as long as this is held.
+    BorrowedCopy {
+        _lock: Lock,
+    },
+}
+
+impl Workplace {
+    /// What has happened since the run's last attempt.
+    pub fn news(&self, attempt: &Attempt) -> Vec<String> {
+        let worktree = if let Self::OwnCopy(worktree, _) = self { Some(worktree) } else { None };
+        let check = worktree.and_then(|worktree| worktree.last_check()).or_else(|| attempt.failed_check.clone());
+        check.into_iter().chain(worktree.and_then(|worktree| worktree.news_for_run())).collect()
+    }
 }
 
 fn worktrees(Attempt { services, plan, .. }: &Attempt) -> Worktrees {
     Worktrees::new(&services.home, plan.spec.origin(), &plan.env)
 }
 
-pub async fn enter(attempt: &Attempt) -> Result<Option<WorktreeUse>, String> {
+pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
     let (project, key, RunPlan { spec, settings, .. }) = (worktrees(attempt), &attempt.key, &attempt.plan);
-    let Some(isolation) = &spec.isolation else { return Ok(None) };
-    let purpose = format!("{} {}: {}", key.id, spec.label(), text::one_line(&spec.task, PURPOSE_CHARS));
+    let Some(isolation) = &spec.isolation else { return Ok(Workplace::Project) };
+    let failed = |cause| format!("Cannot prepare the worktree: {cause}.");
+    if isolation.is_borrowed {
+        return Worktrees::borrow(&isolation.folder).map(|_lock| Workplace::BorrowedCopy { _lock }).map_err(failed);
+    }
+    let purpose = format!("{} {}: {}", key.id, spec.label(), spec.title());
     let copying = Arc::new(CopyProgress::default());
     let entering = async {
         // A copy of a half-applied project would be neither its old state nor its new one.
@@ -39,11 +54,12 @@ pub async fn enter(attempt: &Attempt) -> Result<Option<WorktreeUse>, String> {
         let wanted = Wanted {
             purpose,
             run: Some(key.id),
+            fanout: spec.fanout_id().map(String::from),
             include: settings.worktree_include.clone(),
             progress: copying.clone(),
         };
         let began = SystemTime::now();
-        project.enter(isolation, wanted).await.map(|worktree| WorktreeUse { worktree, began })
+        project.enter(isolation, wanted).await.map(|worktree| (worktree, began))
     };
     tokio::pin!(entering);
     let entered = loop {
@@ -53,22 +69,36 @@ pub async fn enter(attempt: &Attempt) -> Result<Option<WorktreeUse>, String> {
             break entered;
         }
     };
+    let (mut worktree, began) = entered.map_err(failed)?;
+    if let Some(script) = attempt.plan.setup.as_ref().filter(|_| !worktree.is_set_up()) {
+        attempt.show_step(Some("setting up the copy".into()));
+        let setup = verify::run(script, &spec.cwd, command_env(attempt), limits::SETUP_TIMEOUT, std::future::pending());
+        worktree.set_up(setup).await.map_err(failed)?;
+    }
     attempt.show_step(None);
-    entered.map(Some).map_err(|cause| format!("Cannot prepare the worktree: {cause}."))
+    Ok(Workplace::OwnCopy(worktree.into(), began))
 }
 
-/// After a stop during [`enter`].
-pub async fn remove_unfinished_copy(attempt: &Attempt) {
-    if let Some(isolation) = &attempt.plan.spec.isolation {
-        worktrees(attempt).remove_if_unfinished(&isolation.folder).await;
+/// After [`enter`] was stopped or has failed.
+pub async fn remove_unused_copy(attempt: &Attempt) {
+    let (project, spec) = (worktrees(attempt), &attempt.plan.spec);
+    let Some(isolation) = spec.own_copy() else { return };
+    project.remove_if_unfinished(&isolation.folder).await;
+    let was_made_for_it = attempt.key.attempt == 1 && spec.resume.is_none() && spec.assignment.is_none();
+    if was_made_for_it && let Ok(Some(worktree)) = project.open(&isolation.folder).await {
+        let _ = worktree.remove().await;
     }
+}
+
+fn command_env(attempt: &Attempt) -> Env {
+    attempt.env().into_iter().chain([(CHILD_MARKER.into(), attempt.key.id.to_string())]).collect()
 }
 
 /// Runs `verify`, and collects the worktree's changes. A worktree that holds no work is removed.
 /// `stopped` ends the check. It is absent for a run that did not finish, which is not checked.
-pub async fn leave(attempt: &Attempt, worktree_use: Option<WorktreeUse>, stopped: Option<&CancellationToken>) {
-    let Some(worktree_use) = worktree_use else { return check(attempt, stopped).await };
-    if let Err(cause) = leave_worktree(attempt, worktree_use, stopped).await {
+pub async fn leave(attempt: &Attempt, workplace: Workplace, stopped: Option<&CancellationToken>) {
+    let Workplace::OwnCopy(worktree, began) = workplace else { return check(attempt, stopped).await };
+    if let Err(cause) = leave_worktree(attempt, *worktree, began, stopped).await {
         let place = attempt.plan.spec.cwd.display();
         attempt.progress().warn(&format!("Cannot take stock of the worktree: {cause}. Its files are in {place}."));
     }
@@ -76,7 +106,8 @@ pub async fn leave(attempt: &Attempt, worktree_use: Option<WorktreeUse>, stopped
 
 async fn leave_worktree(
     attempt: &Attempt,
-    WorktreeUse { mut worktree, began }: WorktreeUse,
+    mut worktree: Worktree,
+    began: SystemTime,
     stopped: Option<&CancellationToken>,
 ) -> Result<(), String> {
     attempt.show_step(Some("collecting changes".into()));
@@ -112,49 +143,25 @@ fn note_project_changes(attempt: &Attempt, changed: Result<Vec<std::path::PathBu
 async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>) {
     let spec = &attempt.plan.spec;
     let Some(script) = &spec.verify else { return };
+    if spec.verify_is_default
+        && (stopped.is_none() || attempt.progress().snapshot.changed_nothing())
+        && attempt.failed_check.is_none()
+    {
+        return;
+    }
     let check = match stopped {
-        _ if spec.permission() == Some(Permission::Readonly) => Check::Skipped { why: "the run is read-only".into() },
+        _ if spec.is_read_only() => Check::Skipped { why: "the run is read-only".into() },
         None => Check::Skipped { why: "the run did not finish".into() },
         Some(stopped) => {
             attempt.show_step(Some("verifying".into()));
             // The answer is whole, and must outlast a crash during a long check.
             attempt.checkpoint(limits::RESULT_CHARS).await;
-            let mut env = attempt.env();
-            env.insert(CHILD_MARKER.into(), attempt.key.id.to_string());
             let stopped = stopped.cancelled().map(|()| "it was stopped".to_owned());
-            verify::run(script, &spec.cwd, env, limits::VERIFY_TIMEOUT, stopped).await
+            verify::run(script, &spec.cwd, command_env(attempt), limits::VERIFY_TIMEOUT, stopped).await
         }
     };
-    attempt.progress().snapshot.check = Some(check);
-}
-
-/// The workspace before a read-only run whose harness has not been shown to keep that promise.
-pub struct ReadOnlyCheck(Option<Result<Snapshot, String>>);
-
-impl ReadOnlyCheck {
-    pub async fn begin(attempt: &Attempt) -> Self {
-        let RunPlan { spec, worker, .. } = &attempt.plan;
-        let is_verified = worker.cli().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
-        match spec.permission() == Some(Permission::Readonly) && !is_verified {
-            true => Self(Some(Snapshot::take(&spec.cwd, &attempt.env()).await)),
-            false => Self(None),
-        }
-    }
-
-    pub async fn end(self, attempt: &Attempt) {
-        let Some(before) = self.0 else { return };
-        let after = Snapshot::take(&attempt.plan.spec.cwd, &attempt.env()).await;
-        let is_news = |name: &String| attempt.plan.spec.assignment.is_none() || !Assignment::is_record(name.as_ref());
-        let changed =
-            before.and_then(|before| Ok(before.differences(&after?).into_iter().filter(is_news).collect::<Vec<_>>()));
-        let warning = match changed {
-            Ok(changed) if changed.is_empty() => return,
-            Ok(changed) => format!(
-                "FILES CHANGED during this read-only run, by it or by something else: {}",
-                text::listed(&changed, changed.len())
-            ),
-            Err(cause) => format!("Whether this read-only run changed files could not be checked: {cause}."),
-        };
-        attempt.progress().warn(&warning);
-    }
+    let mut progress = attempt.progress();
+    let advice = spec.own_copy().and_then(|copy| verify::advice_on_dependencies(&check, &copy.origin, &spec.cwd));
+    advice.iter().for_each(|advice| progress.note(advice));
+    progress.snapshot.check = Some(check);
 }

@@ -1,11 +1,14 @@
-//! An agent: its instructions, its tier and its limits. A mode's template and a controller's agent file are two
-//! spellings of this.
+//! An agent: its instructions, its tier and its limits. A mode's template, a controller's agent file and another tool's
+//! agent file are spellings of this.
 
-use crate::run::{Permission, slips};
+use super::places::Format;
+use super::tool_list::ToolList;
+use crate::harness::Harness;
+use crate::run::{PI_HARNESS, Permission};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Access {
-    /// No tier: a pi with its own tools and permissions.
+    /// No tier: on pi it has pi's own permissions, and on a harness those of `edit`.
     #[default]
     Own,
     Tier(Permission),
@@ -16,37 +19,56 @@ pub enum Access {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AgentDef {
     pub name: String,
+    pub format: Format,
     pub description: String,
     pub access: Access,
+    /// The only tools that it may have.
+    pub tools: Option<ToolList>,
     /// Where it runs if the request names no harness.
     pub harnesses: Vec<String>,
     pub model: Option<String>,
     pub thinking: Option<String>,
     pub max_budget_usd: Option<f64>,
     pub timeout_sec: Option<f64>,
+    pub max_turns: Option<u32>,
+    pub needs_worktree: bool,
     pub skill: Option<String>,
     pub default_task: Option<String>,
     pub default_scope: Option<String>,
     pub verify: Option<String>,
     pub add_dirs: Vec<String>,
     pub instructions: String,
-    /// One for each part of its file that is not honoured.
+    /// Further names that it answers to.
+    pub aliases: Vec<String>,
+    /// The keys and tools in its file that are not honoured.
+    pub ignored: Vec<String>,
+    /// Each says which line of its file was not taken as written, and why.
     pub warnings: Vec<String>,
 }
 
-/// Reads the value of a spending cap, which `key` names.
-pub(super) fn dollars(key: &str, word: &str) -> Result<f64, String> {
-    let usd = word.trim_start_matches('$').parse().ok().filter(|usd: &f64| *usd > 0.0 && usd.is_finite());
-    usd.ok_or_else(|| format!("`{key}` must be dollars above 0, as in 0.50"))
-}
+impl AgentDef {
+    /// Its tier on a harness, and its native mode. `None` for a native mode that we do not know.
+    pub fn tier_on(&self, harness: &Harness) -> Option<(Permission, Option<String>)> {
+        let ceiling = self.tools.as_ref().map_or(Permission::Danger, |tools| match harness.name {
+            PI_HARNESS => tools.tier_on_pi(),
+            _ => tools.tier_inside(),
+        });
+        match &self.access {
+            Access::Own => Some((ceiling.min(Permission::Edit), None)),
+            Access::Tier(tier) => Some((ceiling.min(*tier), None)),
+            Access::Native(mode) => harness
+                .native_modes
+                .iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(mode))
+                .map(|(known, tier)| (*tier, Some(known.to_string()))),
+        }
+    }
 
-/// An unknown key is an error if ignoring it could lift a limit. `limiting` are the keys that set one.
-pub(super) fn check_unknown_key<'a>(key: &str, limiting: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
-    match slips::meant(key, limiting) {
-        Some(known) => Err(format!("`{key}` is no key; write `{known}`")),
-        None if slips::may_limit(key) => Err(format!(
-            "`{key}` is no key, and may be meant as a limit. Remove it, or use `permission`, `maxBudgetUsd` or `timeout`"
-        )),
-        None => Ok(()),
+    pub fn is_read_only(&self) -> bool {
+        self.access == Access::Tier(Permission::Readonly)
+    }
+
+    pub fn tool_names(&self) -> Option<Vec<String>> {
+        self.tools.as_ref().map(ToolList::names)
     }
 }

@@ -1,7 +1,8 @@
 //! One template file: a mode's tier, defaults and instructions.
 
-use super::definition::{Access, AgentDef, check_unknown_key, dollars};
-use crate::run::{Permission, limits, slips, text, thinking_level};
+use super::definition::{Access, AgentDef};
+use super::keys::{self, Read};
+use crate::run::{Permission, slips, text};
 use crate::store::front_matter::{self, Field};
 
 /// A misspelling of one of these is an error, since ignoring it would lift a limit.
@@ -11,8 +12,8 @@ const MEANT_AS_READONLY: [&str; 6] = ["ro", "none", "view", "safe", "review", "n
 
 /// The error and each of the warnings start with their line.
 pub fn parse(file: &str) -> Result<AgentDef, String> {
-    let document =
-        front_matter::parse(&text::clean(file)).ok_or("line 1: it needs front matter between two `---` lines")?;
+    let document = front_matter::parse(&text::clean(file), is_ceiling)
+        .ok_or("line 1: it needs front matter between two `---` lines")?;
     let mut template = AgentDef { instructions: document.body, ..AgentDef::default() };
     for field in &document.fields {
         let warning = set(&mut template, field).map_err(|fault| format!("line {}: {fault}", field.line))?;
@@ -23,11 +24,16 @@ pub fn parse(file: &str) -> Result<AgentDef, String> {
     if template.name.is_empty() { Err("line 1: it has no `name`".into()) } else { Ok(template) }
 }
 
+/// Whether `key` is one of other tools' ways of limiting an agent.
+fn is_ceiling(key: &str) -> bool {
+    slips::ceiling(key, &[]).is_some()
+}
+
 /// Applies other tools' ways of limiting an agent, such as `tools`.
 fn keep_below_ceilings(template: &mut AgentDef, fields: &[Field]) -> Result<(), String> {
     for field in fields {
         let (key, line) = (field.key.as_deref().unwrap_or_default(), field.line);
-        let Some(ceiling) = slips::ceiling(key, &Field::list(field.word())) else { continue };
+        let Some(ceiling) = slips::ceiling(key, &field.items(field.word())) else { continue };
         let ceiling = ceiling.map_err(|fault| format!("line {line}: {fault}"))?;
         let is_wider = match template.access {
             Access::Tier(tier) => tier > ceiling,
@@ -45,9 +51,7 @@ fn keep_below_ceilings(template: &mut AgentDef, fields: &[Field]) -> Result<(), 
 
 /// Gives a warning for what can be left out safely, and an error for what cannot.
 fn set(template: &mut AgentDef, field: &Field) -> Result<Option<String>, String> {
-    let (key, word) = (field.plain_key(), field.word());
-    let [text, name] = [field.text(), word].map(|value| Some(value.to_owned()).filter(|value| !value.is_empty()));
-    let written = text::one_line(field.key.as_deref().unwrap_or_default(), 60);
+    let (key, word, written) = (field.plain_key(), field.word(), keys::as_written(field));
     match key.as_str() {
         _ if field.key.is_none() => {
             return Err(format!("{:?} is not `key: value`", text::one_line(field.text(), 60)));
@@ -59,43 +63,16 @@ fn set(template: &mut AgentDef, field: &Field) -> Result<Option<String>, String>
             return Err(format!("{:?} is not a permission; write readonly, edit or danger", text::one_line(word, 60)));
         }
         "permission" | "permissionmode" | "sandbox" | "harness" => {}
-        _ if slips::ceiling(&key, &[]).is_some() => {}
+        _ if is_ceiling(&key) => {}
         "name" => template.name = text::one_line(word, 100),
-        "description" => template.description = field.text().to_owned(),
-        // pi-harness-delegate's own templates had such placeholders.
-        "model" => template.model = name.filter(|model| !matches!(model.as_str(), "opencode-default" | "amp-default")),
-        "thinking" => {
-            template.thinking =
-                thinking_level(Some(word)).map_err(|refusal| refusal.message.trim_end_matches('.').to_owned())?
-        }
-        "skill" => template.skill = name,
-        "defaulttask" => template.default_task = text,
-        "defaultscope" => {
-            template.default_scope = if word.eq_ignore_ascii_case("diff") || word == "pr" { name } else { text }
-        }
-        "verify" => template.verify = text,
-        "adddirs" => template.add_dirs = Field::list(field.text()),
-        "harnesses" => match Field::list(&word.to_lowercase()) {
-            names if names.iter().any(|name| name == "all") => {
-                return Ok(Some("`harnesses` cannot be all, and was ignored".into()));
+        _ => match keys::read(template, field)? {
+            Read::Taken => {}
+            Read::Adjusted { fault, outcome } => return Ok(Some(format!("{fault}, and {outcome}"))),
+            Read::Unknown => {
+                keys::check_unknown(&written, LIMITING_KEYS)?;
+                return Ok(Some(format!("`{written}` is no key, and was ignored")));
             }
-            names => template.harnesses = names,
         },
-        "maxbudgetusd" | "timeout" if word.is_empty() => {}
-        "maxbudgetusd" => template.max_budget_usd = Some(dollars(&written, word)?),
-        "timeout" => {
-            let (shortest, longest) = limits::TIMEOUT_SECONDS.into_inner();
-            let seconds = text::seconds(word).ok_or("`timeout` must be a number of seconds, as in 600")?;
-            template.timeout_sec = Some(seconds.max(shortest)).filter(|_| seconds > 0.0 && seconds <= longest);
-            if !limits::TIMEOUT_SECONDS.contains(&seconds) {
-                let outcome = if template.timeout_sec.is_some() { "is taken as 10" } else { "was ignored" };
-                return Ok(Some(format!("`timeout` must be 10 to 7200 seconds, and {outcome}")));
-            }
-        }
-        _ => {
-            check_unknown_key(&written, LIMITING_KEYS)?;
-            return Ok(Some(format!("`{written}` is no key, and was ignored")));
-        }
     }
     Ok(None)
 }
@@ -163,6 +140,16 @@ mod tests {
     }
 
     #[test]
+    fn yaml_lists_and_long_texts_are_read() {
+        let clean = with("description: Fix it\nharnesses: claude, codex\ntools: Read, Edit, Bash").unwrap();
+        let long = "description: >\n  Fix\n  it\nharnesses:\n  - claude\n  - codex\ntools:\n- Read\n- Edit\n- Bash";
+        assert_eq!(with(long).unwrap(), clean);
+        for lines in ["tools:\n  write: false\n  edit: true\n  bash: true", "model:\n  permission: readonly"] {
+            assert_eq!(with(lines).unwrap().access, Access::Tier(Permission::Readonly), "{lines}");
+        }
+    }
+
+    #[test]
     fn of_several_permissions_the_lowest_counts() {
         use Permission::*;
         for (lines, expected) in [
@@ -206,7 +193,7 @@ mod tests {
             "maxBugdetUsd: 1",
             "verfy: make",
             "timeout: soon",
-            "isolation: worktree",
+            "isolation: docker",
             "disallowedTools: Read(.env)",
         ] {
             assert!(with(lines).unwrap_err().starts_with("line 3: "), "{lines}");

@@ -1,15 +1,18 @@
-//! An agent file with YAML front matter. A key that limits the agent is obeyed, or makes the file invalid.
+//! A controller's agent file, which has YAML front matter. A key that limits the agent is obeyed, or makes the file invalid.
 
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::definition::{Access, AgentDef, check_unknown_key, dollars};
-use crate::run::{PI_HARNESS, Permission, limits, lowest, slips, text};
+use super::definition::{Access, AgentDef};
+use super::keys::{self, Read};
+use super::places::Format;
+use crate::run::{PI_HARNESS, Permission, lowest, slips, text};
+use crate::store::front_matter::{self, Field};
 
 /// The controller reads these itself.
-const CONTROLLER_KEYS: [&str; 6] = ["name", "description", "model", "think", "models", "artifact"];
+const CONTROLLER_KEYS: [&str; 3] = ["name", "models", "artifact"];
 /// A misspelling of one of these is an error, since ignoring it would lift a limit.
 const LIMITING_KEYS: [&str; 7] = ["permission", "harness", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify"];
 
@@ -18,16 +21,43 @@ pub type Keys = BTreeMap<String, Value>;
 /// The error completes "The file is invalid:", here and below.
 pub fn read<T: DeserializeOwned>(matter: &str) -> Result<T, String> {
     // The blank line stands for the opening `---`, so that line numbers are the file's.
-    let matter = format!("\n{matter}");
+    let matter = format!("\n{}", with_free_text_quoted(matter));
     // Text from a web page can have no-break spaces, which YAML does not take for spaces.
     serde_saphyr::from_str(&matter).or_else(|_| serde_saphyr::from_str(&matter.replace('\u{a0}', " "))).map_err(
         |error| format!("its front matter is not valid: {}", text::one_line(&error.without_snippet().to_string(), 300)),
     )
 }
 
-/// Its warnings are the keys that were ignored.
-pub fn define(name: &str, keys: &Keys, instructions: &str) -> Result<AgentDef, String> {
-    let mut agent = AgentDef { name: name.into(), instructions: instructions.trim().into(), ..AgentDef::default() };
+/// In YAML a `#` or a `: ` would cut such a value short, or spoil the file.
+fn with_free_text_quoted(matter: &str) -> String {
+    let lines: Vec<_> = matter.lines().collect();
+    let quoted = |place: usize| {
+        let (key, value) = lines[place].split_once(':').filter(|(key, _)| ["description", "verify"].contains(key))?;
+        let (value, goes_on) = (value.trim(), lines.get(place + 1).is_some_and(|next| next.starts_with([' ', '\t'])));
+        let is_plain = !value.is_empty() && !value.starts_with(['"', '\'', '>', '|', '#']) && !goes_on;
+        is_plain.then(|| format!("{key}: {}", Value::from(value)))
+    };
+    (0..lines.len()).map(|place| quoted(place).unwrap_or_else(|| lines[place].to_owned()) + "\n").collect()
+}
+
+/// The front matter and the body.
+pub fn parts(file: &str) -> Result<(&str, &str), String> {
+    front_matter::split(file).ok_or_else(|| "it needs front matter between two `---` lines".to_owned())
+}
+
+pub fn parse(name: &str, file: &str) -> Result<AgentDef, String> {
+    let (matter, role) = parts(file)?;
+    let agent = define(name, &read(matter)?, role)?;
+    match (agent.description.is_empty(), agent.instructions.is_empty()) {
+        (true, _) => Err("it needs a `description`".into()),
+        (_, true) => Err("it needs the agent's instructions after the front matter".into()),
+        _ => Ok(agent),
+    }
+}
+
+fn define(name: &str, keys: &Keys, instructions: &str) -> Result<AgentDef, String> {
+    let (name, instructions) = (name.into(), instructions.trim().into());
+    let mut agent = AgentDef { name, instructions, format: Format::Controller, ..AgentDef::default() };
     // The tier in `permission`, the lowest in `sandbox` or `permissionMode`, and the widest that a tool list allows.
     let (mut written, mut foreign, mut ceiling) = (None, None, None);
     for (key, value) in keys.iter().filter(|(key, _)| !CONTROLLER_KEYS.contains(&key.as_str())) {
@@ -48,17 +78,20 @@ pub fn define(name: &str, keys: &Keys, instructions: &str) -> Result<AgentDef, S
                 foreign = lowest([foreign, Some(slips::foreign_tier(&word).unwrap_or(Permission::Readonly))]);
             }
             (_, "editmarkdown") => {}
-            (_, "verify") => agent.verify = Some(word).filter(|script| !script.is_empty()),
-            (_, "maxbudgetusd") => agent.max_budget_usd = Some(dollars(&key, &word)?),
-            (_, "timeout") => {
-                let seconds = text::seconds(&word).filter(|seconds| limits::TIMEOUT_SECONDS.contains(seconds));
-                agent.timeout_sec = Some(seconds.ok_or("`timeout` must be 10 to 7200 seconds")?);
-            }
-            _ => {
-                check_unknown_key(&key, LIMITING_KEYS)?;
-                agent.warnings.push(key);
-            }
+            (_, "harnesses") => return Err("`harnesses` is no key here; write `harness`".into()),
+            _ => match keys::read(&mut agent, &Field::of(&key, value.clone()))? {
+                Read::Taken => {}
+                Read::Adjusted { fault, .. } => return Err(fault),
+                Read::Unknown => {
+                    keys::check_unknown(&key, LIMITING_KEYS)?;
+                    agent.ignored.push(key);
+                }
+            },
         }
+    }
+    let first_choice = |key: &str| Some(keys.get("models")?[0][key].as_str()?.trim().to_lowercase());
+    if let Some(model) = keys.get("models").and_then(|models| models[0]["model"].as_str()) {
+        (agent.model, agent.thinking) = (Some(model.trim().into()), first_choice("think"));
     }
     let tier = match written.or((!agent.harnesses.is_empty()).then_some(Permission::Readonly)) {
         Some(tier) => lowest([Some(tier), foreign, ceiling]),

@@ -46,7 +46,7 @@ pub fn listed(names: &[String], total: usize) -> String {
 pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut lines = Vec::new();
     for row in rows {
-        let cells: Vec<_> = row.iter().map(|cell| one_line(cell, 200).replace('|', "\\|")).collect();
+        let cells: Vec<_> = row.iter().map(|cell| one_line(cell, 400).replace('|', "\\|")).collect();
         lines.push(format!("| {} |", cells.join(" | ")));
         if lines.len() == 1 {
             lines.push(format!("|{}", "---|".repeat(row.len())));

@@ -10,13 +10,14 @@ use super::record::Record;
 use super::rewrite::Rewrite;
 use super::snapshots::{Difference, Snapshot};
 use super::{Worktree, losses};
-use crate::run::{Changes, Listed, limits};
+use crate::run::{Changes, Check, Listed, limits, text};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
 use crate::workspace::{Git, blocking, has_repository, inventory};
 
 /// The snapshot from before a `verify` command. A heartbeat renews its modification time while the command runs.
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
+const SETUP_OUTPUT_BYTES: usize = 1_000;
 const CHECK_HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after the last heartbeat a check can have gone on writing, if pi was killed.
 const CHECK_EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -133,6 +134,42 @@ impl Worktree {
         std::fs::remove_file(marker).map_err(|error| error.to_string())
     }
 
+    pub fn is_set_up(&self) -> bool {
+        self.record.set_up.is_some()
+    }
+
+    /// Runs the project's `setup` command. What it writes stays in the copy, and is no part of the run's work.
+    pub async fn set_up(&mut self, command: impl Future<Output = Check>) -> Result<(), String> {
+        self.begin_check().await?;
+        let ended = self.during_check(command).await;
+        if ended.has_failed() {
+            self.revert_check().await?;
+            return Err(format!("the setup command {ended}: {}", text::tail(ended.output_tail(), SETUP_OUTPUT_BYTES)));
+        }
+        let (Scan { mut base, now, .. }, snapshots, marker) =
+            (self.scan().await?, self.snapshots(), self.folder.join(BEFORE_CHECK));
+        let before = snapshots.load(marker.clone()).await?;
+        // A file that holds work of the run's stays a change, with whatever the command has done to it.
+        let (work, written) = (Difference::between(&base, &before), Difference::between(&before, &now));
+        let is_work = |name: &Name| work.before.contains_key(name) || work.after.contains_key(name);
+        base.retain(|name, _| is_work(name) || !written.before.contains_key(name));
+        base.extend(written.after.into_iter().filter(|(name, _)| !is_work(name)));
+        snapshots.save(self.base_file(), base).await?;
+        std::fs::remove_file(marker).map_err(|error| error.to_string())?;
+        self.record.set_up = Some(if work.names().is_empty() { jiff::Timestamp::now() } else { self.record.created });
+        self.record.save(&self.folder)
+    }
+
+    /// The run is told of it if it is continued.
+    pub fn record_check(&mut self, account: String) -> Result<(), String> {
+        self.record.last_check = Some(account);
+        self.record.save(&self.folder)
+    }
+
+    pub fn last_check(&self) -> Option<String> {
+        self.record.last_check.clone()
+    }
+
     pub(super) async fn rewrite_files(&self, rewrite: Rewrite) -> Result<(), String> {
         let tree = self.tree();
         blocking(move || rewrite.carry_out(&tree).map_err(|failure| std::io::Error::other(failure.cause))).await
@@ -219,7 +256,7 @@ impl Worktree {
     }
 
     async fn written_though_ignored(&self, collected: &Difference) -> Result<Vec<String>, String> {
-        let (tree, made) = (self.tree(), self.record.created);
+        let (tree, made) = (self.tree(), self.record.set_up.unwrap_or(self.record.created));
         let collected: HashSet<_> = collected.after.keys().map(|name| tree.join(path_from(name))).collect();
         let ignored = inventory::ignored(&self.snapshots().git(&tree)?.with_index(&self.base_file())).await?;
         blocking(move || {

@@ -21,10 +21,14 @@ use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::{Entry, Name, Stat};
 use crate::workspace::{blocking, inventory, parallel};
 
+/// Patterns as in `.gitignore`, for the ignored files that a copy gets. Other tools read this file too.
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
 #[derive(Default)]
 pub struct Wanted {
     pub purpose: String,
     pub run: Option<RunId>,
+    pub fanout: Option<String>,
     /// Ignored paths to bring along.
     pub include: Vec<String>,
     pub progress: Arc<CopyProgress>,
@@ -56,10 +60,11 @@ impl Worktrees {
         &self,
         folder: &Path,
         _lock: Lock,
-        Wanted { purpose, run, include, progress }: Wanted,
+        Wanted { purpose, run, fanout, include, progress }: Wanted,
         work: Option<&Rewrite>,
     ) -> Result<Worktree, String> {
-        let record = Record::new(&self.root, purpose, run, include);
+        let mut record = Record::new(&self.root, purpose, run, include);
+        record.fanout = fanout;
         let mut worktree = Worktree { project: self.clone(), folder: folder.to_owned(), record, _lock };
         match worktree.fill(progress, work).await {
             Ok(()) => Ok(worktree),
@@ -97,7 +102,7 @@ impl Worktree {
         self.record.repositories = prefixes_of(&survey.repositories);
         let prefix = |name: &Name| format!("{}/", String::from_utf8_lossy(name));
         self.record.absent_submodules = survey.empty_folders.iter().map(prefix).collect();
-        if !self.record.include.is_empty() {
+        if !self.record.include.is_empty() || self.project.root.join(INCLUDE_FILE).is_file() {
             self.bring_ignored(&survey.repositories[0], excluded).await?;
         }
         let same_blob = |name: &Name, entry: &Entry| Some(base.get(name).filter(|now| now.id == entry.id)?.stat);
@@ -149,8 +154,18 @@ impl Worktree {
         let anywhere = ignored.iter().filter(|path| wanted.iter().any(|name| path.ends_with(name))).cloned();
         let is_inside = |name: &Path| ignored.iter().any(|path| name != path && name.starts_with(path));
         let inside = wanted.iter().filter(|name| is_inside(name) && !name.iter().any(|part| part == ".."));
-        let paths: Vec<PathBuf> =
-            anywhere.chain(inside.map(PathBuf::from)).map(|name| name.components().collect()).collect();
+        let mut listed = Vec::new();
+        if self.project.root.join(INCLUDE_FILE).is_file() {
+            let patterns = format!("--exclude-from={INCLUDE_FILE}");
+            let matching =
+                project.git.paths(&["ls-files", "--others", "--ignored", "--directory", "-z", &patterns]).await?;
+            listed.extend(matching.iter().filter(|name| ignored.iter().any(|path| name.starts_with(path))).cloned());
+            listed.extend(ignored.iter().filter(|path| matching.iter().any(|name| path.starts_with(name))).cloned());
+        }
+        let mut paths: Vec<PathBuf> =
+            anywhere.chain(inside.map(PathBuf::from)).chain(listed).map(|name| name.components().collect()).collect();
+        paths.sort();
+        paths.dedup_by(|inner, outer| inner.starts_with(outer));
         // So that they stay out of the patch even if the run rewrites `.gitignore`.
         let rule = |path: &PathBuf| format!("\n/{}", String::from_utf8_lossy(&name_from(path)).replace('[', r"\["));
         let rules = paths.iter().map(rule).collect::<String>().into_bytes();

@@ -321,8 +321,9 @@ impl ProjectLock<'_> {
                 entry.worktree = self.project.folder().join(new_name());
             }
             entry.reach(Stage::Undone)?;
-            let Record { purpose, run, include, .. } = entry.record.clone();
-            let (wanted, lock) = (Wanted { purpose, run, include, ..Wanted::default() }, lock(&entry.worktree)?);
+            let Record { purpose, run, fanout, include, .. } = entry.record.clone();
+            let (wanted, lock) =
+                (Wanted { purpose, run, fanout, include, ..Wanted::default() }, lock(&entry.worktree)?);
             self.project.create(&entry.worktree, lock, wanted, Some(&entry.rewrite())).await?;
         }
         let name = name(&entry.worktree);

@@ -64,6 +64,15 @@ impl Worktrees {
         Ok(worktree)
     }
 
+    /// For a run that only reads in another's worktree: keeps that from being changed or removed meanwhile.
+    pub fn borrow(folder: &Path) -> Result<Lock, String> {
+        if !record::exists(folder) {
+            return Err("the copy that this run reads has been applied or discarded. Start a new run".into());
+        }
+        Lock::try_shared_file(&folder.join("lock"))
+            .map_err(|_| "the run that it belongs to is working in it. Wait for that".into())
+    }
+
     /// The folders that a stop or a crash left half made or half removed.
     pub(super) fn leftovers(&self) -> Vec<PathBuf> {
         let was_locked = |folder: &Path| files::list(folder).len() > 1 || disk::is_older_than(folder, ABANDONED_AFTER);

@@ -118,6 +118,10 @@ impl Worktree {
         self.record.tree(&self.folder)
     }
 
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
     fn snapshots(&self) -> Snapshots {
         let (folder, format) = (self.folder.join("snapshots"), self.record.object_format);
         Snapshots { folder, format, env: self.project.env.clone() }

@@ -29,7 +29,16 @@ pub struct Record {
     pub purpose: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) run: Option<RunId>,
+    /// The fan-out that the run belongs to, whose other worktrees are attempts at the same task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fanout: Option<String>,
     pub created: jiff::Timestamp,
+    /// Set once the project's `setup` command has run in it. Ignored files that are older are not the run's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) set_up: Option<jiff::Timestamp>,
+    /// How a check went that was run after its run had ended, and that the run has not been told of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) last_check: Option<String>,
     #[serde(default)]
     pub(super) object_format: ObjectFormat,
     /// The path of each repository in the copy, with a final slash. That of the project itself is empty.

@@ -194,7 +194,8 @@ impl Worktree {
     }
 
     pub fn forget_news(&mut self) -> Result<(), String> {
-        if std::mem::take(&mut self.record.has_news) { self.record.save(&self.folder) } else { Ok(()) }
+        let had_check = self.record.last_check.take().is_some();
+        if std::mem::take(&mut self.record.has_news) || had_check { self.record.save(&self.folder) } else { Ok(()) }
     }
 }
 

@@ -2,10 +2,12 @@
 
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
-use crate::run::Refusal;
+use crate::run::{Refusal, RunId};
 
-pub const VALUE_FLAGS: [&str; 11] =
-    ["harness", "mode", "model", "thinking", "scope", "pr", "resume", "budget", "timeout", "verify", "add-dir"];
+pub const VALUE_FLAGS: [&str; 14] = [
+    "harness", "mode", "model", "thinking", "scope", "pr", "resume", "budget", "timeout", "verify", "add-dir", "agent",
+    "from", "title",
+];
 pub const DANGER_FLAG: &str = "allow-dangerous";
 /// These are common in prose too, so they count only before the task or after it.
 pub const SWITCHES: [&str; 3] = ["--background", "--worktree", "--json"];
@@ -147,6 +149,15 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
     if name != DANGER_FLAG && !(VALUE_FLAGS.contains(&name) && (is_plain || after.starts_with('='))) {
         return Ok(None);
     }
+    // These are common in tasks, as in `COPY --from=build`, and older commands have them as text.
+    let is_text = match name {
+        "from" => !after.strip_prefix('=').is_some_and(names_runs),
+        "title" | "agent" => !after.starts_with('='),
+        _ => false,
+    };
+    if is_text {
+        return Ok(None);
+    }
     let (value, after) = match after.strip_prefix('=') {
         None if name == DANGER_FLAG => ("true", after),
         None => ("", after),
@@ -160,6 +171,11 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
         )));
     }
     Ok(Some((name, value, after)))
+}
+
+fn names_runs(text: &str) -> bool {
+    let word = text.split_whitespace().next().unwrap_or_default().trim_matches(['"', '\'']);
+    word.split(',').all(|id| id.parse::<RunId>().is_ok())
 }
 
 /// The value that `text` starts with, and what follows it.
@@ -183,8 +199,10 @@ fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Re
     let text = Some(value.to_owned());
     match name {
         "harness" => request.harness = text,
-        "mode" if request.mode.as_ref().is_some_and(|mode| mode != value) => return Err(wrong("one mode")),
-        "mode" => request.mode = text,
+        "mode" | "agent" if request.mode.as_ref().is_some_and(|mode| mode != value) => return Err(wrong("one mode")),
+        "mode" | "agent" => request.mode = text,
+        "from" => request.from = text,
+        "title" => request.title = text,
         "model" => request.model = text,
         "thinking" => request.thinking = text,
         "scope" => request.scope = text,

@@ -11,27 +11,36 @@ use flags::{switch_named, take_word, with_plain_dashes};
 use vocabulary::is_command_word;
 pub use vocabulary::{SUBCOMMANDS, Vocabulary};
 
-use super::worktrees::{self, Action};
+use crate::delegate::changes::{self, Action};
 use crate::host::TypedCommand;
 use crate::plan::{Origin, RunRequest};
-use crate::run::Refusal;
+use crate::run::{Refusal, RunId};
 
 pub const COMMAND_NAME: &str = "delegate";
+const NAME_WORDS: usize = 4;
 const USAGE: &str = "Usage: /delegate [harness] [mode] [flags] <task>. /delegate help has the rest.";
 
 #[derive(Debug, PartialEq)]
 pub enum Subcommand {
     Help,
     Status(Option<String>),
-    List(Option<String>),
-    Watch,
+    List {
+        harness: Option<String>,
+        find: Option<String>,
+    },
+    Watch(Option<RunId>),
+    Stop(String),
     Config,
     ConfigInit,
     History(Vec<String>),
     Rerun(String),
     Worktrees,
-    Worktree(Action, String),
-    Undo(Option<String>),
+    /// `id` is empty for `undo` of the last apply. `script` is a command for `verify`.
+    Changes {
+        action: Action,
+        id: String,
+        script: Option<String>,
+    },
 }
 
 /// The harness of a command such as `/codex`.
@@ -45,7 +54,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         typed.text.split_whitespace().map(with_plain_dashes).filter(|word| word != "--json").collect();
     // A phone or a habit may capitalize the first word, and an id.
     for (place, word) in words.iter_mut().enumerate() {
-        if place == 0 || worktrees::is_id(&word.to_lowercase()) {
+        if place == 0 || changes::is_id(&word.to_lowercase()) {
             *word = word.to_lowercase();
         }
     }
@@ -62,8 +71,17 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
     Ok(match words[..] {
         ["help" | "--help" | "-h"] => Some(Subcommand::Help),
         ["status" | "health" | "doctor" | "check", ref rest @ ..] => harness(rest)?.map(Subcommand::Status),
-        ["list", ref rest @ ..] => harness(rest)?.map(Subcommand::List),
-        ["watch" | "show"] => Some(Subcommand::Watch),
+        ["list", ref rest @ ..]
+            if rest.iter().any(|word| word.starts_with("--find")) || matches!(rest, [only] if !is_harness(only)) =>
+        {
+            let (named, sought) = rest.split_at(usize::from(is_harness(rest[0])));
+            let find = Some(sought.join(" ").replace("--find", "").trim_matches(['=', ' ', '"']).to_owned());
+            Some(Subcommand::List { harness: harness(named)?.flatten(), find })
+        }
+        ["list", ref rest @ ..] => harness(rest)?.map(|harness| Subcommand::List { harness, find: None }),
+        ["watch" | "show"] => Some(Subcommand::Watch(None)),
+        ["watch" | "show", id] if is_run(id) => Some(Subcommand::Watch(id.parse().ok())),
+        ["stop" | "cancel" | "kill", id] if is_run(id) => Some(Subcommand::Stop(id.to_owned())),
         ["config"] => Some(Subcommand::Config),
         ["config", "init"] => Some(Subcommand::ConfigInit),
         ["worktrees"] => Some(Subcommand::Worktrees),
@@ -72,21 +90,26 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         }
         ["rerun", ref rest @ ..]
             if rest.first().is_none_or(|word| {
-                word.starts_with("--") || word.starts_with("run_") || word.parse::<u32>().is_ok()
+                word.starts_with("--") || word.starts_with("run_") || is_run(word) || word.parse::<u32>().is_ok()
             }) =>
         {
             let after = typed.text.to_ascii_lowercase().find("rerun").map(|at| &typed.text[at + "rerun".len()..]);
             after.map(|rest| Subcommand::Rerun(rest.to_owned()))
         }
-        ["undo"] => Some(Subcommand::Undo(None)),
-        ["undo", id] if worktrees::is_id(id) => Some(Subcommand::Undo(Some(id.to_owned()))),
+        ["undo"] => Some(Subcommand::Changes { action: Action::Undo, id: String::new(), script: None }),
+        ["verify", id, flag, ..] if changes::is_id(id) && flag.starts_with("--verify=") => {
+            let mut flags = Flags::default();
+            let rest = take_flags(&typed.text, &mut flags)?;
+            flags.check_verify(&rest)?;
+            Some(Subcommand::Changes { action: Action::Verify, id: id.to_owned(), script: flags.verify })
+        }
         [word] if Action::named(word).is_some() => {
             return Err(Refusal::invalid(format!(
                 "Name the run: /delegate {word} <id>. /delegate worktrees lists them."
             )));
         }
-        [word, id] if worktrees::is_id(id) && Action::named(word).is_some() => {
-            Action::named(word).map(|action| Subcommand::Worktree(action, id.to_owned()))
+        [word, id] if changes::is_id(id) && Action::named(word).is_some() => {
+            Action::named(word).map(|action| Subcommand::Changes { action, id: id.to_owned(), script: None })
         }
         // As a task, `discard all` would be given to an agent that edits.
         [word, ref rest @ ..]
@@ -94,7 +117,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
                 && rest.iter().all(|other| is_argument(other) || is_harness(other) || is_vague(word, other)) =>
         {
             let remedy = match word {
-                "stop" | "cancel" | "kill" => "/subagents stops a run.",
+                "stop" | "cancel" | "kill" => "It takes the id of one run, and /subagents lists them.",
                 _ if acts_on_work(word) => "It takes one id, and /delegate worktrees lists them.",
                 _ => "/delegate help lists them.",
             };
@@ -115,8 +138,18 @@ fn is_argument(word: &str) -> bool {
         || is_command_word(word)
 }
 
+fn is_run(word: &str) -> bool {
+    word.parse::<RunId>().is_ok()
+}
+
+/// For a text such as `a1 why so?`: the run's id, and the message.
+pub fn addressee(text: &str) -> Option<(RunId, &str)> {
+    let (first, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+    Some((first.trim_end_matches([',', ':']).parse().ok()?, rest.trim_start()))
+}
+
 fn acts_on_work(word: &str) -> bool {
-    word == "undo" || Action::named(word).is_some()
+    Action::named(word).is_some()
 }
 
 /// As in `undo the last one` or `apply it`.
@@ -137,6 +170,20 @@ pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
     before.chain(after).any(|word| switch_named(word) == Some("--json"))
 }
 
+/// An agent's name may be several words. One of another tool's that is a plain word, such as `debug`, may be the verb of
+/// the task too, and so stays in it.
+fn take_mode(rest: &mut &str, vocabulary: &Vocabulary) -> Option<String> {
+    let text = Some(*rest).filter(|text| !text.starts_with("code review"))?;
+    let ends = text.match_indices(char::is_whitespace).map(|(at, _)| at).chain([text.len()]);
+    let (name, after) =
+        ends.take(NAME_WORDS).map(|end| text.split_at(end)).find(|(name, _)| (vocabulary.is_mode)(name))?;
+    let may_be_a_verb = !vocabulary.modes.contains(&name) && name.chars().all(char::is_alphabetic);
+    if !may_be_a_verb || after.trim().is_empty() {
+        *rest = after.trim_start();
+    }
+    Some(name.to_owned())
+}
+
 pub fn request(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<(RunRequest, Origin), Refusal> {
     let mut flags = Flags::default();
     let prose = take_flags(&typed.text, &mut flags)?;
@@ -149,13 +196,20 @@ pub fn request(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<(RunRequ
     }
     let is_resume = flags.request.session_id.is_some() || flags.request.resume_fanout.is_some();
     take_switches(&mut rest, &mut flags);
+    if let Some((id, mut message)) = addressee(rest).filter(|_| !is_resume) {
+        flags.request.session_id = Some(id.to_string());
+        take_switches(&mut message, &mut flags);
+        flags.check_verify(message)?;
+        slips::check_message(message, &flags.request, vocabulary)?;
+        return Ok((RunRequest { task: message.to_owned(), ..flags.request }, Origin::Person { verify: flags.verify }));
+    }
     if flags.request.harness.is_none() && flags.request.resume_fanout.is_none() {
         flags.request.harness = take_word(&mut rest, &|word| vocabulary.is_harness(word));
     }
     take_switches(&mut rest, &mut flags);
     slips::check_one_mode(&typed.text, rest, flags.request.mode.as_deref(), vocabulary)?;
     if flags.request.mode.is_none() {
-        flags.request.mode = take_word(&mut rest, vocabulary.is_mode);
+        flags.request.mode = take_mode(&mut rest, vocabulary);
     }
     take_switches(&mut rest, &mut flags);
     // In "Review the auth" the first word names the mode, and still belongs to the sentence.

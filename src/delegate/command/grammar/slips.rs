@@ -3,7 +3,7 @@
 
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
 use super::vocabulary::{Vocabulary, is_command_word};
-use crate::delegate::command::worktrees;
+use crate::delegate::changes;
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
 use crate::run::{Refusal, slips, text};
@@ -29,7 +29,7 @@ pub fn bare(word: &str) -> String {
 
 pub fn names_a_run(word: &str) -> bool {
     let word = bare(word);
-    worktrees::is_id(&word)
+    changes::is_id(&word)
         || is_fanout_id(&word)
         || word.starts_with("run_") && word.len() > 12 && !word[4..].contains('_')
         || word.len() == uuid::fmt::Hyphenated::LENGTH && uuid::Uuid::try_parse(&word).is_ok()
@@ -40,6 +40,17 @@ fn nearly<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'
     // A short name is one letter away from many words, so there only swapped letters count.
     let is_slip = |name: &str| name.len() >= 5 || name.len() == word.len() && word.chars().all(|c| name.contains(c));
     names.into_iter().find(|name| is_slip(name) && strsim::damerau_levenshtein(word, name) == 1)
+}
+
+/// For what follows a run's id.
+pub fn check_message(message: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Result<(), Refusal> {
+    let (id, word) = (request.session_id.as_deref().unwrap_or_default(), bare(message));
+    let fault = match changes::Action::named(&word).is_some() || ["stop", "watch", "rerun"].contains(&word.as_str()) {
+        _ if message.is_empty() => Some(format!("Say what to tell {id}, as in /delegate {id} go on.")),
+        true => Some(format!("Did you mean /delegate {word} {id}? If it is a message, say it in more words.")),
+        false => stray_flag(&without_quotations(message).split_whitespace().collect::<Vec<_>>(), request, vocabulary),
+    };
+    fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
 
 /// `request` has what the command has said so far.
@@ -87,6 +98,11 @@ fn stray_flag(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> 
             return None;
         }
         let has_our_value = value.or(next).is_some_and(is_our_value);
+        let names_a_source = name == "from" && value.or(next).is_some_and(names_a_run);
+        if ["from", "title"].contains(&name.as_str()) && !is_first && !names_a_source {
+            return None;
+        }
+        let has_our_value = has_our_value || names_a_source;
         let known = flag_names().find(|known| slips::plain(known) == slips::plain(&name));
         let meant = known.or_else(|| nearly(&name, flag_names())).or_else(|| slips::meant(&name, ["mode"]).filter(|_| has_our_value));
         if let Some(meant) = meant.filter(|_| is_first || is_last || value.is_some() || has_our_value) {
@@ -112,7 +128,7 @@ fn stray_flag(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> 
 fn run_as_task(words: &[&str], request: &RunRequest) -> Option<String> {
     let is_verb = |word: &str| VERBS.contains(&word) || is_command_word(word);
     let id = match words {
-        [first, ..] if worktrees::is_id(&bare(first)) => first,
+        [first, ..] if changes::is_id(&bare(first)) => first,
         // Whoever names a mode wants a new run, and other things have ids too.
         _ if request.mode.is_some() => return None,
         [first, ..] if names_a_run(first) => first,
@@ -122,7 +138,7 @@ fn run_as_task(words: &[&str], request: &RunRequest) -> Option<String> {
     };
     Some(format!(
         "{id:?} names a run, and this would start a new one. For its worktree there are /delegate diff, apply, update, undo and discard, each with one id. \
-         To send it a message, use /subagents, or --resume= with its session. {IF_A_TASK}"
+         To send it a message, put its id first. {IF_A_TASK}"
     ))
 }
 
@@ -142,9 +158,9 @@ fn misplaced_harness(words: &[&str], request: &RunRequest, vocabulary: &Vocabula
     }
     let is_joined =
         |marks: &[char]| first.split(',').any(|item| item.split_once(marks).is_some_and(|(name, _)| is_harness(name)));
-    if is_joined(&[':', '@']) || is_joined(&['/', '+', '&', '|', ';']) && is_mode(1) {
+    if is_joined(&['@']) || is_joined(&['/', '+', '&', '|', ';']) && is_mode(1) {
         return Some(format!(
-            "{first:?} is not a harness. Separate several with commas, and name a model with --model=. {IF_A_TASK}"
+            "{first:?} is not a harness. Separate several with commas, and name a model as in claude:opus. {IF_A_TASK}"
         ));
     }
     let meant = nearly(&bare(first), vocabulary.harnesses.iter().copied()).filter(|_| first != "code" && is_mode(1))?;
@@ -158,7 +174,8 @@ fn misspelt_mode(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     if [slips::plain(&word), both.clone()].contains(&"readonly".to_owned()) {
         return Some("A read-only run takes a read-only mode, as in /delegate ask <task>.".into());
     }
-    let reading = || vocabulary.reading_modes.iter().copied();
+    let others = (vocabulary.other_readers)();
+    let reading = || vocabulary.reading_modes.iter().copied().chain(others.iter().map(String::as_str));
     let misspelt = nearly(&word, reading().filter(|mode| mode.chars().next() == word.chars().next()));
     let meant = reading().find(|mode| slips::plain(mode) == both).or(misspelt)?;
     Some(format!("Did you mean the mode {meant}? If {first:?} starts the task, put a mode before it."))

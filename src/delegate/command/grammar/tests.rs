@@ -11,8 +11,9 @@ fn typed(line: &str) -> Result<RunRequest, Refusal> {
     assert_eq!(subcommand(&command(line), &HARNESSES), Ok(None), "{line}");
     let vocabulary = Vocabulary {
         harnesses: &HARNESSES,
-        modes: &[],
-        is_mode: &|word| ["review", "ask", "implement"].contains(&word),
+        modes: &["review", "ask", "implement"],
+        is_mode: &|word| ["review", "ask", "implement", "debug", "code", "Debugger Pro", "sql-expert"].contains(&word),
+        other_readers: &|| vec!["sql-expert".into()],
         reading_modes: &["review", "ask", "security-audit"],
     };
     request(&command(line), &vocabulary).map(|(request, _)| request)
@@ -22,9 +23,24 @@ fn typed(line: &str) -> Result<RunRequest, Refusal> {
 fn a_subcommand_is_one_only_if_the_rest_fits_it() {
     let read = |line| subcommand(&command(line), &HARNESSES).unwrap().unwrap();
     assert_eq!(read("delegate check Codex --json"), Subcommand::Status(Some("codex".into())));
-    assert_eq!(read("claude list"), Subcommand::List(Some("claude".into())));
+    assert_eq!(read("claude list"), Subcommand::List { harness: Some("claude".into()), find: None });
     assert_eq!(read("codex logs --failed"), Subcommand::History(vec!["--failed".into(), "codex".into()]));
-    assert_eq!(read("delegate apply a12"), Subcommand::Worktree(Action::Apply, "a12".into()));
+    assert_eq!(
+        read("delegate apply a12"),
+        Subcommand::Changes { action: Action::Apply, id: "a12".into(), script: None }
+    );
+    for line in ["delegate list codex --find=sql", "codex list --find sql", "codex list sql"] {
+        assert_eq!(read(line), Subcommand::List { harness: Some("codex".into()), find: Some("sql".into()) }, "{line}");
+    }
+    let script = Some("npm test".into());
+    assert_eq!(
+        read("delegate verify a1 --verify='npm test'"),
+        Subcommand::Changes { action: Action::Verify, id: "a1".into(), script }
+    );
+    assert_eq!(
+        read("delegate list --find=slow queries"),
+        Subcommand::List { harness: None, find: Some("slow queries".into()) }
+    );
 }
 
 #[test]
@@ -34,7 +50,7 @@ fn a_subcommand_with_wrong_arguments_is_no_task() {
         "diff a1 a2",
         "apply w1234abcd --force",
         "worktree list",
-        "stop a1",
+        "stop all",
         "history --limit 2",
         "history claude 5",
         "config show",
@@ -63,8 +79,13 @@ fn switches_count_around_the_task() {
 
 #[test]
 fn json_is_asked_for_only_outside_the_task() {
-    let vocabulary =
-        Vocabulary { harnesses: &HARNESSES, modes: &[], is_mode: &|word| word == "ask", reading_modes: &[] };
+    let vocabulary = Vocabulary {
+        harnesses: &HARNESSES,
+        modes: &[],
+        is_mode: &|word| word == "ask",
+        reading_modes: &[],
+        other_readers: &Vec::new,
+    };
     for (line, expected) in [
         ("delegate codex ask --verify='npm test' --json why", true),
         ("delegate ask why --json --worktree", true),
@@ -106,7 +127,10 @@ fn long_dashes_and_capitals_are_read_as_meant() {
     assert_eq!(typed("codex Review the auth"), typed("codex review Review the auth"));
     assert_eq!(typed("delegate code review it"), typed("delegate review code review it"));
     assert_eq!(typed("codex Review"), typed("codex review"));
-    assert_eq!(subcommand(&command("delegate Undo A1"), &HARNESSES), Ok(Some(Subcommand::Undo(Some("a1".into())))));
+    assert_eq!(
+        subcommand(&command("delegate Undo A1"), &HARNESSES),
+        subcommand(&command("delegate undo a1"), &HARNESSES)
+    );
     for line in ["codex fix it --verify=make", "codex fix it --verify=make --worktree", "codex --verify=./check fix it"]
     {
         assert_eq!(typed(line).unwrap().task, "fix it");
@@ -135,6 +159,9 @@ fn prose_survives_as_typed() {
         "one thing —scope creep— is left",
         "print the a4 pages twice",
         "preview the page",
+        "verify the login flow",
+        "use COPY --from=build in the image, and pass --title",
+        "Claude: fix the login",
         "- fix this\n- and that",
         "修复登录",
     ] {
@@ -150,20 +177,41 @@ fn after_a_mode_an_id_of_something_else_is_part_of_the_task() {
 }
 
 #[test]
+fn after_a_runs_id_all_but_the_flags_is_the_message() {
+    let request = typed("delegate A1, review codex's work --from=a2 --background").unwrap();
+    let (task, session_id, from) = ("review codex's work".into(), Some("a1".into()), Some("a2".into()));
+    assert_eq!(request, RunRequest { task, session_id, from, background: Some(true), ..RunRequest::default() });
+    assert_eq!(typed("delegate claude:opus,codex ask hi").unwrap().harness.unwrap(), "claude:opus,codex");
+}
+
+#[test]
+fn another_tools_agent_is_named_as_it_is_listed_and_a_verb_stays_in_the_task() {
+    let read = |line| typed(line).map(|request| (request.mode.unwrap(), request.task)).unwrap();
+    assert_eq!(read("claude sql-expert tune it"), ("sql-expert".into(), "tune it".into()));
+    assert_eq!(read("claude Debugger Pro find it"), ("Debugger Pro".into(), "find it".into()));
+    assert_eq!(read("claude debug the login"), ("debug".into(), "debug the login".into()));
+    assert_eq!(read("claude code review it").0, "review");
+}
+
+#[test]
 fn slips_are_refused_with_the_remedy() {
     for (line, remedy) in [
         ("delegate", "Usage:"),
         ("claude reveiw", "\"reveiw\" is not a mode"),
         ("claude reveiw the auth", "Did you mean the mode review?"),
+        ("claude sql-expret tune it", "Did you mean the mode sql-expert?"),
         ("claude aks why", "Did you mean the mode ask?"),
         ("claude security audit the login", "Did you mean the mode security-audit?"),
         ("claude read only: why", "read-only mode"),
         ("delegate merge a1", "names a run"),
         ("delegate aply a1", "names a run"),
         ("delegate continue a1 with the tests", "names a run"),
-        ("delegate a1 why did you do that", "names a run"),
+        ("delegate a1", "Say what to tell a1"),
+        ("delegate a1 apply", "Did you mean /delegate apply a1?"),
+        ("delegate a1 go on --read-only", "is not a flag"),
+        ("codex review --from a1", "Did you mean --from=<value>?"),
         ("delegate ask A1, why", "names a run"),
-        ("delegate claude:opus,codex:gpt-5 ask hi", "is not a harness"),
+        ("delegate claude@opus ask hi", "is not a harness"),
         ("delegate claude+codex ask hi", "is not a harness"),
         ("delegate claude, codex review", "several are one word"),
         ("delegate claude and codex review it", "several are one word"),

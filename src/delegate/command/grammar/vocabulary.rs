@@ -1,21 +1,23 @@
 //! The words that mean something to `/delegate`.
 
-use crate::plan::targets::harness_list;
+use crate::plan::targets::{harness_list, split_member};
 
-pub const SUBCOMMANDS: [(&str, &str); 13] = [
+pub const SUBCOMMANDS: [(&str, &str); 15] = [
     ("status", "Harnesses, their versions and spend"),
-    ("list", "The modes"),
-    ("watch", "Open the live run's overlay"),
+    ("list", "The modes and agents"),
+    ("watch", "Show the live runs"),
+    ("stop", "Stop a run"),
     ("history", "Past runs and their transcripts"),
     ("rerun", "Run a past request again"),
     ("config", "The settings in effect"),
     ("worktrees", "Work that is not applied yet"),
     ("diff", "Show a worktree's changes"),
+    ("verify", "Run the project's check in a worktree"),
     ("apply", "Bring a worktree's changes into your files"),
     ("undo", "Take back an apply"),
     ("update", "Bring your newer changes into a worktree"),
     ("discard", "Remove a worktree"),
-    ("help", "Flags and subcommands"),
+    ("help", "Examples and flags"),
 ];
 
 pub struct Vocabulary<'a> {
@@ -26,12 +28,15 @@ pub struct Vocabulary<'a> {
     pub is_mode: &'a (dyn Fn(&str) -> bool + Sync),
     /// The modes that are read-only.
     pub reading_modes: &'a [&'a str],
+    /// The other agents that are read-only. Listing them reads their files.
+    pub other_readers: &'a (dyn Fn() -> Vec<String> + Sync),
 }
 
 impl Vocabulary<'_> {
-    /// In a list, one known name is enough: the report names the others. "All" starts a sentence.
+    /// In a list, one known name is enough: the report names the others. "All" and "Claude:" start sentences.
     pub fn is_harness(&self, word: &str) -> bool {
-        word != "All" && harness_list(word).iter().any(|name| name == "all" || self.harnesses.contains(&name.as_str()))
+        let is_known = |item: &String| split_member(item).0 == "all" || self.harnesses.contains(&split_member(item).0);
+        word != "All" && !word.ends_with(':') && harness_list(word).iter().any(is_known)
     }
 
     /// For a word in lower case.
@@ -43,7 +48,6 @@ impl Vocabulary<'_> {
 
 /// A subcommand's name, or one that people guess.
 pub fn is_command_word(word: &str) -> bool {
-    const OTHERS: [&str; 10] =
-        ["doctor", "health", "show", "logs", "init", "worktree", "stop", "cancel", "kill", "resume"];
+    const OTHERS: [&str; 9] = ["doctor", "health", "show", "logs", "init", "worktree", "cancel", "kill", "resume"];
     SUBCOMMANDS.iter().any(|(name, _)| *name == word) || OTHERS.contains(&word)
 }

@@ -37,7 +37,7 @@ impl Scene {
         let folder = Folder::made_by(script);
         let origin = folder.path().join("project");
         let project = Worktrees::new(&Home::new(folder.path().join("agent")), &origin, &system_env());
-        Self { isolation: Isolation { folder: project.folder().join(new_name()), origin }, folder, project }
+        Self { isolation: Isolation::own(project.folder().join(new_name()), origin), folder, project }
     }
 
     async fn with_copy(script: &str) -> Self {

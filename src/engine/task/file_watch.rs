@@ -1,0 +1,66 @@
+//! Which files of its folder changed during a run. A run that can write there says so in its result, and a read-only
+//! one is checked if its harness has not been shown to keep that promise.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use tokio::sync::OnceCell;
+
+use crate::engine::progress::Progress;
+use crate::engine::run_plan::RunPlan;
+use crate::run::{Assignment, Env, InPlace, text};
+use crate::workspace::inventory::Snapshot;
+use crate::workspace::{self, reach};
+
+#[derive(Default)]
+pub struct FileWatch(OnceCell<Result<Snapshot, String>>);
+
+fn is_watched(RunPlan { spec, worker, .. }: &RunPlan) -> bool {
+    let is_verified = worker.cli().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
+    if spec.is_read_only() { !is_verified } else { spec.isolation.is_none() }
+}
+
+impl FileWatch {
+    /// Call before the worker can first write. Later calls do nothing.
+    pub async fn begin(&self, plan: &RunPlan, env: &Env) {
+        if is_watched(plan) {
+            self.0.get_or_init(|| Snapshot::take(&plan.spec.cwd, env)).await;
+        }
+    }
+
+    /// Relative to the project's root. `None` if the run is not watched.
+    pub async fn changed(&self, plan: &RunPlan, env: &Env) -> Option<Result<Vec<String>, String>> {
+        let mut changed = match self.0.get() {
+            None => return is_watched(plan).then(|| Ok(Vec::new())),
+            Some(Err(cause)) => Err(cause.clone()),
+            Some(Ok(before)) => Snapshot::take(&plan.spec.cwd, env).await.map(|after| before.differences(&after)),
+        };
+        let is_news = |name: &String| plan.spec.assignment.is_none() || !Assignment::is_record(name.as_ref());
+        changed.iter_mut().for_each(|names| names.retain(is_news));
+        Some(changed)
+    }
+}
+
+pub fn report(RunPlan { spec, .. }: &RunPlan, changed: Result<Vec<String>, String>, progress: &mut Progress) {
+    match (changed, spec.is_read_only()) {
+        (Ok(changed), true) if changed.is_empty() => {}
+        (Ok(changed), true) => progress.warn(&format!(
+            "FILES CHANGED during this read-only run, by it or by something else: {}",
+            text::listed(&changed, changed.len())
+        )),
+        (Err(cause), true) => {
+            progress.warn(&format!("Whether this read-only run changed files could not be checked: {cause}."))
+        }
+        (Err(cause), false) => progress.note(&format!("Which files this run changed could not be checked: {cause}.")),
+        (Ok(changed), false) => {
+            let root = reach::resolved(workspace::root(&spec.cwd)).unwrap_or_default();
+            let shown = |file: &Path| file.strip_prefix(&root).unwrap_or(file).display().to_string();
+            let edited: BTreeSet<_> = progress.own_edits.iter().map(|file| shown(file)).collect();
+            let other = changed
+                .into_iter()
+                .filter(|name| !edited.contains(name) && !Path::new(name).starts_with(".git"))
+                .collect();
+            progress.snapshot.in_place = Some(InPlace { other, edited: edited.into_iter().collect() });
+        }
+    }
+}
