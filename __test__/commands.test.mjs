@@ -68,7 +68,10 @@ test("pruning removes only our old transcripts, and status still counts their sp
 
   await pi.type("/delegate doctor");
   const status = pi.notices.at(-1);
-  assert.match(status, /\| claude \| 2\.1\.358 \(Claude Code\) \| reported \| \$3\.00 in 5 runs \|/);
+  assert.match(
+    status,
+    /\| claude \| 2\.1\.358 \(Claude Code\) \| key in ANTHROPIC_API_KEY \| reported \| \$3\.00 in 5 runs \|/,
+  );
   assert.match(status, /Not installed: opencode, amp, omp, devin, gemini\./);
   await pi.type("/delegate status opencode");
   assert.match(pi.notices.at(-1), /npm install -g opencode-ai/);

@@ -34,15 +34,32 @@ export function starter(at: Attachment, { listsModels } = { listsModels: true })
   };
 }
 
-function piProgram({ ctx, providerFiles }: Attachment): PiProgram {
+/** An agent may work in another folder, where a relative path would miss. */
+function anchored(value: string): string {
+  return existsSync(value) ? resolve(value) : value;
+}
+
+function piProgram({ ctx, deputy, providerFiles }: Attachment): PiProgram {
   const script = process.argv[1];
   // A compiled pi names a script that exists only inside it.
   const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
-  const { extensions = [], noExtensions = false } = parseArgs(process.argv.slice(2));
+  const flags = parseArgs(process.argv.slice(2));
+  const { extensions = [], noExtensions = false, apiKey } = flags;
+  const withValues = (flag: string, values: (string | undefined)[] = []): string[] =>
+    values.flatMap((value) => (value === undefined ? [] : [flag, anchored(value)]));
   const providers = ctx.modelRegistry.getRegisteredProviderIds();
   return {
     command: hasScript ? [process.execPath, script] : [process.execPath],
-    extensions: extensions.map((path) => (existsSync(path) ? resolve(path) : path)),
+    extensions: extensions.map(anchored),
+    sharedArgs: [
+      ...withValues("--skill", flags.skills),
+      ...withValues("--system-prompt", [flags.systemPrompt]),
+      ...withValues("--append-system-prompt", flags.appendSystemPrompt),
+      ...(flags.excludeTools ? ["--exclude-tools", flags.excludeTools.join()] : []),
+      ...(flags.noSkills ? ["--no-skills"] : []),
+      ...(flags.noContextFiles ? ["--no-context-files"] : []),
+    ],
+    apiKey: apiKey && deputy.firstProvider ? [deputy.firstProvider, apiKey] : null,
     loadsOnlyThose: noExtensions,
     providerFiles: Object.fromEntries(providers.map((id) => [id, providerFiles?.get(id) ?? null])),
     agentExtension: fileURLToPath(new URL("./controller/agent.ts", import.meta.url)),

@@ -281,6 +281,7 @@ export type Mail = {
 export type Mark =
   | { mark: "started"; key: RunKey }
   | { mark: "result"; key: RunKey }
+  | { mark: "alert"; key: RunKey }
   | { mark: "several"; marks: Array<Mark> }
   | { mark: "elsewhere"; keys: Array<RunKey> }
   | { mark: "spend"; key: RunKey; tokens: Tokens; usd: number };
@@ -337,6 +338,14 @@ export type PiProgram = {
    * The values of its `--extension` flags.
    */
   extensions: Array<string>;
+  /**
+   * Its arguments that choose skills, instructions and tools, which an agent's pi gets too.
+   */
+  sharedArgs: Array<string>;
+  /**
+   * The provider that it started on, and the value of its `--api-key`.
+   */
+  apiKey: [string, string] | null;
   /**
    * It has `--no-extensions`.
    */

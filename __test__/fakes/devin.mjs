@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // A fake Devin, written from the ACP schema, the vendor's documentation and a description of one recorded turn.
 // FAKE_FAULT is `<die|hang|refuse>:<method>`; FAKE_IGNORES_TIER makes it act without asking.
+// FAKE_IS_BARE makes it the least that ACP allows: it demands `authenticate`, has no modes, and offers no `allow_once`.
 import { createInterface } from "node:readline";
 import { Agent, option, print } from "./agent.mjs";
 
@@ -9,17 +10,21 @@ if (process.argv.includes("--version")) {
   process.exit();
 }
 
+const IS_BARE = Boolean(process.env.FAKE_IS_BARE);
 const MODES = {
   currentModeId: "accept-edits",
   availableModes: ["accept-edits", "smart", "ask", "plan", "bypass"].map((id) => ({ id, name: id })),
 };
-const OPTIONS = ["allow_always", "allow_once", "reject_once"].map((kind, index) => ({
-  kind,
-  optionId: `option-${index}`,
-  name: kind,
-}));
+const OPTIONS = ["allow_always", "allow_once", "reject_once"]
+  .map((kind, index) => ({
+    kind,
+    optionId: `option-${index}`,
+    name: kind,
+  }))
+  .filter(({ kind }) => !IS_BARE || kind !== "allow_once");
 const [fault, faultyMethod] = (process.env.FAKE_FAULT ?? "").split(":");
 const cancelled = new AbortController();
+let isSignedIn = !IS_BARE;
 let [agent, mode, answer] = [undefined, MODES.currentModeId, undefined];
 
 const send = (message) => print({ jsonrpc: "2.0", ...message });
@@ -33,19 +38,25 @@ async function isAllowed(toolCall, path) {
   answer = Promise.withResolvers();
   // Its ids overlap the client's.
   send({ id: 1, method: "session/request_permission", params: { sessionId: agent.id, toolCall, options: OPTIONS } });
-  return (await answer.promise).outcome.optionId === "option-1";
+  return (await answer.promise).outcome.optionId === (IS_BARE ? "option-0" : "option-1");
 }
 
 const methods = {
   initialize: () => ({
     protocolVersion: 1,
+    authMethods: [{ id: "devin-browser", name: "Browser" }],
     agentCapabilities: { loadSession: true, sessionCapabilities: { list: {}, additionalDirectories: {} } },
   }),
+  authenticate({ methodId }) {
+    isSignedIn = methodId === "devin-browser";
+    return {};
+  },
   "session/new"() {
+    if (!isSignedIn) throw Object.assign(new Error("Authentication required"), { code: -32000 });
     agent = new Agent("devin", `cactus-${crypto.randomUUID().slice(0, 8)}`, option("--model"));
     send({ method: "_cognition.ai/mcp/serversChanged", params: {} });
     update("config_option_update", { configOptions: [] });
-    return { sessionId: agent.id, modes: MODES };
+    return { sessionId: agent.id, modes: IS_BARE ? undefined : MODES };
   },
   "session/load"({ sessionId }) {
     agent = new Agent("devin", sessionId, option("--model"));
@@ -92,8 +103,8 @@ async function serve({ id, method, params, result }) {
     if (method === faultyMethod) throw new Error("Not today");
     const result = await methods[method](params);
     if (id !== undefined) send({ id, result });
-  } catch ({ message }) {
-    send({ id, error: { code: -32603, message } });
+  } catch ({ message, code }) {
+    send({ id, error: { code: Number.isInteger(code) ? code : -32603, message } });
   }
 }
 

@@ -1,7 +1,8 @@
 // A scripted model on loopback, for pi and every harness at once.
 //
 // A reply is { text?, thinking?, calls?: [{ name, input }], usage?, cutOff?, afterText?: () => Promise }
-// or { status, message? }. A step is a reply, or a function from the request to a reply or a promise of one.
+// or { status, message?, body?, headers? }. With `drops`, the connection breaks after the text.
+// A step is a reply, or a function from the request to a reply or a promise of one.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -9,6 +10,9 @@ import { FORMATS, PAUSE } from "./wire-formats.mjs";
 
 /** What each reply is charged unless it says otherwise. */
 export const USAGE = { input: 100, cacheRead: 1000, cacheWrite: 10, output: 20 };
+
+/** A client that gets the text and the break together may not show the text. */
+const TEXT_ARRIVES_MS = 1000;
 
 /** A step that never answers. */
 export const never = () => new Promise(() => {});
@@ -72,11 +76,12 @@ export class ModelServer {
     const reply = typeof step === "function" ? await step(request) : step;
     if (reply.status) {
       const error = { type: "scripted_error", message: reply.message ?? `scripted status ${reply.status}` };
-      response.writeHead(reply.status, { "content-type": "application/json" });
-      return response.end(JSON.stringify({ type: "error", error }));
+      response.writeHead(reply.status, { "content-type": "application/json", ...reply.headers });
+      return response.end(JSON.stringify(reply.body ?? { type: "error", error }));
     }
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of format.stream({ ...reply, usage: { ...USAGE, ...reply.usage } }, id, body.model)) {
+      if (event === PAUSE && reply.drops) return setTimeout(() => response.destroy(), TEXT_ARRIVES_MS);
       if (event === PAUSE) await reply.afterText?.();
       else response.write(event);
     }

@@ -2,6 +2,7 @@
 import { homedir } from "node:os";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { loadAddon } from "../deputy.ts";
+import { reportLimits } from "../subagent/limits.ts";
 
 // Unlike the main entry this may throw: an agent must not start without its guards.
 export default function teamAgent(pi: ExtensionAPI): void {
@@ -28,6 +29,7 @@ export default function teamAgent(pi: ExtensionAPI): void {
       ...new Set([...pi.getActiveTools(), "read", "bash", "edit", "write", ...tools.map(({ name }) => name)]),
     ]);
   });
+  reportLimits(pi, (json) => process.stderr.write(`${json}\n`));
   pi.on("message_start", ({ message }) => {
     if (message.role === "user") hasAsked = false;
   });

@@ -1,4 +1,5 @@
 // What a subagent loads: the parent's extensions, skills and context files.
+import { resolve } from "node:path";
 import {
   DefaultResourceLoader,
   getAgentDir,
@@ -11,6 +12,7 @@ import type { Subagent } from "../contracts.ts";
 import type { ChildExtensions } from "./extensions.ts";
 import { gateTools } from "./gate.ts";
 import type { Guest, Lodging } from "./guest.ts";
+import { reportLimits } from "./limits.ts";
 import { supervisedShell } from "./shell.ts";
 
 const OUR_NAME = "pi-deputy";
@@ -29,6 +31,7 @@ export async function loadResources(
       // An ended session spends nothing.
       pi.on("cache_warming_decision", () => (subagent.key ? undefined : { action: "stop" }));
       pi.on("session_before_compact", () => (subagent.key ? undefined : { cancel: true }));
+      reportLimits(pi, (json) => subagent.report({ type: "event", json }));
       supervisedShell(pi, subagent, settingsManager);
       gateTools(pi, subagent, start);
     },
@@ -52,6 +55,9 @@ export async function loadResources(
     settingsManager,
     packageCommandOutput: "capture",
     disabledBuiltinExtensions: flags.noMcp ? ["mcp"] : undefined,
+    additionalSkillPaths: flags.skills?.map((path) => resolve(path)),
+    systemPrompt: flags.systemPrompt,
+    appendSystemPrompt: flags.appendSystemPrompt,
     noSkills: flags.noSkills,
     noContextFiles: flags.noContextFiles,
     noPromptTemplates: flags.noPromptTemplates,

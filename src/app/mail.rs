@@ -40,11 +40,12 @@ pub struct Mail {
 pub fn collect(engine: &Engine, session: &str, moment: Moment, marks: Vec<Mark>) -> Mail {
     let collected = engine.sessions.collect(session, moment, marks);
     let notice = (!collected.elsewhere.is_empty()).then(|| elsewhere(collected.elsewhere));
+    let notices = notice.into_iter().chain(collected.alerts.into_iter().map(alert));
     let lengths = collected.results.iter().map(|finished| finished.outcome.snapshot.output.chars().count());
     let room = room_for_each(lengths.collect(), limits::WAKE_UP_CHARS);
     Mail {
         charges: collected.charges,
-        results: notice.into_iter().chain(result_messages(collected.results, room)).collect(),
+        results: notices.chain(result_messages(collected.results, room)).collect(),
         wake: collected.wake,
         orphaned_results: result_messages(collected.orphaned_results, limits::RESULT_CHARS)
             .into_iter()
@@ -76,6 +77,12 @@ fn elsewhere(keys: Vec<RunKey>) -> ResultMessage {
         "This session is a fork. The results of {ids} go to the session it was forked from, and will not arrive here."
     );
     ResultMessage { custom_type: render::NOTICE_TYPE, reply: Reply::saying(text).marked(Mark::Elsewhere { keys }) }
+}
+
+fn alert((key, news): (RunKey, String)) -> ResultMessage {
+    let reply =
+        Reply::saying(news).telling_model(" If that is expected, do nothing. Otherwise send it a message, or stop it.");
+    ResultMessage { custom_type: render::NOTICE_TYPE, reply: reply.with("id", key.id).marked(Mark::Alert { key }) }
 }
 
 /// The length to which the longest answers are cut so that all fit in `total`. Short ones stay whole.

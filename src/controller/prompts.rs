@@ -43,6 +43,7 @@ pub fn role(agent: &Agent) -> String {
     format!("{}\n\n{}\n", agent.def.instructions, rules.join("\n"))
 }
 
+#[derive(Clone)]
 pub struct Brief<'a> {
     pub task: &'a Task,
     pub agent: &'a str,

@@ -47,6 +47,11 @@ impl TaskRun {
     }
 }
 
+fn queue_text(state: &TeamState, task: &Task) -> String {
+    let why = state.live.get(&task.id).and_then(|live| live.waits_for.as_deref());
+    ["queued"].into_iter().chain(why).collect::<Vec<_>>().join(" ")
+}
+
 fn is_queued(state: &TeamState, task: &Task) -> bool {
     state.live.get(&task.id).is_some_and(|live| !live.has_left_the_queue)
 }
@@ -70,7 +75,7 @@ pub fn summary(state: &TeamState, task: &Task) -> Value {
     });
     let while_running = json!({
         "run": state.live.get(id).and_then(|live| live.key.as_ref()).map(|key| key.id),
-        "activity": if is_queued(state, task) { Some("queued") } else { run.activity.as_deref() },
+        "activity": if is_queued(state, task) { Some(queue_text(state, task)) } else { run.activity.clone() },
         "activitySeconds": run.activity_seconds(), "secondsSinceUpdate": seconds(run.updated_at, Some(now_ms())),
         "footerSummary": run.footer_summary, "recent": run.recent,
     });
@@ -93,7 +98,7 @@ pub fn list(state: &TeamState) -> Value {
 fn shown_status(state: &TeamState, task: &Task) -> (String, TaskTone) {
     let minutes = task.runs.last().and_then(TaskRun::elapsed_seconds).unwrap_or(0) / 60;
     match task.status {
-        TaskStatus::Running if is_queued(state, task) => ("queued".into(), TaskTone::Idle),
+        TaskStatus::Running if is_queued(state, task) => (queue_text(state, task), TaskTone::Idle),
         TaskStatus::Running => (format!("working {minutes}m"), TaskTone::Working),
         TaskStatus::Blocked => ("question".into(), TaskTone::Attention),
         status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), TaskTone::Attention),

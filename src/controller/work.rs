@@ -123,6 +123,7 @@ async fn carry_out(context: &Writing<'_>, change: Change) -> Result<Answer, Refu
                 Steered::AtOnce => "It arrives after the agent's current step. `status` shows when it is delivered.",
                 Steered::AfterTheTurn => "This harness cannot be steered, so it gets the message when its turn ends.",
                 Steered::InTheQueue => "The run has not started, so the message joins its prompt.",
+                Steered::BeforeTheReset => "The run was waiting for a usage limit to reset, and tries again now.",
             };
             let run = context.team.task(&id)?.runs.pop().unwrap_or_default();
             let steering = run.last_steering.map(|steering| steering.status);

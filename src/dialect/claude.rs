@@ -7,13 +7,18 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::{self, Str, text};
-use super::{Dialect, Effects, Verdict, blocked_by_sandbox};
-use crate::run::{Action, Ending, Event, PermissionRequest, Reason, Spend, Tokens, ToolCall, Usage};
+use super::{Dialect, Effects, Verdict, blocked_by_sandbox, trouble};
+use crate::run::{
+    Action, Ending, Event, FailureKind, Payer, PermissionRequest, Quota, Reason, Reset, Spend, Tokens, ToolCall,
+    Trouble, Usage,
+};
 
 #[derive(Default)]
 pub struct ClaudeStream {
     resumed: bool,
     has_started: bool,
+    /// The model as the user names it. A response may name it otherwise.
+    model: String,
     /// Steering messages that Claude has not echoed.
     unread: Vec<String>,
     /// How a turn ended while a steering message was unread. It is the run's ending unless another turn follows.
@@ -147,6 +152,7 @@ impl Dialect for ClaudeStream {
             "user" => self.tool_results(serde_json::from_str(line)?, out),
             "system" => self.system(&serde_json::from_str(line)?, out),
             "control_request" => self.control_request(&serde_json::from_str(line)?, out),
+            "rate_limit_event" => rate_limits(&serde_json::from_str::<Value>(line)?["rate_limit_info"], out),
             "result" => self.result(&serde_json::from_str(line)?, out),
             unknown => tracing::debug!(unknown, "ignored an event"),
         }
@@ -245,7 +251,8 @@ impl ClaudeStream {
         for block in blocks.into_iter().filter(|block| &*block.r#type == "tool_result") {
             let (ok, output) = (block.is_error != Some(true), json::preview(block.content));
             // Neither a tool that the tier removed nor a blocked write is in Claude's own list of denials.
-            if !ok && (output.contains("No such tool available") || blocked_by_sandbox(&output)) {
+            let whole = block.content.map_or("", RawValue::get);
+            if !ok && (output.contains("No such tool available") || blocked_by_sandbox(whole)) {
                 self.deny_open_call(&block.id, out);
             }
             self.open_calls.remove(&block.id);
@@ -267,15 +274,19 @@ impl ClaudeStream {
 
     fn system(&mut self, event: &Value, out: &mut Effects) {
         match text(&event["subtype"]) {
-            "init" if !std::mem::replace(&mut self.has_started, true) => out.events.push(Event::SessionStarted {
-                id: text(&event["session_id"]).to_owned(),
-                model: event["model"].as_str().map(String::from),
-            }),
+            "init" if !std::mem::replace(&mut self.has_started, true) => {
+                self.model = text(&event["model"]).to_owned();
+                let (id, model) = (text(&event["session_id"]).to_owned(), event["model"].as_str().map(String::from));
+                let key = event["apiKeySource"].as_str().filter(|source| *source != "none");
+                out.events.push(Event::SessionStarted { id, model });
+                out.events.extend(key.map(|source| Event::PaidBy(Payer::Key(source.to_owned()))));
+            }
             "api_retry" => {
-                let status = event["error_status"].as_u64().map(|status| format!(" ({status})")).unwrap_or_default();
-                let cause = text(&event["error"]).replace('_', " ");
-                out.events
-                    .push(Event::Retry(format!("{}/{}: {cause}{status}", event["attempt"], event["max_retries"])));
+                let words = match event["error_status"].as_u64() {
+                    Some(status) => format!("{} ({status})", text(&event["error"]).replace('_', " ")),
+                    None => "no connection".to_owned(),
+                };
+                out.events.extend(trouble::retrying(&format!("{}/{}", event["attempt"], event["max_retries"]), &words));
             }
             "permission_denied" => self.deny_open_call(text(&event["tool_use_id"]), out),
             "model_fallback" => out.events.push(Event::Note("Claude Code fell back to another model.".into())),
@@ -315,7 +326,13 @@ impl ClaudeStream {
                 self.deny(text(&denial["tool_use_id"]), &call, out);
             }
         }
-        let window = result["modelUsage"][self.request.model.as_deref().unwrap_or_default()]["contextWindow"].as_u64();
+        let names = [self.model.as_str(), self.request.model.as_deref().unwrap_or_default()];
+        let by_name = names.into_iter().map(|name| &result["modelUsage"][name]);
+        let only = result["modelUsage"]
+            .as_object()
+            .filter(|models| models.len() == 1)
+            .and_then(|models| models.values().next());
+        let window = by_name.chain(only).find_map(|usage| usage["contextWindow"].as_u64());
         out.events.extend(window.map(Event::ContextWindow));
         if let Some(turn) = self.total(result) {
             self.spent += turn;
@@ -325,7 +342,7 @@ impl ClaudeStream {
             out.events.extend([Event::Text(text(&result["result"]).to_owned()), Event::TextEnded]);
         }
         if self.unread.is_empty() || ending != Ending::Completed {
-            out.end(ending);
+            out.end_with(ending, &format!("{} {}", result["api_error_status"], error_words(result)));
         } else {
             // Claude still takes what it has queued, and then exits.
             (self.ending, out.close_input) = (Some(ending), true);
@@ -350,6 +367,32 @@ impl ClaudeStream {
     }
 }
 
+fn error_words(result: &Value) -> String {
+    let errors = json::items(&result["errors"]).chain([&result["result"], &result["error"]]).map(text);
+    errors.filter(|error| !error.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// Only a subscription has these. With extra usage switched on, a run goes on past a rejection.
+fn rate_limits(info: &Value, out: &mut Effects) {
+    let is_rejected = info["status"] == "rejected" && info["isUsingOverage"] != true;
+    let quota = |(name, window): (&str, &Value)| {
+        let used = window["utilization"].as_f64().filter(|used| *used < 1.0 || is_rejected);
+        let name = name.replace("five_hour", "5 hours").replace("seven_day", "7 days").replace('_', ", ");
+        Some(Quota { window: name, used_percent: 100.0 * used?, resets_at: trouble::epoch(&window["resetsAt"]) })
+    };
+    let mut windows = info["unifiedWindows"].as_object().cloned().unwrap_or_default();
+    if let Some(name) = info["rateLimitType"].as_str().filter(|_| is_rejected || info["utilization"].is_number()) {
+        let used = if is_rejected { json!(1) } else { info["utilization"].clone() };
+        windows.insert(name.to_owned(), json!({"utilization": used, "resetsAt": info["resetsAt"]}));
+    }
+    out.events
+        .push(Event::Quotas(windows.iter().map(|(name, window)| (name.as_str(), window)).filter_map(quota).collect()));
+    if is_rejected {
+        let reset = trouble::epoch(&info["resetsAt"]).map(Reset::At);
+        out.events.push(Event::RequestFailed(Some(Trouble { kind: FailureKind::UsageLimit, reset })));
+    }
+}
+
 /// `subtype` is `success` even after an API error, and the exit code is 0 even after an interrupt.
 fn ending(result: &Value) -> Ending {
     if result["is_error"] != true {
@@ -359,8 +402,8 @@ fn ending(result: &Value) -> Ending {
             _ => Ending::Completed,
         };
     }
-    let errors = json::items(&result["errors"]).chain([&result["result"], &result["error"]]).map(text);
-    let message = errors.filter(|error| !error.is_empty()).collect::<Vec<_>>().join(" ");
+    // In pi, `/login` is pi's own command.
+    let message = error_words(result).replace(" · Please run /login", "").replace("Please run /login · ", "");
     match text(&result["terminal_reason"]) {
         "budget_exhausted" => Ending::Failed(Reason::BudgetExceeded, format!("The budget ran out. {message}")),
         reason if reason.starts_with("aborted") => Ending::aborted(),

@@ -6,11 +6,14 @@
 use std::collections::HashSet;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
-use super::{Dialect, Effects, blocked_by_sandbox, wrong_session};
-use crate::run::{Ending, Event, Tokens, ToolCall, Usage};
+use super::{Dialect, Effects, blocked_by_sandbox, trouble, wrong_session};
+use crate::run::{Ending, Event, Quota, Tokens, ToolCall, Usage};
+
+pub(super) const RECONNECTING: &str = "Reconnecting... ";
 
 #[derive(Default)]
 pub struct CodexExec {
@@ -19,6 +22,8 @@ pub struct CodexExec {
     model: Option<String>,
     log_gave_usage: bool,
     turn_total: Option<Tokens>,
+    /// The turns that have begun in the logs and not ended: the run's own, and its helper agents'.
+    open_turns: i32,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +56,7 @@ struct Item<'a> {
     #[serde(borrow)]
     aggregated_output: Option<&'a RawValue>,
     changes: Vec<Change>,
+    error: Option<Failure>,
     #[serde(borrow)]
     status: Str<'a>,
 }
@@ -96,6 +102,9 @@ struct LogPayload {
     model: Option<String>,
     usage: Option<Counts>,
     model_context_window: Option<u64>,
+    r#type: Option<String>,
+    #[serde(default)]
+    rate_limits: Value,
 }
 
 impl CodexExec {
@@ -130,7 +139,9 @@ impl CodexExec {
         }
         if completed {
             self.open_items.remove(&item.id);
-            end_call(item.id, &call, &item.status, json::preview(item.aggregated_output), out);
+            let output = item.aggregated_output.and_then(|raw| serde_json::from_str(raw.get()).ok());
+            let output: String = output.or(item.error.map(|error| error.message)).unwrap_or_default();
+            end_call(item.id, &call, &item.status, &output, out);
         }
     }
 }
@@ -143,13 +154,20 @@ impl Dialect for CodexExec {
             "item.started" | "item.completed" => self.item(parsed()?, out),
             // Any other error is repeated by `turn.failed`.
             "error" => {
-                out.events.extend(parsed()?.message.strip_prefix("Reconnecting... ").map(|s| Event::Retry(s.into())))
+                let message = parsed()?.message;
+                if let Some((attempt, words)) = message.strip_prefix(RECONNECTING).and_then(|rest| rest.split_once(' '))
+                {
+                    retrying(attempt, words, out);
+                }
             }
             "turn.completed" => {
                 self.turn_total = parsed()?.usage.map(Tokens::from);
                 out.events.push(Event::Ended(Ending::Completed));
             }
-            "turn.failed" => out.end(failure(&parsed()?.error.map(|error| error.message).unwrap_or_default())),
+            "turn.failed" => {
+                let words = parsed()?.error.map(|error| error.message).unwrap_or_default();
+                out.end_with(failure(&words), &words);
+            }
             unknown => tracing::debug!(unknown, "ignored an event"),
         }
         Ok(())
@@ -161,6 +179,12 @@ impl Dialect for CodexExec {
 
     fn log_line(&mut self, line: &str, out: &mut Effects) {
         let Ok(LogLine { r#type, payload }) = serde_json::from_str(line) else { return };
+        out.events.extend(quotas(&payload.rate_limits));
+        match payload.r#type.as_deref() {
+            Some("task_started") => self.open_turns += 1,
+            Some("task_complete") => self.open_turns -= 1,
+            _ => {}
+        }
         match (&*r#type, payload.usage) {
             ("turn_context", _) => self.model = payload.model,
             ("token_usage_record", Some(counts)) => {
@@ -177,6 +201,9 @@ impl Dialect for CodexExec {
     }
 
     fn close(&mut self, out: &mut Effects) {
+        if self.turn_total.is_some() {
+            helpers_cut_short(self.open_turns.try_into().unwrap_or(0), out);
+        }
         match self.turn_total.filter(|_| !self.log_gave_usage) {
             Some(tokens) if self.resume.is_none() => {
                 out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, turns: 0 }));
@@ -189,10 +216,53 @@ impl Dialect for CodexExec {
     }
 }
 
-pub(super) fn end_call(id: String, call: &ToolCall, status: &str, output: String, out: &mut Effects) {
-    let is_denied = status == "declined" || status == "failed" && blocked_by_sandbox(&output);
+pub(super) fn end_call(id: String, call: &ToolCall, status: &str, output: &str, out: &mut Effects) {
+    let is_refused =
+        call.name == "MCP" && ["approval", "rejected", "cancelled"].iter().any(|sign| output.contains(sign));
+    let is_denied = status == "declined" || status == "failed" && (is_refused || blocked_by_sandbox(output));
     out.events.extend(is_denied.then(|| Event::Denied(call.to_string())));
-    out.events.push(Event::ToolEnded { id, ok: !matches!(status, "failed" | "declined"), output });
+    out.events.push(Event::ToolEnded {
+        id,
+        ok: !matches!(status, "failed" | "declined"),
+        output: json::shortened(output),
+    });
+}
+
+/// Codex has reported the broken response's whole messages, and the next response says them again.
+pub(super) fn retrying(attempt: &str, words: &str, out: &mut Effects) {
+    out.events.push(Event::ResponseDropped);
+    out.events.extend(trouble::retrying(attempt, words));
+}
+
+pub(super) fn helpers_cut_short(count: usize, out: &mut Effects) {
+    if count > 0 {
+        let helpers = crate::run::text::count(count, "helper agent");
+        let note = format!("Codex answered without waiting for {helpers}, whose work was cut short.");
+        out.events.extend([Event::Note(note), Event::Unmetered]);
+    }
+}
+
+/// The server and the log have the same fields, spelled differently.
+pub(super) fn quotas(limits: &Value) -> Option<Event> {
+    #[derive(Deserialize)]
+    struct Window {
+        #[serde(alias = "usedPercent")]
+        used_percent: f64,
+        #[serde(alias = "windowDurationMins")]
+        window_minutes: Option<usize>,
+        #[serde(alias = "resetsAt", default)]
+        resets_at: Value,
+    }
+    let quota = |name: &str| {
+        let Window { used_percent, window_minutes, resets_at } = Window::deserialize(&limits[name]).ok()?;
+        let window = match window_minutes.map(|minutes| minutes / 60) {
+            None | Some(0) => name.to_owned(),
+            Some(hours @ ..48) => crate::run::text::count(hours, "hour"),
+            Some(hours) => crate::run::text::count(hours / 24, "day"),
+        };
+        Some(Quota { window, used_percent, resets_at: trouble::epoch(&resets_at) })
+    };
+    limits.is_object().then(|| Event::Quotas(["primary", "secondary"].into_iter().filter_map(quota).collect()))
 }
 
 pub(super) fn failure(message: &str) -> Ending {

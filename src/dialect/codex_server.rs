@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::codex::{Counts, end_call, failure, rejected_patch, typed_command};
+use super::codex::{
+    Counts, RECONNECTING, end_call, failure, helpers_cut_short, quotas, rejected_patch, retrying, typed_command,
+};
 use super::json::{self, text};
 use super::rpc::{self, Message, Rpc};
 use super::{Dialect, Effects, Stage, Wait, wrong_session};
@@ -31,6 +33,9 @@ pub struct CodexServer {
     totals: HashMap<String, Value>,
     /// The items whose text came as deltas.
     streamed: HashSet<String>,
+    /// The threads of the helper agents that are at work.
+    busy_helpers: HashSet<String>,
+    has_ended: bool,
 }
 
 impl CodexServer {
@@ -76,7 +81,10 @@ impl CodexServer {
                 let turn = text(&params["turn"]["id"]).to_owned();
                 self.turns.insert(turn.clone());
                 self.turn = self.turn.take().or(is_main.then_some(turn));
+                self.busy_helpers.extend((!is_main).then(|| text(&params["threadId"]).to_owned()));
             }
+            "turn/completed" if !is_main => drop(self.busy_helpers.remove(text(&params["threadId"]))),
+            "account/rateLimits/updated" => out.events.extend(quotas(&params["rateLimits"])),
             "thread/tokenUsage/updated" => self.usage(params, out),
             "item/started" | "item/completed" => self.item(method, params, out),
             _ if !is_main => {}
@@ -89,17 +97,31 @@ impl CodexServer {
             }
             "error" if params["willRetry"] == true => {
                 let (attempt, cause) = (text(&params["error"]["message"]), text(&params["error"]["additionalDetails"]));
-                out.events.push(Event::Retry(format!("{}: {cause}", attempt.trim_start_matches("Reconnecting... "))));
+                retrying(attempt.trim_start_matches(RECONNECTING), cause, out);
             }
-            "turn/completed" => {
-                self.turn = None;
-                out.end(match text(&params["turn"]["status"]) {
-                    "completed" => Ending::Completed,
-                    "interrupted" => Ending::aborted(),
-                    _ => failure(text(&params["turn"]["error"]["message"])),
-                });
+            // Codex does not always end the turn after such an error. One about steering leaves the turn as it is.
+            "error" if !params["error"]["codexErrorInfo"].to_string().contains("Steer") => {
+                self.fail(&params["error"], out)
             }
+            "turn/completed" => match text(&params["turn"]["status"]) {
+                "completed" => self.end(Ending::Completed, "", out),
+                "interrupted" => self.end(Ending::aborted(), "", out),
+                _ => self.fail(&params["turn"]["error"], out),
+            },
             _ => {}
+        }
+    }
+
+    fn fail(&mut self, error: &Value, out: &mut Effects) {
+        let message = text(&error["message"]);
+        self.end(failure(message), &format!("{message} {}", text(&error["codexErrorInfo"])), out);
+    }
+
+    fn end(&mut self, ending: Ending, words: &str, out: &mut Effects) {
+        self.turn = None;
+        if !std::mem::replace(&mut self.has_ended, true) {
+            helpers_cut_short(if ending == Ending::Completed { self.busy_helpers.len() } else { 0 }, out);
+            out.end_with(ending, words);
         }
     }
 
@@ -139,7 +161,8 @@ impl CodexServer {
             self.awaits_model &= !is_main;
             return out.events.push(Event::ToolStarted { id, call });
         }
-        end_call(id, &call, text(&item["status"]), json::shortened(text(&item["aggregatedOutput"])), out);
+        let output = item["aggregatedOutput"].as_str().unwrap_or(text(&item["error"]["message"]));
+        end_call(id, &call, text(&item["status"]), output, out);
     }
 
     fn message_completed(&mut self, item: &Value, out: &mut Effects) {
@@ -178,7 +201,7 @@ impl Dialect for CodexServer {
             // It came too late for the turn, which is no failure of the run.
             Message::Response("turn/steer" | "turn/interrupt", Err(_)) | Message::Unmatched => {}
             Message::Response(method, Err(error)) => {
-                out.end(Ending::error(format!("Codex failed at {method}: {error}")))
+                self.end(Ending::error(format!("Codex failed at {method}: {error}")), &error, out)
             }
             Message::Notification { method, params } => self.notified(&method, &params, out),
             Message::Request { id, .. } => rpc::decline(&id, out),

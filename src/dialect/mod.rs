@@ -12,12 +12,13 @@ mod pi_rpc;
 mod rpc;
 #[cfg(test)]
 mod tests;
+pub mod trouble;
 
 pub use amp::AmpStream;
 pub use claude::ClaudeStream;
 pub use codex::CodexExec;
 pub use codex_server::CodexServer;
-pub use opencode::{OpenCodeRun, is_opencode_denial};
+pub use opencode::{OpenCodeRun, is_opencode_denial, opencode_retry};
 pub use pi_rpc::PiRpc;
 
 use crate::run::{Ending, Event};
@@ -30,6 +31,8 @@ pub struct Effects {
     pub close_input: bool,
     /// The CLI must be ended at once, and nothing more that it says counts.
     pub is_abandoned: bool,
+    /// The CLI waits out a rate limit, and does not say for how long.
+    pub backs_off: bool,
 }
 
 impl Effects {

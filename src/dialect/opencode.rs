@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::json::{self, count, text};
-use super::{Dialect, Effects, wrong_session};
-use crate::run::{Ending, Event, Tokens, Usage};
+use super::{Dialect, Effects, trouble, wrong_session};
+use crate::run::{Ending, Event, FailureKind, Tokens, Usage};
 
 #[derive(Default)]
 pub struct OpenCodeRun {
@@ -12,6 +12,7 @@ pub struct OpenCodeRun {
     /// The model that was asked for, since stdout never names one.
     model: Option<String>,
     has_started: bool,
+    is_in_step: bool,
     /// How the run would have ended if nothing more came.
     ending: Option<Ending>,
     /// The note to add when a shell command is denied. This transport cannot ask for permission.
@@ -23,6 +24,24 @@ pub fn is_opencode_denial(error: &str) -> bool {
     ["The user has specified a rule", "The user rejected permission", "Model tried to call unavailable tool"]
         .iter()
         .any(|start| error.starts_with(start))
+}
+
+/// Only OpenCode's log tells of a retry, and not how long it waits. After a usage limit that can be days.
+pub fn opencode_retry(log_line: &str, out: &mut Effects) {
+    let is_failed_request = log_line.contains(r#" message="stream error" "#) && log_line.contains(" small=false ");
+    let Some((_, error)) = log_line.split_once(" error.error=").filter(|_| is_failed_request) else { return };
+    let words = error.trim_matches('"').trim_start_matches("AI_APICallError: ");
+    match trouble::in_words(words).map(|trouble| trouble.kind) {
+        Some(FailureKind::UsageLimit) => {
+            out.end_with(Ending::error(words), words);
+            out.is_abandoned = true;
+        }
+        Some(FailureKind::SignIn | FailureKind::ContextFull) | None => {}
+        kind => {
+            out.events.extend(trouble::retrying("after", words));
+            out.backs_off = kind == Some(FailureKind::RateLimit);
+        }
+    }
 }
 
 impl OpenCodeRun {
@@ -48,6 +67,7 @@ impl OpenCodeRun {
     }
 
     fn step(&mut self, part: &Value, out: &mut Effects) {
+        self.is_in_step = false;
         let counts = &part["tokens"];
         let tokens = Tokens {
             input: count(&counts["input"]),
@@ -79,7 +99,17 @@ impl Dialect for OpenCodeRun {
         }
         let part = &event["part"];
         match text(&event["type"]) {
-            "step_start" => self.ending = None,
+            "step_start" => {
+                self.ending = None;
+                if std::mem::replace(&mut self.is_in_step, true) {
+                    out.events.extend(trouble::retrying("after", "the connection broke"));
+                }
+            }
+            // OpenCode's own message after a compaction. What came before it was the summary.
+            "text" if part["synthetic"] == true => {
+                self.ending = None;
+                out.events.extend((part["metadata"]["compaction_continue"] == true).then_some(Event::AnswerWithdrawn));
+            }
             "text" => out.events.extend([Event::Text(text(&part["text"]).to_owned()), Event::TextEnded]),
             "reasoning" => out.events.extend([Event::Thinking(text(&part["text"]).to_owned()), Event::TextEnded]),
             "tool_use" => self.tool(part, out),
@@ -89,7 +119,10 @@ impl Dialect for OpenCodeRun {
                 let status = data["statusCode"].as_u64().map(|status| format!(" {status}")).unwrap_or_default();
                 let hint =
                     if name == "UnknownError" { " Check the model, which OpenCode names as provider/id." } else { "" };
-                self.ending = Some(Ending::error(format!("{name}{status}: {}{hint}", text(&data["message"]))));
+                self.is_in_step = false;
+                let words = format!("{name}{status}: {}", text(&data["message"]));
+                out.events.push(Event::RequestFailed(trouble::in_words(&words)));
+                self.ending = Some(Ending::error(words + hint));
             }
             unknown => tracing::debug!(unknown, "ignored an event"),
         }
@@ -97,6 +130,7 @@ impl Dialect for OpenCodeRun {
     }
 
     fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        opencode_retry(line, out);
         // OpenCode would continue with its `build` agent, which may do anything.
         if line.contains("Falling back to default agent") {
             out.abandon(Ending::error(format!("OpenCode did not take the agent that it was given: {line}")));

@@ -1,11 +1,14 @@
 //! The events of a pi session, in the shape that pi's SDK and its JSON mode share.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
-use crate::run::{Ending, Event, Tokens, Usage};
+use super::trouble;
+use crate::run::{Ending, Event, FailureKind, Reset, Tokens, Trouble, Usage};
 
 /// Starts the output of a call that an agent's guards blocked.
 pub const GUARD_DENIAL: &str = "Blocked by the controller's guards:";
@@ -126,8 +129,10 @@ impl PiEvents {
             }
             "auto_retry_start" => {
                 let line = parsed()?;
-                events.push(Event::Retry(format!("{}/{}: {}", line.attempt, line.max_attempts, line.error_message)));
+                events
+                    .extend(trouble::retrying(&format!("{}/{}", line.attempt, line.max_attempts), &line.error_message));
             }
+            "after_provider_response" => events.extend(refused_request(line)),
             "compaction_end" | "entry_appended" => events.extend(parsed()?.result.usage()),
             "agent_settled" => {
                 events.push(Event::Ended(if parsed()?.aborted { Ending::aborted() } else { self.take_ending() }));
@@ -149,7 +154,9 @@ impl PiEvents {
                 }
                 let ending = match &*message.stop_reason {
                     "error" => {
-                        Ending::error(message.error_message.as_deref().unwrap_or("The provider gave no reason."))
+                        let words = message.error_message.as_deref().unwrap_or("The provider gave no reason.");
+                        events.push(Event::RequestFailed(trouble::in_words(words)));
+                        Ending::error(words)
                     }
                     "aborted" => Ending::aborted(),
                     reason => {
@@ -163,6 +170,20 @@ impl PiEvents {
         }
         events.extend(message.usage());
     }
+}
+
+/// The shim passes on the headers of a 429, which say more than pi's message does.
+pub fn refused_request(line: &str) -> Option<Event> {
+    let response = serde_json::from_str::<Value>(line).ok().filter(|line| line["type"] == "after_provider_response")?;
+    let number = |name: &str| response["headers"][name].as_str()?.parse::<u64>().ok();
+    let trouble = match response["headers"]["anthropic-ratelimit-unified-status"] == "rejected" {
+        true => {
+            let reset = trouble::epoch(&number("anthropic-ratelimit-unified-reset").into()).map(Reset::At);
+            Trouble { kind: FailureKind::UsageLimit, reset }
+        }
+        false => trouble::limit_for(Duration::from_secs(number("retry-after")?)),
+    };
+    Some(Event::RequestFailed(Some(trouble)))
 }
 
 /// The files that a call of one of pi's file tools, or of a common extension's `apply_patch`, would change.

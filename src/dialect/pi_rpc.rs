@@ -55,7 +55,8 @@ impl PiRpc {
             }),
             ("set_thinking_level", _) => out.send(&json!({"id": "state", "type": "get_state"})),
             (command @ ("get_state" | "set_model" | "prompt"), false) => {
-                out.end(Ending::error(format!("{} failed at {command}: {}", self.title, text(&response["error"]))));
+                let words = text(&response["error"]);
+                out.end_with(Ending::error(format!("{} failed at {command}: {words}", self.title)), words);
             }
             _ => {}
         }
@@ -174,6 +175,10 @@ impl Dialect for PiRpc {
             }
         }
         Ok(())
+    }
+
+    fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        out.events.extend(super::pi::refused_request(line));
     }
 
     fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {

@@ -138,6 +138,23 @@ fn codexs_app_server_tells_the_same_story_as_exec() {
 }
 
 #[test]
+fn codex_fails_at_an_error_that_it_does_not_retry_and_a_late_or_mcp_refusal_is_a_denial() {
+    let (mut server, mut out) = (CodexServer::new("workspace-write", None, None), Effects::default());
+    let blocked = "x".repeat(3000) + "Read-only file system Operation not permitted";
+    let item = |item: serde_json::Value| ("item/completed", serde_json::json!({"threadId": "", "item": item}));
+    let notifications = [
+        item(serde_json::json!({"type": "commandExecution", "status": "failed", "aggregatedOutput": blocked})),
+        item(serde_json::json!({"type": "mcpToolCall", "status": "failed", "error": {"message": "requires approval"}})),
+        ("error", serde_json::json!({"threadId": "", "willRetry": false, "error": {"message": "No such model"}})),
+    ];
+    for (method, params) in notifications {
+        server.line(&serde_json::json!({"method": method, "params": params}).to_string(), &mut out).unwrap();
+    }
+    assert_eq!(out.events.iter().filter(|event| matches!(event, Event::Denied(_))).count(), 2);
+    assert_eq!(out.events.last(), Some(&Event::Ended(Ending::error("No such model"))));
+}
+
+#[test]
 fn opencode_reports_a_rules_denial_and_each_requests_cost() {
     let events = events(OpenCodeRun::new(None, None, None), OPENCODE, "");
     let expected = format!(
@@ -224,7 +241,9 @@ fn acp_config(mode: &str) -> AcpConfig {
         title: "agent".into(),
         cwd: "/sandbox/project".into(),
         resume: None,
-        mode: mode.into(),
+        mode: Some(mode.into()),
+        auth_method: None,
+        read_retry: |_, _| {},
         model: None,
         thinking: None,
         add_dirs: Vec::new(),

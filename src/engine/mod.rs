@@ -2,6 +2,7 @@
 //!
 //! One task owns each run. Everything else reaches a run through its parent's session.
 
+mod known_limits;
 mod pool;
 mod progress;
 mod run_plan;
@@ -53,6 +54,8 @@ pub enum Steered {
     AfterTheTurn,
     /// It has not started, so the message joins its task.
     InTheQueue,
+    /// It was waiting for a usage limit to reset, and tries again now.
+    BeforeTheReset,
 }
 
 pub enum Stopped {
@@ -137,7 +140,9 @@ impl Engine {
         let run = state.runs.ours(id)?;
         Ok(run.live().map(|live| {
             live.send(Control::Steer(message.to_owned()));
-            let how = match (live.progress.lock().is_admitted, live.takes_steering) {
+            let progress = live.progress.lock();
+            let how = match (progress.is_admitted, live.takes_steering) {
+                _ if progress.pause.is_some() => Steered::BeforeTheReset,
                 (false, _) => Steered::InTheQueue,
                 (true, true) => Steered::AtOnce,
                 (true, false) => Steered::AfterTheTurn,

@@ -33,12 +33,20 @@ pub struct RunPlan {
     pub notes: Vec<String>,
     /// Those of the notes that are about templates.
     pub template_notes: Vec<String>,
+    /// The same attempt on each worker that may take it over, or why that worker cannot.
+    pub fallbacks: Vec<Result<RunPlan, String>>,
+    /// It is a fallback on another harness than the one that was asked for.
+    pub is_stand_in: bool,
     pub observer: Option<Arc<dyn RunObserver>>,
     /// Plans the attempt that follows this one, for messages that its worker did not read.
     pub after_unread: fn(&Self, &Finished, &str) -> Self,
 }
 
 impl RunPlan {
+    pub(super) fn takes_steering(&self) -> bool {
+        self.abilities().is_none_or(|abilities| abilities.steers)
+    }
+
     /// Absent for a worker that is no harness.
     pub(super) fn abilities(&self) -> Option<Abilities> {
         Some(self.worker.cli()?.abilities(self.spec.permission()?))
@@ -56,9 +64,12 @@ pub enum NextAttempt {
 /// Its methods are called while the run's session is locked for recording, so they must not call the engine.
 pub trait RunObserver: Send + Sync {
     /// An attempt has left the queue, and its worker is about to get `prompt`.
-    fn began(&self, prompt: &str);
+    fn began(&self, plan: &RunPlan, prompt: &str);
 
     fn heard(&self, events: &[Event]);
+
+    /// Its worker has ended, and the attempt will go on with another, or later.
+    fn waits(&self, why: &str);
 
     /// Comes before the outcome is journaled. Tells whether the result may wake the parent.
     fn ended(&self, outcome: &mut Outcome, next: NextAttempt) -> bool;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::known_limits::KnownLimits;
 use super::pool::Pool;
 use super::progress::Edits;
 use crate::host::Host;
@@ -17,6 +18,7 @@ pub struct Services {
     pub host: Arc<Host>,
     pub pool: Pool,
     pub edits: Edits,
+    pub known_limits: KnownLimits,
     pub pi_sessions: PiSessions,
     /// This process's name in the journals.
     pub owner_name: String,
@@ -33,6 +35,7 @@ impl Services {
             pool,
             pi_sessions,
             edits: Edits::default(),
+            known_limits: KnownLimits::default(),
             owner_name: Owner::new_name(),
             owner: Mutex::default(),
         }

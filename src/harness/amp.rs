@@ -13,6 +13,7 @@ pub const HARNESS: Harness = Harness {
     name: "amp",
     title: "Amp",
     install: "with `npm install -g @ampcode/cli`",
+    sign_in: "run `amp login` in a terminal, or correct AMP_API_KEY",
     is_verified: false,
     abilities: |_, _| Abilities { tells_context: false, hides_denials: true, ..Abilities::of(Metering::Never) },
     thinking: |_| None,

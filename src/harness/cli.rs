@@ -3,17 +3,21 @@
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
+use std::time::Duration;
 
 use super::Unreadable;
 use super::config::{existing, home};
 use crate::dialect::Dialect;
 use crate::dialect::acp::AcpConfig;
-use crate::run::{Env, ModelSize, Permission, RunSpec, ShellPolicy};
+use crate::run::{Env, Event, Listed, ModelSize, Permission, RunSpec, ShellPolicy};
 use crate::store::files;
 use crate::store::settings::{HarnessSettings, Transport};
-use crate::supervisor::Command;
+use crate::supervisor::{self, Captured, Command};
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
+
+const ANSWER_BYTES: usize = 100_000;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Harness {
@@ -22,13 +26,18 @@ pub struct Harness {
     pub(super) title: &'static str,
     /// The end of the sentence "Install it …".
     pub(super) install: &'static str,
+    /// The end of the sentence "To sign in, …".
+    pub sign_in: &'static str,
+    /// The version that the conformance suite runs.
+    pub checked_version: Option<&'static str>,
+    pub account: for<'a> fn(&'a Cli, &'a Env) -> Pending<'a, Account>,
     /// The provider in pi's model list whose prices an estimate uses first.
     pub price_provider: &'static str,
     /// Whether the conformance suite checks its tiers against the real program.
     pub is_verified: bool,
     /// The values that the setting `transport` may have.
     pub(super) transports: &'static [Transport],
-    pub abilities: fn(Option<Transport>, Permission) -> Abilities,
+    pub abilities: fn(&HarnessSettings, Permission) -> Abilities,
     /// The CLI's own modes that a template may name without consent, each with the tier that it stays within.
     pub native_modes: &'static [(&'static str, Permission)],
     /// Its model of a size, with the provider that the user has set it up for.
@@ -45,7 +54,7 @@ pub struct Harness {
     pub unreadable: fn(&Path, &Env) -> Result<Unreadable, String>,
     /// The id as the CLI writes it, or `None` for one that the CLI would misread.
     pub session_id: fn(&str) -> Option<String>,
-    pub(super) plan: for<'a> fn(&'a Setup<'a>, Command) -> Planning<'a>,
+    pub(super) plan: for<'a> fn(&'a Setup<'a>, Command) -> Pending<'a, Result<Launch, String>>,
 }
 
 /// The defaults, which each harness's file overrides.
@@ -53,6 +62,9 @@ pub const USUAL: Harness = Harness {
     name: "",
     title: "",
     install: "",
+    sign_in: "start the agent in a terminal, and sign in there",
+    checked_version: None,
+    account: |_, _| Box::pin(async { Account::Unknown }),
     price_provider: "",
     is_verified: true,
     transports: &[Transport::Stdout],
@@ -67,6 +79,34 @@ pub const USUAL: Harness = Harness {
     session_id: plain_id,
     plan: |_, _| Box::pin(async { Err("This harness is no process.".into()) }),
 };
+
+impl Harness {
+    /// The end of the sentence "Update it …".
+    pub fn update(&self) -> &'static str {
+        if self.install.starts_with("with") { self.install } else { "as its documentation describes" }
+    }
+
+    /// Whether `said`, a CLI's answer to `--version`, names the checked version or one that differs only in its patch.
+    pub fn is_checked(&self, said: &str) -> bool {
+        const NEAR_PATCHES: u32 = 50;
+        let numbers = |text: &str| {
+            let version = text.split(|c: char| !c.is_ascii_digit() && c != '.').find(|word| word.contains('.'))?;
+            let (line, patch) = version.rsplit_once('.')?;
+            Some((line.to_owned(), patch.parse::<u32>().ok()?))
+        };
+        let both = numbers(said).zip(self.checked_version.and_then(numbers));
+        both.is_some_and(|(said, checked)| said.0 == checked.0 && said.1.abs_diff(checked.1) <= NEAR_PATCHES)
+    }
+}
+
+/// Whether a CLI is signed in, as far as it tells without a request to its vendor.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Account {
+    /// With who pays, in a few words.
+    SignedIn(String),
+    SignedOut,
+    Unknown,
+}
 
 /// When a run's cost becomes known.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,7 +158,21 @@ pub struct Cli {
 
 impl Cli {
     pub fn abilities(&self, permission: Permission) -> Abilities {
-        (self.kind.abilities)(self.settings.transport, permission)
+        (self.kind.abilities)(&self.settings, permission)
+    }
+
+    /// `of_pi`, with the variables that the settings add and without those that they withhold.
+    pub fn env(&self, of_pi: &Env) -> Env {
+        let kept = of_pi.clone().into_iter().filter(|(name, _)| !self.settings.withhold_env.contains(name));
+        kept.chain(self.settings.env.clone()).collect()
+    }
+
+    /// What the CLI prints for a question that needs no project.
+    pub(super) async fn ask(&self, args: &[&str], env: &Env) -> Option<Captured> {
+        let empty = tempfile::tempdir().ok()?;
+        let mut command = Command::new(self.program.clone()?, empty.path(), env.clone());
+        command.args(self.settings.command.iter().skip(1)).args(args);
+        supervisor::capture(&command, ANSWER_BYTES, ANSWER_TIMEOUT).await.ok()
     }
 
     /// The project's files that this CLI loads only if the project is trusted, relative to its root.
@@ -147,8 +201,18 @@ impl Cli {
         env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
         let mut command = Command::new(program, cwd, env);
         command.args(self.settings.command.iter().skip(1));
-        (self.kind.plan)(setup, command).await
+        let mut launch = (self.kind.plan)(setup, command).await?;
+        if setup.permission == Permission::Readonly {
+            let of_project = self.project_config(setup.spec.origin(), setup.env);
+            launch.left_out.extend(named("the project's", of_project));
+        }
+        Ok(launch)
     }
+}
+
+/// For [`Launch::left_out`]: `what` and the names, if there are any.
+pub(super) fn named(what: &str, names: impl IntoIterator<Item = String>) -> Option<String> {
+    Some(names.into_iter().collect::<Listed>()).filter(|names| !names.is_empty()).map(|names| format!("{what} {names}"))
 }
 
 fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<String> {
@@ -160,7 +224,7 @@ fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Ve
     paths.map(|path| path.strip_prefix(root).unwrap_or(&path).display().to_string()).collect()
 }
 
-type Planning<'a> = Pin<Box<dyn Future<Output = Result<Launch, String>> + Send + 'a>>;
+type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 pub struct Setup<'a> {
     pub cli: &'a Cli,
@@ -188,6 +252,10 @@ pub struct Launch {
     pub log: Option<Box<dyn SessionLog>>,
     pub litter: Option<Litter>,
     pub notes: Vec<String>,
+    /// The parts of the user's set-up that the tier or the trust gate keeps from the run, each in a few words.
+    pub left_out: Vec<String>,
+    /// What is known of the run before the CLI says anything.
+    pub events: Vec<Event>,
 }
 
 /// The CLI's own session log, which holds facts that its stdout lacks.
@@ -198,7 +266,8 @@ pub trait SessionLog: Send {
 
 impl Launch {
     pub fn new(command: Command, dialect: impl Dialect + 'static) -> Self {
-        Self { command, dialect: Box::new(dialect), prompt: None, log: None, litter: None, notes: Vec::new() }
+        let (notes, left_out, events) = Default::default();
+        Self { command, dialect: Box::new(dialect), prompt: None, log: None, litter: None, notes, left_out, events }
     }
 }
 
@@ -248,7 +317,8 @@ impl Setup<'_> {
             title: self.cli.title.clone(),
             cwd: self.spec.cwd.clone(),
             resume: self.spec.resume.clone(),
-            mode: mode.to_owned(),
+            mode: Some(mode.to_owned()).filter(|mode| mode != "none"),
+            auth_method: self.cli.settings.auth_method.clone(),
             model: self.spec.model.clone(),
             thinking: self.thinking().map(String::from),
             add_dirs: self.other_folders().cloned().collect(),
@@ -256,6 +326,7 @@ impl Setup<'_> {
             takes_steering: self.cli.abilities(self.permission).steers,
             counts_only_last_request: false,
             is_denial: |_| false,
+            read_retry: |_, _| {},
         }
     }
 }

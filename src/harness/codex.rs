@@ -1,19 +1,16 @@
 //! Codex. Read-only runs use `exec`, the only transport that can ignore allow rules; the others use `app-server`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
-use super::cli::{low_at_least, uuid};
+use super::cli::{low_at_least, named, uuid};
+use super::codex_config::{Config, spellings};
 use super::codex_log::Rollouts;
-use super::config::{CONFIG_FILE_BYTES, config_folder, read_toml_config};
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
+use super::config::{CONFIG_FILE_BYTES, config_folder};
+use super::{Abilities, Account, Cli, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::{CodexExec, CodexServer};
-use crate::run::Permission;
+use crate::run::{Env, Event, Permission};
 use crate::store::files;
-use crate::store::settings::Transport;
+use crate::store::settings::{HarnessSettings, Transport};
 use crate::supervisor::Command;
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
@@ -23,9 +20,14 @@ pub const HARNESS: Harness = Harness {
     title: "Codex",
     install: "with `npm install -g @openai/codex`",
     price_provider: "openai",
-    abilities: |transport, permission| {
-        let is_exec = uses_exec(transport, permission);
-        Abilities { steers: !is_exec, hides_denials: is_exec, ..Abilities::of(Metering::Estimated) }
+    sign_in: "run `codex login` in a terminal, or correct the key of Codex's provider",
+    checked_version: Some("0.177.3"),
+    account: |cli, env| Box::pin(account(cli, env)),
+    // Even the server may say nothing of a command that the sandbox blocks at once.
+    abilities: |settings, permission| Abilities {
+        steers: !uses_exec(settings, permission),
+        hides_denials: true,
+        ..Abilities::of(Metering::Estimated)
     },
     native_modes: &[("workspace-write", Permission::Edit)],
     // Codex has no names that follow its releases. The conformance suite checks these against its list.
@@ -48,22 +50,56 @@ const ALWAYS: [&str; 3] = [
 /// Each of these runs programs outside the sandbox.
 const READ_ONLY: [&str; 4] = ["features.hooks=false", "features.plugins=false", "features.apps=false", "notify=[]"];
 
-fn uses_exec(transport: Option<Transport>, permission: Permission) -> bool {
-    permission == Permission::Readonly || transport == Some(Transport::Stdout)
+/// The server takes no profile.
+fn uses_exec(settings: &HarnessSettings, permission: Permission) -> bool {
+    permission == Permission::Readonly || settings.transport == Some(Transport::Stdout) || profile(settings).is_some()
+}
+
+/// The profile that the setting `args` names.
+fn profile(settings: &HarnessSettings) -> Option<&str> {
+    let mut args = settings.args.iter().map(String::as_str);
+    while let Some(arg) = args.next() {
+        match arg.split_once('=') {
+            Some(("--profile", name)) => return Some(name),
+            _ if matches!(arg, "--profile" | "-p") => return args.next(),
+            _ => {}
+        }
+    }
+    None
+}
+
+async fn account(cli: &Cli, env: &Env) -> Account {
+    let config =
+        Config::of_user(&config_folder(env, "CODEX_HOME", ".codex"), profile(&cli.settings)).unwrap_or_default();
+    match (config.key_variable(), &config.model_provider) {
+        (Some(name), _) if env.contains_key(name) => return Account::SignedIn(format!("key in {name}")),
+        (Some(_), _) => return Account::SignedOut,
+        (None, Some(name)) if name != "openai" => return Account::SignedIn(format!("provider {name}")),
+        _ => {}
+    }
+    let Some(answer) = cli.ask(&["login", "status"], env).await else { return Account::Unknown };
+    let said = format!("{}\n{}", String::from_utf8_lossy(&answer.stdout), answer.stderr);
+    match answer.code {
+        Some(0) if said.contains("ChatGPT") => Account::SignedIn("ChatGPT subscription".into()),
+        Some(0) if said.contains("API key") => Account::SignedIn("key saved by `codex login`".into()),
+        _ if said.contains("Not logged in") => Account::SignedOut,
+        _ => Account::Unknown,
+    }
 }
 
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let (spec, cwd) = (setup.spec, setup.spec.cwd.as_path());
     let user_folder = config_folder(setup.env, "CODEX_HOME", ".codex");
     let sandbox = setup.mode(["read-only", "workspace-write", "danger-full-access"]);
-    let is_exec = uses_exec(setup.cli.settings.transport, setup.permission);
+    let is_exec = uses_exec(&setup.cli.settings, setup.permission);
+    let users = Config::of_user(&user_folder, profile(&setup.cli.settings))?;
     if is_exec {
         // A resumed session would otherwise keep its first folder, and full access if it ever had it.
         command.args(["exec", "--json", "--skip-git-repo-check"]).option("--sandbox", sandbox).option("--cd", cwd);
     }
     command.args(setup.extra_args());
 
-    let mut notes = Vec::new();
+    let (mut notes, mut left_out) = (Vec::new(), Vec::new());
     let mut overrides = ALWAYS.map(String::from).to_vec();
     if setup.permission == Permission::Readonly {
         // `--ignore-rules` also drops forbidding rules. So it is left out if the user has those and no rule allows.
@@ -79,11 +115,16 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         }
         overrides.extend(READ_ONLY.map(String::from));
         // Overrides are merged into the configuration, so each server has to be switched off by name.
-        let configs = [Config::in_folder(Path::new("/etc/codex"))?, Config::in_folder(&user_folder)?];
-        let servers = configs.into_iter().flat_map(|config| config.mcp_servers.into_keys());
-        overrides.push(table("mcp_servers", servers, "enabled=false"));
+        let servers: Vec<_> = users.mcp_servers.keys().cloned().collect();
+        overrides.push(table("mcp_servers", servers.clone(), "enabled=false"));
+        left_out.extend(named("your MCP servers", servers));
+        left_out.extend(user_folder.join("hooks.json").exists().then(|| "your hooks".to_owned()));
+        left_out.extend(named("your plugins", users.plugins.keys().cloned()));
+        // The flags and overrides outrank a profile, so it cannot widen the run.
+        command.options([("--profile", profile(&setup.cli.settings))]);
     } else if !spec.add_dirs.is_empty() {
-        let folders: serde_json::Value = spec.add_dirs.iter().map(|folder| folder.to_string_lossy()).collect();
+        let roots = users.writable_roots(setup).into_iter().chain(spec.add_dirs.clone());
+        let folders: serde_json::Value = roots.map(|folder| folder.to_string_lossy().into_owned()).collect();
         overrides.push(format!("sandbox_workspace_write.writable_roots={folders}"));
     }
     let mut prompt = None;
@@ -98,7 +139,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         }
         // Codex does not read these in a project that is marked untrusted.
         prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
-    } else if spec.isolation.is_some() && Config::in_folder(&user_folder)?.trusts(spec.origin()) {
+    } else if spec.isolation.is_some() && users.trusts(spec.origin()) {
         // Codex trusts by path, and cannot tell that this is a copy of a trusted project.
         let copy = spellings(workspace::root(cwd)).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", copy, r#"trust_level="trusted""#));
@@ -119,7 +160,8 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     };
     let litter =
         (setup.permission == Permission::Edit).then(|| Litter::watch(cwd, &[".agents", ".aws", ".codex", ".git"]));
-    Ok(Launch { prompt, litter, notes, ..launch })
+    let events = Vec::from_iter(users.payer(&user_folder).map(Event::PaidBy));
+    Ok(Launch { prompt, litter, notes, left_out, events, ..launch })
 }
 
 /// What a `rules` folder holds. Rules are programs, so this only searches their text, and in doubt sets `may_allow`.
@@ -146,35 +188,4 @@ fn table(name: &str, keys: impl IntoIterator<Item = String>, entry: &str) -> Str
     let keys: std::collections::BTreeSet<_> = keys.into_iter().collect();
     let rows: Vec<_> = keys.into_iter().map(|key| format!("{}={{{entry}}}", serde_json::Value::from(key))).collect();
     format!("{name}={{{}}}", rows.join(","))
-}
-
-/// The path as it is written, and with its links resolved.
-fn spellings(folder: &Path) -> [PathBuf; 2] {
-    [folder.to_owned(), folder.canonicalize().unwrap_or_else(|_| folder.to_owned())]
-}
-
-/// What we need of a `config.toml`.
-#[derive(Deserialize)]
-struct Config {
-    #[serde(default)]
-    mcp_servers: BTreeMap<String, IgnoredAny>,
-    #[serde(default)]
-    projects: BTreeMap<PathBuf, Project>,
-}
-
-#[derive(Deserialize)]
-struct Project {
-    trust_level: Option<String>,
-}
-
-impl Config {
-    fn in_folder(folder: &Path) -> Result<Self, String> {
-        read_toml_config(&folder.join("config.toml"))
-    }
-
-    /// Codex's decision on the folder itself takes precedence over that on its repository.
-    fn trusts(&self, cwd: &Path) -> bool {
-        let places = [cwd, workspace::root(cwd)].map(spellings).concat();
-        places.iter().find_map(|place| self.projects.get(place)?.trust_level.as_deref()) == Some("trusted")
-    }
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use crate::run::Env;
 use crate::store::files;
 
@@ -25,7 +27,7 @@ pub fn config_folder(env: &Env, variable: &str, default_name: &str) -> PathBuf {
 }
 
 /// A CLI's settings, which may have comments. A missing file is an empty object.
-pub fn read_json_config(path: &Path) -> Result<serde_json::Map<String, serde_json::Value>, String> {
+pub fn read_json_config(path: &Path) -> Result<serde_json::Map<String, Value>, String> {
     let parse =
         |text: &str| jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(|error| error.to_string());
     match files::read_whole_text(path, CONFIG_FILE_BYTES) {
@@ -40,6 +42,16 @@ pub fn read_json_config(path: &Path) -> Result<serde_json::Map<String, serde_jso
 pub fn read_toml_config<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, String> {
     let text = files::read_text(path, CONFIG_FILE_BYTES).unwrap_or_default();
     toml::from_str(&text).map_err(|error| cannot_read(path, error.message()))
+}
+
+/// Objects are merged key by key, and any other value replaces.
+pub fn merge(target: &mut Value, over: Value) {
+    match (target, over) {
+        (Value::Object(target), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(target.entry(key).or_insert(Value::Null), value));
+        }
+        (target, over) => *target = over,
+    }
 }
 
 fn cannot_read(path: &Path, cause: &str) -> String {

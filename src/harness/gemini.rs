@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::cli::uuid;
+use super::cli::{named, uuid};
 use super::config::{CONFIG_FILE_BYTES, config_folder, read_json_config, read_toml_config};
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
+use super::{Abilities, Account, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::acp::{Acp, AcpConfig};
 use crate::dialect::json::items;
-use crate::run::Permission;
+use crate::run::{Env, Permission};
 use crate::store::files;
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
@@ -20,6 +20,9 @@ pub const HARNESS: Harness = Harness {
     name: "gemini",
     title: "Gemini CLI",
     install: "with `npm install -g @google/gemini-cli`",
+    sign_in: "start `gemini` in a terminal and sign in there, or correct GEMINI_API_KEY",
+    checked_version: Some("0.72.0"),
+    account: |_, env| Box::pin(async { account(env) }),
     price_provider: "google",
     transports: &[Transport::Acp],
     // It says nothing of a call to a tool that a policy removed.
@@ -79,6 +82,26 @@ fn deny_rules(folder: &Path) -> Result<String, String> {
     Ok(rules.iter().map(as_toml).collect())
 }
 
+fn user_file(env: &Env, name: &str) -> Value {
+    read_json_config(&config_folder(env, "GEMINI_CLI_HOME", "").join(".gemini").join(name)).unwrap_or_default().into()
+}
+
+fn account(env: &Env) -> Account {
+    let has_key = env.get("GEMINI_API_KEY").is_some_and(|key| !key.is_empty());
+    match user_file(env, "settings.json")["security"]["auth"]["selectedType"].as_str() {
+        Some("oauth-personal") => match user_file(env, "google_accounts.json")["active"].as_str() {
+            Some(email) => Account::SignedIn(format!("Google account {email}")),
+            None => Account::SignedOut,
+        },
+        None | Some("gemini-api-key") if has_key => Account::SignedIn("key in GEMINI_API_KEY".into()),
+        // The key may be in a `.env` or in the keychain.
+        Some("gemini-api-key") => Account::Unknown,
+        Some(other) => Account::SignedIn(other.into()),
+        None if env.keys().any(|name| name.starts_with("GOOGLE_G")) => Account::Unknown,
+        None => Account::SignedOut,
+    }
+}
+
 fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     command.args(["--acp"]).options([("--model", setup.spec.model.as_deref())]);
     command.set("GEMINI_CLI_TRUST_WORKSPACE", setup.loads_project_config.to_string());
@@ -97,7 +120,16 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         }
         prompt = setup.prompt_after(Instructions::of_project(&setup.spec.cwd, &["GEMINI.md", "AGENTS.md"]));
     }
-    let of_project = setup.spec.origin().join(".gemini");
+    let (of_project, users) = (setup.spec.origin().join(".gemini"), user_file(setup.env, "settings.json"));
+    let mut left_out = Vec::new();
+    // In a folder that it does not trust, Gemini starts none of these, not even the user's own.
+    if !setup.loads_project_config {
+        let keys =
+            |name: &str| users[name].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
+        left_out.extend(
+            [named("your MCP servers", keys("mcpServers")), named("your hooks", keys("hooks"))].into_iter().flatten(),
+        );
+    }
     if setup.permission == Permission::Readonly {
         let denials =
             deny_rules(&config_folder(setup.env, "GEMINI_CLI_HOME", "").join(".gemini"))? + &deny_rules(&of_project)?;
@@ -118,5 +150,5 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         is_denial: |output| output.contains("denied by policy") || output.starts_with("Path not in workspace"),
         ..setup.acp_config(setup.mode(["default"; 3]))
     };
-    Ok(Launch { prompt, ..Launch::new(command, Acp::new(config)) })
+    Ok(Launch { prompt, left_out, ..Launch::new(command, Acp::new(config)) })
 }

@@ -2,9 +2,11 @@
 
 mod amp;
 mod claude;
+mod claude_memory;
 mod claude_rules;
 mod cli;
 mod codex;
+mod codex_config;
 mod codex_log;
 mod config;
 mod declared;
@@ -12,6 +14,7 @@ mod devin;
 mod gemini;
 mod omp;
 mod opencode;
+mod opencode_config;
 mod pi;
 mod registry;
 #[cfg(test)]
@@ -20,7 +23,7 @@ mod tests;
 mod unreadable;
 
 use cli::USUAL;
-pub use cli::{Abilities, Cli, Harness, Launch, Metering, SessionLog, Setup};
+pub use cli::{Abilities, Account, Cli, Harness, Launch, Metering, SessionLog, Setup};
 pub use config::{config_folder, home, in_home, read_json_config};
 pub use registry::{Registry, kind_named};
 pub use unreadable::Unreadable;

@@ -1,19 +1,25 @@
 //! omp (oh-my-pi), over its RPC mode. Its `write` mode is not confined to the workspace, so an edit run asks us.
 
+use std::path::Path;
+
 use serde_json::json;
 
+use super::cli::named;
 use super::config::{CONFIG_FILE_BYTES, existing, home, in_home};
 use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
 use crate::dialect::PiRpc;
 use crate::run::{Env, ModelSize, Permission};
 use crate::store::files;
 use crate::supervisor::Command;
+use crate::workspace::instructions::Instructions;
 use crate::workspace::reach::{self, Reach};
 
 pub const HARNESS: Harness = Harness {
     name: "omp",
     title: "omp",
     install: "with `bun install -g @oh-my-pi/pi-coding-agent`",
+    sign_in: "start `omp` in a terminal and use its /login, or correct the key of omp's provider",
+    checked_version: Some("18.2.3"),
     abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
     model_of_size,
     knows_claude_names: true,
@@ -32,6 +38,7 @@ fn model_of_size(size: ModelSize, env: &Env) -> Option<String> {
     Some(config["modelRoles"][size.pick(["smol", "default", "slow"])].as_str()?.into())
 }
 
+const USER_FILES: [&str; 6] = ["mcp.json", "rules", "skills", "extensions", "hooks", "tools"];
 const MODES: [&str; 3] = ["always-ask", "write", "yolo"];
 
 /// Where omp looks for tools, hooks, servers and settings. Its sources for `AGENTS.md` and `CLAUDE.md` are not listed.
@@ -72,7 +79,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     if setup.permission != Permission::Danger {
         // The `task` tool is left out, because omp's sub-agents may do anything.
         let (tools, writes) = match setup.permission {
-            Permission::Edit => ("read,grep,glob,edit,write,bash", "prompt"),
+            Permission::Edit => ("read,grep,glob,edit,write,bash,todo,web_search", "prompt"),
             _ => ("read,grep,glob", "deny"),
         };
         command.option("--tools", tools);
@@ -81,7 +88,12 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         overlay["edit"] = json!({"mode": "replace"});
         command.set("PI_EDIT_VARIANT", "replace");
     }
+    let (mut left_out, mut instructions) = (Vec::new(), Instructions::default());
     if !setup.loads_project_config {
+        // omp cannot skip a project's files without skipping the user's.
+        let folder = home(setup.env).unwrap_or(setup.scratch).join(".omp/agent");
+        instructions.add(&folder.join("AGENTS.md"), Path::new("/"));
+        left_out.extend(named("your", existing(&folder, &USER_FILES).iter().map(|path| files::name(path).to_string())));
         command.args(["--no-extensions", "--no-lsp"]);
         overlay["disabledProviders"] = json!(DISCOVERY_SOURCES);
         overlay["mcp"] = json!({"enableProjectConfig": false});
@@ -97,12 +109,13 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         ("--thinking", setup.thinking()),
     ]);
     command.args(setup.extra_args());
-    let prompt = Some(without_outside_mentions(setup));
-    Ok(Launch { prompt, ..Launch::new(command, PiRpc::omp(spec.resume.clone())) })
+    let prompt = setup.prompt_after(instructions);
+    let prompt = Some(without_outside_mentions(setup, prompt.as_deref().unwrap_or(setup.prompt)));
+    Ok(Launch { prompt, left_out, ..Launch::new(command, PiRpc::omp(spec.resume.clone())) })
 }
 
 /// omp inlines the file of each `@path` in a prompt. This escapes the `@` where the path is outside the workspace.
-fn without_outside_mentions(setup: &Setup) -> String {
+fn without_outside_mentions(setup: &Setup, prompt: &str) -> String {
     let cwd = setup.spec.cwd.as_path();
     let leads_outside = |after: &str| {
         let name = match after.chars().next() {
@@ -116,7 +129,7 @@ fn without_outside_mentions(setup: &Setup) -> String {
         let path = in_home(name, setup.env).unwrap_or_else(|| cwd.join(name));
         !name.is_empty() && path.exists() && reach::of_path(&path, &[cwd]) == Reach::Outside
     };
-    let mut pieces = setup.prompt.split('@');
+    let mut pieces = prompt.split('@');
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, after| text + if leads_outside(after) { "\\@" } else { "@" } + after)
 }

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::config::{config_folder, existing, read_json_config};
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL, Unreadable};
+use super::cli::named;
+use super::config::{config_folder, existing, merge, read_json_config};
+use super::opencode_config::{CONFIG_FILES, Configs, Project, user_config};
+use super::{Abilities, Account, Harness, Launch, Metering, Setup, USUAL, Unreadable};
 use crate::dialect::acp::{Acp, AcpConfig};
-use crate::dialect::{OpenCodeRun, is_opencode_denial};
+use crate::dialect::{OpenCodeRun, is_opencode_denial, opencode_retry};
 use crate::run::{Env, Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
@@ -20,7 +22,10 @@ pub const HARNESS: Harness = Harness {
     title: "OpenCode",
     install: "with `npm install -g opencode-ai`",
     transports: &[Transport::Stdout, Transport::Acp],
-    abilities: |transport, _| match transport {
+    sign_in: "run `opencode auth login` in a terminal, or correct the key of OpenCode's provider",
+    checked_version: Some("1.19.5"),
+    account: |_, env| Box::pin(async { account(env) }),
+    abilities: |settings, _| match settings.transport {
         Some(Transport::Acp) => Abilities { steers: true, ..Abilities::of(Metering::AtTheEnd) },
         _ => Abilities { tells_context: false, ..Abilities::of(Metering::EachRequest) },
     },
@@ -35,8 +40,9 @@ pub const HARNESS: Harness = Harness {
     ..USUAL
 };
 
-const CONFIG_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash"];
+/// A sub-agent's cost is never reported, and the others wait for a person.
+const DENIED_TOOLS: [&str; 4] = ["task", "question", "plan_enter", "plan_exit"];
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
     Set delegate.editShell to \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
 
@@ -58,20 +64,31 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     // The name is random, so that no configuration file can add permissions to this agent.
     let own_agent = format!("deputy-{}", random_hex(12));
     let agent = setup.mode([&own_agent; 3]);
-    let users = user_config(setup.env)?;
-    let rules = rules(setup, &users).await?;
+    let configs = Configs::read(spec.origin(), setup.env, Project::of(setup))?;
+    let (rules, users, mut as_by_hand) = (rules(setup, &configs).await?, &configs.users, json!({}));
+    let loaded = [Some(users), setup.loads_project_config.then_some(&configs.of_project)];
+    for config in loaded.into_iter().flatten().filter(|_| agent == own_agent) {
+        let mut defined = config["agent"]["build"].as_object().cloned().unwrap_or_default();
+        defined.retain(|key, _| !matches!(key.as_str(), "permission" | "tools" | "disable" | "name"));
+        merge(&mut as_by_hand, defined.into());
+    }
+    let model = spec.model.clone().or_else(|| as_by_hand["model"].as_str().map(String::from));
+    merge(&mut as_by_hand, json!({"mode": "primary", "permission": rules}));
     let ours = json!({
-        "agent": {agent: {"mode": "primary", "permission": rules}, "title": {"disable": true}},
+        "agent": {agent: as_by_hand, "title": {"disable": true}},
         "experimental": {"continue_loop_on_deny": true},
         "share": "disabled",
     });
     let mut config: Value =
         setup.env.get("OPENCODE_CONFIG_CONTENT").and_then(|own| serde_json::from_str(own).ok()).unwrap_or(json!({}));
     merge(&mut config, ours);
+    let mut left_out = Vec::new();
     if setup.permission == Permission::Readonly {
         let servers =
             users["mcp"].as_object().into_iter().flatten().map(|(name, _)| (name.clone(), json!({"enabled": false})));
-        merge(&mut config, json!({"mcp": servers.collect::<Map<_, _>>()}));
+        let servers: Map<_, _> = servers.collect();
+        left_out.extend(named("your MCP servers", servers.keys().cloned()));
+        merge(&mut config, json!({"mcp": servers}));
     }
     let mut prompt = None;
     if !setup.loads_project_config {
@@ -85,17 +102,23 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     // Its ACP server also listens on loopback, by default for anyone.
     command.set("OPENCODE_SERVER_PASSWORD", random_hex(24));
 
+    let log = ["--print-logs", "--log-level", "ERROR"];
     let launch = if is_acp {
-        command.args(["acp"]).option("--cwd", &spec.cwd).args(setup.extra_args());
+        command.args(["acp"]).args(log).option("--cwd", &spec.cwd).args(setup.extra_args());
         let acp = AcpConfig {
             add_dirs: Vec::new(),
             counts_only_last_request: true,
             is_denial: is_opencode_denial,
+            read_retry: opencode_retry,
             ..setup.acp_config(agent)
         };
         Launch::new(command, Acp::new(acp))
     } else {
-        command.args(["run", "--format", "json", "--thinking"]).option("--dir", &spec.cwd).option("--agent", agent);
+        command
+            .args(["run", "--format", "json", "--thinking"])
+            .args(log)
+            .option("--dir", &spec.cwd)
+            .option("--agent", agent);
         command.options([
             ("--model", spec.model.as_deref()),
             ("--session", spec.resume.as_deref()),
@@ -107,9 +130,9 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
             (Permission::Edit, ShellPolicy::Deny) => Some(ShellPolicy::DENIED),
             _ => None,
         };
-        Launch::new(command, OpenCodeRun::new(spec.resume.clone(), spec.model.clone(), shell_denial))
+        Launch::new(command, OpenCodeRun::new(spec.resume.clone(), model, shell_denial))
     };
-    Ok(Launch { prompt, litter: project_id_cache(setup).await, ..launch })
+    Ok(Launch { prompt, left_out, litter: project_id_cache(setup).await, ..launch })
 }
 
 /// OpenCode writes a file with the project's id into the git directory, even in a read-only run.
@@ -118,24 +141,18 @@ async fn project_id_cache(setup: &Setup<'_>) -> Option<Litter> {
     Some(Litter::watch_files(git.path_of("config").await.ok()?.parent()?, &["opencode"]))
 }
 
-fn user_config(env: &Env) -> Result<Value, String> {
-    let folder = config_folder(env, "XDG_CONFIG_HOME", ".config").join("opencode");
-    let named = env.get("OPENCODE_CONFIG").map(PathBuf::from);
-    let mut config = json!({});
-    for path in ["config.json"].iter().chain(&CONFIG_FILES).map(|name| folder.join(name)).chain(named) {
-        merge(&mut config, read_json_config(&path)?.into());
-    }
-    Ok(config)
-}
-
-fn project_config(cwd: &Path) -> Result<Value, String> {
-    let folders =
-        workspace::folders_down_to(cwd).into_iter().flat_map(|folder| [folder.to_owned(), folder.join(".opencode")]);
-    let mut config = json!({});
-    for path in folders.flat_map(|folder| existing(&folder, &CONFIG_FILES)) {
-        merge(&mut config, read_json_config(&path)?.into());
-    }
-    Ok(config)
+/// OpenCode also has models that need no account, so having no key does not mean that it is signed out.
+fn account(env: &Env) -> Account {
+    let config = user_config(env).unwrap_or_default();
+    let saved = read_json_config(&config_folder(env, "XDG_DATA_HOME", ".local/share").join("opencode/auth.json"));
+    let of_file = saved
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(name, entry)| format!("{name} {}", if entry["type"] == "oauth" { "subscription" } else { "key" }));
+    let declared =
+        config["provider"].as_object().into_iter().flatten().filter(|(_, own)| own["options"]["apiKey"].is_string());
+    let all: Vec<_> = of_file.chain(declared.map(|(name, _)| format!("{name} key"))).collect();
+    if all.is_empty() { Account::Unknown } else { Account::SignedIn(all.join(", ")) }
 }
 
 /// A configuration's rules for the default agent, `build`, in order. Each is a tool, a pattern and an action.
@@ -167,20 +184,12 @@ fn written_rules(config: &Value) -> Vec<(String, String, String)> {
 }
 
 fn unreadable(cwd: &Path, env: &Env) -> Result<Unreadable, String> {
-    let mut of_project = written_rules(&project_config(cwd)?);
+    let configs = Configs::read(cwd, env, Project::Untrusted)?;
+    let mut of_project = written_rules(&configs.of_project);
     of_project.retain(|(.., action)| action == "deny");
-    let written = [written_rules(&user_config(env)?), of_project].concat();
+    let written = [written_rules(&configs.users), of_project].concat();
     let reading = written.iter().filter(|(tool, ..)| tool == "read");
     Ok(Unreadable::of_wildcards(reading.map(|(_, pattern, action)| (pattern.as_str(), action == "deny"))))
-}
-
-fn merge(target: &mut Value, over: Value) {
-    match (target, over) {
-        (Value::Object(target), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(target.entry(key).or_insert(Value::Null), value));
-        }
-        (target, over) => *target = over,
-    }
 }
 
 /// Patterns and actions for each tool. The last rule that matches counts.
@@ -205,12 +214,12 @@ impl Rules {
     }
 }
 
-async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
+async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     let can_ask = setup.cli.settings.transport == Some(Transport::Acp);
     // An untrusted project can narrow a run, and never widen it.
-    let mut of_project = written_rules(&project_config(setup.spec.origin())?);
+    let mut of_project = written_rules(&configs.of_project);
     of_project.retain(|(.., action)| action == "deny" || setup.loads_project_config);
-    let written = [written_rules(users), of_project].concat();
+    let written = [written_rules(&configs.users), of_project].concat();
     if setup.permission == Permission::Danger {
         let mut rules = Rules::default();
         rules.add("*", "*", "allow");
@@ -223,9 +232,15 @@ async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
     }
     let (cwd, is_edit) = (&setup.spec.cwd, setup.permission == Permission::Edit);
     let mut rules = Rules::default();
-    // `task` stays denied: a sub-agent's cost is never reported.
-    rules.add("*", "*", "deny");
-    for tool in ["read", "glob", "grep", "list", "todowrite"] {
+    // An edit run has the user's other tools, those of MCP servers too, unless a rule for all tools holds them back.
+    let configs = [&configs.users, &configs.of_project];
+    let for_all =
+        configs.into_iter().flat_map(|config| [&config["permission"], &config["agent"]["build"]["permission"]]);
+    let for_all: Vec<_> = for_all.filter_map(|rules| rules.as_str().or(rules["*"].as_str())).collect();
+    let strictest = ["deny", "ask"].into_iter().find(|action| for_all.contains(action));
+    rules.add("*", "*", if is_edit { strictest.unwrap_or("allow") } else { "deny" });
+    DENIED_TOOLS.iter().for_each(|tool| rules.add(tool, "*", "deny"));
+    for tool in ["read", "glob", "grep", "list", "todowrite", "skill"] {
         rules.add(tool, "*", "allow");
     }
     for (pattern, action) in [("*.env", "deny"), ("*.env.*", "deny"), ("*.env.example", "allow")] {
@@ -245,10 +260,12 @@ async fn rules(setup: &Setup<'_>, users: &Value) -> Result<Value, String> {
     for (tool, pattern, action) in &written {
         match action.as_str() {
             "deny" => rules.add(tool, pattern, "deny"),
-            "allow" if is_edit && !matches!(tool.as_str(), "edit" | "task" | "question") => {
+            "allow" if is_edit && tool != "edit" && !DENIED_TOOLS.contains(&tool.as_str()) => {
                 rules.add(tool, pattern, "allow")
             }
-            "ask" if is_edit && pattern != "*" && rules.0.contains_key(tool) => rules.add(tool, pattern, "ask"),
+            // What holds for a whole tool of the tier's is the tier's to say.
+            "ask" if pattern == "*" && rules.0.contains_key(tool) => {}
+            "ask" if is_edit && !DENIED_TOOLS.contains(&tool.as_str()) => rules.add(tool, pattern, "ask"),
             _ => {}
         }
     }

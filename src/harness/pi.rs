@@ -7,6 +7,7 @@ use crate::run::PI_HARNESS;
 pub const HARNESS: Harness = Harness {
     name: PI_HARNESS,
     title: "pi",
+    sign_in: "use /login in pi, or correct the key of the model's provider",
     abilities: |_, _| Abilities { steers: true, ..Abilities::of(Metering::EachRequest) },
     executable_config: &[".pi/settings.json", ".pi/mcp.json", ".pi/extensions"],
     session_id: uuid,

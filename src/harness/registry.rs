@@ -68,7 +68,12 @@ impl Registry<'_> {
                 "The setting delegate.{path}.{name} names no harness. To declare an ACP agent, give it a command and modes."
             )
         };
-        unknown.map(warn).collect()
+        let fallbacks = self.settings.fallbacks.iter().flat_map(|(key, list)| [key].into_iter().chain(&list.0));
+        let names = fallbacks.map(|entry| entry.split(':').next().unwrap_or_default().trim().to_lowercase());
+        let misnamed = names.filter(|name| !name.contains('/') && self.kind_of(name).is_none()).map(|name| {
+            format!("The setting delegate.fallbacks has {name:?}, which is no harness. A model is written provider/id.")
+        });
+        unknown.map(warn).chain(misnamed).collect()
     }
 
     /// A key under `harnesses` that is a misspelling of `name`, and holds a spending cap or a shell rule.

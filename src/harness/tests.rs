@@ -42,15 +42,15 @@ const TABLE: [(&str, Option<&str>, [&str; 3]); 10] = [
          -c projects={/project={trust_level=untrusted},…} -",
     ]),
     ("opencode", None, [
-        "run --format json --thinking --dir /project --agent AGENT | *=deny external_directory=deny",
-        "run --format json --thinking --dir /project --agent AGENT --extra \
-         | *=deny external_directory=deny edit=allow bash=ask",
-        "run --format json --thinking --dir /project --agent AGENT --extra | *=allow",
+        "run --format json --thinking --print-logs --log-level ERROR --dir /project --agent AGENT | *=deny external_directory=deny",
+        "run --format json --thinking --print-logs --log-level ERROR --dir /project --agent AGENT --extra \
+         | *=allow external_directory=deny edit=allow bash=ask",
+        "run --format json --thinking --print-logs --log-level ERROR --dir /project --agent AGENT --extra | *=allow",
     ]),
     ("opencode", Some("acp"), [
-        "acp --cwd /project | modeId=AGENT *=deny external_directory=deny",
-        "acp --cwd /project --extra | modeId=AGENT *=deny external_directory=deny edit=ask bash=ask",
-        "acp --cwd /project --extra | modeId=AGENT *=allow",
+        "acp --print-logs --log-level ERROR --cwd /project | modeId=AGENT *=deny external_directory=deny",
+        "acp --print-logs --log-level ERROR --cwd /project --extra | modeId=AGENT *=allow external_directory=deny edit=ask bash=ask",
+        "acp --print-logs --log-level ERROR --cwd /project --extra | modeId=AGENT *=allow",
     ]),
     ("amp", None, [
         "--execute --stream-json-thinking --no-ide --no-archive-after-execute --visibility private \
@@ -64,7 +64,7 @@ const TABLE: [(&str, Option<&str>, [&str; 3]); 10] = [
     ("omp", None, [
         "--mode rpc --cwd /project --approval-mode always-ask --no-title --tools read,grep,glob \
          --no-extensions --no-lsp --config /scratch/overlay.yml | approval={write:deny,edit:deny}",
-        "--mode rpc --cwd /project --approval-mode always-ask --no-title --tools read,grep,glob,edit,write,bash \
+        "--mode rpc --cwd /project --approval-mode always-ask --no-title --tools read,grep,glob,edit,write,bash,todo,web_search \
          --no-extensions --no-lsp --config /scratch/overlay.yml --extra | approval={write:prompt,edit:prompt}",
         "--mode rpc --cwd /project --approval-mode yolo --no-title \
          --no-extensions --no-lsp --config /scratch/overlay.yml --extra",

@@ -63,6 +63,12 @@ pub struct PiProgram {
     pub command: Vec<String>,
     /// The values of its `--extension` flags.
     pub extensions: Vec<String>,
+    /// Its arguments that choose skills, instructions and tools, which an agent's pi gets too.
+    #[serde(default)]
+    pub shared_args: Vec<String>,
+    /// The provider that it started on, and the value of its `--api-key`.
+    #[serde(default)]
+    pub api_key: Option<(String, String)>,
     /// It has `--no-extensions`.
     pub loads_only_those: bool,
     /// By the id of each provider that an extension registered: that extension's file, if it is known.

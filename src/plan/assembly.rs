@@ -51,6 +51,8 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
         setup: None,
         notes: Vec::new(),
         template_notes: Vec::new(),
+        fallbacks: Vec::new(),
+        is_stand_in: false,
         observer: None,
         after_unread: continuation::after_unread,
     }

@@ -61,6 +61,18 @@ impl<'a> PlanContext<'a> {
         self.settings.default_mode.as_deref().unwrap_or(DEFAULT_MODE)
     }
 
+    fn unknown_fallback_models(&self) -> Vec<String> {
+        let Some(models) = self.call.caller.models.as_ref().filter(|models| !models.available.is_empty()) else {
+            return Vec::new();
+        };
+        let names = self.settings.fallbacks.iter().flat_map(|(key, list)| [key].into_iter().chain(&list.0));
+        let of_pi = names.filter(|name| name.split(':').next().is_some_and(|start| start.contains('/')));
+        let unknown = of_pi.filter(|name| models.available.iter().all(|model| model.full_id() != **name));
+        unknown
+            .map(|name| format!("The setting delegate.fallbacks has {name:?}, which is no model that you can call."))
+            .collect()
+    }
+
     /// Whatever is wrong with the user's settings and templates.
     pub fn warnings(&self) -> Vec<String> {
         let (global, of_project) = (self.call.engine.home.settings(), self.call.caller.cwd.join(".pi/settings.json"));
@@ -73,6 +85,7 @@ impl<'a> PlanContext<'a> {
             )
         });
         let of_settings = self.settings.warnings.iter().cloned().chain(self.registry().warnings());
+        let of_settings = of_settings.chain(self.unknown_fallback_models());
         misplaced.into_iter().chain(of_settings).chain(self.agents.faults()).collect()
     }
 }

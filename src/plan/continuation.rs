@@ -26,8 +26,19 @@ pub fn next_spec(ended: &Finished, message: &str) -> RunSpec {
 /// For messages that were sent to a live attempt, with any consent that they needed, and that its worker did not read.
 pub fn after_unread(plan: &RunPlan, ended: &Finished, messages: &str) -> RunPlan {
     let spec = next_spec(ended, messages);
+    let prompt = if spec.is_subagent() { spec.task.clone() } else { framed(&spec.task) };
+    let with_messages = |fallback: RunPlan| {
+        let is_in_session = fallback.spec.harness() == spec.harness();
+        let (task, resume) = (spec.task.clone(), spec.resume.clone().filter(|_| is_in_session));
+        RunPlan {
+            prompt: if is_in_session { prompt.clone() } else { format!("{}\n\n{prompt}", fallback.prompt) },
+            spec: RunSpec { task, resume, fanout: None, ..(*fallback.spec).clone() }.into(),
+            ..fallback
+        }
+    };
     RunPlan {
-        prompt: if spec.is_subagent() { spec.task.clone() } else { framed(&spec.task) },
+        fallbacks: plan.fallbacks.iter().cloned().map(|fallback| fallback.map(with_messages)).collect(),
+        prompt,
         spec: spec.into(),
         delivery: Delivery::Wake,
         continues: Some(ended.key.id),

@@ -8,6 +8,7 @@ mod call;
 mod consent;
 mod context;
 mod continuation;
+mod fallbacks;
 mod handover;
 mod message;
 mod model;

@@ -8,7 +8,7 @@ use super::request::{Origin, RunRequest};
 use super::resolve::ResolvedRun;
 use super::scope::{Gathered, Scope};
 use super::targets::{Targets, new_fanout_id};
-use super::{assembly, consent, prompt};
+use super::{assembly, consent, fallbacks, prompt};
 use crate::engine::RunPlan;
 use crate::run::{Fanout, Permission, Refusal, RunSpec, text};
 use crate::store::resumable::Resumable;
@@ -26,25 +26,55 @@ pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Ori
     runs[0].notes.extend(context.warnings());
     runs[0].template_notes.extend(context.agents.faults());
     let fanout_id = targets.is_fanout.then(new_fanout_id);
-    let plan = |(place, (run, prompt)): (usize, (ResolvedRun, String))| {
+    let (mut plans, members): (_, Vec<_>) = (Vec::new(), runs.iter().map(|run| run.spec.worker_name()).collect());
+    for (place, (run, prompt)) in runs.into_iter().zip(prompts).enumerate() {
         let fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: targets.absent.clone() });
-        let worker = match run.cli.program {
-            Some(_) => Worker::Cli(run.cli),
-            None => Worker::PiHarness(run.cli, assembly::session_resources(call, settings)),
+        let plan = |run: ResolvedRun, prompt| {
+            let worker = match run.cli.program {
+                Some(_) => Worker::Cli(run.cli),
+                None => Worker::PiHarness(run.cli, assembly::session_resources(call, settings)),
+            };
+            RunPlan {
+                delivery: origin.delivery(call, request),
+                loads_project_config: run.loads_project_config,
+                readable: run.readable,
+                instructions: Some(Resumable::digest_of(&run.agent.instructions)),
+                setup: run.setup,
+                notes: run.notes,
+                template_notes: run.template_notes,
+                observer: origin.task().map(|task| task.observer.clone()),
+                ..assembly::plan(call, settings, RunSpec { fanout: fanout.clone(), ..run.spec }, prompt, worker)
+            }
         };
-        RunPlan {
-            delivery: origin.delivery(call, request),
-            loads_project_config: run.loads_project_config,
-            readable: run.readable,
-            instructions: Some(Resumable::digest_of(&run.agent.instructions)),
-            setup: run.setup,
-            notes: run.notes,
-            template_notes: run.template_notes,
-            observer: origin.task().map(|task| task.observer.clone()),
-            ..assembly::plan(call, settings, RunSpec { fanout, ..run.spec }, prompt, worker)
+        let mut fallbacks = Vec::new();
+        for entry in fallbacks::entries(settings, &run.spec) {
+            let taken_over = taken_over_by(context, origin, &run, entry).await.and_then(|(other, prompt)| {
+                let is_new = !members.contains(&other.spec.worker_name());
+                is_new.then_some((other, prompt)).ok_or_else(|| Refusal::invalid("It has this task already."))
+            });
+            fallbacks.push(
+                taken_over.map(|(run, prompt)| plan(run, prompt)).map_err(|why| fallbacks::passed_over(entry, &why)),
+            );
         }
-    };
-    Ok(runs.into_iter().zip(prompts).enumerate().map(plan).collect())
+        plans.push(RunPlan { fallbacks, ..plan(run, prompt) });
+    }
+    Ok(plans)
+}
+
+/// The run as it would be on one of its fallbacks, and its prompt there.
+async fn taken_over_by(
+    context: &PlanContext<'_>,
+    origin: &Origin,
+    run: &ResolvedRun,
+    entry: &str,
+) -> Result<(ResolvedRun, String), Refusal> {
+    let mut run = fallbacks::on_harness(context, run, entry).await?;
+    if let Some(task) = origin.task().filter(|_| run.spec.resume.is_none()) {
+        run.spec.task = task.whole_brief.clone();
+    }
+    run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
+    let prompt = compose_all(context.call, std::slice::from_mut(&mut run)).await?.concat();
+    Ok((run, prompt))
 }
 
 /// A member that cannot run is left out. It is an error only if none can.

@@ -10,9 +10,10 @@ use super::handover::Handover;
 use super::project_file::ProjectCommands;
 use super::request::{AgentTask, Origin, RunRequest};
 use super::scope::Scope;
-use super::{continuation, model, on_harness, prompt};
+use super::{continuation, fallbacks, model, on_harness, prompt};
 use crate::engine::RunPlan;
 use crate::run::{Asked, Finished, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind, lowest, thinking_level};
+use crate::store::settings::Settings;
 use crate::worker::Worker;
 
 /// An agent whose file names a harness runs there, in the background as a subagent does.
@@ -67,7 +68,12 @@ async fn plan_subagent(
         thinking: thinking_level(request.thinking.as_deref())?
             .or_else(|| def.thinking.clone())
             .or_else(|| models.thinking.clone()),
-        asked: Asked { budget_usd: def.max_budget_usd, in_background: true, ..Asked::default() },
+        asked: Asked {
+            budget_usd: def.max_budget_usd,
+            timeout_sec: def.timeout_sec,
+            in_background: true,
+            ..Asked::default()
+        },
         ..limited_by(def, RunSpec::new(worker, task.clone(), call.caller.cwd.clone()))
     };
     let isolation = match handover.copy.clone().filter(|_| spec.is_read_only()) {
@@ -98,8 +104,11 @@ fn tier(agent: &AgentDef) -> Result<Option<Permission>, Refusal> {
 }
 
 fn limited_by(agent: &AgentDef, spec: RunSpec) -> RunSpec {
-    let timeout_ms = agent.timeout_sec.map(|seconds| (seconds * 1000.0) as u64);
-    RunSpec { timeout_ms, verify: agent.verify.clone(), tools: agent.tool_names(), max_turns: agent.max_turns, ..spec }
+    RunSpec { verify: agent.verify.clone(), tools: agent.tool_names(), max_turns: agent.max_turns, ..spec }
+}
+
+fn timeout_ms(settings: &Settings, of_agent_sec: Option<f64>) -> Option<u64> {
+    lowest([settings.subagents.timeout_ms, of_agent_sec.map(|seconds| (seconds * 1000.0) as u64)])
 }
 
 pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Result<RunPlan, Refusal> {
@@ -127,9 +136,11 @@ async fn in_this_process(
 ) -> Result<RunPlan, Refusal> {
     let (settings, setup) = (call.settings()?, ProjectCommands::apply(call, &mut spec, &mut notes).await?);
     spec.budget_usd = lowest([settings.subagents.max_budget_usd, spec.asked.budget_usd]);
+    spec.timeout_ms = timeout_ms(&settings, spec.asked.timeout_sec);
     let (loads_project_config, worker) =
         (call.is_trusted() && !spec.is_read_only(), Worker::Subagent(assembly::session_resources(call, &settings)));
-    Ok(RunPlan { setup, notes, loads_project_config, ..assembly::plan(call, &settings, spec, prompt, worker) })
+    let plan = assembly::plan(call, &settings, spec, prompt, worker);
+    Ok(fallbacks::add_models(RunPlan { setup, notes, loads_project_config, ..plan }))
 }
 
 pub async fn agent_process(call: &Call, request: RunRequest, task: &AgentTask) -> Result<RunPlan, Refusal> {
@@ -142,6 +153,7 @@ pub async fn agent_process(call: &Call, request: RunRequest, task: &AgentTask) -
         thinking: request.thinking,
         resume: request.session_id,
         budget_usd: lowest([settings.subagents.max_budget_usd, agent.max_budget_usd]),
+        timeout_ms: timeout_ms(&settings, agent.timeout_sec),
         assignment: Some(task.assignment.clone()),
         ..limited_by(agent, RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task, call.caller.cwd.clone()))
     };
@@ -149,5 +161,5 @@ pub async fn agent_process(call: &Call, request: RunRequest, task: &AgentTask) -
     let (setup, prompt) =
         (ProjectCommands::apply(call, &mut spec, &mut notes).await?, prompt::for_agent_process(&spec));
     let plan = assembly::plan(call, &settings, spec, prompt, Worker::PiProcess(process));
-    Ok(RunPlan { setup, notes, observer: Some(task.observer.clone()), ..plan })
+    Ok(fallbacks::add_models(RunPlan { setup, notes, observer: Some(task.observer.clone()), ..plan }))
 }

@@ -77,6 +77,8 @@ pub enum Origin {
 pub struct AgentTask {
     pub agent: AgentDef,
     pub assignment: Assignment,
+    /// The brief for a worker that has not seen the task, as a fallback has not.
+    pub whole_brief: String,
     /// The worktree that all runs on the task share.
     pub isolation: Option<Isolation>,
     /// For an agent without a tier.

@@ -17,6 +17,7 @@ use crate::run::{
 use crate::store::resumable::Resumable;
 use crate::workspace::reach::{self, Reach};
 
+#[derive(Clone)]
 pub struct ResolvedRun {
     pub cli: Cli,
     pub spec: RunSpec,
@@ -237,7 +238,9 @@ impl Sources<'_> {
         }
         let usual =
             if permission == Permission::Readonly { limits::READ_ONLY_TIMEOUT } else { limits::WRITING_TIMEOUT };
-        let setting = self.cli.settings.timeout_ms.map_or(usual.as_secs_f64(), |ms| ms as f64 / 1000.0);
+        let for_team = self.origin.task().and(self.context.settings.subagents.timeout_ms);
+        let setting =
+            lowest([self.cli.settings.timeout_ms, for_team]).map_or(usual.as_secs_f64(), |ms| ms as f64 / 1000.0);
         let (seconds, was_refused) =
             limited(granted, suggested, self.configured(self.agent.timeout_sec, Some(setting)));
         let seconds = seconds.unwrap_or(setting);

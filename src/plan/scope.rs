@@ -129,7 +129,7 @@ impl Diff {
         }
         let failed = |cause| Refusal::unavailable(format!("Cannot take the diff: {cause}. Nothing was started."));
         let filters = if call.is_trusted() { Filters::Run } else { Filters::Skip };
-        let Changes { what, mut patches, unfiltered } = self.changes(caller, filters).await.map_err(failed)?;
+        let Changes { what, mut patches, unfiltered, missing } = self.changes(caller, filters).await.map_err(failed)?;
         let root = workspace::root(&caller.cwd);
         let is_denied = |patch: &mut Patch| {
             let name = String::from_utf8_lossy(&patch.name()).into_owned();
@@ -138,10 +138,11 @@ impl Diff {
         let denied: Listed = patches.extract_if(.., is_denied).map(|patch| patch.path().to_owned()).collect();
         let why = if filters == Filters::Skip { ", and the project's filters run only once you trust it" } else { "" };
         let notes = [
+            missing.map(|cause| format!("The run got no diff: {cause}.")),
             denied.after("Left out of the diff, since a deny rule keeps the harness from reading them"),
             unfiltered.after(&format!("Left out of the diff, since git shows them only through a filter{why}")),
         ];
-        let notes: Vec<_> = notes.into_iter().flatten().collect();
+        let mut notes: Vec<_> = notes.into_iter().flatten().collect();
         let lead = match (patches.is_empty(), is_optional) {
             (true, true) => return Ok(Gathered { notes, ..Gathered::default() }),
             (true, false) => {
@@ -156,6 +157,9 @@ impl Diff {
             }
             (false, false) => format!("The work concerns these {what}."),
         };
+        if !matches!(self, Self::OfCopy(_) | Self::InFiles(_)) {
+            notes.insert(0, format!("It was given the {what}: {}.", text::count(patches.len(), "file")));
+        }
         let (diff, saved_in) =
             fit(&patches, &call.engine.home).map_err(|error| failed(format!("cannot save it: {error}")))?;
         let section = format!(
@@ -170,11 +174,11 @@ impl Diff {
             return Ok(Changes {
                 what,
                 patches: changes::of_pull_request(cwd, env, named.as_ref()).await?,
-                unfiltered: Listed::default(),
+                ..Changes::default()
             });
         }
         if let Self::OfCopy(patches) = self {
-            return Ok(Changes { what: "its changes".into(), patches: patches.clone(), unfiltered: Listed::default() });
+            return Ok(Changes { what: "its changes".into(), patches: patches.clone(), ..Changes::default() });
         }
         let git = &Git::open_with(cwd, env, filters).await?;
         if let Self::Branch(reference) = self {
@@ -197,7 +201,11 @@ impl Diff {
             && let Some(default) = changes::default_branch(git).await?
         {
             let what = format!("changes since the merge base with {default}");
-            let mut of_branch = Changes::as_git_shows(git, what, changes::of_branch(git, &default).await?).await?;
+            let patches = match changes::of_branch(git, &default).await {
+                Err(cause) if *self == Self::IfAny => return Ok(Changes { missing: Some(cause), ..uncommitted }),
+                patches => patches?,
+            };
+            let mut of_branch = Changes::as_git_shows(git, what, patches).await?;
             if of_branch.patches.is_empty() {
                 of_branch.what.insert_str(0, "uncommitted changes and no ");
             }
@@ -207,12 +215,15 @@ impl Diff {
     }
 }
 
+#[derive(Default)]
 struct Changes {
     /// A name for them that follows "there are no" and "these".
     what: String,
     patches: Vec<Patch>,
     /// The files that are left out, because their filter did not run.
     unfiltered: Listed,
+    /// Why a diff that is only background could not be taken.
+    missing: Option<String>,
 }
 
 impl Changes {
@@ -220,7 +231,7 @@ impl Changes {
         let raw = changes::unfiltered(git, &patches).await?;
         let unfiltered =
             patches.extract_if(.., |patch| raw.contains(patch.path())).map(|patch| patch.path().to_owned()).collect();
-        Ok(Self { what, patches, unfiltered })
+        Ok(Self { what, patches, unfiltered, missing: None })
     }
 }
 

@@ -183,7 +183,7 @@ pub fn check_name(context: &PlanContext, name: &str) -> Result<(), Refusal> {
     registry.kind_of(name).map(drop).ok_or_else(|| Refusal::invalid(unknown()))
 }
 
-async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
+pub async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
     check_name(context, name)?;
     if name == PI_HARNESS && !(context.call.engine.host.is_pi() && context.call.caller.session.is_some()) {
         return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));

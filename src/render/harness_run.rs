@@ -6,7 +6,7 @@ use super::of_run;
 use super::reply::Reply;
 use super::result::{Header, Tone};
 use crate::harness::{self, Metering};
-use crate::run::{Check, Finished, Permission, Reason, text};
+use crate::run::{Check, Finished, Payer, Permission, Reason, text};
 use crate::store::history;
 
 pub fn reply(finished: &Finished, room: usize) -> Reply {
@@ -16,10 +16,11 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
     let is_verified = kind.is_verified && spec.native_mode().is_none() || permission == Permission::Danger;
     let native = spec.native_mode().map(|mode| format!(" as {mode}")).unwrap_or_default();
     let unverified = if is_verified { "" } else { " (unverified)" };
+    let is_resumed = spec.resume.is_some() && snapshot.session_id.is_some();
     let about = [
         Some(spec.label()),
         Some(format!("{permission}{native}{unverified}")),
-        spec.resume.as_ref().map(|_| "resumed".to_owned()),
+        is_resumed.then(|| "resumed".to_owned()),
         (snapshot.turns > 0).then(|| text::count(snapshot.turns as usize, "turn")),
     ];
     let (title, about) = (format!("delegate {} {}", finished.key.id, outcome.verdict()), about.into_iter().flatten());
@@ -41,6 +42,12 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         snapshot.session_id.as_ref().map(|id| format!("Session: {id}")),
         model.map(|model| format!("Model: {model}")),
         cost.map(|cost| format!("Cost: {cost}")),
+        snapshot.payer.as_ref().map(|payer| match payer {
+            Payer::Subscription => {
+                "Paid by: the subscription, so its cost is only what list prices would come to".to_owned()
+            }
+            Payer::Key(source) => format!("Paid by: the API key from {}", text::one_line(source, 100)),
+        }),
         hidden_denials.then(|| format!("Denials: unknown; {name} does not report every call that it blocks")),
     ];
 
@@ -50,7 +57,7 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         json!({"command": spec.verify, "exitCode": code, "ok": code == Some(0), "outputTail": check.output_tail(), "skipped": skipped})
     });
     let budget = spec.budget_usd.map(|limit| {
-        let enforcement = match (kind.abilities)(None, permission).metering {
+        let enforcement = match (kind.abilities)(&Default::default(), permission).metering {
             Metering::Capped => "native",
             _ if snapshot.ignores_budget => "unenforced",
             _ => "host",
@@ -73,7 +80,8 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         "permission": permission,
         "model": model,
         "sessionId": snapshot.session_id,
-        "resumed": spec.resume.is_some(),
+        "resumed": is_resumed,
+        "payer": snapshot.payer,
         "stopReason": outcome.reason,
         "isError": outcome.reason != Reason::Completed,
         "numTurns": snapshot.turns,

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::reply::Reply;
 use super::result::{Fact, Header, RunResult, Tone};
+use super::setbacks;
 use crate::engine::Mark;
 use crate::run::{Changes, Check, Finished, RunSpec, Status, text};
 use crate::workspace::worktree;
@@ -41,7 +42,13 @@ pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: u
         .chain((unlisted > 0).then(|| format!("Denied: {unlisted} more, listed in the transcript")))
         .chain(snapshot.undelivered.iter().map(|message| format!("Message not delivered: {message}")))
         .chain(snapshot.notes.iter().map(|note| format!("Note: {note}")));
+    let unanswered = snapshot.unanswered.iter().map(|words| match text::one_line(words, QUESTION_CHARS).as_str() {
+        "" => "Warning: It ended without an answer. Ask it for one.".to_owned(),
+        words => format!("Warning: It ended without an answer. Ask it for one. Before its last call it said: {words}"),
+    });
     let facts = cause
+        .chain(setbacks::facts(finished))
+        .chain(unanswered.map(|warning| Tone::Bad.of(warning)))
         .chain(snapshot.warnings.iter().map(|warning| Tone::Bad.of(format!("Warning: {warning}"))))
         .chain(own_facts)
         .chain(subject_fact(&finished.spec).filter(|_| finished.spec.fanout.is_none()))
@@ -86,6 +93,8 @@ pub fn reply(finished: &Finished, result: RunResult, room: usize, own_details: V
         .with("file", finished.transcript.to_string_lossy())
         .with("changes", &snapshot.changes)
         .with("changedFiles", snapshot.in_place.as_ref().map(|files| files.all().first))
+        .with("failure", setbacks::details(finished))
+        .with("hops", &snapshot.hops)
         .with("title", finished.spec.title())
         .with("id", finished.key.id)
         .marked(Mark::Result { key: finished.key.clone() })

@@ -100,6 +100,7 @@ impl Reply {
             Steered::AtOnce => "steered.",
             Steered::AfterTheTurn => "cannot be steered, so it gets the message by a resume when its turn ends.",
             Steered::InTheQueue => "queued.",
+            Steered::BeforeTheReset => "was waiting for a usage limit to reset, and tries again now.",
         };
         Self::saying(format!("{id} {news}")).with("id", id)
     }

@@ -1,6 +1,6 @@
 //! What a worker reports. No vendor's words pass this line.
 
-use super::{AgentMessage, Reason, Spend, Tokens};
+use super::{AgentMessage, Payer, Quota, Reason, Spend, Tokens, Trouble};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -32,13 +32,23 @@ pub enum Event {
     SessionCost(f64),
     ContextWindow(u64),
     ContextUsed(u64),
+    /// A request to the model failed. `None` if the cause is of no known kind.
+    RequestFailed(Option<Trouble>),
+    /// All that the failed request said is void, its whole messages too.
+    ResponseDropped,
+    /// What the worker said since its last tool call was meant for itself, as a summary of its context is.
+    AnswerWithdrawn,
     Retry(String),
+    Quotas(Vec<Quota>),
+    PaidBy(Payer),
     PermissionRequested(PermissionRequest),
     Denied(String),
     SteeringDelivered(String),
     Told(AgentMessage),
     /// Something that the result must mention.
     Note(String),
+    /// A note that would be the same for many runs, and so goes only into the first such result of a session.
+    NoteOnce(String),
     Ended(Ending),
 }
 

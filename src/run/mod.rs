@@ -2,6 +2,7 @@
 
 mod assignment;
 mod event;
+mod failure;
 mod key;
 pub mod limits;
 mod model_size;
@@ -17,6 +18,7 @@ mod waiting;
 
 pub use assignment::{AgentMessage, Assignment, TaskEvent, TaskStatus, TaskUpdate};
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
+pub use failure::{Failure, FailureKind, Hop, Payer, Quota, Reset, Trouble};
 pub use key::{RunId, RunKey, is_hex_name, random_hex};
 pub use model_size::ModelSize;
 pub use outcome::{Changes, Check, Finished, InPlace, Listed, Outcome, Reason, RunSnapshot, Status};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{RunKey, RunSpec, Spend, TaskUpdate, limits, text};
+use super::{Failure, Hop, Payer, RunKey, RunSpec, Spend, TaskUpdate, limits, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -86,6 +86,17 @@ pub struct RunSnapshot {
     pub warnings: Vec<String>,
     /// See [`super::Event::SessionCost`].
     pub session_usd: Option<f64>,
+    /// Why the attempt failed, if the cause is of a known kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// `spend` includes theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hops: Vec<Hop>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payer: Option<Payer>,
+    /// The worker's last words, if it went on to call a tool and then ended without an answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unanswered: Option<String>,
     pub check: Option<Check>,
     /// For a run in a worktree.
     pub changes: Option<Changes>,
@@ -241,6 +252,16 @@ impl fmt::Display for Changes {
 }
 
 impl RunSnapshot {
+    pub fn spend_before_last_leg(&self) -> Spend {
+        self.hops.iter().map(|hop| hop.spend).sum()
+    }
+
+    pub fn last_leg_spend(&self) -> Spend {
+        let before = self.spend_before_last_leg();
+        let usd = self.spend.usd.map(|usd| (usd - before.usd.unwrap_or(0.0)).max(0.0));
+        Spend { tokens: self.spend.tokens.saturating_sub(before.tokens), usd, ..self.spend }
+    }
+
     pub fn failed_check(&self, spec: &RunSpec) -> Option<String> {
         Some(self.check.as_ref().filter(|check| check.has_failed())?.account(spec.verify.as_ref()?))
     }
@@ -274,9 +295,10 @@ impl Outcome {
 
     /// The status, qualified so that a run with denied calls or a failed check never reads as plain success.
     pub fn verdict(&self) -> String {
-        let RunSnapshot { denial_count, warnings, .. } = &self.snapshot;
+        let RunSnapshot { denial_count, warnings, unanswered, .. } = &self.snapshot;
         let words = [
             Some(self.status().to_string()),
+            unanswered.as_ref().map(|_| "no answer".to_owned()),
             (*denial_count > 0).then(|| format!("{denial_count} denied")),
             self.has_failed_check().then(|| "verify failed".to_owned()),
             (!warnings.is_empty()).then(|| text::count(warnings.len(), "warning")),
@@ -286,7 +308,7 @@ impl Outcome {
 
     /// Whether the verdict says more than the status.
     pub fn is_qualified(&self) -> bool {
-        self.snapshot.denial_count > 0 || self.has_failed_check() || !self.snapshot.warnings.is_empty()
+        self.verdict() != self.status().to_string()
     }
 
     pub fn has_failed_check(&self) -> bool {

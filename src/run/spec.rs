@@ -238,6 +238,12 @@ impl RunSpec {
         self.fanout.as_ref().map(|fanout| fanout.id.as_str())
     }
 
+    /// As the setting `fallbacks` names it: `codex`, `claude:opus`, or for a run on pi, `provider/id`.
+    pub fn worker_name(&self) -> String {
+        let parts = [self.harness().filter(|_| !self.runs_on_pi()), self.model.as_deref()];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(":")
+    }
+
     /// Who does the work: `claude review`, or a subagent's agent and its model without the provider.
     pub fn label(&self) -> String {
         match &self.worker {

@@ -121,6 +121,10 @@ impl Home {
         self.path("spend.jsonl")
     }
 
+    pub fn quota(&self, harness: &str) -> PathBuf {
+        self.spend_log().with_file_name("quota").join(format!("{harness}.json"))
+    }
+
     pub fn version_cache(&self, identity: &str) -> PathBuf {
         self.path("versions").join(digest(identity.as_bytes()))
     }

@@ -7,6 +7,7 @@ pub mod history;
 mod home;
 pub mod journal;
 pub mod lock;
+pub mod quota;
 pub mod resumable;
 pub mod settings;
 pub mod spend_log;

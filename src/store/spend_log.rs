@@ -20,16 +20,18 @@ struct Entry {
     spend: Spend,
 }
 
-pub fn append(home: &Home, finished: &Finished) -> io::Result<()> {
-    let entry = Entry {
-        version: VERSION,
-        time: jiff::Timestamp::now(),
-        key: finished.key.clone(),
-        worker: finished.spec.harness().unwrap_or("subagent").to_owned(),
-        spend: finished.outcome.snapshot.spend,
-    };
-    // One write, with a line feed first in case a crash cut the last line short.
-    files::open_appending(&home.spend_log())?.write_all(format!("\n{}", serde_json::to_string(&entry)?).as_bytes())
+/// One entry for each leg that spent something, and one for the last in any case.
+pub fn append(home: &Home, Finished { key, spec, outcome, .. }: &Finished) -> io::Result<()> {
+    let hops = outcome.snapshot.hops.iter().filter(|hop| hop.spend.tokens.total() > 0);
+    let legs = hops.map(|hop| (hop.harness.as_deref(), hop.spend));
+    let mut lines = String::new();
+    for (harness, spend) in legs.chain([(spec.harness(), outcome.snapshot.last_leg_spend())]) {
+        let worker = harness.unwrap_or("subagent").to_owned();
+        let entry = Entry { version: VERSION, time: jiff::Timestamp::now(), key: key.clone(), worker, spend };
+        // The line feed comes first, in case a crash cut the last line short.
+        lines += &format!("\n{}", serde_json::to_string(&entry)?);
+    }
+    files::open_appending(&home.spend_log())?.write_all(lines.as_bytes())
 }
 
 /// By worker: the number of attempts, and their spend.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::files;
-use crate::run::{Check, Outcome, RunKey, RunSpec, WorkerKind, text};
+use crate::run::{Check, FeedKind, Outcome, RunKey, RunSpec, WorkerKind, limits, text};
 
 pub(super) const FORMAT_MARK: &str = "<!-- pi-deputy transcript 1 -->";
 
@@ -23,6 +23,24 @@ pub struct Transcript {
     /// The number of line feeds in the file, and in `pending` up to `counted_to`.
     lines: usize,
     counted_to: usize,
+}
+
+/// A run's tasks, words and calls so far, for the worker that takes it over. The calls' output is left out, since it
+/// may show a file that this worker's own rules hide from it.
+pub fn outline(path: &Path) -> String {
+    let whole = String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+    let ended_calls = [FeedKind::ToolDone.mark(), FeedKind::ToolFailed.mark()];
+    let (mut outline, mut is_in_output) = (String::new(), false);
+    for line in whole.lines().skip_while(|line| *line != "## Task").filter(|line| !line.trim().is_empty()) {
+        let is_output = is_in_output && line.starts_with("    ");
+        is_in_output = is_output || line.starts_with(ended_calls);
+        if !is_output {
+            outline.extend([line, "\n"]);
+        }
+    }
+    let start = text::head(&outline, limits::HANDED_LOG_CHARS / 3);
+    let end = text::tail(&outline[start.len()..], limits::HANDED_LOG_CHARS * 2 / 3);
+    [start, if start.len() + end.len() < outline.len() { "\n[…]\n" } else { "" }, end].concat()
 }
 
 impl Transcript {

@@ -7,15 +7,15 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::job::Command;
-use crate::dialect::{Dialect, Effects, Stage, Wait, json};
+use crate::dialect::{Dialect, Effects, Stage, Wait, json, trouble};
 use crate::harness::SessionLog;
-use crate::run::{Ending, Event, Reason, limits, text};
+use crate::run::{Ending, Event, FailureKind, Reason, limits, text};
 use crate::supervisor::{Frame, suspension};
 
 /// How long a CLI may take to answer an interrupt, or to save its session and exit after its result.
 pub const WIND_UP: Duration = Duration::from_secs(2);
 const STDERR_LINES: usize = 6;
-const STDERR_LINE_CHARS: usize = 400;
+const STDERR_LINE_CHARS: usize = 600;
 
 /// Goes before a message to a CLI, which would take a leading `/` for a command.
 const MESSAGE_FRAME: &str = "A message from the agent that gave you this task:\n\n";
@@ -44,6 +44,8 @@ pub struct CliConnection<'a> {
     pub is_abandoned: bool,
     /// The answer that the CLI owes, and since when it has been silent about it.
     awaited: Option<(Stage, Instant)>,
+    /// Since when it has been waiting out a rate limit.
+    backing_off: Option<Instant>,
     stderr_tail: VecDeque<String>,
     unreadable_lines: usize,
     overlong_lines: usize,
@@ -66,6 +68,7 @@ impl<'a> CliConnection<'a> {
             has_ended: false,
             is_abandoned: false,
             awaited: None,
+            backing_off: None,
             stderr_tail: VecDeque::new(),
             unreadable_lines: 0,
             overlong_lines: 0,
@@ -74,6 +77,7 @@ impl<'a> CliConnection<'a> {
 
     pub fn stdout(&mut self, frame: Frame) {
         self.awaited.take_if(|(stage, _)| stage.wait == Wait::WhileTalking);
+        self.backing_off = None;
         match frame {
             _ if self.is_abandoned || self.effects.is_abandoned => {}
             Frame::TooLong => self.overlong_lines += 1,
@@ -115,6 +119,9 @@ impl<'a> CliConnection<'a> {
     }
 
     pub fn silence_deadline(&mut self) -> Option<Instant> {
+        if let Some(since) = self.backing_off {
+            return since.checked_add(self.program.silence_ms.map_or(limits::BACK_OFF, Duration::from_millis));
+        }
         let stage = self.dialect.stage();
         if self.awaited.map(|(awaited, _)| awaited) != stage {
             self.awaited = stage.map(|stage| (stage, suspension::now()));
@@ -124,6 +131,13 @@ impl<'a> CliConnection<'a> {
     }
 
     pub fn give_up(&mut self) {
+        if self.backing_off.take().is_some() {
+            let cause = format!("{} was told to wait so long that this counts as a usage limit.", self.program.title);
+            self.effects.events.push(Event::RequestFailed(Some(FailureKind::UsageLimit.into())));
+            self.effects.events.push(Event::Ended(Ending::error(cause)));
+            self.is_abandoned = true;
+            return;
+        }
         let Some((stage, _)) = self.awaited else { return };
         let Program { name, title, .. } = self.program;
         let waited = text::duration(self.patience(stage).unwrap_or_default().as_millis() as u64);
@@ -134,6 +148,7 @@ impl<'a> CliConnection<'a> {
             name,
             self.last_words()
         );
+        self.effects.events.push(Event::RequestFailed(Some(FailureKind::NoAnswer.into())));
         self.effects.events.push(Event::Ended(Ending::Failed(Reason::Timeout, cause)));
         self.is_abandoned = true;
     }
@@ -159,7 +174,10 @@ impl<'a> CliConnection<'a> {
 
     /// Sends what the dialect has for the CLI, and returns what it has for the run.
     pub fn flush(&mut self) -> Vec<Event> {
-        let Effects { mut events, bytes, close_input, is_abandoned } = std::mem::take(&mut self.effects);
+        let Effects { mut events, bytes, close_input, is_abandoned, backs_off } = std::mem::take(&mut self.effects);
+        if events.iter().any(|event| matches!(event, Event::Retry(_))) {
+            self.backing_off = backs_off.then(suspension::now);
+        }
         self.is_abandoned |= is_abandoned;
         if let Some(stdin) = self.stdin.as_ref().filter(|_| !bytes.is_empty()) {
             let _ = stdin.send(bytes);
@@ -199,7 +217,11 @@ impl<'a> CliConnection<'a> {
                 None => "was killed".to_owned(),
             };
             let stage = self.dialect.stage().map(|stage| format!(" at {},", stage.name)).unwrap_or_default();
-            let cause = format!("{} {how}{stage} before it gave a result. {}", title, self.last_words());
+            let last_words = self.last_words();
+            self.effects
+                .events
+                .extend(trouble::at_exit(&last_words).map(|trouble| Event::RequestFailed(Some(trouble))));
+            let cause = format!("{title} {how}{stage} before it gave a result. {last_words}");
             self.effects.events.push(Event::Ended(Ending::Failed(Reason::Crashed, cause)));
         }
     }

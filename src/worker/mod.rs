@@ -41,6 +41,10 @@ impl Worker {
         }
     }
 
+    pub fn saves_its_session(&self) -> bool {
+        self.cli().is_none_or(|cli| cli.settings.session_persistence != Some(false))
+    }
+
     /// Whether the engine hears of each call that may write before it is made.
     pub fn asks_before_writing(&self) -> bool {
         !matches!(self, Self::Cli(_) | Self::PiProcess(_))

@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 
 use super::job::{Command, Job, Link};
 use super::shell::Shells;
-use crate::dialect::json;
 use crate::dialect::pi::{self, PiEvents};
+use crate::dialect::{json, trouble};
 use crate::host::{Host, Signal, SubagentReport, SubagentStart};
 use crate::run::{Action, Ending, Event, PermissionRequest, RunKey, ToolCall, limits, text};
 use crate::store::files;
@@ -46,8 +46,6 @@ pub struct PiSessions {
     working: DashMap<RunKey, (mpsc::UnboundedSender<SubagentReport>, Shells)>,
     /// Oldest first.
     retained: Mutex<VecDeque<RunKey>>,
-    /// By session: the extensions that it was last told are left out.
-    left_out: DashMap<String, Vec<String>>,
 }
 
 /// Ends an attempt's shell commands and retains or releases its session, also when the worker is dropped.
@@ -77,7 +75,7 @@ impl Drop for Working<'_> {
 
 impl PiSessions {
     pub fn new(host: Arc<Host>) -> Self {
-        Self { host, working: DashMap::new(), retained: Mutex::default(), left_out: DashMap::new() }
+        Self { host, working: DashMap::new(), retained: Mutex::default() }
     }
 
     pub fn report(&self, key: &RunKey, report: SubagentReport) {
@@ -89,14 +87,6 @@ impl PiSessions {
     /// Absent once the attempt has ended.
     pub fn shells(&self, key: &RunKey) -> Option<Shells> {
         self.working.get(key).map(|working| working.1.clone())
-    }
-
-    /// Each parent session gets this note once, so that it does not fill the parent's context.
-    fn note_left_out(&self, key: &RunKey, names: &[String]) -> Option<Event> {
-        let is_news = self.left_out.insert(key.session.clone(), names.into()).is_none_or(|told| told != names);
-        let names = text::listed(names, names.len());
-        is_news
-            .then(|| Event::Note(format!("Subagents do not start extensions that add nothing to their work: {names}.")))
     }
 
     /// An error means that the session could not be started.
@@ -149,9 +139,13 @@ impl PiSessions {
                     SubagentReport::Blocked { name, json } => {
                         events.push(Event::Denied(json::tool_call(name, serde_json::from_str(&json).ok()).to_string()));
                     }
-                    SubagentReport::LeftOut { names } => events.extend(self.note_left_out(key, &names)),
+                    SubagentReport::LeftOut { names } => events.push(Event::NoteOnce(format!(
+                        "Subagents do not start extensions that add nothing to their work: {}.",
+                        text::listed(&names, names.len())
+                    ))),
                     SubagentReport::Note { text } => events.push(Event::Note(text)),
                     SubagentReport::Finished { error } => {
+                        events.extend(error.as_deref().map(|error| Event::RequestFailed(trouble::at_exit(error))));
                         events.extend(error.map(|error| Event::Ended(Ending::error(error))));
                         has_finished = true;
                     }
@@ -174,7 +168,7 @@ impl PiSessions {
         let place = retained.iter().position(|kept| (&kept.session, kept.id) == (&key.session, key.id));
         let mut reuse = place.and_then(|place| retained.remove(place));
         drop(retained);
-        // Another pi may have continued the run on disk since.
+        // Another pi may have continued the run on disk since, and a further leg may have another model.
         if let Some(stale) = reuse.take_if(|kept| kept.attempt + 1 != key.attempt) {
             self.host.signal(Signal::ReleaseSubagent { key: stale });
         }

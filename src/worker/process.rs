@@ -32,8 +32,8 @@ pub struct PiLaunch {
     pub silence_ms: Option<u64>,
 }
 
-fn child_env(job: &Job, added: &Env) -> Env {
-    job.env.clone().into_iter().chain(added.clone()).chain([(CHILD_MARKER.into(), job.key.id.to_string())]).collect()
+fn marked(job: &Job, env: impl IntoIterator<Item = (String, String)>) -> Env {
+    env.into_iter().chain([(CHILD_MARKER.into(), job.key.id.to_string())]).collect()
 }
 
 pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
@@ -44,7 +44,7 @@ pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<()
         spec: job.spec,
         permission: job.spec.permission().unwrap_or(Permission::Readonly),
         prompt: job.prompt,
-        env: &child_env(job, &cli.settings.env),
+        env: &marked(job, cli.env(&job.env)),
         loads_project_config: job.loads_project_config,
         readable: job.readable,
         budget_usd: job.budget_usd,
@@ -60,7 +60,11 @@ pub async fn work_as_pi(pi: &PiLaunch, job: &Job<'_>, link: &mut Link) -> Result
     else {
         return Err("An agent needs a session and a model.".into());
     };
-    let mut command = supervisor::Command::new(pi.program.clone(), &job.spec.cwd, child_env(job, &pi.env));
+    let mut command = supervisor::Command::new(
+        pi.program.clone(),
+        &job.spec.cwd,
+        marked(job, job.env.clone().into_iter().chain(pi.env.clone())),
+    );
     command.env.insert("PWD".into(), job.spec.cwd.to_string_lossy().into_owned());
     command.args(&pi.args).option("--mode", "rpc").option("--session-id", session);
     command.args(thinking.into_iter().flat_map(|level| ["--thinking", level]));
@@ -86,10 +90,12 @@ async fn converse(
             },
         }
     };
-    let (mut tree, pipes) =
-        Tree::spawn(&launch.command).map_err(|error| format!("Cannot start {}: {error}.", program.title))?;
+    let title = program.title;
+    let (mut tree, pipes) = Tree::spawn(&launch.command).map_err(|error| format!("Cannot start {title}: {error}."))?;
     let mut connection = CliConnection::new(program, launch.dialect, launch.log, supervisor::feed(pipes.stdin));
-    connection.effects.events.extend(launch.notes.into_iter().map(Event::Note));
+    let left_out = Some(launch.left_out.join("; ")).filter(|names| !names.is_empty());
+    connection.effects.events.extend(left_out.map(|names| Event::NoteOnce(format!("{title} ran without {names}."))));
+    connection.effects.events.extend(launch.notes.into_iter().map(Event::Note).chain(launch.events));
     connection.dialect.open(launch.prompt.as_deref().unwrap_or(prompt), &mut connection.effects);
     for command in early {
         connection.obey(command);

@@ -71,19 +71,31 @@ pub async fn uncommitted(git: &Git) -> Result<Vec<Patch>, String> {
 pub async fn of_branch(git: &Git, reference: &str) -> Result<Vec<Patch>, String> {
     let other = commit(git, reference).await?.ok_or_else(|| format!("git knows no branch or commit {reference:?}"))?;
     let base = git.lookup(&["merge-base", &other, "HEAD"]).await?;
-    since(git, &base.ok_or_else(|| format!("{reference} and HEAD share no history"))?).await
+    let unrelated =
+        || format!("{reference} and HEAD share no history; in a shallow clone, run `git fetch --unshallow`");
+    since(git, &base.ok_or_else(unrelated)?).await
 }
 
 pub async fn default_branch(git: &Git) -> Result<Option<String>, String> {
-    let of_remote = git.lookup(&["symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"]).await?;
-    let configured = git.lookup(&["config", "init.defaultBranch"]).await?;
-    let usual = ["origin/main", "origin/master", "main", "master"].map(String::from);
-    for name in of_remote.into_iter().chain(usual).chain(configured) {
-        if commit(git, &name).await?.is_some() {
-            return Ok(Some(name));
-        }
+    const USUAL: [&str; 4] = ["main", "master", "trunk", "develop"];
+    let listed = git.output(&["remote"]).await?;
+    let mut remotes: Vec<_> = String::from_utf8_lossy(&listed).lines().map(String::from).collect();
+    remotes.retain(|remote| remote != "origin");
+    remotes.insert(0, "origin".into());
+    let mut candidates = Vec::new();
+    for remote in &remotes {
+        candidates
+            .extend(git.lookup(&["symbolic-ref", "--quiet", "--short", &format!("refs/remotes/{remote}/HEAD")]).await?);
     }
-    Ok(None)
+    let configured = git.lookup(&["config", "init.defaultBranch"]).await?;
+    for name in USUAL[..2].iter().copied().chain(configured.as_deref()).chain(USUAL[2..].iter().copied()) {
+        candidates.extend(remotes.iter().map(|remote| format!("{remote}/{name}")).chain([name.to_owned()]));
+    }
+    candidates.extend(git.line(&["rev-parse", "--abbrev-ref", "@{upstream}"]).await.ok());
+    let found =
+        git.with_input(candidates.join("\n") + "\n").output(&["cat-file", "--batch-check=%(objecttype)"]).await?;
+    let mut answers = candidates.into_iter().zip(found.split(|byte| *byte == b'\n'));
+    Ok(answers.find(|(_, kind)| *kind == b"commit").map(|(name, _)| name))
 }
 
 async fn commit(git: &Git, name: &str) -> Result<Option<String>, String> {
@@ -91,9 +103,51 @@ async fn commit(git: &Git, name: &str) -> Result<Option<String>, String> {
 }
 
 async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
+    let mut patches = in_repository(git, base, "").await?;
+    let mut repositories = vec![(git.clone(), base.to_owned(), String::new())];
+    while let Some((outer, base, prefix)) = repositories.pop() {
+        for (name, inner, base) in submodules(&outer, &base).await? {
+            let prefix = format!("{prefix}{name}/");
+            let raw = unfiltered(&inner, &in_repository(&inner, &base, "").await?).await?;
+            patches.extend(in_repository(&inner, &base, &prefix).await?.into_iter().map(|patch| {
+                match patch.path().strip_prefix(&prefix).is_some_and(|path| raw.contains(path)) {
+                    true => Patch(format!("{}\nchanged, not shown: it has a git filter\n", patch.header())),
+                    false => patch,
+                }
+            }));
+            repositories.push((inner, base, prefix));
+        }
+    }
+    Ok(patches)
+}
+
+/// Those that are checked out, each with the commit that `base` has for it. git's own recursion would run the
+/// programs that a submodule's configuration names.
+async fn submodules(git: &Git, base: &str) -> Result<Vec<(String, Git, String)>, String> {
+    let mut found = Vec::new();
+    if !git.root().join(".gitmodules").exists() {
+        return Ok(found);
+    }
+    for entry in git.names(&["ls-tree", "-r", "-d", "-z", base]).await? {
+        let entry = String::from_utf8_lossy(&entry);
+        let Some((recorded, name)) = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split_once('\t')) else {
+            continue;
+        };
+        let root = git.root().join(name);
+        if root.join(".git").exists() && root.canonicalize().is_ok_and(|real| real == root) {
+            let inner = git.inside(&root).await?;
+            let base = commit(&inner, recorded).await?.or(commit(&inner, "HEAD").await?);
+            found.extend(base.map(|base| (name.to_owned(), inner, base)));
+        }
+    }
+    Ok(found)
+}
+
+/// `prefix` goes before each path.
+async fn in_repository(git: &Git, base: &str, prefix: &str) -> Result<Vec<Patch>, String> {
     let (mut patches, staged, untracked) = tokio::try_join!(
-        diff(git, base, &[]),
-        diff(git, base, &["--cached"]),
+        diff(git, base, prefix, &[]),
+        diff(git, base, prefix, &["--cached"]),
         git.paths(&["ls-files", "--others", "--exclude-standard", "-z"])
     )?;
     // A change that was staged and then undone on disk would still be committed.
@@ -103,12 +157,16 @@ async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
         // Against an older base, a committed change that was undone on disk looks the same, and is no change.
         let names = git.output(&["diff", "--cached", "--name-only", "-z"]).await?;
         let names: HashSet<_> = names.split(|byte| *byte == 0).collect();
-        patches.extend(only_staged.into_iter().filter(|patch| names.contains(patch.path().as_bytes())));
+        patches.extend(
+            only_staged
+                .into_iter()
+                .filter(|patch| names.contains(patch.path().strip_prefix(prefix).unwrap_or_default().as_bytes())),
+        );
     }
 
     let mut size: usize = patches.iter().map(|patch| patch.0.len()).sum();
     for name in untracked {
-        let patch = new_file(git.root(), &name);
+        let patch = new_file(git.root(), prefix, &name);
         size += patch.0.len();
         if size > limits::DIFF_BYTES {
             let limit = limits::DIFF_BYTES / 1_000_000;
@@ -119,8 +177,9 @@ async fn since(git: &Git, base: &str) -> Result<Vec<Patch>, String> {
     Ok(patches)
 }
 
-async fn diff(git: &Git, base: &str, extra: &[&str]) -> Result<Vec<Patch>, String> {
-    let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"];
+async fn diff(git: &Git, base: &str, prefix: &str, extra: &[&str]) -> Result<Vec<Patch>, String> {
+    let (before, after) = (format!("--src-prefix=a/{prefix}"), format!("--dst-prefix=b/{prefix}"));
+    let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", &before, &after];
     let submodules = ["--ignore-submodules=dirty", "--submodule=short"];
     let output = git.output(&[&plain[..], &submodules, extra, &[base, "--"]].concat()).await?;
     Ok(split(&output))
@@ -154,6 +213,12 @@ pub async fn of_pull_request(cwd: &Path, env: &Env, reference: Option<&PullReque
     let captured = supervisor::capture(&command, limits::DIFF_BYTES, GH_TIMEOUT).await;
     match captured.map_err(|error| format!("gh failed: {error}"))? {
         captured if captured.code == Some(0) => Ok(split(&captured.stdout)),
+        captured if captured.stderr.contains("HTTP 406") => {
+            let number = reference.map(|named| format!(" {}", named.number)).unwrap_or_default();
+            Err(format!(
+                "the pull request is too large for GitHub's API. Run `gh pr checkout{number}`, then give diff:<its base branch> as the scope"
+            ))
+        }
         captured => Err(format!("gh failed: {}", text::one_line(&captured.stderr, 500))),
     }
 }
@@ -170,8 +235,8 @@ pub fn split(diff: &[u8]) -> Vec<Patch> {
 }
 
 /// The patch of an untracked file. git would show one only after it was added to an index.
-fn new_file(root: &Path, name: &Path) -> Patch {
-    let shown = name.to_string_lossy().replace('\n', "\\n");
+fn new_file(root: &Path, prefix: &str, name: &Path) -> Patch {
+    let shown = format!("{prefix}{}", name.display()).replace('\n', "\\n");
     let body = match content(&root.join(name)) {
         Ok((mode, text)) => {
             let added: String = text.lines().map(|line| format!("+{line}\n")).collect();

@@ -145,6 +145,14 @@ impl Git {
         Ok(git)
     }
 
+    /// Starts nothing, and so is quick. Only for calls that read no file's content, since filters stay on.
+    pub fn plain(cwd: &Path, env: &Env) -> Result<Self, String> {
+        let program = supervisor::find_program("git", env).ok_or("git is not on PATH")?;
+        let mut env = wary_git_env(env.clone());
+        add_config(&mut env, INERT_CONFIG);
+        Ok(Self::new(Command::new(program, cwd, env)))
+    }
+
     /// For the repository whose root is `root`, and never one above it.
     pub async fn at_root(root: &Path, env: &Env) -> Result<Self, String> {
         Self::in_folder(root, confined_git_env(env.clone(), root.parent().unwrap_or(root)), Filters::Skip).await
@@ -173,6 +181,11 @@ impl Git {
         git.command.cwd = folder.to_owned();
         git.command.env.retain(|name, _| !LOCATING_VARIABLES.contains(&name.as_str()));
         git
+    }
+
+    /// For a submodule, which has a configuration of its own.
+    pub async fn inside(&self, root: &Path) -> Result<Self, String> {
+        Self::at_root(root, &self.command.env).await
     }
 
     pub fn with_input(&self, input: impl Into<Vec<u8>>) -> Self {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::app::{self, App, ToolRequest};
-use crate::engine::{Mark, Moment};
+use crate::engine::{Charge, Mark, Moment};
 use crate::host::{Caller, SessionInfo, TypedCommand};
 use crate::render::{OutputMode, Reply};
 use crate::run::{Finished, random_hex};
@@ -13,6 +13,7 @@ use crate::worker::scripted::{Attempt, SCRIPT};
 
 pub const AT_ONCE: usize = 2;
 pub const MODEL: &str = "acme/small";
+pub const OTHER_MODEL: &str = "rival/large";
 
 /// One pi with a trusted project, and the attempts that its runs have begun.
 pub struct Scene {
@@ -62,7 +63,7 @@ impl Scene {
             "cwd": self.folder.path().join("project"),
             "env": {"PI_SIDEKICKS_CONCURRENCY": AT_ONCE.to_string(), "HOME": self.folder.path()},
             "trust": {"piTrusts": true, "hasApproveFlag": true, "piDecided": true, "defaultTrust": "ask"},
-            "models": {"current": MODEL, "available": [{"provider": "acme", "id": "small", "name": "Small"}]},
+            "models": {"current": MODEL, "available": [{"provider": "acme", "id": "small", "name": "Small"}, {"provider": "rival", "id": "large", "name": "Large"}]},
             "pi": {"command": ["pi"], "extensions": [], "loadsOnlyThose": false, "providerFiles": {}, "agentExtension": ""},
         });
         serde_json::from_value(caller).unwrap()
@@ -112,11 +113,13 @@ impl Scene {
         let mut marks = Vec::new();
         loop {
             let due = self.app.engine.sessions.collect(&self.session, Moment::BeforeRequest, marks);
-            self.charged_usd += due.charges.iter().map(|charge| json!(charge)["usd"].as_f64().unwrap()).sum::<f64>();
-            if due.results.is_empty() {
+            self.charged_usd += due.charges.iter().map(|charge| charge.usd).sum::<f64>();
+            if due.results.is_empty() && due.charges.is_empty() {
                 return &self.delivered;
             }
-            marks = due.results.iter().map(|result| Mark::Result { key: result.key.clone() }).collect();
+            let posted =
+                due.charges.into_iter().map(|Charge { key, tokens, usd, .. }| Mark::Spend { key, tokens, usd });
+            marks = due.results.iter().map(|result| Mark::Result { key: result.key.clone() }).chain(posted).collect();
             self.delivered.extend(due.results);
         }
     }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::scene::{MODEL, Scene, settle};
-use crate::run::{AgentMessage, Event, limits};
+use crate::run::{AgentMessage, Event, FailureKind, limits};
 
 /// Controller mode, with the agent `coder`.
 async fn team(settings: Value) -> Scene {
@@ -102,4 +102,20 @@ async fn a_dispatch_that_the_budget_refuses_leaves_its_task_as_it_was() {
     let before = scene.status(&id).await;
     assert!(scene.dispatch(&id).await.unwrap_err().contains("sessionBudgetUsd"));
     assert_eq!(scene.status(&id).await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_waits_out_a_limit_as_queued_and_its_agent_has_the_subagents_timeout() {
+    let mut scene = team(json!({"onLimit": "wait", "subagents": {"timeoutMs": 90_000}})).await;
+    let id = scene.new_task(&[]).await;
+    scene.dispatch(&id).await.unwrap();
+    let first = scene.next_attempt().await.unwrap();
+    assert_eq!(first.spec.timeout_ms, Some(90_000));
+    super::limits::fail(first, FailureKind::UsageLimit, None).await;
+    settle().await;
+    let status = scene.act("status", json!({"id": id})).await.unwrap().to_string();
+    assert!(status.contains("queued until "), "{status}");
+    tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+    scene.next_attempt().await.unwrap().answer(0.0).await;
+    assert_eq!(scene.status(&id).await, "review");
 }

@@ -30,12 +30,16 @@ pub fn pi_process(
     files::write_atomically(&role, prompts::role(agent).as_bytes()).map_err(|error| unwritable(&role, error))?;
 
     let packages = settings.split.packages.iter().filter_map(|name| installed(context, name));
-    let extensions = packages.map(|path| path.to_string_lossy().into_owned()).chain([pi.agent_extension.clone()]);
+    let fallbacks = settings.fallbacks_of(model).unwrap_or_default().iter();
+    let providers = fallbacks.filter_map(|model| pi.provider_files.get(model.split('/').next()?)?.clone());
+    let extensions =
+        packages.map(|path| path.to_string_lossy().into_owned()).chain(providers).chain([pi.agent_extension.clone()]);
     let (role, folder) = (role.to_string_lossy(), history.folder.to_string_lossy());
     // It cannot ask, and a worktree has its project's trust.
     let trust = if context.call.is_trusted() { "--approve" } else { "--no-approve" };
     let rest = ["--no-mcp", trust, "--append-system-prompt", &role, "--session-dir", &folder].map(String::from);
-    let args = [script.to_vec(), model_args(pi, model), loading(extensions), rest.into()].concat();
+    let args =
+        [script.to_vec(), model_args(pi, model), loading(extensions), pi.shared_args.clone(), rest.into()].concat();
 
     let setup = AgentSetup {
         project: context.project().to_owned(),
@@ -62,7 +66,11 @@ pub fn pi_process(
 fn model_args(pi: &PiProgram, model: &str) -> Vec<String> {
     let no_others = || vec!["--no-extensions".to_owned()];
     match pi.provider_files.get(model.split('/').next().unwrap_or_default()) {
-        None => [no_others(), vec!["--model".into(), model.into()]].concat(),
+        None => {
+            let key = pi.api_key.clone().filter(|(provider, _)| model.split('/').next() == Some(provider));
+            let key = key.into_iter().flat_map(|(_, key)| ["--api-key".into(), key]).collect();
+            [no_others(), vec!["--model".into(), model.into()], key].concat()
+        }
         Some(Some(file)) => [no_others(), loading([file.clone()])].concat(),
         // Which extension registers it is not known, so the agent loads all that this pi did.
         Some(None) => {

@@ -73,7 +73,8 @@ pub async fn start(
         guidance: request.guidance.as_deref(),
         attachments,
     };
-    let brief = brief.compose(&TaskFiles::of(context.project(), &task.id))?;
+    let files = TaskFiles::of(context.project(), &task.id);
+    let (whole_brief, brief) = (Brief { seen: None, ..brief.clone() }.compose(&files)?, brief.compose(&files)?);
     let model = choice.model.as_deref().unwrap_or_default();
     let process =
         history.as_ref().map(|history| launch::pi_process(context, &task, &agent, model, history)).transpose()?;
@@ -93,7 +94,14 @@ pub async fn start(
         ..RunRequest::default()
     };
     let assignment = Assignment { task: task.id.clone(), agent: name.clone() };
-    let origin = Origin::Controller(Box::new(AgentTask { agent: agent.def, assignment, isolation, process, observer }));
+    let origin = Origin::Controller(Box::new(AgentTask {
+        agent: agent.def,
+        assignment,
+        whole_brief,
+        isolation,
+        process,
+        observer,
+    }));
     let plans = plan::build(context.call, run_request, &origin).await?;
 
     let note =

@@ -8,7 +8,7 @@ use super::team::{Mode, Team, TeamState};
 use crate::controller::agents::history::History;
 use crate::controller::project::now_ms;
 use crate::controller::prompts::steering_mark;
-use crate::engine::{NextAttempt, RunObserver};
+use crate::engine::{NextAttempt, RunObserver, RunPlan};
 use crate::run::{AgentMessage, Event, Outcome, Reason, Status, TaskEvent, TaskUpdate, limits, text};
 
 const ACTIVITY_CHARS: usize = 240;
@@ -67,7 +67,7 @@ impl TaskRun {
             Event::Text(piece) if !piece.is_empty() => self.turn_to("writing"),
             Event::Thinking(_) | Event::ToolEnded { .. } => self.turn_to(THINKING),
             Event::ToolStarted { call, .. } => self.turn_to(&text::one_line(&call.to_string(), ACTIVITY_CHARS)),
-            Event::Retry(_) => self.turn_to("retrying"),
+            Event::Retry(cause) => self.turn_to(&text::one_line(&format!("retrying {cause}"), ACTIVITY_CHARS)),
             Event::PermissionRequested(request) => {
                 self.turn_to(&text::one_line(&format!("asking to use {}", request.call), ACTIVITY_CHARS));
             }
@@ -97,7 +97,7 @@ impl TaskRun {
 }
 
 impl RunObserver for TaskSync {
-    fn began(&self, prompt: &str) {
+    fn began(&self, plan: &RunPlan, prompt: &str) {
         let TeamState { tracker, live, .. } = &mut *self.team.state();
         let Some((run, live)) =
             tracker.get_mut(&self.task).and_then(|task| task.runs.last_mut()).zip(live.get_mut(&self.task))
@@ -105,7 +105,11 @@ impl RunObserver for TaskSync {
             return;
         };
         run.turn_to("starting");
-        live.has_left_the_queue = true;
+        (live.has_left_the_queue, live.is_on_stand_in) = (true, plan.is_stand_in);
+        live.waits_for = None;
+        if plan.is_stand_in {
+            run.session.clear();
+        }
         live.prompted = run
             .queued_steering()
             .filter(|steering| prompt.contains(&steering_mark(steering)))
@@ -122,7 +126,9 @@ impl RunObserver for TaskSync {
         };
         run.updated_at = Some(now_ms());
         let mut has_changed = false;
-        for event in events {
+        // The agent's own harness could not resume a stand-in's session.
+        let is_foreign = |event: &&Event| live.is_on_stand_in && matches!(event, Event::SessionStarted { .. });
+        for event in events.iter().filter(|event| !is_foreign(event)).collect::<Vec<_>>() {
             let is_an_answer = match event {
                 Event::Text(piece) => !piece.is_empty(),
                 event => matches!(event, Event::Thinking(_) | Event::ToolStarted { .. }),
@@ -138,6 +144,12 @@ impl RunObserver for TaskSync {
         }
         if let Some(Err(refusal)) = has_changed.then(|| tracker.flush(&self.task)) {
             tracing::warn!(refusal.message, "cannot write a task's state");
+        }
+    }
+
+    fn waits(&self, why: &str) {
+        if let Some(live) = self.team.state().live.get_mut(&self.task) {
+            (live.has_left_the_queue, live.waits_for) = (false, Some(why.to_owned()));
         }
     }
 
@@ -187,6 +199,9 @@ impl TaskSync {
             (outcome.reason, outcome.cause) = (Reason::Error, Some("The agent ended without a report.".into()));
         }
         let (is_done, snapshot) = (outcome.status() == Status::Done, &mut outcome.snapshot);
+        if run.question.is_some() || !run.artifacts.is_empty() {
+            snapshot.output += &snapshot.unanswered.take().unwrap_or_default();
+        }
         // The harness was set to save no session, so there is none to resume.
         if self.history.is_none() && run.is_briefed() && snapshot.session_id.is_none() {
             run.session.clear();

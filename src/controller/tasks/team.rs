@@ -55,6 +55,10 @@ pub struct LiveRun {
     /// Absent for the moment before the engine has named it.
     pub key: Option<RunKey>,
     pub has_left_the_queue: bool,
+    /// Between two legs: why it waits, and until when.
+    pub waits_for: Option<String>,
+    /// A fallback on another harness is doing the work.
+    pub is_on_stand_in: bool,
     /// The ids of the steering messages that are part of its prompt.
     pub prompted: Vec<String>,
 }

@@ -3,28 +3,44 @@
 use serde_json::json;
 
 use crate::delegate::changes::bullets;
-use crate::harness::{self, Cli, Metering, Registry};
+use crate::harness::{self, Account, Cli, Metering, Registry};
 use crate::plan::{PlanContext, Trust};
 use crate::render::Reply;
-use crate::run::{Permission, Spend, text};
+use crate::run::{PI_HARNESS, Permission, Quota, Spend, text};
+use crate::store::quota::{self, Reading};
 use crate::store::{history, spend_log};
 
-async fn version(registry: &Registry<'_>, name: &str) -> Result<(Cli, String), String> {
+/// The harness, its version and its account.
+async fn examine(registry: &Registry<'_>, name: &str) -> Result<(Cli, String, Account), String> {
     let cli = registry.find(name).await?;
-    let version = match &cli.program {
+    let env = cli.env(registry.env);
+    let (version, account) = tokio::join!(version(registry, &cli, name), (cli.kind.account)(&cli, &env));
+    Ok((cli, version, account))
+}
+
+async fn version(registry: &Registry<'_>, cli: &Cli, name: &str) -> String {
+    match &cli.program {
         None => "built in".to_owned(),
         Some(_) if cli.name != name => format!("runs {}", cli.name),
         // Its program may be a launcher such as npx, whose own version says nothing.
         Some(_) if cli.settings.command.len() > 1 => "declared".to_owned(),
         Some(program) => registry.ask_version(program).await.unwrap_or_else(|fault| format!("unknown: {fault}")),
+    }
+}
+
+fn quota_line(name: &str, Reading { seen_at, quotas, .. }: &Reading) -> String {
+    let left = |Quota { window, used_percent, resets_at }: &Quota| {
+        let reset = resets_at.map(|time| format!(", resets {}", text::local_time(time))).unwrap_or_default();
+        format!("{:.0}% left of {}{reset}", (100.0 - used_percent).max(0.0), text::one_line(window, 40))
     };
-    Ok((cli, version))
+    let windows = quotas.iter().map(left).collect::<Vec<_>>().join("; ");
+    format!("Quota of {name}, as of its run at {}: {windows}.", text::local_time(*seen_at))
 }
 
 pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
     let (registry, home) = (context.registry(), &context.call.engine.home);
     let names: Vec<_> = registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).collect();
-    let found = futures_util::future::join_all(names.iter().map(|name| version(&registry, name))).await;
+    let found = futures_util::future::join_all(names.iter().map(|name| examine(&registry, name))).await;
 
     let (records, mut totals) = (history::all(home), spend_log::totals(home));
     // The predecessor's runs, which nothing of ours prunes.
@@ -39,11 +55,11 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
         })
     };
 
-    let mut rows = vec![["harness", "version", "cost", "spent"].map(String::from).to_vec()];
+    let mut rows = vec![["harness", "version", "paid by", "cost", "spent"].map(String::from).to_vec()];
     let (mut advice, mut facts, mut absent) = (Vec::new(), Vec::new(), Vec::new());
     for (name, found) in names.iter().zip(found) {
-        let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, _)| cli.kind);
-        let abilities = (kind.abilities)(context.settings.for_harness(&[name]).transport, Permission::Edit);
+        let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, ..)| cli.kind);
+        let abilities = (kind.abilities)(&context.settings.for_harness(&[name]), Permission::Edit);
         let cost = match abilities.metering {
             Metering::Capped | Metering::EachRequest => "reported",
             Metering::Estimated => "estimated",
@@ -57,8 +73,25 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
                 format!("The tiers of {name} are unverified: they were never checked against the real program.")
             }),
         );
+        let asked_version = found.as_ref().ok().filter(|(cli, ..)| cli.name == *name).map(|(_, version, _)| version);
+        let unchecked = kind.checked_version.filter(|_| asked_version.is_some_and(|version| !kind.is_checked(version)));
+        advice.extend(unchecked.map(|checked| {
+            format!("The tiers of {name} were checked with version {checked}, and not with yours. If yours is older, update it {}.", kind.update())
+        }));
+        let (is_signed_in, payer) = match found.as_ref().map(|(.., account)| account) {
+            Ok(_) if *name == PI_HARNESS => (None, Some("pi's own provider")),
+            Ok(Account::SignedIn(payer)) => (Some(true), Some(payer.as_str())),
+            Ok(Account::SignedOut) => (Some(false), None),
+            Ok(Account::Unknown) | Err(_) => (None, None),
+        };
+        advice.extend((is_signed_in == Some(false)).then(|| format!("{name} is not signed in: {}.", kind.sign_in)));
+        let reading = quota::load(home, name);
+        advice.extend(reading.as_ref().map(|reading| quota_line(name, reading)));
         match &found {
-            Ok((_, version)) => rows.push([name, version.as_str(), cost, &spent(name)].map(String::from).to_vec()),
+            Ok((_, version, _)) => {
+                let payer = payer.unwrap_or(if is_signed_in.is_some() { "not signed in" } else { "not told" });
+                rows.push([name, version.as_str(), payer, cost, &spent(name)].map(String::from).to_vec());
+            }
             Err(_)
                 if only.is_none()
                     && context.settings.for_harness(&[name]).command.is_empty()
@@ -68,9 +101,13 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             }
             Err(fault) => advice.push(fault.clone()),
         }
-        let version = found.ok().map(|(_, version)| version);
+        let version = found.as_ref().ok().map(|(_, version, _)| version);
         let spend = totals.get(*name).map(|(_, spend)| spend);
-        facts.push(json!({"name": name, "version": version, "verified": kind.is_verified, "cost": cost, "context": abilities.tells_context, "spend": spend}));
+        facts.push(json!({
+            "name": name, "version": version, "verified": kind.is_verified && unchecked.is_none(), "cost": cost,
+            "context": abilities.tells_context, "spend": spend, "signedIn": is_signed_in, "payer": payer,
+            "quota": reading.map(|reading| reading.quotas),
+        }));
     }
 
     let total: Spend = totals.values().map(|(_, spend)| *spend).sum();

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::AcpConfig;
 use crate::dialect::Effects;
-use crate::dialect::json::count;
+use crate::dialect::json::{count, items};
 use crate::run::{Event, Spend, Tokens, Usage};
 
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct Meter {
     /// The tokens that came with each request, and are reported already.
     by_request: Option<Tokens>,
     by_prompt: Option<Tokens>,
+    /// Gemini's split of `by_prompt`. Its model `auto` stands for several, which have their own prices.
+    by_model: Vec<(String, Tokens)>,
 }
 
 impl Meter {
@@ -49,7 +51,8 @@ impl Meter {
         }
     }
 
-    pub fn prompt_ended(&mut self, usage: &Value) {
+    pub fn prompt_ended(&mut self, result: &Value) {
+        let usage = &result["usage"];
         let [input, output, cache_read, cache_write, thought, total] =
             ["input", "output", "cachedRead", "cachedWrite", "thought", "total"]
                 .map(|name| count(&usage[format!("{name}Tokens")]));
@@ -58,6 +61,21 @@ impl Meter {
         let counts_cache_twice = total > 0 && tokens.total() >= total.saturating_add(cache_read);
         let input = if counts_cache_twice { input.saturating_sub(cache_read) } else { input };
         self.by_prompt = Some(Tokens { input, ..tokens }).filter(|tokens| tokens.total() > 0);
+        let mut cached = cache_read;
+        let share = |entry: &Value| {
+            let [input, output] = ["input_tokens", "output_tokens"].map(|name| count(&entry["token_count"][name]));
+            Some((entry["model"].as_str()?.to_owned(), Tokens { input, output, ..Tokens::default() }))
+        };
+        self.by_model = items(&result["_meta"]["quota"]["model_usage"]).filter_map(share).collect();
+        // It does not say whose the cached and the thinking tokens are. Most likely they are the busiest model's.
+        self.by_model.sort_by_key(|(_, tokens)| tokens.input);
+        let mut unassigned =
+            tokens.output.saturating_sub(self.by_model.iter().fold(0, |sum, (_, own)| own.output.saturating_add(sum)));
+        for (_, own) in self.by_model.iter_mut().rev() {
+            own.cache_read = cached.min(own.input);
+            (own.input, cached) = (own.input - own.cache_read, cached - own.cache_read);
+            own.output = own.output.saturating_add(std::mem::take(&mut unassigned));
+        }
     }
 
     fn total(&self) -> Option<Spend> {
@@ -76,6 +94,17 @@ impl Meter {
         }
         if let Some(total) = self.total() {
             return out.events.push(Event::Total(total));
+        }
+        if !self.by_model.is_empty() {
+            let last = self.by_model.len() - 1;
+            return out.events.extend(self.by_model.drain(..).enumerate().map(|(place, (model, tokens))| {
+                Event::Usage(Usage {
+                    model: Some(model),
+                    tokens,
+                    usd: None,
+                    turns: if place == last { self.updates } else { 0 },
+                })
+            }));
         }
         let is_whole = self.by_prompt.is_some() && !self.counts_only_last_request;
         // No model is named unless the tokens are complete and split by kind, so that no price is estimated from them.

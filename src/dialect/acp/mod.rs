@@ -17,13 +17,16 @@ use self::meter::Meter;
 use self::tools::Tools;
 use super::json::{self, text};
 use super::rpc::{self, Message, Rpc};
-use super::{Dialect, Effects, Stage, Verdict, Wait};
-use crate::run::{Ending, Event, Reason};
+use super::{Dialect, Effects, Stage, Verdict, Wait, trouble};
+use crate::run::{Ending, Event, FailureKind, Reason};
 
 const VERSION: u64 = 1;
+/// How the error ends by which an agent demands `authenticate`.
+const AUTH_REQUIRED: &str = "(code -32000)";
 
 enum Purpose {
     Initialize,
+    Authenticate,
     Session(&'static str),
     Configure(&'static str),
     Prompt { steering: Option<String> },
@@ -34,6 +37,9 @@ pub struct Acp {
     rpc: Rpc<Purpose>,
     prompt: Option<String>,
     session: Option<String>,
+    /// The agent's answer to `initialize`.
+    agent: Value,
+    has_authenticated: bool,
     /// Requests still to make before the prompt.
     configuration: VecDeque<(&'static str, Value)>,
     early_steering: Vec<String>,
@@ -48,6 +54,7 @@ impl Purpose {
     fn method(&self) -> &'static str {
         match self {
             Self::Initialize => "initialize",
+            Self::Authenticate => "authenticate",
             Self::Session(method) | Self::Configure(method) => method,
             Self::Prompt { .. } => "session/prompt",
         }
@@ -63,6 +70,8 @@ impl Acp {
             rpc: Rpc::default(),
             prompt: None,
             session: None,
+            agent: Value::Null,
+            has_authenticated: false,
             configuration: VecDeque::new(),
             early_steering: Vec::new(),
             has_ended: false,
@@ -90,7 +99,11 @@ impl Acp {
 
     fn answered(&mut self, purpose: Purpose, result: &Value, out: &mut Effects) -> Result<(), String> {
         match purpose {
-            Purpose::Initialize => self.open_session(result, out)?,
+            Purpose::Initialize => {
+                self.agent = result.clone();
+                self.open_session(result, out)?;
+            }
+            Purpose::Authenticate => self.open_session(&self.agent.clone(), out)?,
             Purpose::Session(_) => self.session_opened(result, out)?,
             Purpose::Configure(_) => self.configure_or_prompt(out),
             Purpose::Prompt { steering } => {
@@ -98,12 +111,34 @@ impl Acp {
                 let was_read = ending == Ending::Completed;
                 out.events.extend(steering.filter(|_| was_read).map(Event::SteeringDelivered));
                 if self.rpc.oldest().is_none() || !was_read {
-                    self.meter.prompt_ended(&result["usage"]);
+                    self.meter.prompt_ended(result);
                     self.end(ending, out);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Signs in once if the agent demands that. A method may open a browser, so only the user's or the only one is used.
+    fn refused(&mut self, purpose: &Purpose, words: String, out: &mut Effects) -> Result<(), String> {
+        let needs_sign_in = matches!(purpose, Purpose::Session(_)) && words.ends_with(AUTH_REQUIRED);
+        let offered: Vec<_> =
+            json::items(&self.agent["authMethods"]).map(|method| text(&method["id"]).to_owned()).collect();
+        let only = offered.first().filter(|_| offered.len() == 1).cloned();
+        if let Some(method) =
+            self.config.auth_method.clone().or(only).filter(|_| needs_sign_in && !self.has_authenticated)
+        {
+            (self.has_authenticated, self.session) = (true, None);
+            self.ask(Purpose::Authenticate, json!({"methodId": method}), out);
+            return Ok(());
+        }
+        let is_signed_out = needs_sign_in || matches!(purpose, Purpose::Authenticate);
+        let trouble = is_signed_out.then(|| FailureKind::SignIn.into()).or_else(|| trouble::in_words(&words));
+        out.events.push(Event::RequestFailed(trouble));
+        Err(match needs_sign_in && !self.has_authenticated && !offered.is_empty() {
+            true => format!("{words}. The setting authMethod can name one of: {}.", offered.join(", ")),
+            false => words,
+        })
     }
 
     fn open_session(&mut self, agent: &Value, out: &mut Effects) -> Result<(), String> {
@@ -147,7 +182,7 @@ impl Acp {
         let chosen = self.config.model.clone().filter(|_| !self.configuration.is_empty());
         self.meter.model = chosen.or_else(|| options::current_model(session));
         // Always set the mode: an agent restores an earlier one or its default, and may silently accept an unknown one.
-        self.configuration.push_back(options::mode(session, &self.config.mode)?);
+        self.configuration.extend(self.config.mode.as_ref().map(|mode| options::mode(session, mode)).transpose()?);
         if let Some(level) = &self.config.thinking {
             match options::thinking(session, level) {
                 Some(request) => self.configuration.push_back(request),
@@ -175,17 +210,30 @@ impl Acp {
     fn update(&mut self, update: &Value, out: &mut Effects) {
         match text(&update["sessionUpdate"]) {
             "agent_message_chunk" => out.text(text(&update["content"]["text"])),
-            "agent_thought_chunk" => out.events.push(Event::Thinking(text(&update["content"]["text"]).to_owned())),
+            "agent_thought_chunk" => {
+                let thought = text(&update["content"]["text"]);
+                // Gemini CLI tells of a retry so.
+                match thought.strip_prefix("[Retry ").and_then(|rest| rest.split_once("] ")) {
+                    Some((attempt, words)) => out.events.extend(trouble::retrying(attempt, words)),
+                    None => out.events.push(Event::Thinking(thought.to_owned())),
+                }
+            }
             "tool_call" | "tool_call_update" => self.tools.update(update, out),
             "usage_update" => self.meter.update(update, out),
             _ => {}
         }
     }
 
-    fn respond(&mut self, request_id: &str, wanted_kind: &str, out: &mut Effects) -> Option<Value> {
+    fn respond(&mut self, request_id: &str, kinds: &[&str], out: &mut Effects) -> Option<Value> {
         let (id, request) = self.open_requests.remove(request_id)?;
-        // Options are chosen by kind, since ids differ between agents. Never an "always" kind, which an agent may save.
-        let outcome = match json::items(&request["options"]).find(|option| option["kind"] == wanted_kind) {
+        // Options are chosen by kind, since ids differ between agents. An agent may save an "always" kind.
+        let chosen =
+            kinds.iter().find_map(|kind| json::items(&request["options"]).find(|option| option["kind"] == *kind));
+        if chosen.is_some_and(|option| option["kind"] == "allow_always") {
+            let title = &self.config.title;
+            out.events.push(Event::Note(format!("{title} offered only a lasting approval, so it may not ask again.")));
+        }
+        let outcome = match chosen {
             Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
             None => json!({"outcome": "cancelled"}),
         };
@@ -207,7 +255,11 @@ impl Dialect for Acp {
             _ if self.has_ended => {}
             Message::Response(purpose, result) => {
                 let method = purpose.method();
-                if let Err(error) = result.and_then(|result| self.answered(purpose, &result, out)) {
+                let answered = match result {
+                    Ok(result) => self.answered(purpose, &result, out),
+                    Err(words) => self.refused(&purpose, words, out),
+                };
+                if let Err(error) = answered {
                     self.end(Ending::error(format!("{} failed at {method}: {error}", self.config.title)), out);
                 }
             }
@@ -227,8 +279,13 @@ impl Dialect for Acp {
         Ok(())
     }
 
+    fn stderr_line(&mut self, line: &str, out: &mut Effects) {
+        (self.config.read_retry)(line, out);
+    }
+
     fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
-        let request = self.respond(request_id, if verdict.is_ok() { "allow_once" } else { "reject_once" }, out);
+        let kinds: &[_] = if verdict.is_ok() { &["allow_once", "allow_always"] } else { &["reject_once"] };
+        let request = self.respond(request_id, kinds, out);
         if let Some(request) = request.filter(|_| verdict.is_err()) {
             self.tools.denied(&request["toolCall"], out);
         }
@@ -259,7 +316,7 @@ impl Dialect for Acp {
         if self.is_prompting() {
             rpc::notify("session/cancel", json!({"sessionId": self.session}), out);
             for request_id in self.open_requests.keys().cloned().collect::<Vec<_>>() {
-                self.respond(&request_id, "", out);
+                self.respond(&request_id, &[], out);
             }
         }
     }

@@ -31,6 +31,7 @@ pub fn mode(session: &Value, wanted: &str) -> Result<Request, String> {
     match option(session, "mode") {
         _ if modes.contains(&wanted) => Ok(("session/set_mode", json!({"modeId": wanted}))),
         Some(option) if values(option).contains(&wanted) => Ok(set(option, wanted)),
+        None if modes.is_empty() => Err("it has no modes. Declare each of its modes as \"none\".".into()),
         option => Err(not_offered("mode", wanted, &option.map_or(modes, values))),
     }
 }

@@ -67,6 +67,18 @@ impl Answer {
         self.retried = true;
     }
 
+    pub fn response_dropped(&mut self) {
+        if !self.tool_called {
+            self.latest.whole_bytes = 0;
+        }
+    }
+
+    /// Whether its last words are only the remark before a tool call, or there are none.
+    pub fn is_missing(&self) -> bool {
+        let has_report = self.latest.text.len() > REPORT_BYTES || self.previous.text.len() > REPORT_BYTES;
+        self.latest.text.is_empty() || self.tool_called && !has_report
+    }
+
     /// The start of the answer, whether there is more, and its line in the transcript.
     pub fn start(&self, max_chars: usize) -> (String, bool, usize) {
         let (previous, latest) = (&self.previous, &self.latest);

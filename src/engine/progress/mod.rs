@@ -3,6 +3,7 @@
 mod answer;
 mod edits;
 mod feed;
+mod requests;
 mod tally;
 
 pub use edits::Edits;

@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::answer::Answer;
 use super::feed::Feed;
+use super::requests::Requests;
 use crate::engine::pool::Queue;
-use crate::run::{AgentMessage, Event, FeedKind, Price, RunSnapshot, Spend, Usage, limits, text};
+use crate::run::{AgentMessage, Event, FeedKind, Hop, Price, RunSnapshot, Spend, Usage, limits, text};
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
 
@@ -42,6 +43,7 @@ impl Clock {
     }
 }
 
+#[derive(Default)]
 struct OpenTool {
     id: String,
     name: String,
@@ -54,6 +56,11 @@ pub struct Progress {
     pub is_admitted: bool,
     /// What it waits in, until it is admitted.
     pub queue: Queue,
+    /// Why it waits between two legs, and until when.
+    pub pause: Option<String>,
+    pub requests: Requests,
+    /// The parent has been told that the run seems stuck.
+    pub has_alerted: bool,
     pub awaits_approval: bool,
     pub is_stopping: bool,
     /// The worker's own time, which its timeout limits.
@@ -83,12 +90,25 @@ pub struct Progress {
     is_partly_unmetered: bool,
     answer: Answer,
     open_tools: Vec<OpenTool>,
+    /// The latest call and its output, and how many times in a row they have been the same.
+    last_call: ((String, String), u32),
 }
 
 impl Progress {
     pub fn apply(&mut self, event: Event, transcript: &mut Transcript) {
         if matches!(event, Event::Text(_) | Event::Thinking(_) | Event::ToolStarted { .. }) {
             self.snapshot.first_output_ms.get_or_insert_with(|| self.clock.elapsed().as_millis() as u64);
+        }
+        let is_from_model = match &event {
+            Event::Text(piece) | Event::Thinking(piece) => !piece.is_empty(),
+            event => matches!(event, Event::ToolStarted { .. }),
+        };
+        // What a worker says as it is stopped must not hide why it was stuck.
+        if is_from_model && !self.is_stopping {
+            if !self.requests.has_answered() {
+                self.answer = Answer::default();
+            }
+            self.requests.answered();
         }
         match event {
             Event::SessionStarted { id, model } => {
@@ -127,29 +147,39 @@ impl Progress {
             }
             Event::ToolEnded { id, ok, output } => {
                 self.feed.tool_ended(&id, ok);
-                let (name, files) = self
-                    .open_tools
-                    .extract_if(.., |tool| tool.id == id)
-                    .next()
-                    .map(|tool| (tool.name, tool.files))
-                    .unzip();
-                self.edited.extend(files.filter(|_| ok).into_iter().flatten());
+                let tool = self.open_tools.extract_if(.., |tool| tool.id == id).next().unwrap_or_default();
+                // Successive edits of one file look alike, and are progress.
+                let is_edit = ok && !tool.files.is_empty();
+                let call = (tool.shown, output.clone());
+                let times = if call == self.last_call.0 && !is_edit { self.last_call.1 + 1 } else { 1 };
+                self.last_call = (call, times);
+                self.edited.extend(tool.files.into_iter().filter(|_| ok));
+                let name = Some(tool.name).filter(|name| !name.is_empty());
                 let kind = if ok { FeedKind::ToolDone } else { FeedKind::ToolFailed };
                 let entry = format!("{}\n\n{}", name.as_deref().unwrap_or("tool"), text::clean(&output));
                 transcript.marked(kind.mark(), entry.trim_end());
             }
             Event::Usage(usage) => self.add_usage(usage, None),
             Event::Total(spend) => {
-                self.snapshot.spend = Spend { incomplete: spend.incomplete || self.is_partly_unmetered, ..spend };
+                self.snapshot.spend = self.snapshot.spend_before_last_leg();
+                self.snapshot.spend += Spend { incomplete: spend.incomplete || self.is_partly_unmetered, ..spend };
                 self.has_total = true;
             }
             Event::Unmetered => (self.snapshot.spend.incomplete, self.is_partly_unmetered) = (true, true),
             Event::SessionCost(usd) => self.snapshot.session_usd = Some(usd),
             Event::ContextUsed(tokens) => self.snapshot.context_tokens = Some(tokens),
             Event::ContextWindow(tokens) => self.snapshot.context_window = Some(tokens),
+            Event::RequestFailed(_) if self.is_stopping => {}
+            Event::RequestFailed(trouble) => self.requests.failed(trouble),
+            Event::ResponseDropped => self.answer.response_dropped(),
+            Event::AnswerWithdrawn => self.answer = Answer::default(),
+            Event::Quotas(quotas) => self.requests.set_quotas(quotas),
+            Event::PaidBy(payer) => self.snapshot.payer = Some(payer),
             Event::Retry(cause) => {
+                self.requests.retries(text::one_line(&cause, FACT_CHARS));
                 self.answer.retrying();
-                self.announce(FeedKind::Retry, &format!("retry {cause}"), transcript);
+                let kind = self.requests.failure().map(|failure| format!(" [{failure}]")).unwrap_or_default();
+                self.announce(FeedKind::Retry, &format!("retry {cause}{kind}"), transcript);
             }
             Event::Denied(call) => {
                 self.snapshot.denial_count += 1;
@@ -162,7 +192,7 @@ impl Progress {
                 self.unread.extract_if(.., |sent| *sent == message).next();
                 self.announce(FeedKind::Message, &message, transcript);
             }
-            Event::Note(note) => self.note(&note),
+            Event::Note(note) | Event::NoteOnce(note) => self.note(&note),
             Event::Told(AgentMessage::Progress(said) | AgentMessage::Question(said) | AgentMessage::Artifact(said)) => {
                 self.announce(FeedKind::Text, &said, transcript)
             }
@@ -182,6 +212,56 @@ impl Progress {
             self.snapshot.context_tokens = Some(usage.tokens.total());
             self.name_model(usage.model);
         }
+    }
+
+    /// The partial answer stays until the next worker says something.
+    pub fn forget_worker(&mut self) {
+        (self.requests, self.open_tools) = Default::default();
+        let RunSnapshot { model, payer, session_usd, context_tokens, context_window, .. } = &mut self.snapshot;
+        (*model, *payer, *session_usd, *context_tokens, *context_window) = Default::default();
+    }
+
+    pub fn begin_leg(&mut self) {
+        self.forget_worker();
+        self.has_total = false;
+        self.clock.start();
+        self.heard();
+    }
+
+    pub fn end_leg(&mut self, hop: Hop, pause: Option<String>) {
+        self.snapshot.hops.push(hop);
+        (self.pause, self.is_admitted, self.queue) = (pause, false, Queue::default());
+        // No request is under way, so a stop leaves the spend whole.
+        self.has_total = true;
+    }
+
+    pub fn end_pause(&mut self, length: Duration) {
+        if let Some(hop) = self.pause.take().and(self.snapshot.hops.last_mut()) {
+            hop.waited_ms = Some(length.as_millis() as u64);
+        }
+    }
+
+    pub fn waits_for(&self) -> Option<String> {
+        self.pause.clone().or_else(|| self.queue.reason())
+    }
+
+    pub fn has_an_answer(&self) -> bool {
+        self.requests.has_answered() && !self.answer.is_missing()
+    }
+
+    /// The call that has just given the same output too many times in a row.
+    pub fn repeated_call(&self) -> Option<String> {
+        let ((call, _), times) = &self.last_call;
+        (*times >= limits::REPEATED_CALLS).then(|| text::one_line(call, FACT_CHARS))
+    }
+
+    pub fn silence(&self) -> Duration {
+        self.clock.elapsed().saturating_sub(self.last_heard)
+    }
+
+    /// The call or the retry that is under way.
+    pub fn busy_with(&self) -> Option<String> {
+        self.requests.retry().or_else(|| Some(text::one_line(&self.open_tools.last()?.shown, FACT_CHARS)))
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -221,24 +301,24 @@ impl Progress {
 
     /// What the run is doing now, in a few words.
     pub fn activity(&self) -> String {
-        let silence = self.clock.elapsed().saturating_sub(self.last_heard);
-        let silence = (silence >= NOTABLE_SILENCE && self.step.is_none())
+        let silence = self.silence();
+        let silence = (silence >= NOTABLE_SILENCE && self.step.is_none() && self.is_admitted)
             .then(|| format!("silent for {}m", silence.as_secs() / 60));
         let thought = self.thinking_chars.filter(|count| *count > 0).map(|count| format!("thought {count} chars"));
         [silence, Some(self.doing()), thought].into_iter().flatten().collect::<Vec<_>>().join(" · ")
     }
 
     fn doing(&self) -> String {
-        let doing = match (self.open_tools.last(), self.feed.latest()) {
+        let doing = match (self.busy_with(), self.feed.latest()) {
             _ if self.is_stopping => "stopping",
             _ if self.step.is_some() => self.step.as_deref().unwrap_or_default(),
+            _ if self.pause.is_some() => self.pause.as_deref().unwrap_or_default(),
             _ if !self.is_admitted => {
-                return ["queued".into()].into_iter().chain(self.queue.reason()).collect::<Vec<_>>().join(": ");
+                return ["queued".into()].into_iter().chain(self.waits_for()).collect::<Vec<_>>().join(": ");
             }
             _ if self.awaits_approval => "waiting for approval",
-            (Some(tool), _) => return text::one_line(&tool.shown, FACT_CHARS),
+            (Some(under_way), _) => return under_way,
             (None, Some(FeedKind::Text)) => "writing",
-            (None, Some(FeedKind::Retry)) => "retrying",
             (None, None) if self.snapshot.session_id.is_none() => "starting",
             (None, _) => "thinking",
         };
@@ -251,7 +331,7 @@ impl Progress {
         }
     }
 
-    fn announce(&mut self, kind: FeedKind, entry: &str, transcript: &mut Transcript) {
+    pub fn announce(&mut self, kind: FeedKind, entry: &str, transcript: &mut Transcript) {
         let entry = text::clean(entry);
         self.feed.add(kind, &entry, "");
         transcript.marked(kind.mark(), &entry);

@@ -127,7 +127,7 @@ pub fn view(run: &Run) -> RunView {
             text::head(cause.as_ref().unwrap_or(&snapshot.output), ANSWER_CHARS).to_owned()
         }),
         activity,
-        waits_for: run.live().filter(|_| status == Status::Queued).and_then(|live| live.progress.lock().queue.reason()),
+        waits_for: run.live().filter(|_| status == Status::Queued).and_then(|live| live.progress.lock().waits_for()),
         tokens: format!("{} tok", text::token_count(spend.tokens.total())),
         cost: spend.cost_text(),
         clock: text::duration(elapsed_ms(run)),

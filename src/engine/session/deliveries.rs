@@ -22,6 +22,10 @@ pub enum Mark {
     Result {
         key: RunKey,
     },
+    /// The parent was told that this attempt seems stuck.
+    Alert {
+        key: RunKey,
+    },
     /// Several marks in one entry, as for a fan-out.
     Several {
         marks: Vec<Mark>,
@@ -40,6 +44,8 @@ pub enum Mark {
 #[derive(Default)]
 pub struct Collected {
     pub results: Vec<Arc<Finished>>,
+    /// News of live runs that seem stuck.
+    pub alerts: Vec<(RunKey, String)>,
     pub wake: bool,
     pub charges: Vec<Charge>,
     /// For a fork: runs in its history that report to the original.
@@ -64,7 +70,10 @@ pub struct Deliveries {
     pub unrecorded: Vec<RunKey>,
     /// Results that another process did not deliver. They become ours once nobody else has the session open.
     pub unadopted: BTreeMap<RunKey, Arc<Finished>>,
+    /// The notes that a session gets only once, and has had.
+    pub told: HashSet<String>,
     outbox: Outbox<Arc<Finished>>,
+    alerts: Outbox<(RunKey, String)>,
     /// Ended members of fan-outs that still have live ones.
     waiting_members: Vec<Arc<Finished>>,
     /// Results that the session's entries hold.
@@ -87,6 +96,7 @@ impl Deliveries {
     /// Hands a result to the outbox. A fan-out's results go all together with its last. `turn` started the run.
     pub fn post(&mut self, finished: Arc<Finished>, delivery: Delivery, turn: u32, runs: &Runs) {
         self.ledger.record_total(&finished.key, &finished.spec, &finished.outcome.snapshot);
+        self.alerts.remove(&finished.key);
         let fanout = finished.spec.fanout_id();
         if fanout.is_some() && runs.iter().any(|run| run.live().is_some() && run.spec.fanout_id() == fanout) {
             return self.waiting_members.push(finished);
@@ -101,6 +111,10 @@ impl Deliveries {
         for result in results {
             self.outbox.push(result.key.clone(), result, delivery, may_wait.then_some(turn), now);
         }
+    }
+
+    pub fn alert(&mut self, key: RunKey, news: String) {
+        self.alerts.push(key.clone(), (key, news), Delivery::Wake, None, Instant::now());
     }
 
     /// Takes over the results that another process left.
@@ -142,6 +156,7 @@ impl Deliveries {
                 self.unrecorded.extend(self.outbox.remove(&key).then(|| key.clone()));
                 self.seen.insert(key);
             }
+            Mark::Alert { key } => drop(self.alerts.remove(&key)),
             Mark::Several { marks } => marks.into_iter().for_each(|mark| self.saw(mark, session_id, runs)),
             Mark::Elsewhere { keys } => self.inherited.retain(|key| !keys.contains(key)),
             Mark::Spend { key, tokens, usd } => self.ledger.saw_posted(key, tokens, usd),
@@ -154,14 +169,17 @@ impl Deliveries {
         let waking_turns: Vec<_> =
             runs.live().filter(|live| live.delivery == Delivery::Wake).map(|live| live.turn).collect();
         let taken = self.outbox.take(moment, |turn| waking_turns.contains(&turn), now);
+        let alerts = self.alerts.take(moment, |_| false, now);
+        let ask_again_at = taken.ask_again_at.into_iter().chain(alerts.ask_again_at).min();
         self.unrecorded.extend(taken.consumed);
         let elsewhere = (moment == Moment::Opening).then(|| std::mem::take(&mut self.inherited));
         Collected {
             results: taken.results,
-            wake: taken.wake,
+            alerts: alerts.results,
+            wake: taken.wake || alerts.wake,
             charges: self.ledger.take_owed(),
             elsewhere: elsewhere.into_iter().flatten().collect(),
-            ask_again_in: taken.ask_again_at.map(|at| at.saturating_duration_since(now)),
+            ask_again_in: ask_again_at.map(|at| at.saturating_duration_since(now)),
             expects_more: self.is_between_attempts || !waking_turns.is_empty() || self.outbox.holds_a_wake_up(),
             ..Collected::default()
         }

@@ -11,15 +11,16 @@ use crate::engine::pool::Place;
 use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
 use crate::engine::services::Services;
-use crate::engine::session::{Control, Ended, Live, Recorder, Session, State};
+use crate::engine::session::{Control, Delivery, Ended, Live, Recorder, Session, State};
 use crate::host::Signal;
-use crate::run::{Env, RunId, RunKey, RunSnapshot, RunSpec};
+use crate::run::{Asked, Env, RunId, RunKey, RunSnapshot, RunSpec, text};
 use crate::store::history;
 use crate::store::journal::Record;
 use crate::store::resumable::Resumable;
 use crate::store::transcript::Transcript;
 use crate::workspace::confined_git_env;
 
+#[derive(Clone)]
 pub struct Attempt {
     pub services: Arc<Services>,
     pub session: Arc<Session>,
@@ -28,7 +29,7 @@ pub struct Attempt {
     pub transcript: PathBuf,
     /// How the check of the attempt before this one failed, if it did.
     pub failed_check: Option<String>,
-    pub file_watch: FileWatch,
+    pub file_watch: Arc<FileWatch>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -78,7 +79,7 @@ impl Attempt {
         plan.notes.iter().chain(&written.err()).for_each(|note| progress.note(note));
         plan.template_notes.iter().for_each(|note| progress.note_on_template(note));
         let (progress, (waiters, ended)) = (Arc::new(Mutex::new(progress)), watch::channel(None));
-        let takes_steering = plan.abilities().is_none_or(|abilities| abilities.steers);
+        let takes_steering = plan.takes_steering();
         let mut state = session.state();
         let (delivery, turn) = (plan.delivery, state.deliveries.turn);
         let live = Live { controls, progress: progress.clone(), delivery, takes_steering, call, turn, waiters };
@@ -93,11 +94,46 @@ impl Attempt {
                 plan,
                 transcript,
                 failed_check,
-                file_watch: FileWatch::default(),
+                file_watch: Arc::default(),
                 progress,
             },
             ended,
         )
+    }
+
+    /// The same attempt, for its next leg. From here on the run is known as one on that leg's worker.
+    pub async fn on(&self, plan: RunPlan) -> Self {
+        let mut recorder = Recorder::open(&self.session).await;
+        let earlier = self.amended_spec();
+        let is_same_harness = earlier.harness() == plan.spec.harness();
+        let spec = Arc::new(RunSpec {
+            task: earlier.task.clone(),
+            resume: earlier.resume.clone().filter(|_| is_same_harness),
+            asked: Asked { in_background: earlier.asked.in_background, ..plan.spec.asked.clone() },
+            ..(*plan.spec).clone()
+        });
+        let _ = recorder.write(&Record::Amended { key: self.key.clone(), spec: spec.clone() });
+        if let Some(run) = self.session.state().runs.attempt(&self.key) {
+            run.spec = spec;
+            run.live_mut().into_iter().for_each(|live| live.takes_steering = plan.takes_steering());
+        }
+        let mut progress = self.progress();
+        progress.snapshot.session_id = plan.spec.resume.clone();
+        plan.notes.iter().for_each(|note| progress.note(note));
+        Self { plan, ..self.clone() }
+    }
+
+    /// Whether no call is waiting for its result.
+    pub fn is_in_background(&self) -> bool {
+        self.session.state().runs.attempt(&self.key).is_some_and(|run| {
+            let is_awaited = run.live().is_some_and(|live| live.delivery == Delivery::Caller);
+            !is_awaited && (run.spec.asked.in_background || run.spec.assignment.is_some())
+        })
+    }
+
+    /// Its id and its worker, for a notice or a dialog.
+    pub fn name(&self) -> String {
+        format!("{} ({})", self.key.id, text::one_line(&self.plan.spec.label(), 100))
     }
 
     /// The session's state may be locked before this, and never after it.

@@ -8,12 +8,13 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
+use super::lookout;
 use super::permission::{self, Approval, Denial, Gate};
 use crate::engine::run_plan::RunPlan;
 use crate::engine::session::Delivery;
 use crate::harness::{Abilities, Metering};
 use crate::host::{Asker, Signal};
-use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, or_never, text};
+use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, lowest, or_never, text};
 use crate::store::lock::Lock;
 use crate::store::resumable::HarnessSession;
 use crate::store::transcript::Transcript;
@@ -60,14 +61,17 @@ pub enum Wakeup {
     DialogClosed(Result<Approval, Denial>),
     CheckpointDue,
     TimedOut,
+    Silent,
 }
 
 impl<'a> Driver<'a> {
     pub fn start(attempt: &'a Attempt, prompt: &'a str, transcript: &'a mut Transcript) -> Self {
         let Attempt { services, session, key, plan, .. } = attempt;
-        plan.observer.iter().for_each(|observer| observer.began(prompt));
+        plan.observer.iter().for_each(|observer| observer.began(plan, prompt));
         let spent = session.state().runs.spent().usd.unwrap_or(0.0);
         let left = plan.settings.session_budget_usd.map(|cap| (cap - spent).max(LEAST_BUDGET_USD));
+        let on_earlier_legs = attempt.progress().snapshot.spend.usd.unwrap_or(0.0);
+        let own = plan.spec.budget_usd.map(|cap| (cap - on_earlier_legs).max(LEAST_BUDGET_USD));
         let job = Job {
             key,
             spec: &plan.spec,
@@ -75,15 +79,15 @@ impl<'a> Driver<'a> {
             env: attempt.env(),
             loads_project_config: plan.loads_project_config,
             readable: &plan.readable,
-            budget_usd: plan.spec.budget_usd.into_iter().chain(left).reduce(f64::min),
+            budget_usd: lowest([own, left]),
             home: &services.home,
             session_folder: &session.folder,
             scratch: services.claim_ownership(),
         };
         let ((link, commands, batches), abilities) = (Link::new(), plan.abilities());
         let mut progress = attempt.progress();
-        progress.clock.start();
-        progress.snapshot.hides_denials = abilities.is_some_and(|abilities| abilities.hides_denials)
+        progress.begin_leg();
+        progress.snapshot.hides_denials |= abilities.is_some_and(|abilities| abilities.hides_denials)
             && plan.spec.permission() != Some(Permission::Danger);
         drop(progress);
         transcript.flush();
@@ -120,6 +124,8 @@ impl<'a> Driver<'a> {
     /// Cancel safe. `None` once the worker has ended, or has ignored a stop for too long.
     pub async fn wait(&mut self) -> Option<Wakeup> {
         let (deadline, is_pricing) = (self.deadline(), self.pricing.is_some());
+        let is_working = self.dialog.is_none() && self.ending.is_none() && self.stop.is_none();
+        let too_quiet = lookout::too_quiet_at(self.attempt).filter(|_| is_working);
         loop {
             tokio::select! {
                 () = or_never(self.worker.as_mut()) => self.worker = None,
@@ -127,6 +133,7 @@ impl<'a> Driver<'a> {
                 priced = or_never(self.pricing.as_mut()) => return Some(priced),
                 answer = or_never(self.dialog.as_mut()) => return Some(Wakeup::DialogClosed(answer)),
                 () = or_never(self.checkpoint_at.map(tokio::time::sleep_until)) => return Some(Wakeup::CheckpointDue),
+                () = or_never(too_quiet.map(suspension::sleep_until)) => return Some(Wakeup::Silent),
                 () = or_never(deadline.map(suspension::sleep_until)) => {
                     return self.stop.is_none().then_some(Wakeup::TimedOut);
                 }
@@ -144,7 +151,8 @@ impl<'a> Driver<'a> {
             }
             Wakeup::DialogClosed(answer) => self.dialog_closed(answer),
             Wakeup::CheckpointDue => self.checkpoint().await,
-            Wakeup::TimedOut => self.time_out(),
+            Wakeup::TimedOut => self.stop(Reason::Timeout, lookout::timeout_cause(self.attempt)),
+            Wakeup::Silent => lookout::tell_of_silence(self.attempt),
         }
     }
 
@@ -159,7 +167,7 @@ impl<'a> Driver<'a> {
         })
     }
 
-    async fn take(&mut self, events: Vec<Event>) {
+    async fn take(&mut self, mut events: Vec<Event>) {
         let attempt = self.attempt;
         if let Some((model, provider)) = self.unpriced(&events) {
             self.pricing = Some(Box::pin(async move {
@@ -174,7 +182,12 @@ impl<'a> Driver<'a> {
         let has_spent = events.iter().any(|event| matches!(event, Event::Usage(_) | Event::Total(_)));
         let has_session_news =
             events.iter().any(|event| matches!(event, Event::SessionStarted { .. } | Event::SessionCost(_)));
+        events.retain(|event| match event {
+            Event::NoteOnce(note) => attempt.session.state().deliveries.told.insert(note.clone()),
+            _ => true,
+        });
         self.fold(events);
+        lookout::tell_of_repeats(attempt);
         self.transcript.flush();
         attempt.record_edits();
         let due = Instant::now() + if has_spent { SPEND_CHECKPOINT } else { TEXT_CHECKPOINT };
@@ -257,12 +270,8 @@ impl<'a> Driver<'a> {
         if !std::mem::replace(&mut progress.snapshot.ignores_budget, true) {
             let note = format!("The budget of ${cap} cannot be enforced, because {why}.");
             progress.note(&note);
-            self.attempt.services.host.signal(Signal::Notice { text: format!("{}: {note}", self.name()) });
+            self.attempt.services.host.signal(Signal::Notice { text: format!("{}: {note}", self.attempt.name()) });
         }
-    }
-
-    fn name(&self) -> String {
-        format!("{} ({})", self.attempt.key.id, text::one_line(&self.attempt.plan.spec.label(), 100))
     }
 
     pub fn steer(&mut self, message: String) {
@@ -293,14 +302,6 @@ impl<'a> Driver<'a> {
             .checked_add(Duration::from_millis(timeout).saturating_sub(self.attempt.progress().clock.elapsed()))
     }
 
-    fn time_out(&mut self) {
-        let limit = text::duration(self.attempt.plan.spec.timeout_ms.unwrap_or_default());
-        self.stop(
-            Reason::Timeout,
-            format!("Timed out after {limit}. Continue the session, or raise delegate.timeoutMs."),
-        );
-    }
-
     /// Answers the requests in order, until one needs the user's decision.
     fn answer_requests(&mut self) {
         while self.dialog.is_none()
@@ -311,7 +312,7 @@ impl<'a> Driver<'a> {
             match self.gate.decide(&request, host.has_ui()) {
                 Some(verdict) => self.answer_first(verdict),
                 None => {
-                    let (run, id) = (self.name(), self.attempt.key.id);
+                    let (run, id) = (self.attempt.name(), self.attempt.key.id);
                     let asker = if self.attempt.plan.delivery == Delivery::Caller {
                         Asker::AwaitedRun(id)
                     } else {

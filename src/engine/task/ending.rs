@@ -19,6 +19,9 @@ pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
     progress.clock.stop();
     progress.step_clock.stop();
     let mut snapshot = progress.snapshot(limits::RESULT_CHARS);
+    if ending == Ending::Completed && progress.used_tools && !progress.has_an_answer() {
+        snapshot.unanswered = Some(std::mem::take(&mut snapshot.output));
+    }
     let (reason, cause) = match ending {
         Ending::Completed if snapshot.output.is_empty() && !progress.used_tools => {
             (Reason::Error, Some("The model gave an empty answer.".to_owned()))
@@ -26,6 +29,8 @@ pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
         Ending::Completed => (Reason::Completed, None),
         Ending::Failed(reason, cause) => (reason, Some(text::one_line(&cause, CAUSE_CHARS))),
     };
+    let is_failure = matches!(reason, Reason::Error | Reason::Timeout | Reason::Crashed);
+    snapshot.failure = progress.requests.failure().filter(|_| is_failure);
     // A request may have been in flight, and is billed although nobody reported it.
     let was_cut_short = !matches!(reason, Reason::Completed | Reason::Error | Reason::CutOff);
     snapshot.spend.incomplete |= was_cut_short && !progress.has_total && snapshot.session_id.is_some();
@@ -36,7 +41,7 @@ pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
     {
         snapshot.notes.push(format!("The last response took the run over its budget of ${cap}."));
     }
-    if attempt.plan.worker.cli().is_some_and(|cli| cli.settings.session_persistence == Some(false)) {
+    if !attempt.plan.worker.saves_its_session() {
         snapshot.session_id = None;
     }
     if reason != Reason::Completed || progress.is_stopping || snapshot.session_id.is_none() {
@@ -64,7 +69,7 @@ pub fn finish(
     tracing::info!(%key, reason = ?outcome.reason, cause = outcome.cause, "run ended");
     let written = recorder.write(&Record::Ended { key: key.clone(), outcome: outcome.clone() });
     outcome.snapshot.notes.extend(written.err().filter(|note| !outcome.snapshot.notes.contains(note)));
-    attempt.save_resumable(&outcome.snapshot, outcome.snapshot.spend.usd);
+    attempt.save_resumable(&outcome.snapshot, outcome.snapshot.last_leg_spend().usd);
     let finished = attempt.session.state().runs.attempt(key)?.with_outcome(outcome);
     recorder.archive(&finished);
     if attempt.session.is_anonymous() {

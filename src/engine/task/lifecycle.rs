@@ -5,11 +5,14 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::admission::admit;
 use super::attempt::{Attempt, Handle};
 use super::driver::Driver;
+use super::legs::{self, AfterLeg, HeldUp, Legs};
+use super::route::Detour;
 use super::workplace::{self, Workplace};
 use super::{ending, file_watch};
 use crate::engine::pool::Place;
@@ -17,7 +20,7 @@ use crate::engine::run_plan::{NextAttempt, RunPlan};
 use crate::engine::services::Services;
 use crate::engine::session::{Control, Ended, Recorder};
 use crate::host::Signal;
-use crate::run::{Ending, Reason, RunId, RunKey, contained};
+use crate::run::{Ending, Failure, FeedKind, Reason, RunId, RunKey, contained, limits};
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
 
@@ -55,9 +58,9 @@ impl RunTask {
 
     pub async fn run(mut self) {
         while let Some(place) = self.place.take() {
-            let attempt = self.attempt.clone();
-            let lived = contained(Box::pin(self.live(&attempt, place))).await;
-            let ending = lived.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug));
+            let lived = contained(Box::pin(self.live(place))).await;
+            let (attempt, ending) =
+                (self.attempt.clone(), lived.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug)));
             attempt.services.edits.forget(&attempt.key);
             if let Err(bug) = contained(self.end(&attempt, ending)).await {
                 ending::give_up(&attempt, bug).await;
@@ -66,41 +69,89 @@ impl RunTask {
         }
     }
 
-    async fn live(&mut self, attempt: &Attempt, mut place: Place) -> Ending {
+    async fn live(&mut self, mut place: Place) -> Ending {
+        let (first, mut legs) = (self.attempt.clone(), Legs::new(&self.attempt));
+        if let Err(stopped) = self.take_place(&mut place).await {
+            return self.leave(&first, Workplace::Project, stopped).await;
+        }
+        let _pauses_with_pi = suspension::watch();
+        let entered = self.before_work(workplace::enter(&first)).await;
+        let workplace = match entered.and_then(|entered| entered.map_err(Ending::error)) {
+            Ok(workplace) => workplace,
+            Err(ending) => {
+                workplace::remove_unused_copy(&first).await;
+                return ending;
+            }
+        };
+        let (mut place, mut news) = (Some(place), workplace.news(&first));
+        let ending = loop {
+            let ending = match legs.known_limit(&self.attempt) {
+                Some(ending) => ending,
+                None => self.work(&mut legs, std::mem::take(&mut news)).await,
+            };
+            let (failure, detour) = match legs.after(&self.attempt, &ending) {
+                AfterLeg::End => break ending,
+                AfterLeg::GoOn(failure, detour) => (failure, detour),
+                AfterLeg::EndAs(HeldUp { plan, failure, ending }) => {
+                    self.attempt = self.attempt.on(plan).await.into();
+                    let mut progress = self.attempt.progress();
+                    progress.forget_worker();
+                    progress.requests.know(failure);
+                    break ending;
+                }
+            };
+            place = None;
+            match self.go_on(&mut legs, failure, detour).await {
+                Ok(next) => place = Some(next),
+                Err(ending) => break ending,
+            }
+        };
+        let attempt = self.attempt.clone();
+        if let Some(changed) = attempt.file_watch.changed(&attempt.plan, &attempt.env()).await {
+            file_watch::report(&attempt.plan, changed, &mut attempt.progress());
+        }
+        let ending = self.leave(&attempt, workplace, ending).await;
+        drop(place);
+        ending
+    }
+
+    async fn take_place(&mut self, place: &mut Place) -> Result<(), Ending> {
+        let attempt = self.attempt.clone();
         // Only the user can end that wait, and without a UI no row would show it.
         let is_stuck = !place.is_admitted() && place.queue().is_held_by_suspended_pi();
         if let Some(reason) = place.queue().reason().filter(|_| is_stuck) {
             attempt.services.host.signal(Signal::Notice { text: format!("{} is queued: {reason}.", attempt.key.id) });
         }
-        let admitted = self.before_work(place.admitted()).await.and_then(|()| {
-            // The session's budget may have run out just as this attempt was being recorded.
-            let left = attempt.session.state().runs.check_budget(attempt.plan.settings.session_budget_usd);
-            left.map_err(|spent| Ending::Failed(Reason::BudgetExceeded, spent.message))
-        });
-        if let Err(stopped) = admitted {
-            return self.leave(attempt, Workplace::Project, stopped).await;
-        }
+        self.before_work(place.admitted()).await?;
+        // The session's budget may have run out just as this attempt was being recorded.
+        let left = attempt.session.state().runs.check_budget(attempt.plan.settings.session_budget_usd);
+        left.map_err(|spent| Ending::Failed(Reason::BudgetExceeded, spent.message))?;
         attempt.progress().is_admitted = true;
-        let _pauses_with_pi = suspension::watch();
-        let entered = self.before_work(workplace::enter(attempt)).await;
-        let workplace = match entered.and_then(|entered| entered.map_err(Ending::error)) {
-            Ok(workplace) => workplace,
-            Err(ending) => {
-                workplace::remove_unused_copy(attempt).await;
-                return ending;
-            }
-        };
-        let (plan, env) = (&attempt.plan, attempt.env());
-        if !plan.worker.asks_before_writing() {
-            attempt.file_watch.begin(plan, &env).await;
+        Ok(())
+    }
+
+    /// Takes the attempt to the start of its next leg. It holds no place while it waits, and a message ends the wait.
+    async fn go_on(&mut self, legs: &mut Legs, failure: Failure, detour: Detour) -> Result<Place, Ending> {
+        let (attempt, began) = (self.attempt.clone(), Instant::now());
+        let news = legs::hop(&attempt, failure, &detour).await;
+        let transcript = self.transcript.get_or_insert_with(|| attempt.open_transcript());
+        attempt.progress().announce(FeedKind::Retry, &news, transcript);
+        transcript.flush();
+        let waited = until_control(&mut self.controls, legs::sleep(detour.wait)).await;
+        attempt.progress().end_pause(began.elapsed());
+        match waited {
+            Ok(()) => {}
+            Err(Control::Stop(reason, cause)) => return Err(Ending::Failed(reason, cause)),
+            Err(Control::Steer(message)) => self.join_task(message).await,
         }
-        let early_messages = std::mem::take(&mut attempt.progress().unread);
-        let prompt = [vec![plan.prompt.clone()], early_messages, workplace.news(attempt)].concat().join("\n\n");
-        let ending = self.work(attempt, &prompt).await;
-        if let Some(changed) = attempt.file_watch.changed(plan, &env).await {
-            file_watch::report(plan, changed, &mut attempt.progress());
-        }
-        self.leave(attempt, workplace, ending).await
+        legs.queues(began.elapsed());
+        let admitted = admit(&attempt.services, &attempt.session, &detour.plan, detour.plan.spec.resume.as_deref());
+        let mut place = admitted.map_err(|refusal| Ending::error(refusal.message))?;
+        self.attempt = attempt.on(detour.plan).await.into();
+        self.attempt.progress().queue = place.queue();
+        self.attempt.checkpoint(limits::RESULT_CHARS).await;
+        self.attempt.mark_changed();
+        self.take_place(&mut place).await.map(|()| place)
     }
 
     /// Awaits `step`, unless the run is stopped first. A message that comes meanwhile joins the task.
@@ -110,25 +161,41 @@ impl RunTask {
             match until_control(&mut self.controls, &mut step).await {
                 Ok(done) => return Ok(done),
                 Err(Control::Stop(reason, cause)) => return Err(Ending::Failed(reason, cause)),
-                Err(Control::Steer(message)) => {
-                    self.attempt.amend(&message).await;
-                    self.attempt.progress().unread.push(message);
-                }
+                Err(Control::Steer(message)) => self.join_task(message).await,
             }
         }
     }
 
-    async fn work(&mut self, attempt: &Attempt, prompt: &str) -> Ending {
-        let mut driver = Driver::start(attempt, prompt, self.transcript.insert(attempt.open_transcript()));
-        loop {
+    async fn join_task(&mut self, message: String) {
+        self.attempt.amend(&message).await;
+        let mut progress = self.attempt.progress();
+        if let Some(transcript) = &mut self.transcript {
+            progress.announce(FeedKind::Message, &message, transcript);
+        }
+        progress.unread.push(message);
+    }
+
+    /// `news` is what has happened since the run's last attempt.
+    async fn work(&mut self, legs: &mut Legs, news: Vec<String>) -> Ending {
+        let attempt = &*self.attempt;
+        if !attempt.plan.worker.asks_before_writing() {
+            attempt.file_watch.begin(&attempt.plan, &attempt.env()).await;
+        }
+        let early_messages = std::mem::take(&mut attempt.progress().unread);
+        let prompt = legs.prompt(attempt, [early_messages, news].concat());
+        let mut driver =
+            Driver::start(attempt, &prompt, self.transcript.get_or_insert_with(|| attempt.open_transcript()));
+        let ending = loop {
             attempt.mark_changed();
             match until_control(&mut self.controls, driver.wait()).await {
                 Ok(Some(wakeup)) => driver.handle(wakeup).await,
-                Ok(None) => return driver.into_ending(),
+                Ok(None) => break driver.into_ending(),
                 Err(Control::Stop(reason, cause)) => driver.stop(reason, cause),
                 Err(Control::Steer(message)) => driver.steer(message),
             }
-        }
+        };
+        legs.worked(attempt, &ending);
+        ending
     }
 
     /// A stop ends the check, and never the collecting of the worktree's changes.

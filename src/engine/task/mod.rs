@@ -5,8 +5,11 @@ mod attempt;
 mod driver;
 mod ending;
 mod file_watch;
+mod legs;
 mod lifecycle;
+mod lookout;
 mod permission;
+mod route;
 mod workplace;
 
 pub use admission::admit;

@@ -17,3 +17,4 @@ pub use catalog::{Catalog, is_plain_role};
 pub use definition::{Access, AgentDef};
 pub use entry::Entry;
 pub use places::{CONTROLLER_AGENTS, Format, Source, stem};
+pub use tool_list::ToolList;

@@ -27,6 +27,12 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// `15:45 CET`, after its date unless that is today's.
+pub fn local_time(time: jiff::Timestamp) -> String {
+    let (time, today) = (time.to_zoned_datetime(jiff::tz::TimeZone::system()), jiff::ZonedDateTime::now().date());
+    time.strftime(if time.date() == today { "%H:%M %Z" } else { "%a %-d %b %H:%M %Z" }).to_string()
+}
+
 /// Reads `90`, `90s`, `5 min` or `1h` as seconds.
 pub fn seconds(text: &str) -> Option<f64> {
     let with_unit = || Some(text.parse::<jiff::SignedDuration>().ok()?.as_secs_f64());

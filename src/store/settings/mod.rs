@@ -41,6 +41,14 @@ pub struct Settings {
     /// The cap on all that one pi session delegates, in dollars.
     #[serde(deserialize_with = "tolerant::dollars")]
     pub session_budget_usd: Option<f64>,
+    /// By harness, `harness:model` or `provider/model`: who takes a run over after a usage limit or a lasting overload.
+    pub fallbacks: BTreeMap<String, Fallbacks>,
+    /// With `wait`, a background run that meets a usage limit goes on at the reset. Otherwise `fail`.
+    #[serde(deserialize_with = "tolerant::word")]
+    pub on_limit: Option<OnLimit>,
+    /// After how long a silence the parent is told of a run. Otherwise 5 minutes.
+    #[serde(deserialize_with = "tolerant::milliseconds")]
+    pub silence_notice_ms: Option<u64>,
     /// Who decides on an edit run's shell command where the harness has no sandbox. Otherwise `ask`.
     #[serde(deserialize_with = "tolerant::word")]
     edit_shell: Option<ShellPolicy>,
@@ -78,6 +86,19 @@ pub struct Settings {
     /// Those of the warnings that are about `enable`.
     #[serde(skip)]
     pub switch_warnings: Vec<String>,
+}
+
+/// In the order in which they are tried.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Fallbacks(#[serde(deserialize_with = "tolerant::names")] pub Vec<String>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum OnLimit {
+    Fail,
+    Wait,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -132,6 +153,9 @@ pub struct SubagentSettings {
     /// The spending cap of a subagent or a controller's agent, in dollars.
     #[serde(deserialize_with = "tolerant::dollars")]
     pub max_budget_usd: Option<f64>,
+    /// The time limit of a subagent or a controller's agent.
+    #[serde(deserialize_with = "tolerant::milliseconds")]
+    pub timeout_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -170,7 +194,13 @@ pub struct HarnessSettings {
     pub args: Vec<String>,
     /// Further environment variables.
     pub env: BTreeMap<String, String>,
-    /// For a declared ACP agent: its mode for each tier.
+    /// Variables of pi's environment that the CLI does not get, such as `ANTHROPIC_API_KEY`.
+    #[serde(deserialize_with = "tolerant::names")]
+    pub withhold_env: Vec<String>,
+    /// For a declared ACP agent that wants to be told how to sign in: the id of one of its methods.
+    #[serde(deserialize_with = "tolerant::name")]
+    pub auth_method: Option<String>,
+    /// For a declared ACP agent: its mode for each tier, or `none` for an agent that has no modes.
     pub modes: Option<TierModes>,
 }
 
@@ -203,6 +233,10 @@ impl Settings {
             edit_shell: own.edit_shell.or(self.edit_shell),
             ..own
         }
+    }
+
+    pub fn fallbacks_of(&self, worker: &str) -> Option<&[String]> {
+        self.fallbacks.iter().find(|(name, _)| name.eq_ignore_ascii_case(worker)).map(|(_, list)| list.0.as_slice())
     }
 
     /// `None` means no limit, here and in the next two.
