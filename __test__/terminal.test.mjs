@@ -73,8 +73,11 @@ for (const mode of ["fullscreen", "regular"]) {
         /● a5 Task 5 宽字符.*bash: sleep 300 # +1\.1k tok +\$0\.004 +\ds\n +\+ 5 running, 2 queued · ↓ all runs/,
       );
       await terminal.sees(/● a1 .* 2s\n/);
-      for (const keys of [[], ["Down"], ["Enter"]]) {
-        if (keys.length) terminal.press(...keys);
+      for (const [key, view] of [[], ["Down", "Runs · 12 live"], ["Enter", "│ Activity"]]) {
+        if (key) {
+          terminal.press(key);
+          await terminal.sees(view);
+        }
         for (const columns of [200, 47, 20, 9, 100]) {
           terminal.resize(columns, 36);
           await terminal.sees(new RegExp(`^(─{${columns}}|├─{${columns - 2}}┤)$`, "m"));
@@ -107,7 +110,7 @@ for (const mode of ["fullscreen", "regular"]) {
       terminal.press("x");
       await terminal.sees(/status: stopped.*a1 stopped\./s);
       terminal.press("q", "q");
-      await terminal.sees(/■ subagent a1 stopped.*Stopped by the user.*Partial output/s);
+      await terminal.sees(/■ subagent a1 stopped.*Partial output.*Stopped by the user/s);
       assert.deepEqual([sleepers(box), box.model.from("pi").length], [0, 2]);
     });
 
