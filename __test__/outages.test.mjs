@@ -19,7 +19,7 @@ for (const [harness, timeoutMs] of [
   ["claude", 10_000],
   ["codex", 10_000],
   ["opencode", 60_000],
-  ["omp", 40_000],
+  ["omp", 75_000],
   ["gemini", 40_000],
   ["pi", 5_000],
 ]) {

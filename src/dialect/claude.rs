@@ -224,7 +224,8 @@ impl ClaudeStream {
         // An API error also comes as a message from this model; the result repeats it.
         let Some(message) = line.message.filter(|message| &*message.model != "<synthetic>") else { return Ok(()) };
         let is_main = line.parent_tool_use_id.is_none();
-        if is_main && (message.id.is_empty() || *message.id != *self.message_id) {
+        // What was streamed of a broken response comes once more, under this prefix.
+        if is_main && (message.id.is_empty() || message.id.trim_start_matches("msg_cut_") != self.message_id) {
             // Claude falls back to a request without streaming when a stream fails.
             self.begin_message(&message, Delivery::Whole);
             out.events.push(Event::Usage(self.request.clone()));
