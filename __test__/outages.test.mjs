@@ -171,11 +171,8 @@ describe("a usage limit in the middle of an edit in a private copy", () => {
     const pi = await Pi.start(box);
     const { text } = await pi.tool("delegate", input);
     assert.match(text, /failed · codex .*Failure: usage limit.*claude could not take over: Not logged in.*HALF-DONE/s);
-    // This pi would believe in the limit for some minutes yet.
-    await pi.quit();
-    const later = await Pi.start(box, ["--continue"]);
     box.model.script("codex", codex.write("second"));
-    const { details } = await later.tool("delegate", { sessionId: "a1", task: "Go on" });
+    const { details } = await pi.tool("delegate", { sessionId: "a1", task: "Go on" });
     assert.deepEqual([details.harness, details.changes.files], ["codex", ["first", "second"]]);
   });
 

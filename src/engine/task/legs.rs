@@ -95,12 +95,12 @@ impl Legs {
     }
 
     /// Ends the leg without a request, if another run has just met a usage limit on its worker. A run that came later
-    /// and has no way round finds out for itself, since the user may have bought credit.
+    /// finds out for itself if it has no fallback, or a session to lose, since the user may have bought credit.
     pub fn known_limit(&self, attempt: &Attempt) -> Option<Ending> {
         let worker = attempt.plan.spec.worker_name();
         let (limit, met_at) = attempt.services.known_limits.on(&worker)?;
-        let is_believed =
-            met_at > self.queued_at || self.route.has_fallback() && met_at.elapsed() < limits::LIMIT_BELIEVED;
+        let has_way_round = self.route.has_fallback() && attempt.plan.spec.resume.is_none();
+        let is_believed = met_at > self.queued_at || has_way_round && met_at.elapsed() < limits::LIMIT_BELIEVED;
         is_believed.then(|| {
             attempt.progress().requests.know(limit);
             Ending::error(format!("{worker} was not started, because another run has just met its usage limit."))
