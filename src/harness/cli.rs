@@ -16,7 +16,8 @@ use crate::supervisor::{self, Captured, Command};
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
 
-const ANSWER_BYTES: usize = 100_000;
+pub(super) const ANSWER_BYTES: usize = 100_000;
+/// Under load, some CLIs take over ten seconds to say their version.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
@@ -169,10 +170,8 @@ impl Cli {
 
     /// What the CLI prints for a question that needs no project.
     pub(super) async fn ask(&self, args: &[&str], env: &Env) -> Option<Captured> {
-        let empty = tempfile::tempdir().ok()?;
-        let mut command = Command::new(self.program.clone()?, empty.path(), env.clone());
-        command.args(self.settings.command.iter().skip(1)).args(args);
-        supervisor::capture(&command, ANSWER_BYTES, ANSWER_TIMEOUT).await.ok()
+        let own = self.settings.command.iter().skip(1).map(String::as_str);
+        ask_program(self.program.as_ref()?, &own.chain(args.iter().copied()).collect::<Vec<_>>(), env).await.ok()
     }
 
     /// The project's files that this CLI loads only if the project is trusted, relative to its root.
@@ -208,6 +207,14 @@ impl Cli {
         }
         Ok(launch)
     }
+}
+
+/// Runs a program in an empty folder, because Bun runs the `bunfig.toml` of the folder that it starts in.
+pub(super) async fn ask_program(program: &Path, args: &[&str], env: &Env) -> std::io::Result<Captured> {
+    let empty = tempfile::tempdir()?;
+    let mut command = Command::new(program.to_owned(), empty.path(), env.clone());
+    command.args(args);
+    supervisor::capture(&command, ANSWER_BYTES, ANSWER_TIMEOUT).await
 }
 
 /// For [`Launch::left_out`]: `what` and the names, if there are any.

@@ -3,13 +3,13 @@
 //! It only searches PATH, except that it asks a program named `amp` for its version: omp installs that name too.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use super::cli::{ANSWER_BYTES, ask_program};
 use super::{Cli, Harness, amp, claude, codex, declared, devin, gemini, in_home, omp, opencode, pi};
 use crate::run::{Env, PI_HARNESS, slips, text};
 use crate::store::settings::Settings;
 use crate::store::{Home, files};
-use crate::supervisor::{self, Command};
+use crate::supervisor;
 
 /// In the order in which a default is looked for.
 pub const ALL: [&Harness; 8] = [
@@ -22,10 +22,6 @@ pub const ALL: [&Harness; 8] = [
     &gemini::HARNESS,
     &pi::HARNESS,
 ];
-
-/// Under load, some CLIs take over ten seconds to say their version.
-const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
-const VERSION_BYTES: usize = 100_000;
 
 /// A name that is not built in is that of a declared agent.
 pub fn kind_named(name: &str) -> &'static Harness {
@@ -143,19 +139,14 @@ impl Registry<'_> {
         let real = program.canonicalize().map_err(|error| error.to_string())?;
         let metadata = real.metadata().map_err(|error| error.to_string())?;
         let cache = self.home.version_cache(&format!("{real:?} {} {:?}", metadata.len(), metadata.modified().ok()));
-        if let Ok(version) = files::read_text(&cache, VERSION_BYTES) {
+        if let Ok(version) = files::read_text(&cache, ANSWER_BYTES) {
             return Ok(version);
         }
         self.ask_version(program).await.inspect(|version| drop(files::write_atomically(&cache, version.as_bytes())))
     }
 
     pub async fn ask_version(&self, program: &Path) -> Result<String, String> {
-        // Bun runs the `bunfig.toml` of the folder that it starts in.
-        let empty = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let mut command = Command::new(program.to_owned(), empty.path(), self.env.clone());
-        command.args(["--version"]);
-        let said =
-            supervisor::capture(&command, VERSION_BYTES, VERSION_TIMEOUT).await.map_err(|error| error.to_string())?;
+        let said = ask_program(program, &["--version"], self.env).await.map_err(|error| error.to_string())?;
         match String::from_utf8_lossy(&said.stdout).trim().lines().next().filter(|_| said.code == Some(0)) {
             Some(version) => Ok(text::one_line(version, 80)),
             None => Err(text::one_line(&format!("--version failed. {}", said.stderr), 200)),
