@@ -16,10 +16,11 @@ function instruct(box, ...paths) {
   for (const path of paths) box.write(path, `INSTRUCTION(${path})\n`);
 }
 
-/** For each CLI: its arguments by hand, and a set-up that differs from its defaults. */
+/** For each CLI: its arguments by hand, the tools that a tier adds, and a set-up that differs from its defaults. */
 const CLIS = {
   claude: {
     args: ["-p", "Look"],
+    adds: { readonly: ["Glob", "Grep"] },
     setUp(box) {
       const settings = JSON.parse(box.read("~/.claude/settings.json"));
       const modelOverrides = { "claude-sonnet-4-6": "gateway-sonnet" };
@@ -47,6 +48,7 @@ const CLIS = {
   },
   omp: {
     args: ["--no-title", "-p", "Look"],
+    adds: { edit: ["mcp__notes_look_up"] },
     setUp(box) {
       box.configureOmp({ modelRoles: { default: "scripted/other" }, defaultThinkingLevel: "low" });
       instruct(box, "~/.omp/agent/AGENTS.md", "AGENTS.md");
@@ -83,7 +85,7 @@ function listed(harness, tier) {
     names.includes(tool) === cell.startsWith("Only") && !(cell.includes("MCP") && /notes|mcp/.test(tool));
 }
 
-for (const [harness, { args, settings, setUp }] of Object.entries(CLIS)) {
+for (const [harness, { args, settings, adds, setUp }] of Object.entries(CLIS)) {
   test(`${harness} gets the same set-up as by hand`, async (t) => {
     const box = await Sandbox.create(t, {
       harnesses: [harness],
@@ -110,6 +112,8 @@ for (const [harness, { args, settings, setUp }] of Object.entries(CLIS)) {
     pi.answer = () => true;
     for (const [tier, input] of Object.entries(TIERS)) {
       const ours = await firstRequestOf(() => pi.tool("delegate", { harness, task: "Look", ...input }));
+      const added = ours.tools.filter((tool) => !byHand.tools.includes(tool) && !adds?.[tier]?.includes(tool));
+      assert.deepEqual(added, [], `${tier} has tools that it lacks by hand`);
       const tools = ours.tools.filter((tool) => byHand.tools.includes(tool)).sort();
       assert.deepEqual(
         { ...ours, tools },
