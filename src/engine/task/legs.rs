@@ -94,8 +94,8 @@ impl Legs {
         }
     }
 
-    /// Ends the leg without a request, if another run has just met a usage limit on its worker. A run that came later
-    /// finds out for itself if it has no fallback, or a session to lose, since the user may have bought credit.
+    /// Ends the leg without a request, if another run met a usage limit on its worker while this one was queued.
+    /// An earlier limit counts only for a new run that has a fallback. Others try, since the user may have bought credit.
     pub fn known_limit(&self, attempt: &Attempt) -> Option<Ending> {
         let worker = attempt.plan.spec.worker_name();
         let (limit, met_at) = attempt.services.known_limits.on(&worker)?;
