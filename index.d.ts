@@ -83,6 +83,14 @@ export type DelegateRequest = {
   maxBudgetUsd?: number;
   timeoutSec?: number;
   maxTurns?: number;
+  /**
+   * How often the writer may try, while its check fails or its reviewer asks for changes. Otherwise 1, or 3 with a reviewer.
+   */
+  rounds?: number;
+  /**
+   * A harness or an agent that reviews the work after each round.
+   */
+  reviewer?: string;
   addDirs?: Array<string>;
   allowDangerous?: boolean;
   /**

@@ -18,7 +18,7 @@ export async function runCommand(
     case "subagents":
       return at.screen.browse();
     case "split":
-      return (await at.controller())?.command(text);
+      return (await at.controller())?.command(text, ctx);
     case "split-agent":
       return (await at.controller())?.createAgent(text, ctx);
     default:

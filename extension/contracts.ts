@@ -49,6 +49,8 @@ export interface Attachment {
   providerFiles?: Map<string, string>;
   /** The tools that become active with the session's first worktree, until they have. */
   dormantTools: string[];
+  /** Awaited when a turn is about to end, before the mailbox decides whether it goes on. */
+  beforeSettling?: () => Promise<void>;
   caller(): Caller;
   /** Keeps prompts that were for one turn out of all later requests. */
   hideSpentPrompts(): void;
@@ -66,7 +68,7 @@ export interface Mailbox {
 }
 
 export interface Controller {
-  command(text: string): Promise<void>;
+  command(text: string, ctx: ExtensionCommandContext): Promise<void>;
   createAgent(text: string, ctx: ExtensionCommandContext): Promise<void>;
 }
 

@@ -7,6 +7,9 @@ import type { Deputy } from "./contracts.ts";
 /** An entry that the user sees and the model does not. */
 export const SHOWN_TYPE = "deputy-shown";
 
+/** The kind of the usage entries through which our runs count in pi's footer. */
+export const RUN_USAGE_KIND = "pi-deputy";
+
 /** How often a view with a live clock is drawn anew. */
 export const CLOCK_MS = 1000;
 

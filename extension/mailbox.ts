@@ -5,9 +5,8 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { Charge, Mail, Mark, Moment, Reply } from "../npm/addon.cjs";
 import type { Attachment, Mailbox } from "./contracts.ts";
-import { guarded, SHOWN_TYPE, storedDetails } from "./deputy.ts";
+import { guarded, RUN_USAGE_KIND, SHOWN_TYPE, storedDetails } from "./deputy.ts";
 
-const USAGE_KIND = "pi-deputy";
 /** Compaction and tree navigation end without an event at which pi is idle. */
 const BUSY_POLL_MS = 100;
 /** A timer has to keep `pi -p` alive while it waits. */
@@ -76,6 +75,7 @@ export class SessionMailbox implements Mailbox {
 
   /** Whether the parent should go on. Without a UI pi exits once it settles, so it is held while results are to come. */
   private async settle(): Promise<boolean> {
+    await this.at.beforeSettling?.();
     for (;;) {
       const mail = this.collect("settling");
       if (!mail || mail.wake || !mail.expectsMore || this.at.ctx.hasUI) return mail?.wake === true;
@@ -129,7 +129,13 @@ export class SessionMailbox implements Mailbox {
   private post({ key, provider, model, tokens, usd }: Charge): void {
     const totalTokens = tokens.input + tokens.output + tokens.cacheRead + tokens.cacheWrite;
     const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: usd };
-    this.at.pi.appendUsage({ kind: USAGE_KIND, provider, model, usage: { ...tokens, totalTokens, cost }, note: key });
+    this.at.pi.appendUsage({
+      kind: RUN_USAGE_KIND,
+      provider,
+      model,
+      usage: { ...tokens, totalTokens, cost },
+      note: key,
+    });
   }
 
   private showOrphaned(reply: Reply): void {
@@ -146,7 +152,7 @@ export class SessionMailbox implements Mailbox {
 }
 
 function markOf(entry: SessionEntry): Mark | undefined {
-  if (entry.type === "usage" && entry.kind === USAGE_KIND) {
+  if (entry.type === "usage" && entry.kind === RUN_USAGE_KIND) {
     return { mark: "spend", key: entry.note ?? "", tokens: entry.usage, usd: entry.usage.cost.total };
   }
   const holder = entry.type === "message" ? entry.message : entry;

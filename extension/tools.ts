@@ -60,6 +60,7 @@ function asResult(reply: Reply): AgentToolResult<unknown> {
     content: [{ type: "text", text }],
     details: storedDetails(reply),
     isError,
+    ...(reply.kind.type === "endOfTurn" && { terminate: true }),
     structuredContent: { ...facts, text, isError } as never,
   };
 }

@@ -57,8 +57,9 @@ export declare class PiEngine {
   agentProviders(caller: Caller): Promise<AgentProviders>;
   /** A project's tasks, for the widget. Make the request in `summary` if there is one. */
   team(cwd: string): Promise<TeamView>;
-  /** Resolves to a warning for the user, if there is one. */
-  teamNews(cwd: string, news: TeamNews): Promise<string | null>;
+  /** What a pi without a UI prints as it exits, if its controller has worked on any task. */
+  teamReport(cwd: string, sessionId: string, output: OutputMode): Promise<Printout | null>;
+  teamNews(cwd: string, news: TeamNews): Promise<Reaction>;
   /** Tells the engine about a subagent that a `startSubagent` signal asked for. */
   report(key: RunKey, report: SubagentReport): void;
   /** Runs a shell command for a subagent. What it leaves running ends with the run. */
@@ -377,6 +378,17 @@ export type Price = {
 
 export type Printout = { stdout: string | null; stderr: string | null; exitCode: number | null };
 
+export type Reaction = {
+  /**
+   * For the user.
+   */
+  warning: string | null;
+  /**
+   * The controller must make no further request in this turn.
+   */
+  endsTurn: boolean;
+};
+
 export type Reply = {
   text: string;
   isError: boolean;
@@ -401,7 +413,9 @@ export type ReplyKind =
   | { type: "choices"; title: string; choices: Array<Choice>; remarks: string }
   | { type: "mode"; isOn: boolean }
   | { type: "createAgent"; prompt: string }
-  | { type: "question" };
+  | { type: "question" }
+  | { type: "endOfTurn" }
+  | { type: "wakeUp" };
 
 export type ResultMessage = { customType: string; reply: Reply };
 
@@ -409,7 +423,7 @@ export type RunResult = {
   header: Header;
   status: Status;
   /**
-   * It is done, and its check did not fail.
+   * It is done, its check did not fail, and any reviewer has approved.
    */
   isOk: boolean;
   /**
@@ -606,11 +620,18 @@ export type TaskTone = "working" | "idle" | "ready" | "attention" | "failed";
 
 export type TeamNews =
   | { type: "userSpoke" }
+  | { type: "spent"; session: string; asControllerUsd: number; otherwiseUsd: number }
+  | { type: "answered" }
+  | { type: "wakeUpFailed"; session: string; error: string }
   | { type: "summarized"; reply: string }
   | { type: "summaryFailed"; cause: string }
   | { type: "summaryImpossible"; cause: string };
 
 export type TeamView = {
+  /**
+   * Why nothing moves: all work is paused, or the controller waits to be woken again.
+   */
+  banner: string | null;
   rows: Array<TaskRow>;
   /**
    * Counts the tasks that got no row.

@@ -8,6 +8,7 @@ import { outputMode, print, show } from "../replies.ts";
 import { starter } from "../starter.ts";
 import { findProviderFiles } from "./providers.ts";
 import { MODE_ENTRY, type SavedMode } from "./saved-mode.ts";
+import { failedWakeUp, tellEngine, tellSpend } from "./turns.ts";
 import { TaskWidget } from "./widget.ts";
 
 const STATUS_KEY = "split";
@@ -32,6 +33,7 @@ export class ControllerMode implements Controller {
       executionMode: "sequential",
       execute: async (...args) => {
         await findProviderFiles(attachment);
+        await tellSpend(attachment);
         return tool.execute(...args).finally(() => this.widget.refresh());
       },
     });
@@ -53,6 +55,35 @@ export class ControllerMode implements Controller {
       this.at.isCreatingAgent = false;
       this.applyTools();
     });
+    this.followTurns();
+    if (!ctx.hasUI) this.reportAtExit();
+  }
+
+  private followTurns(): void {
+    const { at } = this;
+    const { cwd } = at.ctx;
+    at.pi.on("turn_end", async ({ message, toolResults }, ctx) => {
+      if (!this.isOn) return;
+      if (message.role === "assistant" && message.stopReason !== "error")
+        await tellEngine(at, cwd, { type: "answered" });
+      if ((await tellSpend(at)).endsTurn && toolResults.length) ctx.abort();
+      this.widget.refresh();
+    });
+    at.beforeSettling = async () => {
+      const error = this.isOn && at.isOpen && failedWakeUp(at);
+      if (!error) return;
+      await tellEngine(at, cwd, { type: "wakeUpFailed", session: at.sessionId, error });
+      this.widget.refresh();
+    };
+  }
+
+  private reportAtExit(): void {
+    const { pi, ctx, deputy, sessionId } = this.at;
+    const [cwd, output] = [ctx.cwd, outputMode(this.at)];
+    pi.on("session_shutdown", async ({ reason }) => {
+      const report = reason === "quit" && (await deputy.engine.teamReport(cwd, sessionId, output));
+      if (report) print(report);
+    });
   }
 
   /** pi reads no answer to a dialog until the session has started, so this returns early if one may be needed. */
@@ -71,12 +102,16 @@ export class ControllerMode implements Controller {
     await Promise.race([this.restored, this.at.screen.dialogOpened.promise]);
   }
 
-  async command(text: string): Promise<void> {
+  async command(text: string, ctx: ExtensionCommandContext): Promise<void> {
+    if (this.isOn) await findProviderFiles(this.at);
     const answer = await this.ask("split", text);
     if (!this.at.isOpen) return;
     this.follow(answer.reply);
     if (answer.reply.kind.type === "mode") this.saveMode();
     await this.tell(answer);
+    if (!this.at.isOpen) return;
+    this.at.mailbox().check();
+    if (answer.reply.kind.type === "wakeUp" && !ctx.hasUI) await ctx.waitForIdle();
   }
 
   async createAgent(text: string, ctx: ExtensionCommandContext): Promise<void> {
@@ -96,6 +131,7 @@ export class ControllerMode implements Controller {
 
   private async ask(name: string, text: string): Promise<CommandReply> {
     await this.restored;
+    await tellSpend(this.at);
     return this.at.deputy.engine.command(starter(this.at), { name, text }, outputMode(this.at));
   }
 

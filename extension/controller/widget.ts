@@ -1,11 +1,12 @@
 // The task widget below the editor, and the requests for its optional labels.
 import { getSupportedThinkingLevels, type ModelThinkingLevel } from "@earendil-works/pi-ai";
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type TUI, visibleWidth } from "@earendil-works/pi-tui";
+import { type TUI, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
 import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
 import { fit } from "../ui/layout.ts";
+import { tellEngine } from "./turns.ts";
 
 const WIDGET_KEY = "split-work-tasks";
 const USAGE_KIND = "pi-deputy-summary";
@@ -21,7 +22,7 @@ const COLORS: Record<TaskRow["tone"], ThemeColor> = {
 
 export class TaskWidget {
   private readonly at: Attachment;
-  private view: Pick<TeamView, "rows" | "more"> = { rows: [], more: null };
+  private view: Pick<TeamView, "banner" | "rows" | "more"> = { banner: null, rows: [], more: null };
   private shown = "";
   private frame = "";
   private tui?: TUI;
@@ -49,7 +50,7 @@ export class TaskWidget {
     if (isOpen && ctx.mode === "tui") guarded(deputy, async () => this.show(await deputy.engine.team(ctx.cwd)));
   }
 
-  private show({ rows, more, summary, warning }: TeamView): void {
+  private show({ banner, rows, more, summary, warning }: TeamView): void {
     const { ctx, deputy, isOpen } = this.at;
     clearTimeout(this.clock);
     if (!isOpen) return;
@@ -58,27 +59,26 @@ export class TaskWidget {
     if (rows.length) this.clock = setTimeout(() => this.refresh(), CLOCK_MS).unref();
     const isWorking = rows.some(({ tone }) => tone === "working");
     this.frame = isWorking ? SPINNER.charAt(Math.floor(Date.now() / CLOCK_MS) % SPINNER.length) : "";
-    this.view = { rows, more };
+    this.view = { banner, rows, more };
     const state = JSON.stringify([this.view, this.frame]);
     if (state !== this.shown) this.tui?.requestRender();
     this.shown = state;
   }
 
   private draw(width: number, theme: Theme): string[] {
-    const { rows, more } = this.view;
+    const { banner, rows, more } = this.view;
     const lines = rows.map(({ agent, label, state, tone }) => {
       const [start, end] = [`[${agent}]: `, ` [${tone === "working" ? `${this.frame} ` : ""}${state}]`];
       return theme.fg("muted", start) + fit(label, width - 1 - visibleWidth(start + end)) + theme.fg(COLORS[tone], end);
     });
-    return [...lines, ...(more ? [theme.fg("dim", more)] : [])].map((line) => fit(` ${line}`, width));
+    const heading = banner ? wrapTextWithAnsi(theme.fg("warning", banner), Math.max(1, width - 1)) : [];
+    return [...heading, ...lines, ...(more ? [theme.fg("dim", more)] : [])].map((line) => fit(` ${line}`, width));
   }
 
   private async summarize(request: SummaryRequest): Promise<void> {
-    const { deputy } = this.at;
     const { cwd } = this.at.ctx;
     const news = await this.ask(request).catch((error): TeamNews => ({ type: "summaryFailed", cause: String(error) }));
-    const warning = await deputy.engine.teamNews(cwd, news);
-    if (warning && deputy.attachment) tellUser(deputy.attachment.ctx, warning, "warning");
+    await tellEngine(this.at, cwd, news);
     this.refresh();
   }
 

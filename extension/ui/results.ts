@@ -142,6 +142,8 @@ export function renderCall(
     given.scope,
     given.model,
     given.id,
+    Array.isArray(given.ids) && given.ids.join(", "),
+    given.reviewer && `reviewed by ${given.reviewer}`,
   );
   const title = theme.fg("toolTitle", theme.bold(name)) + (target && theme.fg("accent", ` ${target}`));
   const line = `${title} ${theme.fg("muted", words(given.title ?? (name === "split_work" ? "" : given.description), given.task ?? given.prompt, given.message))}`;

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{delegate, subagent};
+use crate::{controller, delegate, subagent};
 
 /// Each name of theirs, and ours for it.
 type Names = &'static [(&'static str, &'static str)];
@@ -46,6 +46,7 @@ pub fn in_our_words(tool: &str, mut params: Map<String, Value>) -> Map<String, V
     let names = match tool {
         subagent::START_TOOL => OF_SUBAGENT,
         delegate::DELEGATE_TOOL | delegate::CLAUDE_TOOL => OF_DELEGATE,
+        controller::TOOL_NAME => &[("agent", "name")],
         subagent::MESSAGE_TOOL | subagent::STOP_TOOL => &[("agent_id", "id")],
         _ => &[],
     };

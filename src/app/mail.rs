@@ -41,11 +41,13 @@ pub fn collect(engine: &Engine, session: &str, moment: Moment, marks: Vec<Mark>)
     let collected = engine.sessions.collect(session, moment, marks);
     let notice = (!collected.elsewhere.is_empty()).then(|| elsewhere(collected.elsewhere));
     let notices = notice.into_iter().chain(collected.alerts.into_iter().map(alert));
+    let reminder =
+        collected.reminder.map(|text| ResultMessage { custom_type: render::NOTICE_TYPE, reply: Reply::saying(text) });
     let lengths = collected.results.iter().map(|finished| finished.outcome.snapshot.output.chars().count());
     let room = room_for_each(lengths.collect(), limits::WAKE_UP_CHARS);
     Mail {
         charges: collected.charges,
-        results: notices.chain(result_messages(collected.results, room)).collect(),
+        results: notices.chain(result_messages(collected.results, room)).chain(reminder).collect(),
         wake: collected.wake,
         orphaned_results: result_messages(collected.orphaned_results, limits::RESULT_CHARS)
             .into_iter()

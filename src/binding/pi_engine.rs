@@ -17,7 +17,7 @@ use crate::controller::{self, TeamNews};
 use crate::delegate;
 use crate::engine::{Board, Moment};
 use crate::host::{Caller, SessionInfo, Signal, SubagentReport, TypedCommand};
-use crate::render::OutputMode;
+use crate::render::{OutputMode, Printout};
 use crate::run::RunKey;
 use crate::store::debug_log;
 use crate::worker::{ShellCommand, ShellExit};
@@ -215,11 +215,26 @@ impl PiEngine {
         promise(env, async move { controller::view(&app.teams, cwd.as_ref()) })
     }
 
-    /// Resolves to a warning for the user, if there is one.
-    #[napi(catch_unwind, ts_return_type = "Promise<string | null>")]
+    /// What a pi without a UI prints as it exits, if its controller has worked on any task.
+    #[napi(catch_unwind, ts_return_type = "Promise<Printout | null>")]
+    pub fn team_report<'a>(
+        &self,
+        env: &'a Env,
+        cwd: String,
+        session_id: String,
+        output: Plain<OutputMode>,
+    ) -> Result<Object<'a>> {
+        let app = self.0.clone();
+        promise(env, async move {
+            let report = controller::last_words(&app.engine, &app.teams, cwd.as_ref(), &session_id);
+            report.map(|report| Printout::of(&report, output.0))
+        })
+    }
+
+    #[napi(catch_unwind, ts_return_type = "Promise<Reaction>")]
     pub fn team_news<'a>(&self, env: &'a Env, cwd: String, news: Plain<TeamNews>) -> Result<Object<'a>> {
         let app = self.0.clone();
-        promise(env, async move { controller::hear(&app.teams, cwd.as_ref(), news.0) })
+        promise(env, async move { controller::hear(&app.engine, &app.teams, cwd.as_ref(), news.0) })
     }
 
     /// Tells the engine about a subagent that a `startSubagent` signal asked for.

@@ -3,9 +3,10 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::agents::agent::FrontMatter;
 use super::agents::editing::AgentEdit;
 use super::json::without_unset;
-use super::tasks::lifecycle::NewTask;
+use super::tasks::creation::NewTask;
 use super::tasks::task::DispatchRequest;
 use super::tool::ACTIONS;
 use crate::run::Refusal;
@@ -38,13 +39,15 @@ pub enum Query {
 #[derive(Debug)]
 pub enum Change {
     CreateTask(NewTask),
+    CreateTasks(Vec<NewTask>),
     Requirement { id: String, content: String },
     Dispatch { id: String, request: DispatchRequest },
     Continue { id: Option<String>, request: DispatchRequest },
     Steer { id: String, content: String },
     Pause { id: String },
     Complete { id: String },
-    Archive { id: String },
+    CompleteAll { ids: Vec<String> },
+    Archive { id: String, why: Option<String> },
     PrepareBase { base: String, instructions: String, request: DispatchRequest },
     PublishBase { id: String },
 }
@@ -53,10 +56,12 @@ pub enum Change {
 struct Params(Value);
 
 impl Action {
-    pub fn read(call: Value) -> Result<Self, Refusal> {
+    /// `id_of` gives the id for a task's short name.
+    pub fn read(call: Value, id_of: impl Fn(&str) -> String) -> Result<Self, Refusal> {
         let params = Params::new(call);
         params.check_limits_apply()?;
-        let id = || params.need("id");
+        let id = || params.need("id").map(|name| id_of(&name));
+        let any_id = || params.has("id").then(id).transpose();
         Ok(match params.action() {
             "agents" => Self::Agent(AgentAction::List),
             "create_agent" => {
@@ -68,7 +73,7 @@ impl Action {
                 expected_revision: params.need("expectedRevision")?,
             }),
             "tasks" => Self::Query(Query::Tasks),
-            "status" => Self::Query(Query::Status { id: params.get("id")? }),
+            "status" => Self::Query(Query::Status { id: any_id()? }),
             "context" => Self::Query(Query::Context { id: id()? }),
             "bases" => Self::Query(Query::Bases),
             "create_task" => Self::Change(Change::CreateTask(NewTask {
@@ -76,18 +81,26 @@ impl Action {
                 instructions: params.need("instructions")?,
                 acceptance: params.need("acceptance")?,
                 after: params.get("after")?.unwrap_or_default(),
-                has_worktree: params.get("worktree")? == Some(true),
+                worktree: params.get("worktree")? == Some(true),
+                id: params.get("id")?,
+                ..NewTask::default()
             })),
+            "create_tasks" => Self::Change(Change::CreateTasks(params.new_tasks()?)),
             "requirement" => Self::Change(Change::Requirement { id: id()?, content: params.need("content")? }),
             "dispatch" => Self::Change(Change::Dispatch { request: params.dispatch_request()?, id: id()? }),
-            "continue" => Self::Change(Change::Continue { id: params.get("id")?, request: params.all()? }),
+            "continue" => Self::Change(Change::Continue { id: any_id()?, request: params.all()? }),
             "steer" => {
                 let guidance = params.get("guidance")?.filter(|_| !params.has("content"));
                 Self::Change(Change::Steer { id: id()?, content: guidance.map_or_else(|| params.need("content"), Ok)? })
             }
             "pause" => Self::Change(Change::Pause { id: id()? }),
+            "complete" if params.has("ids") => {
+                let names: Vec<String> = params.get("ids")?.unwrap_or_default();
+                let ids = any_id()?.into_iter().chain(names.iter().map(|name| id_of(name))).collect();
+                Self::Change(Change::CompleteAll { ids })
+            }
             "complete" => Self::Change(Change::Complete { id: id()? }),
-            "archive" => Self::Change(Change::Archive { id: id()? }),
+            "archive" => Self::Change(Change::Archive { id: id()?, why: params.get("content")? }),
             "base_prepare" => Self::Change(Change::PrepareBase {
                 base: params.need("base")?,
                 request: DispatchRequest { base: None, base_version: None, ..params.dispatch_request()? },
@@ -102,15 +115,37 @@ impl Action {
     }
 }
 
+fn trim_texts(object: &mut Value) {
+    for (name, field) in object.as_object_mut().into_iter().flatten() {
+        if let Some(text) = field.as_str().map(str::trim) {
+            *field = json!(Some(text).filter(|text| !text.is_empty()));
+        } else if name == "rounds" && *field == 0 {
+            *field = Value::Null;
+        }
+    }
+}
+
 impl Params {
     /// Models fill optional parameters with empty strings and lists, which count as absent.
     fn new(mut call: Value) -> Self {
-        for field in call.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
-            if let Some(text) = field.as_str().map(str::trim) {
-                *field = json!(Some(text).filter(|text| !text.is_empty()));
-            }
-        }
+        trim_texts(&mut call);
+        call.get_mut("tasks").and_then(Value::as_array_mut).into_iter().flatten().for_each(trim_texts);
         Self(without_unset(call))
+    }
+
+    /// The call's own `name`, `reviewer`, `rounds` and `worktree` hold for each task that has none.
+    fn new_tasks(&self) -> Result<Vec<NewTask>, Refusal> {
+        let all: Vec<NewTask> = self.get("tasks")?.ok_or_else(|| Refusal::invalid("`create_tasks` needs `tasks`."))?;
+        let with_shared = |new: NewTask| {
+            Ok(NewTask {
+                agent: new.agent.or(self.get("name")?),
+                reviewer: new.reviewer.or(self.get("reviewer")?),
+                rounds: new.rounds.or(self.get("rounds")?),
+                worktree: new.worktree || self.has("worktree"),
+                ..new
+            })
+        };
+        all.into_iter().map(with_shared).collect()
     }
 
     fn action(&self) -> &str {
@@ -137,7 +172,8 @@ impl Params {
 
     fn agent_edit(&self) -> Result<AgentEdit, Refusal> {
         let clears_artifact = self.get("clearArtifact")? == Some(true);
-        Ok(AgentEdit { name: self.need("name")?, keys: self.all()?, clears_artifact, body: self.get("body")? })
+        let keys = FrontMatter { reviewer: self.get("reviewer")?, rounds: self.get("rounds")?, ..self.all()? };
+        Ok(AgentEdit { name: self.need("name")?, keys, clears_artifact, body: self.get("body")? })
     }
 
     fn dispatch_request(&self) -> Result<DispatchRequest, Refusal> {
@@ -147,7 +183,7 @@ impl Params {
     /// An action that leads to a run must not drop a parameter that was meant to hold that run back.
     fn check_limits_apply(&self) -> Result<(), Refusal> {
         let misplaced = match self.action() {
-            "create_task" | "dispatch" | "continue" | "base_prepare"
+            "create_task" | "create_tasks" | "dispatch" | "continue" | "base_prepare"
                 if self.has("permission") || self.has("harness") =>
             {
                 "`permission` and `harness` belong to an agent, and are set by `create_agent` or `edit_agent`"
@@ -156,6 +192,10 @@ impl Params {
                 if self.has("worktree") || self.has("after") =>
             {
                 "`worktree` and `after` belong to a task, and are set by `create_task`"
+            }
+            "create_tasks" if self.has("after") => "`after` is set by each entry of `tasks`",
+            "create_task" if self.has("reviewer") || self.has("rounds") => {
+                "`reviewer` and `rounds` belong to a run, and are set by `dispatch` or `create_tasks`"
             }
             _ => return Ok(()),
         };

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use super::agents::agent::{self, Agent};
 use super::mode_file::ModeFile;
-use super::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER};
+use super::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER, sha256};
 use super::tasks::team::{Team, Teams, WriteGuard};
 use crate::plan::agents::{AgentDef, Format};
 use crate::plan::targets::check_name;
-use crate::plan::{self, Call, PlanContext};
-use crate::run::{PI_HARNESS, Refusal};
+use crate::plan::{self, Call, PlanContext, Trust};
+use crate::run::{PI_HARNESS, Refusal, limits};
+use crate::store::files;
 
 pub struct ControllerContext<'a> {
     pub call: &'a Call,
@@ -43,7 +44,11 @@ impl<'a> ControllerContext<'a> {
 
     pub async fn lock_for_writing(&self) -> Result<Writing<'_>, Refusal> {
         self.pass_links().await?;
-        Ok(Writing { context: self, _guard: self.team.lock_for_writing(self.call.session()).await? })
+        let writing = Writing { context: self, _guard: self.team.lock_for_writing(self.call.session()).await? };
+        if let Ok(settings) = self.call.settings() {
+            self.team.state().budget_usd = settings.split.max_budget_usd;
+        }
+        Ok(writing)
     }
 
     /// Before any write in the project.
@@ -75,8 +80,24 @@ impl<'a> ControllerContext<'a> {
         agent::names(self.project()).into_iter().map(|name| format!("{AGENTS}/{name}.md"))
     }
 
+    /// For a file that the user has just had written: nobody is asked about it for as long as it stays as it is.
+    pub fn vouch_for(&self, file: String) {
+        let digest = self.digest_of(&file);
+        self.team.state().own_files.extend(digest.map(|digest| (file, digest)));
+    }
+
+    fn digest_of(&self, file: &str) -> Option<String> {
+        files::read_whole_text(&self.project().join(file), limits::AGENT_FILE_BYTES)
+            .ok()
+            .map(|text| sha256(text.as_bytes()))
+    }
+
     /// A project that has none of the files passes.
-    pub async fn ask_about(&self, files: Vec<String>) -> Result<(), Refusal> {
+    pub async fn ask_about(&self, mut files: Vec<String>) -> Result<(), Refusal> {
+        if self.call.trust() == Trust::Undecided {
+            let own = self.team.state().own_files.clone();
+            files.retain(|file| own.get(file).is_none_or(|digest| Some(digest) != self.digest_of(file).as_ref()));
+        }
         match files.is_empty() {
             true => Ok(()),
             false => self.call.pass_trust_gate(&files).await.map_err(Refusal::no_consent),
@@ -116,6 +137,14 @@ impl<'a> ControllerContext<'a> {
             }
         }
         Ok(agent)
+    }
+
+    /// Its definition, if it is one of the project's own agents. Any other name is only checked.
+    pub async fn reviewer(&self, name: &str) -> Result<Option<AgentDef>, Refusal> {
+        match agent::name_of(self.project(), name) {
+            Some(name) => Ok(Some(self.agent(&name).await?.def)),
+            None => plan::check_reviewer(self.call, name).await.map(|()| None),
+        }
     }
 
     /// A pi process needs a `provider/id`. One that is given stays as it is, so that a task can wait for its key.

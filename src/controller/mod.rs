@@ -11,9 +11,11 @@ mod command;
 mod context;
 mod json;
 mod mode_file;
+mod news;
 mod offer;
 mod project;
 mod prompts;
+mod report;
 mod summaries;
 mod tasks;
 #[cfg(test)]
@@ -21,12 +23,17 @@ mod tests;
 mod tool;
 mod views;
 mod widget;
+mod wording;
 mod work;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 pub use child::{AgentSetup, Guard};
 pub use command::{COMMAND_NAMES, commands, complete};
+#[cfg(test)]
+pub use news::Reaction;
+pub use news::{TeamNews, hear};
 pub use offer::{SplitOffer, offer};
 use serde::Serialize;
 use serde_json::Value;
@@ -35,13 +42,14 @@ pub use tool::TOOL_NAME;
 use ts_rs::TS;
 #[cfg(test)]
 pub use widget::TeamView;
-pub use widget::{TeamNews, hear, view};
+pub use widget::view;
 
 use self::agents::agent::{self, Agent};
 use self::context::ControllerContext;
 use self::tasks::task::DispatchRequest;
 use self::tasks::task_sync::Dispatcher;
 use self::tasks::{dispatch, lifecycle};
+use crate::engine::Engine;
 use crate::host::TypedCommand;
 use crate::plan::{Call, Messaged};
 use crate::render::Reply;
@@ -76,6 +84,13 @@ pub async fn run_command(
 pub async fn restore(call: &Call, teams: &Teams, saved: Option<bool>) -> Reply {
     let context = ControllerContext::new(call, teams);
     noting_trust(&context, command::restore(&context, saved)).await
+}
+
+/// For a pi without a UI that is about to exit: the report, if its controller has worked on any task.
+pub fn last_words(engine: &Engine, teams: &Teams, project: &Path, session: &str) -> Option<Reply> {
+    let team = teams.of(project);
+    let has_worked = team.state().controller.has_worked;
+    has_worked.then(|| report::report(engine, &team, session))
 }
 
 /// The widget has no call of its own from which to learn whether the summaries' settings are trusted.

@@ -11,7 +11,7 @@ pub const TRACKER: &str = Assignment::TRACKER;
 pub const AGENTS: &str = crate::plan::agents::CONTROLLER_AGENTS;
 pub const BASES: &str = ".pi/split-bases";
 pub const MODE_FILE: &str = ".pi/split-mode.json";
-pub const LOCK_FOLDER: &str = ".pi/split-controller";
+pub const LOCK_FOLDER: &str = Assignment::CONTROLLER;
 const NAME_CHARS: usize = 40;
 
 pub fn is_plain_name(name: &str) -> bool {

@@ -26,7 +26,9 @@ fn edit(project: &Path, mut change: Value) -> Result<Value, String> {
         change["expectedRevision"] = editing::inspect(project, "coder").unwrap()["revision"].take();
     }
     change["action"] = json!("edit_agent");
-    let Ok(Action::Agent(AgentAction::Edit { edit, expected_revision })) = Action::read(change) else { panic!() };
+    let Ok(Action::Agent(AgentAction::Edit { edit, expected_revision })) = Action::read(change, str::to_owned) else {
+        panic!()
+    };
     editing::edit(project, &edit, &expected_revision).map_err(|refusal| refusal.message)
 }
 
@@ -199,7 +201,7 @@ proptest! {
     fn any_description_and_body_come_back_from_a_created_file(description in "x(\\PC|\n|---){0,20}x", body in "x(\\PC|\n---\n){0,20}x") {
         let project = tempfile::tempdir().unwrap();
         let params = json!({"action": "create_agent", "name": "coder", "description": description, "body": body, "model": "a/b", "think": "off"});
-        let Ok(Action::Agent(AgentAction::Create(edit))) = Action::read(params) else { panic!() };
+        let Ok(Action::Agent(AgentAction::Create(edit))) = Action::read(params, str::to_owned) else { panic!() };
         editing::create(project.path(), &edit).unwrap();
         let agent = Agent::read(project.path(), "coder").unwrap();
         assert_eq!((agent.written.description, agent.def.instructions), (Some(description), body));

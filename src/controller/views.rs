@@ -63,13 +63,13 @@ fn agent_of(task: &Task) -> Option<&str> {
 pub fn summary(state: &TeamState, task: &Task) -> Value {
     let Task { id, title, status, revision, reason, worktree, .. } = task;
     let facts = json!({
-        "id": id, "title": title, "status": status, "revision": revision, "runs": task.runs.len(), "reason": reason,
-        "waitsFor": state.awaited_by(task), "worktree": worktree, "agent": agent_of(task),
+        "id": id, "name": task.name, "title": title, "status": status, "revision": revision, "runs": task.runs.len(), "reason": reason,
+        "waitsFor": state.awaited_by(task), "worktree": worktree, "agent": agent_of(task), "commit": task.commit,
     });
     let Some(run) = task.runs.last() else { return facts };
     let of_run = json!({
         "session": run.session, "elapsedSeconds": run.elapsed_seconds(), "question": run.question, "progress": run.progress,
-        "harness": run.harness, "model": run.model, "think": run.think, "base": run.base, "artifacts": run.artifacts,
+        "harness": run.harness, "model": run.model, "think": run.think, "reviewer": run.reviewer, "base": run.base, "artifacts": run.artifacts,
         "earlierSteering": run.earlier_steering.iter().map(|steering| steering.status).collect::<Vec<_>>(),
         "lastSteering": run.last_steering.as_ref().map(|last| with(json!(last), json!({"content": text::one_line(&last.content, LABEL_CHARS)}))),
     });
@@ -99,7 +99,10 @@ fn shown_status(state: &TeamState, task: &Task) -> (String, TaskTone) {
     let minutes = task.runs.last().and_then(TaskRun::elapsed_seconds).unwrap_or(0) / 60;
     match task.status {
         TaskStatus::Running if is_queued(state, task) => (queue_text(state, task), TaskTone::Idle),
-        TaskStatus::Running => (format!("working {minutes}m"), TaskTone::Working),
+        TaskStatus::Running => {
+            let step = state.live.get(&task.id).and_then(|live| live.step.as_deref());
+            (format!("{} {minutes}m", step.unwrap_or("working")), TaskTone::Working)
+        }
         TaskStatus::Blocked => ("question".into(), TaskTone::Attention),
         status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), TaskTone::Attention),
         status @ TaskStatus::Failed => (status.to_string(), TaskTone::Failed),
@@ -108,12 +111,35 @@ fn shown_status(state: &TeamState, task: &Task) -> (String, TaskTone) {
     }
 }
 
-/// The widget's rows, oldest first, and how many tasks got none. Running tasks get theirs first.
-pub fn rows(state: &TeamState) -> (Vec<TaskRow>, usize) {
-    let mut tasks: Vec<_> = state.tracker.tasks().filter(|task| agent_of(task).is_some()).collect();
-    tasks.sort_by_key(|task| task.status != TaskStatus::Running);
-    let hidden = tasks.split_off(tasks.len().min(WIDGET_ROWS)).len();
-    tasks.sort_by_key(|task| &task.id);
+/// What needs the user comes first, then what is at work, and last what only waits.
+fn urgency(state: &TeamState, task: &Task) -> (u8, &'static str) {
+    match task.status {
+        TaskStatus::Blocked => (0, "with a question"),
+        TaskStatus::Failed => (1, "failed"),
+        TaskStatus::Running if !is_queued(state, task) => (2, "working"),
+        TaskStatus::Paused => (3, "paused"),
+        TaskStatus::Review | TaskStatus::Stale => (4, "in review"),
+        TaskStatus::Running => (5, "queued"),
+        _ => (6, "waiting"),
+    }
+}
+
+/// The most urgent first, and of those the oldest.
+fn by_urgency(state: &TeamState) -> Vec<&Task> {
+    let mut tasks: Vec<_> = state.tracker.tasks().collect();
+    tasks.sort_by_key(|task| (urgency(state, task), &task.id));
+    tasks
+}
+
+/// The widget's rows, and a line that counts the tasks that got none.
+pub fn rows(state: &TeamState) -> (Vec<TaskRow>, Option<String>) {
+    let mut tasks = by_urgency(state);
+    tasks.retain(|task| agent_of(task).is_some());
+    let hidden: Vec<_> =
+        tasks.split_off(tasks.len().min(WIDGET_ROWS)).iter().map(|task| urgency(state, task).1).collect();
+    let counts: Vec<_> =
+        hidden.chunk_by(|one, next| one == next).map(|alike| format!("{} {}", alike.len(), alike[0])).collect();
+    let more = (!hidden.is_empty()).then(|| format!("+ {} · /split status", counts.join(", ")));
     let row = |task: &Task| {
         let summary = task
             .runs
@@ -124,7 +150,23 @@ pub fn rows(state: &TeamState) -> (Vec<TaskRow>, usize) {
         let agent = text::one_line(agent_of(task).unwrap_or_default(), LABEL_CHARS);
         TaskRow { agent, label: text::one_line(summary.unwrap_or(&task.title), LABEL_CHARS), state, tone }
     };
-    (tasks.into_iter().map(row).collect(), hidden)
+    (tasks.into_iter().map(row).collect(), more)
+}
+
+/// A line for a controller that has not been following the task.
+pub fn what_it_needs(task: &Task) -> String {
+    let question =
+        task.runs.last().and_then(|run| run.question.as_ref()).filter(|_| task.status == TaskStatus::Blocked);
+    let detail = question
+        .or(task.reason.as_ref())
+        .map(|detail| format!(": {}", text::one_line(detail, limits::AGENT_REPORT_CHARS)));
+    format!(
+        "- {} ({}) is {}{}",
+        task.short_name(),
+        task.title,
+        if task.status == TaskStatus::Review { "in review".into() } else { task.status.to_string() },
+        detail.unwrap_or_default()
+    )
 }
 
 /// For `/split status`, in Markdown.
@@ -138,7 +180,7 @@ pub fn overview(state: &TeamState) -> String {
             _ => task.reason.clone(),
         };
         vec![
-            task.title.clone(),
+            task.label(),
             agent_of(task).unwrap_or_default().to_owned(),
             shown_status(state, task).0,
             detail.unwrap_or_default(),
@@ -146,13 +188,11 @@ pub fn overview(state: &TeamState) -> String {
     };
     let (count, archived) = (state.tracker.tasks().count(), state.tracker.archived_count());
     let heading = ["task", "agent", "state", "detail"].map(String::from).to_vec();
-    let table = (count > 0)
-        .then(|| text::table([heading].into_iter().chain(state.tracker.tasks().take(limits::LISTED_TASKS).map(row))));
-    let shown = if count > limits::LISTED_TASKS {
-        format!(" (the newest {} are shown)", limits::LISTED_TASKS)
-    } else {
-        String::new()
-    };
+    let table = (count > 0).then(|| {
+        text::table([heading].into_iter().chain(by_urgency(state).into_iter().take(limits::LISTED_TASKS).map(row)))
+    });
+    let shown =
+        if count > limits::LISTED_TASKS { format!(" ({} are shown)", limits::LISTED_TASKS) } else { String::new() };
     let damaged =
         state.tracker.damaged().take(limits::LISTED_TASKS).map(|(id, fault)| format!("Task {id} is damaged: {fault}."));
     [format!("{}{shown}, and {archived} archived.", text::count(count, "open task"))]

@@ -44,6 +44,8 @@ pub fn tools(context: &PlanContext) -> [ToolDefinition; 3] {
         "allowDangerous": flag,
         "sessionId": {"type": "string", "description": "Run to continue, as a1"},
         "from": {"type": "string", "description": "Run whose answer and diff it gets"},
+        "reviewer": {"type": "string", "description": "Harness or agent; its findings get fixed"},
+        "rounds": {"type": "integer", "description": "Tries to pass tests and review"},
         "resumeFanout": string,
         "background": {"type": "boolean", "description": "Result comes as a message"},
         "worktree": {"type": "boolean", "description": "Edit a copy, applied only on request"},

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use pool::Admission;
-pub use run_plan::{NextAttempt, RunObserver, RunPlan};
+pub use run_plan::{Changed, NextAttempt, ReviewPlanner, RunObserver, RunPlan, Submission};
 pub use session::{Board, Charge, Delivery, Ended, Mark, Moment, Sessions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -56,6 +56,8 @@ pub enum Steered {
     InTheQueue,
     /// It was waiting for a usage limit to reset, and tries again now.
     BeforeTheReset,
+    /// Its work is being checked or reviewed, and its writer gets the message after that.
+    InTheNextRound,
 }
 
 pub enum Stopped {
@@ -143,6 +145,7 @@ impl Engine {
             let progress = live.progress.lock();
             let how = match (progress.is_admitted, live.takes_steering) {
                 _ if progress.pause.is_some() => Steered::BeforeTheReset,
+                _ if progress.is_between_rounds() => Steered::InTheNextRound,
                 (false, _) => Steered::InTheQueue,
                 (true, true) => Steered::AtOnce,
                 (true, false) => Steered::AfterTheTurn,

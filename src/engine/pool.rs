@@ -1,4 +1,4 @@
-//! Admission: first in, first out, in two lanes. Harness runs also share lock files with other pi processes.
+//! Admission: first in, first out, in two lanes, after the jobs that are under way. Harness runs also share lock files with other pi processes.
 //!
 //! A harness with a limit of its own has a lane before the shared one, so that its queue holds up no other harness.
 
@@ -35,9 +35,14 @@ struct Lane {
 #[derive(Default)]
 struct LaneState {
     running: usize,
-    waiting: VecDeque<Arc<Notify>>,
+    waiting: VecDeque<Waiter>,
     /// The other pi processes that held its slots when the first in the queue last looked.
     holders: Vec<Holder>,
+}
+
+struct Waiter {
+    wake: Arc<Notify>,
+    is_under_way: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +95,8 @@ pub struct Admission {
     pub harness: Option<String>,
     pub shared_limit: Option<usize>,
     pub own_limit: Option<usize>,
+    /// It is the next step of a job. Jobs that have begun are finished before others begin, so fewer of them conflict.
+    pub is_under_way: bool,
 }
 
 /// A run's tickets.
@@ -97,7 +104,7 @@ pub struct Place {
     own: Option<Ticket>,
     shared: Option<Ticket>,
     shared_lane: Arc<Lane>,
-    shared_limit: Option<usize>,
+    admission: Admission,
     /// On the harness session that the run resumes.
     pub session_lock: Option<Lock>,
 }
@@ -116,12 +123,14 @@ impl Pool {
         let own = admission.harness.as_ref().zip(admission.own_limit).map(|(name, limit)| {
             let setting = format!("delegate.maxConcurrent.perHarness.{name}");
             let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
-            self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit))
+            self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit), admission)
         });
         let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.subagents }.clone();
-        let shared =
-            own.as_ref().is_none_or(|own| own.is_admitted).then(|| shared_lane.enqueue(admission.shared_limit));
-        Place { own, shared, shared_lane, shared_limit: admission.shared_limit, session_lock: None }
+        let shared = own
+            .as_ref()
+            .is_none_or(|own| own.is_admitted)
+            .then(|| shared_lane.enqueue(admission.shared_limit, admission));
+        Place { own, shared, shared_lane, admission: admission.clone(), session_lock: None }
     }
 
     /// Refuses if the queue is full.
@@ -153,9 +162,12 @@ impl Lane {
         Arc::new(Self { setting: setting.to_owned(), slot_folder, state: Mutex::default() })
     }
 
-    fn enqueue(self: &Arc<Self>, limit: Option<usize>) -> Ticket {
+    fn enqueue(self: &Arc<Self>, limit: Option<usize>, &Admission { is_under_way, .. }: &Admission) -> Ticket {
         let mut ticket = Ticket { lane: self.clone(), limit, wake: Arc::default(), is_admitted: false, slot: None };
-        self.state.lock().waiting.push_back(ticket.wake.clone());
+        let mut state = self.state.lock();
+        let place = state.waiting.partition_point(|waiter| waiter.is_under_way || !is_under_way);
+        state.waiting.insert(place, Waiter { wake: ticket.wake.clone(), is_under_way });
+        drop(state);
         ticket.try_admit();
         ticket
     }
@@ -168,7 +180,7 @@ impl Place {
 
     pub fn queue(&self) -> Queue {
         let own = self.own.iter().map(|ticket| (ticket.lane.clone(), ticket.limit));
-        let lanes = [(self.shared_lane.clone(), self.shared_limit)].into_iter().chain(own);
+        let lanes = [(self.shared_lane.clone(), self.admission.shared_limit)].into_iter().chain(own);
         Queue(lanes.filter_map(|(lane, limit)| Some((lane, limit?))).collect())
     }
 
@@ -177,7 +189,8 @@ impl Place {
         if let Some(own) = &mut self.own {
             own.admitted().await;
         }
-        self.shared.get_or_insert_with(|| self.shared_lane.enqueue(self.shared_limit)).admitted().await;
+        let enqueue = || self.shared_lane.enqueue(self.admission.shared_limit, &self.admission);
+        self.shared.get_or_insert_with(enqueue).admitted().await;
     }
 }
 
@@ -193,7 +206,7 @@ impl Ticket {
     }
 
     fn is_first(&self, state: &LaneState) -> bool {
-        state.waiting.front().is_some_and(|first| Arc::ptr_eq(first, &self.wake))
+        state.waiting.front().is_some_and(|first| Arc::ptr_eq(&first.wake, &self.wake))
     }
 
     fn try_admit(&mut self) -> bool {
@@ -201,7 +214,7 @@ impl Ticket {
         if self.is_admitted || !self.is_first(&state) || self.limit.is_some_and(|limit| state.running >= limit) {
             return self.is_admitted;
         }
-        // The display takes this lock too. Only the first in the queue gets here, so nobody passes it meanwhile.
+        // The display takes this lock too.
         drop(state);
         if let Some((folder, limit)) = self.lane.slot_folder.as_deref().zip(self.limit) {
             match free_slot(folder, limit) {
@@ -215,6 +228,11 @@ impl Ticket {
             }
         }
         let mut state = self.lane.state.lock();
+        // A job's next step may have gone ahead meanwhile.
+        if !self.is_first(&state) || self.limit.is_some_and(|limit| state.running >= limit) {
+            self.slot = None;
+            return false;
+        }
         state.holders.clear();
         state.waiting.pop_front();
         state.running += 1;
@@ -251,7 +269,7 @@ fn holders(folder: &Path, limit: usize) -> Vec<Holder> {
 impl LaneState {
     fn wake_first(&self) {
         if let Some(first) = self.waiting.front() {
-            first.notify_one();
+            first.wake.notify_one();
         }
     }
 }
@@ -263,7 +281,7 @@ impl Drop for Ticket {
         if self.is_admitted {
             state.running -= 1;
         } else {
-            state.waiting.retain(|waiting| !Arc::ptr_eq(waiting, &self.wake));
+            state.waiting.retain(|waiting| !Arc::ptr_eq(&waiting.wake, &self.wake));
         }
         state.wake_first();
     }
@@ -283,7 +301,7 @@ mod tests {
                 if step < tickets.len() {
                     tickets.remove(step);
                 } else {
-                    tickets.push(lane.enqueue(Some(limit)));
+                    tickets.push(lane.enqueue(Some(limit), &Admission::default()));
                 }
                 // Youngest first, to give each a chance to jump the queue.
                 for _ in 0..limit {
@@ -295,7 +313,12 @@ mod tests {
     }
 
     fn of(harness: Option<&str>, shared_limit: usize, own_limit: Option<usize>) -> Admission {
-        Admission { harness: harness.map(String::from), shared_limit: Some(shared_limit), own_limit }
+        Admission {
+            harness: harness.map(String::from),
+            shared_limit: Some(shared_limit),
+            own_limit,
+            is_under_way: false,
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -312,6 +335,19 @@ mod tests {
             drop(running);
             assert!(tokio::time::timeout(Duration::from_secs(5), waiting.admitted()).await.is_ok());
         }
+    }
+
+    #[test]
+    fn the_next_steps_of_jobs_go_first_and_in_their_own_order() {
+        let (pool, new) = (Pool::new(PathBuf::new()), of(None, 1, None));
+        let step = Admission { is_under_way: true, ..new.clone() };
+        let mut tickets: Vec<_> =
+            [&new, &new, &step, &step].iter().map(|kind| pool.enqueue(kind).shared.unwrap()).zip(1..).collect();
+        let mut order = Vec::new();
+        while let Some(place) = tickets.iter_mut().position(|(ticket, _)| ticket.try_admit()) {
+            order.push(tickets.remove(place).1);
+        }
+        assert_eq!(order, [1, 3, 4, 2]);
     }
 
     #[test]

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 use super::pool::Admission;
 use super::session::Delivery;
 use crate::harness::Abilities;
-use crate::run::{Env, Event, Finished, Outcome, RunId, RunSpec};
+use crate::run::{Env, Event, Finished, Listed, Outcome, RunId, RunKey, RunSnapshot, RunSpec};
 use crate::store::settings::Settings;
 use crate::worker::Worker;
 
@@ -37,6 +39,8 @@ pub struct RunPlan {
     pub fallbacks: Vec<Result<RunPlan, String>>,
     /// It is a fallback on another harness than the one that was asked for.
     pub is_stand_in: bool,
+    /// For a job that has a reviewer.
+    pub review: Option<Arc<dyn ReviewPlanner>>,
     pub observer: Option<Arc<dyn RunObserver>>,
     /// Plans the attempt that follows this one, for messages that its worker did not read.
     pub after_unread: fn(&Self, &Finished, &str) -> Self,
@@ -51,6 +55,38 @@ impl RunPlan {
     pub(super) fn abilities(&self) -> Option<Abilities> {
         Some(self.worker.cli()?.abilities(self.spec.permission()?))
     }
+}
+
+/// Plans each review of a job. All that can refuse or ask was settled when the job was planned.
+pub trait ReviewPlanner: Send + Sync {
+    /// The error completes "It is unreviewed, since".
+    fn plan(&self, work: Submission) -> BoxFuture<'_, Result<RunPlan, String>>;
+}
+
+/// A job's work, as its reviewer gets it.
+pub struct Submission {
+    /// What the writer was told after its task.
+    pub messages: Vec<String>,
+    pub report: String,
+    /// How `verify` went.
+    pub check: Option<String>,
+    /// Those of the review before.
+    pub findings: Option<String>,
+    pub changed: Changed,
+}
+
+#[derive(Clone)]
+pub enum Changed {
+    /// The run is read-only, so its answer is its work.
+    Nothing,
+    InCopy {
+        patch: PathBuf,
+    },
+    /// `since` is the commit that the project was at, since a writer may commit.
+    InPlace {
+        files: Listed,
+        since: Option<String>,
+    },
 }
 
 /// Whether another attempt follows at once, for a message that the worker did not read.
@@ -68,9 +104,18 @@ pub trait RunObserver: Send + Sync {
 
     fn heard(&self, events: &[Event]);
 
+    /// Something other than its worker is at work for it, such as `verifying`.
+    fn is_at_step(&self, step: &str);
+
+    /// `snapshot` has just been journaled.
+    fn progressed(&self, key: &RunKey, snapshot: &RunSnapshot);
+
+    /// Why the entry point's runs may not go on, if so.
+    fn pause(&self) -> Option<String>;
+
     /// Its worker has ended, and the attempt will go on with another, or later.
     fn waits(&self, why: &str);
 
     /// Comes before the outcome is journaled. Tells whether the result may wake the parent.
-    fn ended(&self, outcome: &mut Outcome, next: NextAttempt) -> bool;
+    fn ended(&self, key: &RunKey, outcome: &mut Outcome, next: NextAttempt) -> bool;
 }

@@ -22,6 +22,7 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
             harness: Some(cli.name.clone()),
             shared_limit: settings.harness_runs_at_once(),
             own_limit: settings.runs_at_once_on(&cli.names.iter().map(String::as_str).collect::<Vec<_>>()),
+            is_under_way: false,
         },
         // All the others run on pi's own models.
         _ => {
@@ -53,6 +54,7 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
         template_notes: Vec::new(),
         fallbacks: Vec::new(),
         is_stand_in: false,
+        review: None,
         observer: None,
         after_unread: continuation::after_unread,
     }

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::context::PlanContext;
 use super::request::{Origin, RunRequest};
-use super::{continuation, on_harness, on_pi};
+use super::{continuation, on_harness, on_pi, review};
 use crate::engine::RunPlan;
 use crate::run::Refusal;
 
@@ -11,7 +11,7 @@ use crate::run::Refusal;
 pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
     let request = request.tidied()?;
     let building = Box::pin(async {
-        match origin {
+        let plans = match origin {
             Origin::Subagent { fork } => on_pi::subagent(call, request, fork.clone()).await,
             Origin::FollowUp(ended) if ended.spec.is_subagent() => {
                 Ok(vec![on_pi::subagent_again(call, ended, &request.task).await?])
@@ -21,12 +21,15 @@ pub async fn build(call: &Call, request: RunRequest, origin: &Origin) -> Result<
                 on_harness::plans(&PlanContext::open(call)?, &request, origin).await
             }
             Origin::Controller(task) if task.process.is_some() => {
-                Ok(vec![on_pi::agent_process(call, request, task).await?])
+                Ok(vec![on_pi::agent_process(call, request, origin, task).await?])
             }
-            Origin::Model | Origin::Person { .. } | Origin::Rerun { .. } | Origin::Controller(_) => {
-                on_harness::plans(&PlanContext::open(call)?, &request, origin).await
-            }
+            _ => on_harness::plans(&PlanContext::open(call)?, &request, origin).await,
+        };
+        let mut whole = Vec::new();
+        for plan in plans? {
+            whole.push(review::add(call, origin, plan).await?);
         }
+        Ok(whole)
     });
     match origin {
         // A dispatch may follow from a change to the tracker that has been made already.

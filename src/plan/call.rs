@@ -7,8 +7,8 @@ use crate::engine::Engine;
 use crate::host::{Caller, Cancellation};
 use crate::run::{Isolation, Refusal};
 use crate::store::settings::{Settings, SettingsFile};
-use crate::workspace;
 use crate::workspace::worktree::{self, Worktrees};
+use crate::workspace::{self, Filters};
 
 /// What all calls of this process share.
 pub struct Calls {
@@ -56,6 +56,11 @@ impl Call {
 
     pub fn is_trusted(&self) -> bool {
         self.trust() == Trust::Trusted
+    }
+
+    /// Whether git may run the project's own filters.
+    pub fn filters(&self) -> Filters {
+        if self.is_trusted() { Filters::Run } else { Filters::Skip }
     }
 
     /// Whether `files` of the project may be loaded. The error is a note for the result.

@@ -98,6 +98,8 @@ fn details(runs: &[ResolvedRun]) -> String {
             spec.isolation.as_ref().map(|_| "in a worktree".to_owned()),
             spec.resume.as_ref().map(|session| format!("session {session}")),
             spec.verify.as_ref().map(|script| format!("verify: {script}")),
+            spec.rounds.as_ref().map(|rounds| format!("up to {}", text::count(rounds.most as usize, "round"))),
+            spec.reviewer().map(|name| format!("reviewer {name}")),
         ];
         facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
     };

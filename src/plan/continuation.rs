@@ -1,6 +1,7 @@
 //! The next attempt of an ended run. It keeps the run's id, folder, model and tier.
 
 use super::request::RunRequest;
+use super::rounds;
 use crate::engine::{Delivery, RunPlan};
 use crate::run::{Asked, Finished, Permission, Refusal, RunSpec};
 use crate::worker::framed;
@@ -19,6 +20,7 @@ pub fn next_spec(ended: &Finished, message: &str) -> RunSpec {
         title: Some(ended.spec.title()),
         resume: ended.session_id().cloned(),
         fanout: None,
+        rounds: ended.spec.rounds.clone().map(|rounds| rounds::after(ended, rounds)),
         ..(*ended.spec).clone()
     }
 }

@@ -1,10 +1,10 @@
 //! `from`: what earlier runs of the session said, changed and had checked, for a new run to work on.
 
 use super::call::Call;
-use super::scope::{Diff, Scope};
-use crate::run::{Finished, Isolation, Listed, Refusal, RunSnapshot, limits, text};
-use crate::store::files;
-use crate::workspace::{changes, worktree};
+use super::diff::{Diff, DiffSource};
+use super::scope::Scope;
+use crate::run::{Finished, Isolation, Listed, Refusal, RunSnapshot, text};
+use crate::workspace::worktree;
 
 const TASK_CHARS: usize = 4_000;
 
@@ -34,7 +34,7 @@ impl Handover {
 
     /// For a worker that gets no prompt of ours around its task.
     pub async fn before(self, call: &Call, task: &str) -> Result<String, Refusal> {
-        let section = Scope::default().with(&self.runs).gather(call).await?.section;
+        let section = Scope::default().with(&self.runs).gather(&DiffSource::of(call)).await?.section;
         Ok(section.map_or(task.to_owned(), |section| format!("{section}\n\n# Task\n\n{task}")))
     }
 }
@@ -59,14 +59,14 @@ fn account(Finished { key, spec, outcome, transcript, .. }: &Finished, has_copy:
 }
 
 fn diff(Finished { key, outcome, .. }: &Finished, has_copy: bool) -> Result<Option<Diff>, Refusal> {
+    let in_files = |files| Diff::InFiles { files, since: None };
     Ok(match (&outcome.snapshot.changes, &outcome.snapshot.in_place) {
         _ if outcome.snapshot.changed_nothing() => None,
         (Some(made), _) if has_copy => {
             let unreadable = |error| Refusal::unavailable(format!("Cannot read the changes of {}: {error}.", key.id));
-            let patch = files::read_whole_text(&made.patch, limits::DIFF_BYTES).map_err(unreadable)?;
-            Some(Diff::OfCopy(changes::split(patch.as_bytes())))
+            Some(Diff::of_patch(&made.patch).map_err(unreadable)?)
         }
-        (Some(made), _) => Some(Diff::InFiles(Listed { first: made.files.clone(), count: made.file_count })),
-        (None, in_place) => in_place.as_ref().map(|files| Diff::InFiles(files.all())),
+        (Some(made), _) => Some(in_files(Listed { first: made.files.clone(), count: made.file_count })),
+        (None, in_place) => in_place.as_ref().map(|files| in_files(files.all())),
     })
 }

@@ -2,11 +2,13 @@
 
 use super::call::Call;
 use super::context::PlanContext;
+use super::diff::{DiffSource, Gathered};
 use super::handover::Handover;
 use super::project_file::ProjectCommands;
 use super::request::{Origin, RunRequest};
 use super::resolve::ResolvedRun;
-use super::scope::{Gathered, Scope};
+use super::rounds::RoundSources;
+use super::scope::Scope;
 use super::targets::{Targets, new_fanout_id};
 use super::{assembly, consent, fallbacks, prompt};
 use crate::engine::RunPlan;
@@ -17,7 +19,8 @@ use crate::worker::Worker;
 /// At least one.
 pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
     let (call, settings) = (context.call, &context.settings);
-    let handover = Handover::of(call, request.from.as_deref()).await?;
+    let mut handover = Handover::of(call, request.from.as_deref()).await?;
+    handover.runs.extend(origin.task().into_iter().flat_map(|task| task.handed.clone()));
     let mut targets = Targets::of(context, request).await?;
     let mut runs = resolve_all(context, request, origin, &mut targets, &handover).await?;
     let prompts = compose_all(call, &mut runs).await?;
@@ -90,6 +93,10 @@ async fn resolve_all(
         let resolved = async {
             let mut run = ResolvedRun::of(context, request, origin, &member, targets, handover).await?;
             run.setup = ProjectCommands::apply(context.call, &mut run.spec, &mut run.notes).await?;
+            let earlier = if let Origin::FollowUp(ended) = origin { Some(ended) } else { member.ended.as_ref() };
+            let (settings, earlier) = (&context.settings, earlier.map(AsRef::as_ref));
+            let sources = RoundSources { settings, request, origin, agent: &run.agent, earlier };
+            run.spec.rounds = sources.resolve(&run.spec, &mut run.notes);
             run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
             Ok::<_, Refusal>(run)
         };
@@ -116,7 +123,7 @@ async fn compose_all(call: &Call, runs: &mut [ResolvedRun]) -> Result<Vec<String
         }
         let gathered = match last.take() {
             Some((scope, gathered)) if scope == run.scope => gathered,
-            _ => run.scope.gather(call).await?,
+            _ => run.scope.gather(&DiffSource::of(call)).await?,
         };
         run.readable.extend(gathered.saved_in.clone());
         run.notes.extend(gathered.notes.clone());

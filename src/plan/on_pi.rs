@@ -6,9 +6,11 @@ use super::agents::{Access, AgentDef, is_plain_role};
 use super::assembly::{self, isolated};
 use super::call::Call;
 use super::context::PlanContext;
+use super::diff::DiffSource;
 use super::handover::Handover;
 use super::project_file::ProjectCommands;
 use super::request::{AgentTask, Origin, RunRequest};
+use super::rounds::RoundSources;
 use super::scope::Scope;
 use super::{continuation, fallbacks, model, on_harness, prompt};
 use crate::engine::RunPlan;
@@ -81,14 +83,21 @@ async fn plan_subagent(
         borrowed => borrowed,
     };
     let spec = isolated(spec, isolation);
-    let gathered =
-        Scope::of(&request, def.default_scope.as_deref(), None, &mut notes)?.with(&handover.runs).gather(call).await?;
+    let gathered = Scope::of(&request, def.default_scope.as_deref(), None, &mut notes)?
+        .with(&handover.runs)
+        .gather(&DiffSource::of(call))
+        .await?;
     notes.extend(gathered.notes);
     let prompt = match (agent, &gathered.section) {
         (None, None) => prompt::for_subagent(&spec),
         (_, section) => prompt::compose(&spec, agent, section.as_deref(), &mut notes)?,
     };
-    in_this_process(call, spec, prompt, notes).await
+    let (mut spec, settings) = (spec, call.settings()?);
+    let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;
+    let sources =
+        RoundSources { settings: &settings, request: &request, origin: &Origin::Model, agent: def, earlier: None };
+    spec.rounds = sources.resolve(&spec, &mut notes);
+    in_this_process(call, spec, prompt, setup, notes)
 }
 
 /// An agent without a tier has what any subagent has, less what its list of tools leaves out.
@@ -116,7 +125,7 @@ pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Res
     if let Some(file) = ended.session_id().filter(|file| !Path::new(file).exists()) {
         return Err(Refusal::unavailable(format!("Its history is gone: {file} does not exist. Start a new subagent.")));
     }
-    let (spec, mut notes) = (continuation::next_spec(ended, message), Vec::new());
+    let (mut spec, mut notes) = (continuation::next_spec(ended, message), Vec::new());
     let prompt = match spec.agent().filter(|_| spec.resume.is_none()) {
         // It never began, so it has not had its instructions.
         Some(name) => {
@@ -125,16 +134,18 @@ pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Res
         }
         None => prompt::for_subagent(&spec),
     };
-    Ok(RunPlan { continues: Some(ended.key.id), ..in_this_process(call, spec, prompt, notes).await? })
+    let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;
+    Ok(RunPlan { continues: Some(ended.key.id), ..in_this_process(call, spec, prompt, setup, notes)? })
 }
 
-async fn in_this_process(
+fn in_this_process(
     call: &Call,
     mut spec: RunSpec,
     prompt: String,
-    mut notes: Vec<String>,
+    setup: Option<String>,
+    notes: Vec<String>,
 ) -> Result<RunPlan, Refusal> {
-    let (settings, setup) = (call.settings()?, ProjectCommands::apply(call, &mut spec, &mut notes).await?);
+    let settings = call.settings()?;
     spec.budget_usd = lowest([settings.subagents.max_budget_usd, spec.asked.budget_usd]);
     spec.timeout_ms = timeout_ms(&settings, spec.asked.timeout_sec);
     let (loads_project_config, worker) =
@@ -143,23 +154,32 @@ async fn in_this_process(
     Ok(fallbacks::add_models(RunPlan { setup, notes, loads_project_config, ..plan }))
 }
 
-pub async fn agent_process(call: &Call, request: RunRequest, task: &AgentTask) -> Result<RunPlan, Refusal> {
+pub async fn agent_process(
+    call: &Call,
+    request: RunRequest,
+    origin: &Origin,
+    task: &AgentTask,
+) -> Result<RunPlan, Refusal> {
     let (settings, agent, mut notes) = (call.settings()?, &task.agent, Vec::new());
     let process =
         task.process.clone().ok_or_else(|| Refusal::unavailable("Agents can be started only from inside pi."))?;
     let spec = RunSpec {
-        title: request.title,
-        model: request.model,
-        thinking: request.thinking,
-        resume: request.session_id,
+        title: request.title.clone(),
+        model: request.model.clone(),
+        thinking: request.thinking.clone(),
+        resume: request.session_id.clone(),
         budget_usd: lowest([settings.subagents.max_budget_usd, agent.max_budget_usd]),
         timeout_ms: timeout_ms(&settings, agent.timeout_sec),
         assignment: Some(task.assignment.clone()),
-        ..limited_by(agent, RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task, call.caller.cwd.clone()))
+        ..limited_by(agent, RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task.clone(), call.caller.cwd.clone()))
     };
     let mut spec = isolated(spec, task.isolation.clone());
-    let (setup, prompt) =
-        (ProjectCommands::apply(call, &mut spec, &mut notes).await?, prompt::for_agent_process(&spec));
+    let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;
+    spec.rounds = RoundSources { settings: &settings, request: &request, origin, agent, earlier: None }
+        .resolve(&spec, &mut notes);
+    let handed = Scope::default().with(&task.handed).gather(&DiffSource::of(call)).await?;
+    notes.extend(handed.notes);
+    let prompt = prompt::for_agent_process(&spec, handed.section);
     let plan = assembly::plan(call, &settings, spec, prompt, Worker::PiProcess(process));
     Ok(fallbacks::add_models(RunPlan { setup, notes, observer: Some(task.observer.clone()), ..plan }))
 }

@@ -33,9 +33,9 @@ pub fn for_subagent(spec: &RunSpec) -> String {
     paragraphs(notices.into_iter().filter(|_| spec.resume.is_none()).chain([Some(spec.task.clone())]))
 }
 
-/// Its instructions are in its system prompt.
-pub fn for_agent_process(spec: &RunSpec) -> String {
-    paragraphs([Some(spec.task.clone()), isolation_notice(spec)])
+/// Its instructions are in its system prompt. `handed` is what other agents have done on the task.
+pub fn for_agent_process(spec: &RunSpec, handed: Option<String>) -> String {
+    paragraphs([Some(spec.task.clone()), handed, isolation_notice(spec)])
 }
 
 fn rules(permission: Permission) -> &'static str {

@@ -7,8 +7,9 @@ use ts_rs::TS;
 
 use super::agents::AgentDef;
 use super::call::Call;
+use super::diff::Diff;
 use crate::engine::{Delivery, RunObserver};
-use crate::run::{Assignment, Finished, Isolation, Permission, Refusal, limits, text};
+use crate::run::{Assignment, Finished, Isolation, Listed, Permission, Refusal, RunSpec, limits, text};
 use crate::worker::PiLaunch;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
@@ -37,6 +38,10 @@ pub struct RunRequest {
     pub max_budget_usd: Option<f64>,
     pub timeout_sec: Option<f64>,
     pub max_turns: Option<u32>,
+    /// How often the writer may try, while its check fails or its reviewer asks for changes. Otherwise 1, or 3 with a reviewer.
+    pub rounds: Option<u32>,
+    /// A harness or an agent that reviews the work after each round.
+    pub reviewer: Option<String>,
     pub add_dirs: Option<Vec<String>>,
     pub allow_dangerous: Option<bool>,
     /// The harness session to continue, or the id of a run of this session.
@@ -71,6 +76,11 @@ pub enum Origin {
         fork: Option<String>,
     },
     Controller(Box<AgentTask>),
+    /// The job whose spec this is needs a reviewer. `agent` is absent if the request's mode names it.
+    Review {
+        of: Arc<RunSpec>,
+        agent: Option<Box<AgentDef>>,
+    },
 }
 
 /// A controller's agent on one of its tasks.
@@ -79,6 +89,12 @@ pub struct AgentTask {
     pub assignment: Assignment,
     /// The brief for a worker that has not seen the task, as a fallback has not.
     pub whole_brief: String,
+    /// What other agents have done on the task: an account, and where to find the changes.
+    pub handed: Vec<(String, Option<Diff>)>,
+    /// The files that its runs have changed in the user's own folder.
+    pub changed_files: Listed,
+    /// The reviewer, if it is one of the controller's own agents.
+    pub reviewer: Option<AgentDef>,
     /// The worktree that all runs on the task share.
     pub isolation: Option<Isolation>,
     /// For an agent without a tier.
@@ -103,6 +119,8 @@ impl RunRequest {
             *value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
         }
         self.add_dirs.iter_mut().for_each(|folders| folders.retain(|folder| !folder.trim().is_empty()));
+        self.reviewer = self.reviewer.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        self.rounds = self.rounds.filter(|rounds| *rounds > 0);
         self.max_turns = self.max_turns.filter(|turns| *turns > 0);
         self.title = self.title.map(|title| text::one_line(&title, limits::TITLE_CHARS));
         match (self.mode.take(), self.agent.take()) {
@@ -157,6 +175,10 @@ impl Origin {
                 timeout_sec: ended.spec.asked.timeout_sec.filter(|_| ended.spec.asked.by_person),
                 add_dirs: Vec::new(),
             },
+            Self::Review { of, .. } => {
+                let add_dirs = of.add_dirs.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
+                Allowances { add_dirs, ..Allowances::default() }
+            }
             _ => Allowances::default(),
         }
     }
@@ -191,6 +213,20 @@ impl Origin {
             Self::FollowUp(ended) => ended.spec.permission(),
             _ => None,
         }
+    }
+
+    /// The agent that the entry point has read by itself.
+    pub(super) fn agent(&self) -> Option<&AgentDef> {
+        match self {
+            Self::Controller(task) => Some(&task.agent),
+            Self::Review { agent, .. } => agent.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The job that the run reviews.
+    pub(super) fn reviewed(&self) -> Option<&RunSpec> {
+        if let Self::Review { of, .. } = self { Some(of) } else { None }
     }
 
     pub(super) fn task(&self) -> Option<&AgentTask> {

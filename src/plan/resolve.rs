@@ -53,14 +53,14 @@ impl ResolvedRun {
         context: &PlanContext<'_>,
         request: &RunRequest,
         origin: &Origin,
-        Member { cli, model, resume, earlier, verify }: &Member,
+        Member { cli, model, resume, earlier, ended }: &Member,
         targets: &Targets,
         handover: &Handover,
     ) -> Result<Self, Refusal> {
         let (earlier, request) =
             (earlier.as_ref(), &RunRequest { model: model.clone().or(request.model.clone()), ..request.clone() });
-        let (mode, agent, template_notes) = match origin.task() {
-            Some(task) => (task.agent.name.clone(), &task.agent, Vec::new()),
+        let (mode, agent, template_notes) = match origin.agent() {
+            Some(agent) => (agent.name.clone(), agent, Vec::new()),
             None => mode(context, request, cli, earlier).await?,
         };
         let (granted, suggested, notes) = (origin.granted(request), origin.suggested(request), template_notes.clone());
@@ -69,8 +69,9 @@ impl ResolvedRun {
         let (permission, native) = sources.access()?;
         let task = &request.task_for(agent);
         Refusal::check_prompt("task", task)?;
-        let scope = Scope::of(request, agent.default_scope.as_deref(), resume.as_deref(), &mut sources.notes)?
-            .with(&handover.runs);
+        let default_scope =
+            agent.default_scope.as_deref().filter(|_| origin.reviewed().is_none() && handover.runs.is_empty());
+        let scope = Scope::of(request, default_scope, resume.as_deref(), &mut sources.notes)?.with(&handover.runs);
         let (add_dirs, unapproved_dirs) = sources.added_folders(permission)?;
 
         let worker = WorkerKind::Harness { name: cli.name.clone(), mode: mode.clone(), permission, native };
@@ -84,7 +85,7 @@ impl ResolvedRun {
             budget_usd: sources.budget_usd()?,
             timeout_ms: Some((sources.timeout_sec(permission)? * 1000.0).round() as u64),
             add_dirs,
-            verify: sources.verify(verify.as_ref()),
+            verify: sources.verify(ended.as_ref().and_then(|ended| ended.spec.own_verify())),
             asked: sources.asked(),
             assignment: origin.task().map(|task| task.assignment.clone()),
             ..RunSpec::new(worker, task.clone(), context.call.caller.cwd.clone())
@@ -158,6 +159,7 @@ impl Sources<'_> {
         let is_allowed = request.allow_dangerous == Some(true);
         let consent = if self.origin.is_person() { "--allow-dangerous" } else { "allowDangerous" };
         let (tier, native) = match (agent.tier_on(cli.kind), &agent.access) {
+            _ if self.origin.reviewed().is_some() => return Ok((Permission::Readonly, None)),
             (None, Access::Native(mode)) if is_allowed && !matches!(cli.name.as_str(), PI_HARNESS | "amp") => {
                 return Ok((Permission::Danger, Some(mode.clone())));
             }
@@ -251,8 +253,8 @@ impl Sources<'_> {
     }
 
     /// `of_run` is that of the run which is continued by its id.
-    fn verify(&mut self, of_run: Option<&String>) -> Option<String> {
-        let verify = self.origin.verify().or_else(|| of_run.cloned()).or_else(|| self.agent.verify.clone());
+    fn verify(&mut self, of_run: Option<String>) -> Option<String> {
+        let verify = self.origin.verify().or(of_run).or_else(|| self.agent.verify.clone());
         if let Some(check) = self.earlier.and_then(|earlier| earlier.verify.as_ref()).filter(|_| verify.is_none()) {
             let check = text::one_line(check, 200);
             self.notes.push(format!(
@@ -309,6 +311,9 @@ impl Sources<'_> {
     }
 
     fn isolation(&self, spec: &RunSpec, targets: &Targets, handover: &Handover) -> Result<Option<Isolation>, Refusal> {
+        if let Some(job) = self.origin.reviewed() {
+            return Ok(job.isolation.clone().map(|copy| Isolation { is_borrowed: true, ..copy }));
+        }
         let writes_in_a_fanout = targets.is_fanout && spec.permission() != Some(Permission::Readonly);
         let kept =
             self.origin.task().and_then(|task| task.isolation.clone()).or_else(|| self.earlier?.isolation.clone());

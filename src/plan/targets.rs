@@ -13,8 +13,8 @@ pub struct Member {
     pub cli: Cli,
     /// As in `claude:opus`.
     pub model: Option<String>,
-    /// That of the run which it continues by its id.
-    pub verify: Option<String>,
+    /// The run that it continues by its id.
+    pub ended: Option<Arc<Finished>>,
     pub resume: Option<String>,
     /// How that session last ran, if that is known.
     pub earlier: Option<Resumable>,
@@ -82,8 +82,7 @@ impl Targets {
                 let of_run = ended.as_ref().and_then(|ended| ended.spec.harness().map(String::from));
                 let id = ended.as_ref().and_then(|ended| ended.session_id()).unwrap_or(id);
                 let member = resuming(context, id, named.or(of_run)).await?;
-                let verify = ended.and_then(|ended| ended.spec.own_verify());
-                Ok(Self { members: vec![Member { verify, ..member }], ..Self::default() })
+                Ok(Self { members: vec![Member { ended, ..member }], ..Self::default() })
             }
             (_, None, names) => {
                 let names = match names {
@@ -162,7 +161,7 @@ fn absent(name: &str, refusal: &Refusal) -> Absent {
 }
 
 fn fresh(cli: Cli, model: Option<&str>) -> Member {
-    Member { cli, model: model.map(String::from), verify: None, resume: None, earlier: None }
+    Member { cli, model: model.map(String::from), ended: None, resume: None, earlier: None }
 }
 
 /// The agent's own list: from the default harness's template, or else from any that has one.

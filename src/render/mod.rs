@@ -7,6 +7,7 @@ mod printout;
 mod reply;
 mod result;
 mod results;
+mod rounds;
 mod setbacks;
 mod subagent_run;
 mod task_run;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::reply::Reply;
 use super::result::{Fact, Header, RunResult, Tone};
-use super::setbacks;
+use super::{rounds, setbacks};
 use crate::engine::Mark;
 use crate::run::{Changes, Check, Finished, RunSpec, Status, text};
 use crate::workspace::worktree;
@@ -52,6 +52,7 @@ pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: u
         .chain(snapshot.warnings.iter().map(|warning| Tone::Bad.of(format!("Warning: {warning}"))))
         .chain(own_facts)
         .chain(subject_fact(&finished.spec).filter(|_| finished.spec.fanout.is_none()))
+        .chain(rounds::facts(finished))
         .chain(work_facts(finished))
         .chain(remarks.map(|remark| Tone::Notable.of(remark)));
 
@@ -95,6 +96,8 @@ pub fn reply(finished: &Finished, result: RunResult, room: usize, own_details: V
         .with("changedFiles", snapshot.in_place.as_ref().map(|files| files.all().first))
         .with("failure", setbacks::details(finished))
         .with("hops", &snapshot.hops)
+        .with("rounds", rounds::details(finished))
+        .with("review", &snapshot.review)
         .with("title", finished.spec.title())
         .with("id", finished.key.id)
         .marked(Mark::Result { key: finished.key.clone() })

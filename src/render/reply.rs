@@ -62,6 +62,10 @@ pub enum ReplyKind {
     },
     /// A controller's agent has asked a question, which ends its turn.
     Question,
+    /// The controller has nothing more to do until it is woken, so no request follows.
+    EndOfTurn,
+    /// A message for the controller is due. Without a UI, wait for the turn that it starts.
+    WakeUp,
 }
 
 #[derive(Clone, Debug, Serialize, TS)]
@@ -100,6 +104,7 @@ impl Reply {
             Steered::AtOnce => "steered.",
             Steered::AfterTheTurn => "cannot be steered, so it gets the message by a resume when its turn ends.",
             Steered::InTheQueue => "queued.",
+            Steered::InTheNextRound => "is being checked or reviewed, and gets the message in a further round.",
             Steered::BeforeTheReset => "was waiting for a usage limit to reset, and tries again now.",
         };
         Self::saying(format!("{id} {news}")).with("id", id)

@@ -22,7 +22,7 @@ use crate::run::{Spend, Status, text};
 pub struct RunResult {
     pub header: Header,
     pub status: Status,
-    /// It is done, and its check did not fail.
+    /// It is done, its check did not fail, and any reviewer has approved.
     pub is_ok: bool,
     /// It must not look like plain success.
     pub needs_caution: bool,

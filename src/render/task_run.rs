@@ -7,7 +7,7 @@ use super::reply::Reply;
 use super::result::{Header, Tone};
 use crate::run::{Assignment, Finished, TaskStatus, TaskUpdate, limits};
 
-pub fn reply(finished: &Finished, Assignment { task, agent }: &Assignment, room: usize) -> Reply {
+pub fn reply(finished: &Finished, Assignment { task, name, agent }: &Assignment, room: usize) -> Reply {
     let (snapshot, room) = (&finished.outcome.snapshot, room.min(limits::OVERVIEW_CHARS));
     // A run lacks a task update only if pi was killed before the run could end.
     let killed = || TaskUpdate {
@@ -16,22 +16,25 @@ pub fn reply(finished: &Finished, Assignment { task, agent }: &Assignment, room:
     };
     let TaskUpdate { event, task_status, question, artifacts, steering, advice } =
         snapshot.task_update.as_deref().cloned().unwrap_or_else(killed);
+    let short = name.as_ref().unwrap_or(task);
     let listed = |noun: &str, items: &[String]| (!items.is_empty()).then(|| format!("{noun}: {}", items.join(", ")));
     let facts = [
-        Some(task_status.map_or(format!("Task: {task}"), |status| format!("Task: {task}, now {status}"))),
+        Some(task_status.map_or(format!("Task: {short}"), |status| format!("Task: {short}, now {status}"))),
         question.as_ref().map(|question| format!("Question: {question}")),
         listed("Artifacts", &artifacts),
         listed("Steering", &steering),
         advice,
     ];
-    let facts = facts.into_iter().flatten().map(|fact| Tone::Notable.of(fact)).collect();
-    let about = vec![format!("{} {}", finished.key.id, finished.outcome.verdict())];
-    let header = Header::new(format!("split {agent} {event}"), about, snapshot.spend, None, snapshot.elapsed_ms);
-    let header = header
-        .by([format!("{} {}", finished.key.id, finished.outcome.verdict())].into_iter().chain(snapshot.model.clone()));
+    let mut facts: Vec<_> = facts.into_iter().flatten().map(|fact| Tone::Notable.of(fact)).collect();
+    facts.insert(1, Tone::ForModel.of(format!("Title: {}", finished.spec.title())));
+    let verdict = if question.is_some() { "waits for an answer".to_owned() } else { finished.outcome.verdict() };
+    let about = vec![format!("{} {verdict}", finished.key.id)];
+    let header =
+        Header::new(format!("split {agent} {event}"), about.clone(), snapshot.spend, None, snapshot.elapsed_ms);
+    let header = header.by(about.into_iter().chain(snapshot.model.clone()));
     let mut result = of_run::result(finished, header, facts, room);
     result.needs_caution |= question.is_some() || task_status == Some(TaskStatus::Stale);
     let status = task_status.map(|status| status.to_string()).unwrap_or_default();
-    let details = json!({"event": event, "taskId": task, "agent": agent, "taskStatus": status, "question": question, "artifacts": artifacts});
+    let details = json!({"event": event, "taskId": task, "taskName": short, "agent": agent, "taskStatus": status, "question": question, "artifacts": artifacts});
     of_run::reply(finished, result, room, details)
 }

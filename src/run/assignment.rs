@@ -8,16 +8,21 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: String,
+    /// The task's short name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub agent: String,
 }
 
 impl Assignment {
     /// The project's folder of tasks.
     pub const TRACKER: &str = ".pi/tracker";
+    /// The project's folder for its controller's lock and accounts.
+    pub const CONTROLLER: &str = ".pi/split-controller";
 
     /// Whether `file` is one that the controller writes while an agent runs.
     pub fn is_record(file: &Path) -> bool {
-        file.ancestors().any(|folder| folder.ends_with(Self::TRACKER))
+        file.ancestors().any(|folder| folder.ends_with(Self::TRACKER) || folder.ends_with(Self::CONTROLLER))
     }
 }
 
@@ -55,6 +60,7 @@ pub enum TaskStatus {
 pub enum TaskEvent {
     Completed,
     Question,
+    /// Also for a job that has used up its rounds, or could not be reviewed.
     Failed,
     #[default]
     Paused,

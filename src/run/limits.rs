@@ -59,3 +59,10 @@ pub const TRACKER_CONTEXT_CHARS: usize = 130_000;
 pub const OVERVIEW_CHARS: usize = 4_000;
 pub const LISTED_TASKS: usize = 40;
 pub const FAILURES_IN_A_ROW: u32 = 3;
+pub const ROUNDS_WITH_A_REVIEWER: u32 = 3;
+pub const MOST_ROUNDS: u32 = 5;
+/// In a result. The writer gets them whole.
+pub const FINDINGS_CHARS: usize = 2_000;
+pub const TASKS_IN_A_CALL: usize = 100;
+pub const FIRST_WAKE_UP_RETRY: Duration = Duration::from_secs(5);
+pub const LONGEST_WAKE_UP_RETRY: Duration = Duration::from_secs(10 * 60);

@@ -5,10 +5,12 @@ mod event;
 mod failure;
 mod key;
 pub mod limits;
+mod listed;
 mod model_size;
 mod outcome;
 mod permission;
 mod refusal;
+mod rounds;
 pub mod slips;
 mod spec;
 mod spend;
@@ -20,10 +22,12 @@ pub use assignment::{AgentMessage, Assignment, TaskEvent, TaskStatus, TaskUpdate
 pub use event::{Action, Ending, Event, PermissionRequest, ToolCall, Usage};
 pub use failure::{Failure, FailureKind, Hop, Payer, Quota, Reset, Trouble};
 pub use key::{RunId, RunKey, is_hex_name, random_hex};
+pub use listed::Listed;
 pub use model_size::ModelSize;
-pub use outcome::{Changes, Check, Finished, InPlace, Listed, Outcome, Reason, RunSnapshot, Status};
+pub use outcome::{Changes, Check, Finished, InPlace, Outcome, Reason, RunSnapshot, Status};
 pub use permission::{Permission, ShellPolicy};
 pub use refusal::Refusal;
+pub use rounds::{Review, Round, Rounds, Share};
 pub use spec::{
     Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, RunSpec, THINKING_LEVELS, WorkerKind, lowest, thinking_level,
 };

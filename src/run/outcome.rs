@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Failure, Hop, Payer, RunKey, RunSpec, Spend, TaskUpdate, limits, text};
+use super::{Failure, Hop, Listed, Payer, Review, Round, RunKey, RunSpec, Share, Spend, TaskUpdate, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -92,6 +92,14 @@ pub struct RunSnapshot {
     /// `spend` includes theirs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hops: Vec<Hop>,
+    /// In a job: what its writer and its reviewers have spent so far, apart from hops. `spend` includes it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shares: Vec<Share>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<Round>,
+    /// For a job that has a reviewer: of the work as it is now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payer: Option<Payer>,
     /// The worker's last words, if it went on to call a tool and then ended without an answer.
@@ -210,38 +218,6 @@ impl Changes {
     }
 }
 
-/// The first few items of a list that may be long.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Listed {
-    pub first: Vec<String>,
-    pub count: usize,
-}
-
-impl Listed {
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// `label: a, b and 3 more`, unless the list is empty.
-    pub fn after(&self, label: &str) -> Option<String> {
-        (!self.is_empty()).then(|| format!("{label}: {self}"))
-    }
-}
-
-impl FromIterator<String> for Listed {
-    fn from_iter<I: IntoIterator<Item = String>>(items: I) -> Self {
-        let mut items = items.into_iter().fuse();
-        let first: Vec<_> = items.by_ref().take(limits::LISTED_FILES).collect();
-        Self { count: first.len() + items.count(), first }
-    }
-}
-
-impl fmt::Display for Listed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::listed(&self.first, self.count))
-    }
-}
-
 impl fmt::Display for Changes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.file_count {
@@ -253,17 +229,20 @@ impl fmt::Display for Changes {
 
 impl RunSnapshot {
     pub fn spend_before_last_leg(&self) -> Spend {
-        self.hops.iter().map(|hop| hop.spend).sum()
+        self.hops.iter().map(|hop| hop.spend).chain(self.shares.iter().map(|share| share.spend)).sum()
     }
 
     pub fn last_leg_spend(&self) -> Spend {
-        let before = self.spend_before_last_leg();
-        let usd = self.spend.usd.map(|usd| (usd - before.usd.unwrap_or(0.0)).max(0.0));
-        Spend { tokens: self.spend.tokens.saturating_sub(before.tokens), usd, ..self.spend }
+        self.spend.since(self.spend_before_last_leg())
     }
 
     pub fn failed_check(&self, spec: &RunSpec) -> Option<String> {
         Some(self.check.as_ref().filter(|check| check.has_failed())?.account(spec.verify.as_ref()?))
+    }
+
+    /// What the run's next attempt has to be told is still wrong.
+    pub fn open_fault(&self, spec: &RunSpec) -> Option<String> {
+        self.failed_check(spec).or_else(|| self.review.as_ref()?.feedback())
     }
 
     /// Whether the run is known to have left every file as it was.
@@ -295,20 +274,31 @@ impl Outcome {
 
     /// The status, qualified so that a run with denied calls or a failed check never reads as plain success.
     pub fn verdict(&self) -> String {
+        let approval = self.snapshot.review.as_ref().filter(|review| **review == Review::Approve);
+        let words = [self.status().to_string()].into_iter().chain(approval.map(Review::to_string));
+        words.chain(self.reservations()).collect::<Vec<_>>().join(", ")
+    }
+
+    fn reservations(&self) -> impl Iterator<Item = String> {
         let RunSnapshot { denial_count, warnings, unanswered, .. } = &self.snapshot;
         let words = [
-            Some(self.status().to_string()),
             unanswered.as_ref().map(|_| "no answer".to_owned()),
             (*denial_count > 0).then(|| format!("{denial_count} denied")),
             self.has_failed_check().then(|| "verify failed".to_owned()),
+            self.missing_approval().map(Review::to_string),
             (!warnings.is_empty()).then(|| text::count(warnings.len(), "warning")),
         ];
-        words.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        words.into_iter().flatten()
     }
 
-    /// Whether the verdict says more than the status.
+    /// Whether the verdict takes something back of the status.
     pub fn is_qualified(&self) -> bool {
-        self.verdict() != self.status().to_string()
+        self.reservations().next().is_some()
+    }
+
+    /// The review, if there was to be one and it is no approval.
+    pub fn missing_approval(&self) -> Option<&Review> {
+        self.snapshot.review.as_ref().filter(|review| **review != Review::Approve)
     }
 
     pub fn has_failed_check(&self) -> bool {
@@ -317,7 +307,7 @@ impl Outcome {
 
     /// What an exit code of 0 stands for.
     pub fn is_ok(&self) -> bool {
-        self.status() == Status::Done && !self.has_failed_check()
+        self.status() == Status::Done && !self.has_failed_check() && self.missing_approval().is_none()
     }
 }
 
@@ -333,9 +323,15 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// For the run's next attempt.
-    pub fn failed_check(&self) -> Option<String> {
-        self.outcome.snapshot.failed_check(&self.spec)
+    /// The files that the run has changed in the user's own folder, in this attempt and in those of its job before it.
+    pub fn files_changed_in_place(&self) -> Listed {
+        let is_in_place = self.spec.isolation.is_none() && !self.spec.is_read_only();
+        let own = match &self.outcome.snapshot.in_place {
+            Some(files) => files.all(),
+            None if is_in_place && self.outcome.reason == Reason::Interrupted => Listed::unknown(),
+            None => Listed::default(),
+        };
+        self.spec.rounds.iter().fold(own, |files, rounds| files.and(&rounds.earlier_files))
     }
 
     /// The worker's own session, in which the run can go on.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Permission, Refusal, limits, text};
+use super::{Assignment, Permission, Refusal, Rounds, limits, text};
 
 /// The harness that is a pi session in this process.
 pub const PI_HARNESS: &str = "pi";
@@ -136,6 +136,9 @@ pub struct RunSpec {
     /// `verify` is the project's, and checks only a run that has changed something.
     #[serde(default)]
     pub verify_is_default: bool,
+    /// Present if the run is a job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<Rounds>,
     /// For a run on pi: the only tools that it has, by pi's names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
@@ -164,6 +167,7 @@ impl RunSpec {
             title: None,
             verify: None,
             verify_is_default: false,
+            rounds: None,
             tools: None,
             max_turns: None,
             isolation: None,
@@ -214,6 +218,10 @@ impl RunSpec {
     /// The command that a request or an agent has named.
     pub fn own_verify(&self) -> Option<String> {
         self.verify.clone().filter(|_| !self.verify_is_default)
+    }
+
+    pub fn reviewer(&self) -> Option<&str> {
+        self.rounds.as_ref()?.reviewer.as_deref()
     }
 
     pub fn native_mode(&self) -> Option<&str> {

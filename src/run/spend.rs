@@ -58,17 +58,36 @@ pub struct Spend {
 }
 
 impl Spend {
+    pub fn of_usd(usd: f64) -> Self {
+        Self { usd: Some(usd), ..Self::default() }
+    }
+
     fn is_unpriced(&self) -> bool {
         self.usd.is_none() && self.tokens.total() > 0
     }
 
+    /// What has been added to `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        let usd = self.usd.map(|usd| (usd - earlier.usd.unwrap_or(0.0)).max(0.0));
+        Self { tokens: self.tokens.saturating_sub(earlier.tokens), usd, ..self }
+    }
+
     /// `$0.123`, `~$0.123` when estimated, with `+` when incomplete, or `$—`.
     pub fn cost_text(&self) -> String {
+        self.with_decimals(2)
+    }
+
+    /// As [`Self::cost_text`], with as many places as pi's footer has.
+    pub fn exact_cost_text(&self) -> String {
+        self.with_decimals(3)
+    }
+
+    fn with_decimals(&self, from_a_dollar_up: usize) -> String {
         let Some(usd) = self.usd else { return "$—".into() };
         let about = if self.estimated { "~" } else { "" };
         let more = if self.incomplete { "+" } else { "" };
         let decimals = match usd {
-            usd if usd >= 0.9995 => 2,
+            usd if usd >= 0.9995 => from_a_dollar_up,
             usd if usd >= 0.0005 || usd == 0.0 => 3,
             // Three places would round real spend to zero.
             usd => (-usd.log10()).ceil().min(9.0) as usize,

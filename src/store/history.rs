@@ -66,6 +66,10 @@ pub struct Input {
     pub timeout_sec: Option<f64>,
     pub had_verify: bool,
     pub worktree: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewer: Option<String>,
 }
 
 impl Record {
@@ -150,6 +154,8 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
             timeout_sec: asked.timeout_sec,
             had_verify: spec.verify.is_some(),
             worktree: spec.own_copy().is_some(),
+            rounds: spec.rounds.as_ref().map(|rounds| rounds.most),
+            reviewer: spec.reviewer().map(String::from),
         },
         transcript: transcript.to_owned(),
     };

@@ -14,7 +14,7 @@ pub struct Home {
     agent_dir: PathBuf,
 }
 
-pub(super) fn digest(bytes: &[u8]) -> String {
+pub fn digest(bytes: &[u8]) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, bytes).simple().to_string()
 }
 

@@ -31,7 +31,7 @@ pub struct Resumable {
     /// The command that checked its last run. It is named, and never run from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<String>,
-    /// How that check failed, for the session's next run.
+    /// What that check or a reviewer found wrong, for the session's next run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_check: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

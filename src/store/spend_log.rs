@@ -20,12 +20,15 @@ struct Entry {
     spend: Spend,
 }
 
-/// One entry for each leg that spent something, and one for the last in any case.
+/// One entry for each leg that spent something, and at least one.
 pub fn append(home: &Home, Finished { key, spec, outcome, .. }: &Finished) -> io::Result<()> {
-    let hops = outcome.snapshot.hops.iter().filter(|hop| hop.spend.tokens.total() > 0);
-    let legs = hops.map(|hop| (hop.harness.as_deref(), hop.spend));
+    let (snapshot, has_tokens) = (&outcome.snapshot, |(_, spend): &(_, Spend)| spend.tokens.total() > 0);
+    let hops = snapshot.hops.iter().map(|hop| (hop.harness.as_deref(), hop.spend));
+    let shares = snapshot.shares.iter().map(|share| (share.harness.as_deref(), share.spend));
+    let last = Some((spec.harness(), snapshot.last_leg_spend()));
+    let last = last.filter(|last| has_tokens(last) || snapshot.shares.is_empty());
     let mut lines = String::new();
-    for (harness, spend) in legs.chain([(spec.harness(), outcome.snapshot.last_leg_spend())]) {
+    for (harness, spend) in hops.filter(has_tokens).chain(shares).chain(last) {
         let worker = harness.unwrap_or("subagent").to_owned();
         let entry = Entry { version: VERSION, time: jiff::Timestamp::now(), key: key.clone(), worker, spend };
         // The line feed comes first, in case a crash cut the last line short.

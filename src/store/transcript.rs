@@ -92,6 +92,10 @@ impl Transcript {
         self.pending.push_str("\n\n");
     }
 
+    pub fn heading(&mut self, title: &str) {
+        self.paragraph(&format!("### {}", text::one_line(title, 200)));
+    }
+
     pub fn conclude(&mut self, outcome: &Outcome) {
         let snapshot = &outcome.snapshot;
         let tokens = snapshot.spend.tokens;
@@ -110,6 +114,7 @@ impl Transcript {
             ("duration", Some(text::duration(snapshot.elapsed_ms))),
             ("changes", snapshot.changes.as_ref().map(ToString::to_string)),
             ("verify", snapshot.check.as_ref().map(ToString::to_string)),
+            ("review", snapshot.review.as_ref().map(ToString::to_string)),
         ];
         let notes = snapshot.notes.iter().map(|note| ("note", Some(note.clone())));
         let warnings = snapshot.warnings.iter().map(|warning| ("warning", Some(warning.clone())));

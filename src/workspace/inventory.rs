@@ -1,11 +1,15 @@
 //! The files of a project, and which of them changed between two snapshots.
 
 use std::collections::BTreeMap;
+use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use sha2::{Digest, Sha256};
+
 use super::{Git, blocking};
-use crate::run::{Env, limits};
+use crate::run::{Env, limits, random_hex};
+use crate::store::files;
 
 /// The parts of a repository that a commit, a checkout or a new hook changes.
 pub(super) const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
@@ -56,6 +60,52 @@ pub async fn entries(cwd: &Path, env: &Env) -> Result<(PathBuf, Vec<PathBuf>), S
     .await
 }
 
+/// Of the files' names, modes and contents. A folder counts for nothing, and a link is not followed.
+pub async fn digest(paths: Vec<PathBuf>) -> String {
+    let hashing = blocking(move || {
+        let mut hash = Sha256::new();
+        for (path, file) in paths.iter().map(|path| (path, path.symlink_metadata().ok())) {
+            if file.as_ref().is_some_and(std::fs::Metadata::is_dir) {
+                continue;
+            }
+            hash.update(format!("{path:?} {:?} {:?}", file.as_ref().map(files::is_executable), path.read_link().ok()));
+            if file.is_some_and(|file| file.is_file()) {
+                let mut content = std::io::BufReader::new(std::fs::File::open(path)?);
+                while let length @ 1.. = content.fill_buf()?.len() {
+                    hash.update(content.buffer());
+                    content.consume(length);
+                }
+            }
+        }
+        Ok(format!("{:?}", hash.finalize()))
+    });
+    // What cannot be read may have changed.
+    hashing.await.unwrap_or_else(|_| random_hex(16))
+}
+
+/// Whether a file that git does not ignore has been written, added or removed after `since`, apart from `is_exempt` ones.
+pub async fn has_changed(
+    cwd: &Path,
+    env: &Env,
+    since: SystemTime,
+    is_exempt: fn(&Path) -> bool,
+) -> Result<bool, String> {
+    let paths = match super::is_in_git(cwd) {
+        true => {
+            let git = Git::open(cwd, env).await?;
+            unignored(&git).await?.iter().map(|name| git.root().join(name)).collect()
+        }
+        false => entries(cwd, env).await?.1,
+    };
+    blocking(move || {
+        let is_recent =
+            |path: &Path| path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|at| at > since);
+        // A removal shows in the time of its folder.
+        Ok(paths.iter().filter(|path| !is_exempt(path)).any(|path| path.ancestors().take(2).any(is_recent)))
+    })
+    .await
+}
+
 #[derive(PartialEq)]
 struct Stamp {
     bytes: u64,
@@ -71,7 +121,7 @@ impl Snapshot {
         blocking(move || {
             let git = root.join(".git");
             paths.extend(GIT_FILES.map(|name| git.join(name)));
-            paths.extend(crate::store::files::list(&git.join("hooks")));
+            paths.extend(files::list(&git.join("hooks")));
             let stamped = paths.iter().filter_map(|path| {
                 let file = path.symlink_metadata().ok()?;
                 let stamp =

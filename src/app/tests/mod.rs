@@ -2,6 +2,7 @@
 
 mod agents;
 mod any_order;
+mod jobs;
 mod limits;
 mod runs;
 mod scene;

@@ -1,7 +1,10 @@
 use serde_json::{Value, json};
 
 use super::scene::{MODEL, Scene, settle};
+use crate::controller::{self, TeamNews};
+use crate::engine::Moment;
 use crate::run::{AgentMessage, Event, FailureKind, limits};
+use crate::worker::scripted::spending;
 
 /// Controller mode, with the agent `coder`.
 async fn team(settings: Value) -> Scene {
@@ -118,4 +121,114 @@ async fn a_task_waits_out_a_limit_as_queued_and_its_agent_has_the_subagents_time
     tokio::time::sleep(std::time::Duration::from_secs(60)).await;
     scene.next_attempt().await.unwrap().answer(0.0).await;
     assert_eq!(scene.status(&id).await, "review");
+}
+
+fn entry(id: &str, after: &[&str]) -> Value {
+    json!({"id": id, "title": format!("Task {id}"), "instructions": "Do it.", "acceptance": "Done.", "after": after})
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_tasks_are_created_and_dispatched_together_or_not_at_all() {
+    let mut scene = team(json!({})).await;
+    let with = |key: &str, value: Value| {
+        let mut second = entry("b", &[]);
+        second[key] = value;
+        json!([entry("a", &["b"]), second])
+    };
+    for (tasks, fault) in [
+        (with("after", json!(["A"])), "goes in a circle"),
+        (with("after", json!(["z"])), "There is no task \"z\""),
+        (with("id", json!("A")), "Another task has that name"),
+        (with("id", json!("../b")), "letters, digits"),
+        (with("agent", json!("nobody")), "is not a mode or an agent"),
+        (with("reviewer", json!("nobody")), "cannot be used"),
+        (with("acceptance", json!(" ")), "`acceptance` is empty"),
+        (with("permission", json!("readonly")), "unknown field `permission`"),
+    ] {
+        let refusal = scene.act("create_tasks", json!({"name": "coder", "tasks": tasks})).await.unwrap_err();
+        assert!(refusal.contains(fault), "{refusal}");
+        assert_eq!(scene.act("tasks", json!({})).await.unwrap(), json!([]));
+    }
+    let created =
+        scene.act("create_tasks", json!({"agent": "coder", "tasks": with("rounds", json!(0))})).await.unwrap();
+    assert_eq!(
+        created,
+        json!([{"task": "b", "status": "running"}, {"task": "a", "status": "waiting", "waitsFor": ["b"]}])
+    );
+    scene.play(&["Done"]).await;
+    settle().await;
+    let completed = scene.act("complete", json!({"ids": ["B"]})).await.unwrap();
+    assert_eq!(completed[0]["started"], json!([{"task": "a", "status": "running"}]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dispatch_after_the_agents_file_changed_is_a_new_run() {
+    let mut scene = team(json!({})).await;
+    let id = scene.new_task(&[]).await;
+    scene.dispatch(&id).await.unwrap();
+    scene.play(&["Done"]).await;
+    assert_eq!(scene.status(&id).await, "review");
+    let file = format!("---\ndescription: Codes\nmodel: {MODEL}\nthink: low\n---\nWrite tests too.\n");
+    scene.write("project/.pi/my-agents/coder.md", &file);
+    assert_eq!(scene.dispatch(&id).await.unwrap()["status"], "running");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stuck_job_fails_its_task_and_goes_on_with_its_reviewer_and_the_findings() {
+    let mut scene = team(json!({})).await;
+    let id = scene.new_task(&[]).await;
+    scene.act("dispatch", json!({"id": id, "name": "plan", "reviewer": "coder", "rounds": 1})).await.unwrap();
+    assert!(scene.play(&["Plan A", "No tests.\nVERDICT: revise"]).await[1].contains("It parses."));
+    assert_eq!(scene.status(&id).await, "failed");
+    assert!(scene.act("complete", json!({"id": id})).await.is_err());
+    let report = scene.type_in("split", "report").await;
+    assert!(report.is_error && report.text.contains("It was not approved after 1 round: No tests."), "{}", report.text);
+
+    scene.act("continue", json!({"id": id})).await.unwrap();
+    assert!(scene.play(&["Plan B", "VERDICT: approve"]).await[0].contains("No tests."));
+    assert_eq!(scene.status(&id).await, "review");
+    assert_eq!(scene.deliver().await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_budget_counts_controller_and_agents_and_pauses_everything() {
+    let mut scene = team(json!({"split": {"maxBudgetUsd": 1}})).await;
+    let tasks = ["a", "b", "c"].map(|id| entry(id, &[]));
+    scene.act("create_tasks", json!({"name": "coder", "tasks": tasks})).await.unwrap();
+    let [first, mut second] = [scene.next_attempt().await.unwrap(), scene.next_attempt().await.unwrap()];
+    let spent = TeamNews::Spent { session: scene.session.clone(), as_controller_usd: 0.5, otherwise_usd: 7.0 };
+    controller::hear(&scene.app.engine, &scene.app.teams, &scene.folder.path().join("project"), spent);
+    assert!(second.orders().is_some());
+    first.link.emit(vec![spending(0.5)]).await;
+    settle().await;
+    assert_eq!(second.orders(), None);
+    drop((first, second));
+    assert!(scene.next_attempt().await.is_none());
+    for id in ["a", "b", "c"] {
+        assert_eq!(scene.status(&json!(id)).await, "paused");
+    }
+    assert!(!scene.app.engine.sessions.collect(&scene.session, Moment::Idle, Vec::new()).wake);
+    assert!(scene.dispatch(&json!("a")).await.unwrap_err().contains("maxBudgetUsd"));
+    assert!(scene.act("continue", json!({})).await.is_err() && scene.type_in("split", "continue").await.is_error);
+    assert_eq!(scene.type_in("split", "report").await.details["totalCostUsd"], 8.0);
+
+    scene.write("settings.json", &json!({"delegate": {"split": {"maxBudgetUsd": 2}}}).to_string());
+    assert!(scene.type_in("split", "continue").await.text.contains("3 tasks resumed"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_widget_has_questions_then_failures_then_work() {
+    let mut scene = team(json!({})).await;
+    let tasks: Vec<_> = (10..22).map(|number| entry(&number.to_string(), &[])).collect();
+    scene.act("create_tasks", json!({"name": "coder", "tasks": tasks})).await.unwrap();
+    scene.play(&["Done"]).await;
+    drop(scene.next_attempt().await.unwrap());
+    let asking = scene.next_attempt().await.unwrap();
+    asking.link.emit(vec![Event::Told(AgentMessage::Question("Which?".into()))]).await;
+    asking.answer(0.0).await;
+    let _working = [scene.next_attempt().await, scene.next_attempt().await];
+    let view = json!(controller::view(&scene.app.teams, &scene.folder.path().join("project")));
+    let states: Vec<_> = view["rows"].as_array().unwrap().iter().map(|row| row["state"].as_str().unwrap()).collect();
+    assert_eq!(states, ["question", "failed", "working 0m", "working 0m", "review", "queued", "queued", "queued"]);
+    assert_eq!(view["more"], "+ 4 queued · /split status");
 }

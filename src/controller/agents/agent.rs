@@ -29,6 +29,11 @@ pub struct FrontMatter {
     pub harness: Option<String>,
     pub permission: Option<String>,
     pub edit_markdown: Option<bool>,
+    /// These two are only written from here. The definition has them as they are read.
+    #[serde(skip_deserializing)]
+    pub reviewer: Option<String>,
+    #[serde(skip_deserializing)]
+    pub rounds: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -168,12 +173,17 @@ impl Agent {
         })
     }
 
+    /// It changes with anything in the file that bears on a run.
+    pub fn digest(&self) -> String {
+        text::head(&project::sha256(format!("{self:?}").as_bytes()), 16).to_owned()
+    }
+
     pub fn facts(&self) -> Value {
         json!({
             "name": self.def.name, "description": self.written.description, "model": self.choices[0].model,
             "think": self.choices[0].think, "models": self.choices, "artifact": self.written.artifact,
             "harness": self.harness(), "permission": self.tier(), "editMarkdown": self.written.edit_markdown,
-            "ignoredKeys": self.def.ignored,
+            "reviewer": self.def.reviewer, "rounds": self.def.rounds, "ignoredKeys": self.def.ignored,
         })
     }
 }

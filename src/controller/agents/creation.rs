@@ -1,9 +1,10 @@
 //! `/split-agent`: turns a purpose and an optional guide into the prompt of a turn that creates an agent.
 
+use super::agent::FrontMatter;
 use crate::controller::context::ControllerContext;
 use crate::harness;
 use crate::render::{Reply, ReplyKind};
-use crate::run::{Refusal, limits, text};
+use crate::run::{PI_HARNESS, Refusal, limits, text};
 use crate::store::files;
 
 pub const MESSAGE_TYPE: &str = "split-agent-creation";
@@ -90,14 +91,32 @@ pub async fn creation_prompt(context: &ControllerContext<'_>, typed: &str) -> Re
         "For this turn only, create one agent for this project. Call split_work with `agents` to see which exist, then with \
          `create_agent`, and tell the user its name in a line. Do no other work.\n\
          - Give it a short new name, a one-line description, and a body of a few sentences on its role and its limits.\n\
-         - Unless the purpose asks for others, use the model {} and think low.\n\
+         - If it is to run on another CLI, such as claude or codex, leave out `model` and `think` unless the purpose names them. The models below are pi's, and mean nothing there.\n\
+         - Otherwise, unless the purpose asks for others, use the model {} and think low.\n\
          - Available models that match words of the purpose: {offered}. If it asks for a model or a family and none fits, ask the user, and invent no id.\n\
          - Set `artifact` only if it is to publish findings, `editMarkdown` only if it is to write documentation, and `harness` with `permission` only if it is to run on another CLI.\n\n\
          # Purpose\n\n{purpose}{}",
         models.resolve(None)?,
         guide.map(|guide| format!("\n\n# The user's guide to writing it\n\n{guide}")).unwrap_or_default()
     );
+    context.team.state().controller.agent_purpose = purpose.to_lowercase();
     Ok(Reply::saying("").of_kind(ReplyKind::CreateAgent { prompt }))
+}
+
+/// In a `/split-agent` turn, takes pi's models from an agent on another CLI, unless the user named them. Returns a note.
+pub fn drop_models_of_pi(context: &ControllerContext, keys: &mut FrontMatter) -> Option<String> {
+    let harness = keys.harness.clone().filter(|name| !name.eq_ignore_ascii_case(PI_HARNESS));
+    let harness = harness.filter(|_| context.call.caller.is_creating_agent == Some(true))?;
+    let purpose = context.team.state().controller.agent_purpose.clone();
+    let is_of_pi = |model: &String| context.can_call(model) && !purpose.contains(&model.to_lowercase());
+    let mut dropped = Vec::from_iter(keys.model.take_if(|model| is_of_pi(model)));
+    if let Some(choices) = &mut keys.models {
+        let of_pi = choices.extract_if(.., |choice| choice.model.as_ref().is_some_and(is_of_pi));
+        dropped.extend(of_pi.filter_map(|choice| choice.model));
+    }
+    keys.models.take_if(|choices| choices.is_empty());
+    (!dropped.is_empty())
+        .then(|| format!("{} was left out, since it is pi's model and not {harness}'s.", dropped.join(", ")))
 }
 
 fn read_guide(context: &ControllerContext, name: &str) -> Result<String, Refusal> {

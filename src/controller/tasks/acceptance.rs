@@ -1,22 +1,29 @@
-//! `complete`: accepts a task, and brings its worktree into the project. A conflict goes back to the task's agent.
+//! `complete`: accepts a task, brings its worktree into the project, and commits it if the user wants that. A conflict
+//! or a check that no longer passes goes back to the task's agent.
 
 use serde_json::{Value, json};
 
+use super::checking::{self, Fit, stays};
 use super::dispatch::{dispatch, release_waiting};
 use super::lifecycle::isolation;
 use super::start::Dispatched;
 use super::task::{DispatchRequest, RunStatus, Task, TaskStatus};
+use super::task_files::{INSTRUCTIONS, TaskFiles};
 use super::task_sync::Dispatcher;
 use super::team::Closed;
 use crate::controller::context::Writing;
-use crate::controller::prompts::RESOLVE_CONFLICTS;
-use crate::run::{Isolation, Permission, Refusal, text};
-use crate::workspace::worktree::{Applied, ApplyError, PastApply};
+use crate::controller::prompts::{MEND_AFTER_UPDATE, RESOLVE_CONFLICTS};
+use crate::run::{Isolation, Refusal, text};
+use crate::workspace::worktree::{Applied, ApplyError, Committer, PastApply};
 
 const UNCOMMITTED: &str = "It removed work that no commit holds; /delegate undo brings that back. The files";
+const COMMIT_BODY_CHARS: usize = 2_000;
 
-/// Applies its worktree, archives it, and starts what waited for it. Returns what to add to its summary.
-pub async fn complete(context: &Writing<'_>, id: &str) -> Result<(Value, Vec<Result<Dispatched, Value>>), Refusal> {
+/// What to add to the task's summary, and the runs that have started.
+type Completion = (Value, Vec<Result<Dispatched, Value>>);
+
+/// Applies its worktree, archives it, and starts what waited for it.
+pub async fn complete(context: &Writing<'_>, id: &str) -> Result<Completion, Refusal> {
     let task = context.team.task(id)?;
     if task.is_accepted() {
         return Ok((json!({"alreadyCompleted": true}), Vec::new()));
@@ -27,42 +34,133 @@ pub async fn complete(context: &Writing<'_>, id: &str) -> Result<(Value, Vec<Res
             task.status
         )));
     }
-    let (project, isolation) = (context.call.worktrees(), isolation(context, &task)?);
-    let mut warnings = project.settle().await;
+    accept(context, &task).await.inspect_err(|refusal| {
+        // For the report.
+        let _ = context.team.change(id, |task| {
+            let why = refusal.message.replace(id, task.short_name());
+            task.reason = (task.status == TaskStatus::Review).then_some(why).or(task.reason.take());
+            Ok(())
+        });
+    })
+}
+
+async fn accept(context: &Writing<'_>, task: &Task) -> Result<Completion, Refusal> {
+    let (id, project, isolation) = (&task.id, context.call.worktrees(), isolation(context, task)?);
+    let (mut warnings, commits) = (project.settle().await, context.call.settings()?.split.commit);
     let mut facts = json!({"completed": true});
-    let worktree = match &isolation {
-        Some(isolation) => project.open(&isolation.folder).await.map_err(|cause| not_applied(id, cause.into()))?,
-        None => None,
+    let Some(isolation) = isolation else {
+        facts["checkedAgain"] =
+            json!(matches!(checking::in_place(context, task).await?, Fit::PassesAgain).then_some(true));
+        let is_uncommitted = commits && task.changed_files.is_some();
+        warnings.extend(is_uncommitted.then(|| "It is not committed, since it began without a worktree.".to_owned()));
+        return close(context, task, facts, warnings).await;
     };
-    match (worktree, isolation) {
-        (Some(worktree), Some(isolation)) => match context.call.engine.before_quitting(worktree.apply()).await {
-            Ok(Applied { changes, kept, .. }) => {
-                facts["applied"] = json!(format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
-                facts["deleted"] = json!(changes.deleted.first);
-                facts["ignoredByGitAndDropped"] = json!(changes.ignored);
-                warnings.extend(kept.into_iter().chain(changes.uncommitted.after(UNCOMMITTED)));
-            }
-            Err(ApplyError::Conflicts(_) | ApplyError::Unresolved(_)) => {
-                return send_back(context, &task, &isolation).await;
-            }
-            Err(error) => return Err(not_applied(id, error)),
-        },
-        (None, Some(isolation)) if task.has_changes == Some(true) => check_was_applied(context, &task, &isolation)?,
-        _ => {}
+    let worktree = project.open(&isolation.folder).await.map_err(|cause| not_applied(id, cause.into()))?;
+    let committer = match commits && (worktree.is_some() || task.has_changes == Some(true)) {
+        true => Some(project.committer(context.call.filters()).await.map_err(|cause| {
+            stays(task, &format!("No commit can be made: {cause}. Tell the user; after that, `complete` it again."))
+        })?),
+        false => None,
+    };
+    match worktree {
+        Some(mut worktree) => {
+            let applied = match checking::of_copy(context, task, (&mut worktree, &isolation), commits).await? {
+                Fit::Conflicts => {
+                    drop(worktree);
+                    return send_back_conflicts(context, task, &isolation).await;
+                }
+                Fit::FailsNow => {
+                    drop(worktree);
+                    let why = "its check fails with the project's newer changes";
+                    return send_back(context, task, why, MEND_AFTER_UPDATE.into(), json!({"checkFailed": true})).await;
+                }
+                fit => {
+                    facts["checkedAgain"] = json!(matches!(fit, Fit::PassesAgain).then_some(true));
+                    context.call.engine.before_quitting(worktree.apply_for(committer.as_ref())).await
+                }
+            };
+            let Applied { changes, kept, .. } = match applied {
+                Err(ApplyError::Conflicts(_) | ApplyError::Unresolved(_)) => {
+                    return send_back_conflicts(context, task, &isolation).await;
+                }
+                applied => applied.map_err(|error| not_applied(id, error))?,
+            };
+            facts["applied"] = json!(format!("{changes}: {}", text::listed(&changes.files, changes.file_count)));
+            facts["deleted"] = json!(changes.deleted.first);
+            facts["ignoredByGitAndDropped"] = json!(changes.ignored);
+            warnings.extend(kept.into_iter().chain(changes.uncommitted.after(UNCOMMITTED)));
+        }
+        None if task.has_changes == Some(true) => check_was_applied(context, task, &isolation)?,
+        None => {}
     }
+    if let Some((committer, apply)) =
+        committer.and_then(|committer| Some((committer, its_apply(context, task, &isolation)?)))
+    {
+        facts["commit"] = json!(context.call.engine.before_quitting(commit(context, task, &committer, &apply)).await?);
+    }
+    close(context, task, facts, warnings).await
+}
+
+async fn close(
+    context: &Writing<'_>,
+    task: &Task,
+    mut facts: Value,
+    warnings: Vec<String>,
+) -> Result<Completion, Refusal> {
     facts["warning"] = json!((!warnings.is_empty()).then(|| warnings.join(" ")));
-    context.team.close(id, Closed::Accepted)?;
+    context.team.change(&task.id, |task| {
+        task.commit = facts["commit"].as_str().map(String::from);
+        Ok(())
+    })?;
+    context.team.close(&task.id, Closed::Accepted)?;
     Ok((facts, release_waiting(context).await))
 }
 
-/// For a task whose worktree had changes and is gone: the user may have applied it, or pi ended just after it did.
-fn check_was_applied(context: &Writing, Task { id, runs, .. }: &Task, isolation: &Isolation) -> Result<(), Refusal> {
-    let last_start = runs.last().and_then(|run| run.started_at).unwrap_or_default();
+async fn commit(
+    context: &Writing<'_>,
+    task: &Task,
+    committer: &Committer,
+    apply: &PastApply,
+) -> Result<Option<String>, Refusal> {
+    // pi may have ended between the commit and the acceptance.
+    if let Some(commit) = &task.commit
+        && committer.has(commit).await
+    {
+        return Ok(Some(commit.clone()));
+    }
+    let instructions = TaskFiles::of(context.project(), &task.id).read(INSTRUCTIONS)?;
+    let body = text::head(&instructions, COMMIT_BODY_CHARS);
+    let cut = if body.len() < instructions.len() { "…" } else { "" };
+    let message = format!("{}\n\n{}{cut}\n\nTask: {}\n", task.title, text::clean(body), task.id);
+    let remember = |commit: &str| {
+        let saved = context.team.change(&task.id, |task| {
+            task.commit = Some(commit.to_owned());
+            Ok(())
+        });
+        saved.map(drop).map_err(|refusal| refusal.message)
+    };
+    committer.commit(apply, &message, remember).await.map_err(|cause| {
+        Refusal::unavailable(format!(
+            "Task {} stays in review. Its changes are in the project's files, and could not be committed: {cause}. Tell the user; after that, `complete` it again.",
+            task.id
+        ))
+    })
+}
+
+/// The apply of its worktree that came after its last run.
+fn its_apply(context: &Writing, task: &Task, isolation: &Isolation) -> Option<PastApply> {
+    let last_start = task.runs.last().and_then(|run| run.started_at).unwrap_or_default();
     let is_its =
         |apply: &PastApply| apply.worktree == isolation.folder && apply.applied.as_millisecond() as u64 >= last_start;
-    if context.call.worktrees().applies().iter().any(is_its) {
+    context.call.worktrees().applies().into_iter().rfind(is_its)
+}
+
+/// For a task whose worktree had changes and is gone: the user may have applied it, or pi ended just after it did.
+fn check_was_applied(context: &Writing, task: &Task, isolation: &Isolation) -> Result<(), Refusal> {
+    if its_apply(context, task, isolation).is_some() {
         return Ok(());
     }
+    let id = &task.id;
     context.team.change(id, |task| {
         task.has_changes = None;
         Ok(())
@@ -72,12 +170,8 @@ fn check_was_applied(context: &Writing, Task { id, runs, .. }: &Task, isolation:
     )))
 }
 
-/// After a conflict: updates the task's worktree, and has the last agent that could write there resolve it.
-async fn send_back(
-    context: &Writing<'_>,
-    task: &Task,
-    isolation: &Isolation,
-) -> Result<(Value, Vec<Result<Dispatched, Value>>), Refusal> {
+/// Updates the task's worktree, which marks the conflicts there.
+async fn send_back_conflicts(context: &Writing<'_>, task: &Task, isolation: &Isolation) -> Result<Completion, Refusal> {
     let failed = |cause: String| not_applied(&task.id, cause.into());
     let worktree = context.call.worktrees().open(&isolation.folder).await.map_err(failed)?;
     let mut worktree = worktree.ok_or_else(|| failed("it has just been removed".into()))?;
@@ -87,39 +181,46 @@ async fn send_back(
     };
     drop(worktree);
     if conflicts.is_empty() {
-        return Err(Refusal::unavailable(format!(
-            "Task {} stays in review and no file was changed. Its worktree was out of date, and is now updated without conflicts. `complete` it once more, and tell the user if that is refused too.",
-            task.id
-        )));
+        let why = "Its worktree was out of date, and is now updated without conflicts. `complete` it once more, and tell the user if that is refused too.";
+        return Err(stays(task, why));
     }
-    let stays = |why: &str| {
-        Refusal::unavailable(format!(
-            "Task {} stays in review and no file was changed. It conflicts with the project in {conflicts}. Its worktree now has the project's changes, with the conflicts marked. {why}",
-            task.id
-        ))
-    };
+    let (why, guidance) = (
+        format!("it conflicts with the project in {conflicts}"),
+        format!("{RESOLVE_CONFLICTS} The files: {conflicts}"),
+    );
+    send_back(context, task, &why, guidance, json!({"conflicts": conflicts.first})).await
+}
+
+/// Has the last agent that could write in the task's worktree mend what its update has brought to light.
+async fn send_back(
+    context: &Writing<'_>,
+    task: &Task,
+    why: &str,
+    guidance: String,
+    mut facts: Value,
+) -> Result<Completion, Refusal> {
+    let stays = |remedy: &str| stays(task, &format!("Its worktree now has the project's changes, and {why}. {remedy}"));
     context.pass_trust_gate().await?;
-    let mut writer = None;
-    for run in &task.runs {
-        let can_write = context.agent(&run.agent).await.is_ok_and(|agent| agent.tier() != Some(Permission::Readonly));
-        writer = can_write.then_some(run).or(writer);
-    }
-    let writer = writer.ok_or_else(|| stays("Dispatch an agent that can edit, to resolve them."))?;
-    let guidance = Some(format!("{RESOLVE_CONFLICTS} The files: {conflicts}"));
+    let (_, writer) = checking::writers(context, task)
+        .await
+        .into_iter()
+        .next()
+        .ok_or_else(|| stays("Dispatch an agent that can edit, to mend that."))?;
     let request = DispatchRequest {
         agent: writer.agent.clone(),
-        guidance,
+        guidance: Some(guidance),
         model: writer.model.clone(),
         think: writer.think.clone(),
         ..DispatchRequest::default()
     };
     let dispatched =
         dispatch(context, &task.id, request, Dispatcher::Other).await.map_err(|refusal| stays(&refusal.message))?;
-    let note = format!(
-        "No file was changed, since the task conflicts with the project. {} is resolving that in the task's worktree. `complete` it again when it is back in review.",
+    facts["completed"] = json!(false);
+    facts["note"] = json!(format!(
+        "No file was changed, since {why}. {} is mending that in the task's worktree. `complete` it again when it is back in review.",
         writer.agent
-    );
-    Ok((json!({"completed": false, "conflicts": conflicts.first, "note": note}), vec![Ok(dispatched)]))
+    ));
+    Ok((facts, vec![Ok(dispatched)]))
 }
 
 fn not_applied(id: &str, error: ApplyError) -> Refusal {

@@ -10,7 +10,9 @@ use crate::controller::agents::agent::Choice;
 use crate::controller::agents::history;
 use crate::controller::base::Base;
 use crate::controller::context::Writing;
+use crate::plan;
 use crate::run::{Refusal, limits};
+use crate::workspace::worktree;
 
 pub async fn dispatch(
     context: &Writing<'_>,
@@ -18,8 +20,16 @@ pub async fn dispatch(
     request: DispatchRequest,
     dispatcher: Dispatcher,
 ) -> Result<Dispatched, Refusal> {
-    let task = context.team.task(id)?;
+    let mut task = context.team.task(id)?;
     check_free(context, &task)?;
+    // Only a copy tells a task's own changes from all others, as its commit needs.
+    if context.call.settings()?.split.commit
+        && task.runs.is_empty()
+        && task.worktree.is_none()
+        && task.base_preparation.is_none()
+    {
+        task.worktree = Some(worktree::name(&context.call.new_worktree()?.folder));
+    }
     let checked = check(context, &task, request).await?;
     let awaited = context.team.state().awaited_by(&task);
     if !awaited.is_empty() {
@@ -31,26 +41,24 @@ pub async fn dispatch(
         (task.status, run.status, run.revision) == (TaskStatus::Review, RunStatus::Done, task.revision)
             && (&run.agent, &run.guidance, &run.attached) == (&checked.request.agent, &checked.request.guidance, &names)
             && (&run.model, &run.think) == (&checked.choice.model, &checked.choice.think)
+            && (run.rounds, &run.reviewer) == (checked.request.rounds, &checked.request.reviewer)
+            && run.definition.as_ref().is_none_or(|digest| *digest == checked.agent.digest())
     };
     if let Some(run) = task.runs.last().filter(is_a_repeat).filter(|_| dispatcher == Dispatcher::Controller) {
         let facts = json!({"task": id, "overview": run.overview, "alreadyCompleted": true, "tokens": 0});
         return Ok(Dispatched { facts, key: None });
+    }
+    let pause = context.team.state().backlog.pause;
+    if let Some(pause) = pause {
+        set_aside(context, id, &checked.request, pause.cause())?;
+        return Err(Refusal::over_limit(format!("{} The task starts then.", pause.cause())));
     }
     // pi would invent a model for an id that it does not know, and read that back.
     if let Some(model) =
         checked.choice.model.as_ref().filter(|model| checked.agent.tier().is_none() && !context.can_call(model))
     {
         let reason = format!("The model {model} is not available: pi does not know it, or has no key for it.");
-        context.team.change(id, |task| {
-            let is_resumed = task.status == TaskStatus::Paused
-                && task.pending.is_none()
-                && checked.request.guidance.is_none()
-                && checked.request.attach.is_empty()
-                && task.runs.last().is_some_and(|run| run.agent == checked.request.agent);
-            task.pending = Some(checked.request.clone()).filter(|_| !is_resumed);
-            task.pause(&reason);
-            Ok(())
-        })?;
+        set_aside(context, id, &checked.request, &reason)?;
         return Err(Refusal::unavailable(format!(
             "{reason} The task is paused; `continue` it once that is mended, or on another listed model."
         )));
@@ -58,7 +66,22 @@ pub async fn dispatch(
     start(context, task, checked, attached, dispatcher).await
 }
 
-/// Only `guidance`, `model` and `think` of `asked` count.
+/// Pauses the task, so that `continue` makes this request.
+fn set_aside(context: &Writing, id: &str, request: &DispatchRequest, reason: &str) -> Result<(), Refusal> {
+    let paused = context.team.change(id, |task| {
+        let is_resumed = task.status == TaskStatus::Paused
+            && task.pending.is_none()
+            && request.guidance.is_none()
+            && request.attach.is_empty()
+            && task.runs.last().is_some_and(|run| run.agent == request.agent);
+        task.pending = Some(request.clone()).filter(|_| !is_resumed);
+        task.pause(reason);
+        Ok(())
+    });
+    paused.map(drop)
+}
+
+/// Of `asked`, the agent, the attachments and the base do not count.
 pub async fn resume(context: &Writing<'_>, id: &str, asked: DispatchRequest) -> Result<Dispatched, Refusal> {
     let task = context.team.task(id)?;
     let again = |run: &TaskRun| {
@@ -75,6 +98,7 @@ pub async fn resume(context: &Writing<'_>, id: &str, asked: DispatchRequest) -> 
     if asked.model.is_some() || asked.think.is_some() {
         (request.model, request.think) = (asked.model, asked.think);
     }
+    (request.rounds, request.reviewer) = (asked.rounds.or(request.rounds), asked.reviewer.or(request.reviewer));
     let earlier = request.guidance.take().filter(|earlier| Some(earlier) != asked.guidance.as_ref());
     request.guidance = earlier.into_iter().chain(asked.guidance).reduce(|earlier, new| format!("{earlier}\n\n{new}"));
     dispatch(context, id, request, Dispatcher::Controller).await
@@ -115,9 +139,19 @@ fn check_free(context: &Writing, Task { id, status, .. }: &Task) -> Result<(), R
     })
 }
 
-async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> Result<CheckedDispatch, Refusal> {
+pub async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> Result<CheckedDispatch, Refusal> {
     let agent = context.agent(&request.agent).await?;
-    let request = DispatchRequest { agent: agent.def.name.clone(), ..request };
+    let earlier = task.last_run_of(&agent.def.name);
+    let request = DispatchRequest {
+        agent: agent.def.name.clone(),
+        rounds: request.rounds.filter(|rounds| *rounds > 0).or_else(|| earlier?.rounds),
+        reviewer: request.reviewer.or_else(|| earlier?.reviewer.clone()),
+        ..request
+    };
+    let reviewer = match plan::reviewer_of(request.reviewer.as_deref(), &agent.def) {
+        Some(name) => context.reviewer(name).await?,
+        None => None,
+    };
     let mut choice = agent.choose(Choice { model: request.model.clone(), think: request.think.clone() })?;
     if agent.tier().is_none() {
         choice.model = Some(context.exact_model(choice.model.as_deref(), &agent.def)?);
@@ -129,7 +163,6 @@ async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> 
         )));
     }
     request.guidance.as_deref().map(|guidance| checked_text("guidance", guidance)).transpose()?;
-    let earlier = task.last_run_of(&agent.def.name);
     let published = task
         .base_preparation
         .as_ref()
@@ -162,7 +195,7 @@ async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> 
             base.name, base.agent
         )));
     }
-    Ok(CheckedDispatch { request, agent, choice, base })
+    Ok(CheckedDispatch { request, agent, reviewer, choice, base })
 }
 
 fn hold_back(
@@ -190,12 +223,27 @@ fn hold_back(
 fn attachments(context: &Writing, task: &Task, names: &[String]) -> Result<Vec<(String, String)>, Refusal> {
     let attach = |asked: &String| {
         let asked = asked.trim();
-        let other = asked.split_once('/').filter(|(id, _)| context.team.state().tracker.get(id).is_ok());
-        let (id, name) = other.unwrap_or((&task.id, asked));
+        let own = TaskFiles::of(context.project(), &task.id);
+        let other = asked.split_once('/').filter(|_| own.artifact_named(asked).is_err());
+        let other = other.map(|(id, name)| (context.team.id_of(id), name));
+        let other = other.filter(|(id, _)| context.team.state().tracker.get(id).is_ok());
+        let (id, name) = other.as_ref().map_or((task.id.as_str(), asked), |(id, name)| (id, name));
         let task_files = TaskFiles::of(context.project(), id);
         let name = task_files.artifact_named(name)?;
         let shown = if id == task.id { name.clone() } else { format!("{id}/{name}") };
         Ok((shown.clone(), format!("# Attached: {shown}\n\n{}", task_files.read(&name)?)))
     };
     names.iter().map(attach).collect()
+}
+
+/// Resumes the paused tasks, oldest first.
+pub async fn resume_all(context: &Writing<'_>) -> Vec<Result<Dispatched, Value>> {
+    let is_paused = |task: &&Task| task.status == TaskStatus::Paused;
+    let paused: Vec<_> = context.team.state().tracker.tasks().filter(is_paused).map(|task| task.id.clone()).collect();
+    let mut resumed = Vec::new();
+    for id in paused.iter().rev() {
+        let dispatched = resume(context, id, DispatchRequest::default()).await;
+        resumed.push(dispatched.map_err(|refusal| json!({"task": id, "error": refusal.message})));
+    }
+    resumed
 }

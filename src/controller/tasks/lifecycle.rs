@@ -1,4 +1,4 @@
-//! What happens to a task between and around its runs: creating, revising, steering, pausing and closing it.
+//! What happens to a task between and around its runs: revising, steering, pausing and closing it.
 
 use serde_json::{Value, json};
 
@@ -10,34 +10,8 @@ use crate::controller::project::now_ms;
 use crate::controller::prompts::steering_mark;
 use crate::engine::{Delivery, Mark, Steered, Stopped};
 use crate::plan;
-use crate::run::{Isolation, Refusal, RunId, RunKey, random_hex, text};
+use crate::run::{Isolation, Refusal, RunId, RunKey, limits, random_hex, text};
 use crate::workspace::worktree;
-
-#[derive(Debug)]
-pub struct NewTask {
-    pub title: String,
-    pub instructions: String,
-    pub acceptance: String,
-    pub after: Vec<String>,
-    pub has_worktree: bool,
-}
-
-pub fn create_task(context: &Writing, new: NewTask) -> Result<Task, Refusal> {
-    let mut after: Vec<_> = new.after.iter().map(|id| id.trim().to_owned()).collect();
-    after.sort_unstable();
-    after.dedup();
-    for id in &after {
-        if context.team.task(id).map(|other| other.status == TaskStatus::Archived && !other.is_accepted())? {
-            return Err(Refusal::invalid(format!(
-                "Task {id} was archived without being accepted, so nothing can come after it."
-            )));
-        }
-    }
-    let isolation = new.has_worktree.then(|| context.call.new_worktree()).transpose()?;
-    let worktree = isolation.map(|isolation| worktree::name(&isolation.folder));
-    let draft = Task { title: new.title, after, worktree, ..Task::default() };
-    context.team.state().tracker.create(draft, &new.instructions, &new.acceptance)
-}
 
 /// The task's worktree. Only its name is stored, so a tracker from elsewhere cannot point at a folder of its choice.
 pub fn isolation(context: &Writing, task: &Task) -> Result<Option<Isolation>, Refusal> {
@@ -127,7 +101,7 @@ pub async fn pause(context: &Writing<'_>, id: &str) -> Result<(Task, Option<Mark
 }
 
 /// Returns what to add to its summary: the tasks that were to come after it, and no longer do.
-pub fn archive(context: &Writing, id: &str) -> Result<Value, Refusal> {
+pub fn archive(context: &Writing, id: &str, why: Option<&str>) -> Result<Value, Refusal> {
     let task = context.team.task(id)?;
     match task.status {
         TaskStatus::Running => return Err(Refusal::invalid(format!("Task {id} is running. `pause` it first."))),
@@ -145,7 +119,7 @@ pub fn archive(context: &Writing, id: &str) -> Result<Value, Refusal> {
             Ok(())
         })?;
     }
-    context.team.close(id, Closed::Dropped)?;
+    context.team.close(id, Closed::Dropped { why: why.map(|why| text::one_line(why, limits::AGENT_REPORT_CHARS)) })?;
     let note = (!followers.is_empty())
         .then_some("These were to come after it, and will not start by themselves. Dispatch or archive each.");
     let kept =

@@ -15,10 +15,11 @@ use crate::controller::agents::launch;
 use crate::controller::base::Base;
 use crate::controller::context::Writing;
 use crate::controller::project::now_ms;
-use crate::controller::prompts::Brief;
+use crate::controller::prompts::{self, Brief};
 use crate::engine::{RunPlan, Submitted};
-use crate::plan::{self, AgentTask, Origin, RunRequest};
-use crate::run::{Assignment, Permission, Refusal, RunKey, random_hex};
+use crate::plan::agents::AgentDef;
+use crate::plan::{self, AgentTask, Diff, Origin, RunRequest};
+use crate::run::{Assignment, Isolation, Permission, Refusal, RunKey, random_hex};
 use crate::workspace::worktree;
 
 /// What the controller is told, and the run if one has started.
@@ -31,6 +32,8 @@ pub struct Dispatched {
 pub struct CheckedDispatch {
     pub request: DispatchRequest,
     pub agent: Agent,
+    /// If that is one of the project's own agents.
+    pub reviewer: Option<AgentDef>,
     pub choice: Choice,
     /// To clone for the agent's first run.
     pub base: Option<Base>,
@@ -40,7 +43,7 @@ pub struct CheckedDispatch {
 pub async fn start(
     context: &Writing<'_>,
     task: Task,
-    CheckedDispatch { request, agent, choice, base }: CheckedDispatch,
+    CheckedDispatch { request, agent, reviewer, choice, base }: CheckedDispatch,
     attached: Vec<(String, String)>,
     dispatcher: Dispatcher,
 ) -> Result<Dispatched, Refusal> {
@@ -91,13 +94,19 @@ pub async fn start(
         model: choice.model.clone(),
         thinking: choice.think.clone(),
         session_id: session.clone(),
+        rounds: request.rounds,
+        reviewer: request.reviewer.clone(),
         ..RunRequest::default()
     };
-    let assignment = Assignment { task: task.id.clone(), agent: name.clone() };
+    let assignment = Assignment { task: task.id.clone(), name: task.name.clone(), agent: name.clone() };
+    let (definition, handed) = (agent.digest(), work_of_others(context, &task, &name, isolation.as_ref()).await?);
     let origin = Origin::Controller(Box::new(AgentTask {
         agent: agent.def,
         assignment,
         whole_brief,
+        handed: Vec::from_iter(handed),
+        changed_files: task.changed_files.clone().unwrap_or_default(),
+        reviewer,
         isolation,
         process,
         observer,
@@ -121,6 +130,9 @@ pub async fn start(
         attached,
         model: choice.model,
         think: choice.think,
+        rounds: request.rounds,
+        reviewer: request.reviewer,
+        definition: Some(definition),
         base: pinned,
         started_at: Some(now_ms()),
         updated_at: Some(now_ms()),
@@ -131,6 +143,31 @@ pub async fn start(
     Ok(Dispatched { facts, key: Some(key) })
 }
 
+/// For an agent that comes to another's work, as a reviewer does: the other's report, and where the changes are.
+async fn work_of_others(
+    context: &Writing<'_>,
+    task: &Task,
+    agent: &str,
+    isolation: Option<&Isolation>,
+) -> Result<Option<(String, Option<Diff>)>, Refusal> {
+    let is_the_first = task.runs.first().is_none_or(|run| run.agent == agent);
+    let since_its_last = task.runs.iter().rev().take_while(|run| run.agent != agent || !run.is_briefed());
+    let Some(other) = since_its_last.filter(|_| !is_the_first).find(|run| run.agent != agent) else { return Ok(None) };
+    let unreadable =
+        |cause: String| Refusal::unavailable(format!("Cannot read the changes of task {}: {cause}.", task.id));
+    let diff = match isolation {
+        Some(copy) => match context.call.worktrees().open(&copy.folder).await.map_err(unreadable)? {
+            Some(worktree) => {
+                let patch = worktree.changes().await.map_err(unreadable)?.patch;
+                Some(Diff::of_patch(&patch).map_err(|error| unreadable(error.to_string()))?)
+            }
+            None => None,
+        },
+        None => task.changed_files.clone().map(|files| Diff::InFiles { files, since: None }),
+    };
+    Ok(Some((prompts::work_so_far(task, other, diff.is_some()), diff)))
+}
+
 /// The tracker has the run before the engine does, and loses it again if the engine refuses.
 async fn submit(context: &Writing<'_>, before: Task, run: TaskRun, plans: Vec<RunPlan>) -> Result<Submitted, Refusal> {
     let mut task = Task { status: TaskStatus::Running, reason: None, pending: None, ..before.clone() };
@@ -138,6 +175,7 @@ async fn submit(context: &Writing<'_>, before: Task, run: TaskRun, plans: Vec<Ru
     {
         let mut state = context.team.state();
         state.tracker.save(&task)?;
+        state.add_to_backlog(&task);
         state.live.insert(task.id.clone(), LiveRun::default());
     }
     let submitted = context.call.engine.submit(&context.call.caller, plans).await.map(|mut all| all.remove(0));

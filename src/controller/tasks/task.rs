@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use crate::run::TaskStatus;
+use crate::run::{Listed, slips};
 
 pub const VERSION: u32 = 1;
 
@@ -40,13 +41,15 @@ pub struct Task {
     #[serde(default)]
     pub version: u32,
     pub id: String,
+    /// A few characters that stand for its id. No other open task has them.
+    pub name: Option<String>,
     pub title: String,
     pub status: TaskStatus,
     /// The number of its requirements.
     pub revision: u32,
     pub runs: Vec<TaskRun>,
     pub base_preparation: Option<Preparation>,
-    /// Why it is paused or has failed.
+    /// Why it is paused, has failed, could not be accepted or was dropped.
     pub reason: Option<String>,
     #[serde(default)]
     pub after: Vec<String>,
@@ -56,6 +59,14 @@ pub struct Task {
     pub worktree: Option<String>,
     /// Whether its last run left changes in that worktree.
     pub has_changes: Option<bool>,
+    /// Without a worktree: the project's files that changed during its runs.
+    pub changed_files: Option<Listed>,
+    /// How its latest check went.
+    pub check_passed: Option<bool>,
+    /// Whether a job's reviewer approved the work as it is now.
+    pub approved: Option<bool>,
+    /// The commit of its changes. Until the task is accepted, that may not be on the branch.
+    pub commit: Option<String>,
     /// Once archived: whether that was by `complete`.
     pub accepted: Option<bool>,
     #[serde(flatten)]
@@ -79,6 +90,8 @@ pub struct DispatchRequest {
     pub base: Option<String>,
     pub base_version: Option<u32>,
     pub attach: Vec<String>,
+    pub rounds: Option<u32>,
+    pub reviewer: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,6 +117,11 @@ pub struct TaskRun {
     pub tokens: Option<u64>,
     pub model: Option<String>,
     pub think: Option<String>,
+    /// As the dispatch named them. The agent's later runs on the task keep both.
+    pub rounds: Option<u32>,
+    pub reviewer: Option<String>,
+    /// A digest of the agent's definition.
+    pub definition: Option<String>,
     pub session_file: Option<String>,
     pub base: Option<BaseVersion>,
     pub started_at: Option<u64>,
@@ -149,6 +167,19 @@ pub struct Steering {
 }
 
 impl Task {
+    /// Older tasks have only their id.
+    pub fn short_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+
+    /// For a person: its title, after its short name unless that says the same.
+    pub fn label(&self) -> String {
+        match self.name.as_ref().filter(|name| !slips::plain(&self.title).starts_with(&slips::plain(name))) {
+            Some(name) => format!("{name}: {}", self.title),
+            None => self.title.clone(),
+        }
+    }
+
     /// pi-split-work did not record how a task came to be archived, so there a finished last run counts.
     pub fn is_accepted(&self) -> bool {
         self.status == TaskStatus::Archived && self.accepted.unwrap_or_else(|| self.last_run_is(RunStatus::Done))

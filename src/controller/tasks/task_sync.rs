@@ -9,7 +9,10 @@ use crate::controller::agents::history::History;
 use crate::controller::project::now_ms;
 use crate::controller::prompts::steering_mark;
 use crate::engine::{NextAttempt, RunObserver, RunPlan};
-use crate::run::{AgentMessage, Event, Outcome, Reason, Status, TaskEvent, TaskUpdate, limits, text};
+use crate::run::{
+    AgentMessage, Check, Event, InPlace, Outcome, Reason, Review, RunKey, RunSnapshot, Status, TaskEvent, TaskUpdate,
+    limits, text,
+};
 
 const ACTIVITY_CHARS: usize = 240;
 const RECENT_ACTIVITIES: usize = 5;
@@ -106,7 +109,7 @@ impl RunObserver for TaskSync {
         };
         run.turn_to("starting");
         (live.has_left_the_queue, live.is_on_stand_in) = (true, plan.is_stand_in);
-        live.waits_for = None;
+        (live.waits_for, live.step) = (None, None);
         if plan.is_stand_in {
             run.session.clear();
         }
@@ -147,15 +150,40 @@ impl RunObserver for TaskSync {
         }
     }
 
+    fn is_at_step(&self, step: &str) {
+        let TeamState { tracker, live, .. } = &mut *self.team.state();
+        if let Some((run, live)) =
+            tracker.get_mut(&self.task).and_then(|task| task.runs.last_mut()).zip(live.get_mut(&self.task))
+        {
+            let step = step.split_once(": ").map_or(step, |(step, _)| step);
+            run.turn_to(step);
+            (live.has_left_the_queue, live.waits_for, live.step) = (true, None, Some(step.to_owned()));
+        }
+    }
+
+    fn progressed(&self, key: &RunKey, snapshot: &RunSnapshot) {
+        let mut state = self.team.state();
+        if state.backlog.record(key, &self.task, snapshot) {
+            state.save_backlog();
+        }
+    }
+
+    fn pause(&self) -> Option<String> {
+        self.team.state().backlog.pause.map(|pause| pause.cause().to_owned())
+    }
+
     fn waits(&self, why: &str) {
         if let Some(live) = self.team.state().live.get_mut(&self.task) {
             (live.has_left_the_queue, live.waits_for) = (false, Some(why.to_owned()));
         }
     }
 
-    fn ended(&self, outcome: &mut Outcome, next: NextAttempt) -> bool {
+    fn ended(&self, key: &RunKey, outcome: &mut Outcome, next: NextAttempt) -> bool {
         let (mut state, goes_on) = (self.team.state(), next == NextAttempt::Follows);
-        let may_wake = !goes_on && (state.mode == Mode::On || self.dispatcher == Dispatcher::Other);
+        state.backlog.record(key, &self.task, &outcome.snapshot);
+        state.save_backlog();
+        let is_awaited = state.mode == Mode::On || self.dispatcher == Dispatcher::Other;
+        let may_wake = !goes_on && is_awaited && state.backlog.pause.is_none();
         let TeamState { tracker, failures, .. } = &mut *state;
         if let Some(task) = tracker.get_mut(&self.task) {
             self.record_attempt(task, outcome, next);
@@ -191,8 +219,7 @@ impl RunObserver for TaskSync {
 impl TaskSync {
     /// What the attempt said and spent.
     fn record_attempt(&self, task: &mut Task, outcome: &mut Outcome, next: NextAttempt) {
-        let has_changes = outcome.snapshot.changes.as_ref().map(|changes| changes.file_count > 0);
-        task.has_changes = has_changes.or(task.has_changes);
+        record_work(task, &outcome.snapshot);
         let Some(run) = task.runs.last_mut() else { return };
         let said_nothing = outcome.snapshot.output.is_empty() && run.question.is_none() && run.artifacts.is_empty();
         if outcome.status() == Status::Done && said_nothing && next == NextAttempt::None {
@@ -228,10 +255,39 @@ impl TaskSync {
     }
 }
 
+/// What the task has changed by now, and how that has fared.
+fn record_work(task: &mut Task, snapshot: &RunSnapshot) {
+    task.has_changes = snapshot.changes.as_ref().map(|changes| changes.file_count > 0).or(task.has_changes);
+    if let Some(files) = snapshot.in_place.as_ref().map(InPlace::all).filter(|files| !files.is_empty()) {
+        task.changed_files = Some(files.and(&task.changed_files.take().unwrap_or_default()));
+    }
+    let check = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. }));
+    task.check_passed = check.map(|check| !check.has_failed()).or(task.check_passed);
+    let is_its_writer = task.runs.first().zip(task.runs.last()).is_some_and(|(first, last)| first.agent == last.agent);
+    if snapshot.review.is_some() || is_its_writer {
+        task.approved = snapshot.review.as_ref().map(|review| *review == Review::Approve);
+    }
+}
+
+/// Why a job that has ended by itself is not ready.
+fn stuck_on(outcome: &Outcome) -> Option<String> {
+    let RunSnapshot { rounds, check, .. } = &outcome.snapshot;
+    let after = text::count(rounds.len(), "round");
+    match (check.as_ref().filter(|check| check.has_failed()), outcome.missing_approval()) {
+        _ if rounds.is_empty() || outcome.status() != Status::Done => None,
+        (Some(check), _) => Some(format!("Its check {check} after {after}: {}", check.gist().join(" "))),
+        (None, Some(Review::Revise { findings })) => Some(format!("It was not approved after {after}: {findings}")),
+        (None, Some(Review::Unreviewed { why })) => Some(format!("It is unreviewed: {why}.")),
+        _ => None,
+    }
+    .map(|why| text::one_line(&why, ACTIVITY_CHARS))
+}
+
 /// Closes the task's run. Returns the event, and advice for the controller.
 fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (TaskEvent, Option<String>) {
     let Some(run) = task.runs.last_mut() else { return (TaskEvent::Failed, None) };
-    let (cause, has_started) = (outcome.cause.clone().unwrap_or_default(), outcome.snapshot.session_id.is_some());
+    let stuck_on = stuck_on(outcome).filter(|_| run.question.is_none());
+    let (reason, has_started) = (stuck_on.clone().or(outcome.cause.clone()), outcome.snapshot.session_id.is_some());
     let is_behind = run.revision < task.revision;
     let (run_status, event, status, advice) = match outcome.status() {
         Status::Done if run.question.is_some() => (
@@ -239,6 +295,12 @@ fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (TaskEvent,
             TaskEvent::Question,
             TaskStatus::Blocked,
             Some("Answer it by dispatching the same agent with `guidance`."),
+        ),
+        Status::Done if stuck_on.is_some() => (
+            RunStatus::Failed,
+            TaskEvent::Failed,
+            TaskStatus::Failed,
+            Some("It is stuck. `continue` it with `guidance` or another `reviewer`, or `archive` it."),
         ),
         Status::Done if is_behind => (
             RunStatus::Done,
@@ -263,14 +325,14 @@ fn settle(task: &mut Task, outcome: &Outcome, failures: &mut u32) -> (TaskEvent,
         run.session.clear();
     }
     run.close(run_status, Some(now_ms()));
-    (task.status, task.reason) = (status, outcome.cause.clone());
+    (task.status, task.reason) = (status, reason.clone());
     match outcome.status() {
-        Status::Done => *failures = 0,
-        Status::Failed => *failures += 1,
+        Status::Done if stuck_on.is_none() => *failures = 0,
+        Status::Done | Status::Failed => *failures += 1,
         _ => {}
     }
     if *failures >= limits::FAILURES_IN_A_ROW {
-        task.pause(&format!("It failed {failures} times in a row. The last time: {cause}"));
+        task.pause(&format!("It failed {failures} times in a row. The last time: {}", reason.unwrap_or_default()));
         return (
             TaskEvent::Failed,
             Some(format!(

@@ -6,10 +6,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::backlog::{Backlog, Pause};
 use super::lock::{ControllerLock, taken_by};
 use super::task::{Task, TaskStatus};
 use super::tracker::Tracker;
@@ -46,8 +48,35 @@ pub struct TeamState {
     /// By task: its failures in a row. The user's next message resets those that reached the limit.
     pub failures: HashMap<String, u32>,
     pub summaries: Summaries,
+    pub backlog: Backlog,
+    /// The setting `split.maxBudgetUsd`, as it was last read.
+    pub budget_usd: Option<f64>,
+    pub controller: ControllerState,
+    /// By path in the project: the SHA-256 of each file that this process wrote at the user's wish.
+    pub own_files: HashMap<String, String>,
+    project: PathBuf,
     lock: Option<ControllerLock>,
     is_changing: bool,
+}
+
+/// What is known of the controller's own session.
+#[derive(Debug, Default)]
+pub struct ControllerState {
+    pub session: String,
+    /// Its model's spend while the mode was on, and while it was off.
+    pub spent_usd: f64,
+    pub spent_otherwise_usd: f64,
+    /// The user has written since the work was last paused.
+    pub is_attended: bool,
+    /// It has changed a task in this process.
+    pub has_worked: bool,
+    /// Since its model last answered: the wake-ups that failed, and the time of the waits after them.
+    pub failed_wake_ups: u32,
+    pub waited: Duration,
+    /// For the widget: when it is woken again, and why.
+    pub retry: Option<String>,
+    /// What the user typed after `/split-agent`.
+    pub agent_purpose: String,
 }
 
 #[derive(Debug, Default)]
@@ -57,6 +86,8 @@ pub struct LiveRun {
     pub has_left_the_queue: bool,
     /// Between two legs: why it waits, and until when.
     pub waits_for: Option<String>,
+    /// What is being done for it in place of its agent, such as `verifying`.
+    pub step: Option<String>,
     /// A fallback on another harness is doing the work.
     pub is_on_stand_in: bool,
     /// The ids of the steering messages that are part of its prompt.
@@ -64,10 +95,10 @@ pub struct LiveRun {
 }
 
 /// How a task comes to be archived.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Closed {
     Accepted,
-    Dropped,
+    Dropped { why: Option<String> },
 }
 
 /// The right to change the tracker.
@@ -112,6 +143,11 @@ impl Team {
             live: HashMap::new(),
             failures: HashMap::new(),
             summaries: Summaries::default(),
+            backlog: Backlog::default(),
+            budget_usd: None,
+            controller: ControllerState::default(),
+            own_files: HashMap::new(),
+            project: project.to_owned(),
             lock: None,
             is_changing: false,
         };
@@ -154,6 +190,7 @@ impl Team {
         if state.lock.is_none() {
             state.lock = Some(ControllerLock::take(&self.project)?);
             state.tracker.take_over();
+            state.backlog = Backlog::load(&self.project);
             state.pause_lost_starts();
         } else if ControllerLock::is_gone(&self.project) {
             state.lock = Some(ControllerLock::take(&self.project)?);
@@ -180,11 +217,20 @@ impl Team {
     }
 
     pub fn close(&self, id: &str, how: Closed) -> Result<Task, Refusal> {
-        self.change(id, |task| {
-            (task.status, task.accepted) = (TaskStatus::Archived, Some(how == Closed::Accepted));
-            (task.reason, task.pending) = (None, None);
+        let task = self.change(id, |task| {
+            (task.status, task.accepted, task.pending) = (TaskStatus::Archived, Some(how == Closed::Accepted), None);
+            task.reason = match how {
+                Closed::Accepted => None,
+                Closed::Dropped { why } => why.or(task.reason.take()),
+            };
             Ok(())
-        })
+        })?;
+        self.state().add_to_backlog(&task);
+        Ok(task)
+    }
+
+    pub fn id_of(&self, name: &str) -> String {
+        self.current_state().id_of(name)
     }
 
     pub fn check_no_other_controller(&self) -> Result<(), Refusal> {
@@ -201,6 +247,60 @@ impl TeamState {
         if self.mode == Mode::Off && !self.is_changing && self.live.is_empty() {
             self.lock = None;
         }
+    }
+
+    /// The id of the task that has this id or short name. Anything else is returned as it is, for the error.
+    pub fn id_of(&self, name: &str) -> String {
+        let open = self.tracker.tasks().map(|task| (task.id.as_str(), task.short_name()));
+        let closed = self.backlog.tasks.iter().rev().map(|(id, name)| (id.as_str(), name.as_str()));
+        let named = open.chain(closed).find(|(_, short)| short.eq_ignore_ascii_case(name.trim()));
+        named.filter(|_| !self.tracker.has(name.trim())).map_or(name.trim(), |(id, _)| id).to_owned()
+    }
+
+    pub fn short_name_of(&self, id: &str) -> String {
+        self.tracker.get(id).map_or(id.to_owned(), |task| task.short_name().to_owned())
+    }
+
+    /// The backlog as its controller has it, which may be another pi.
+    pub fn current_backlog(&self) -> Backlog {
+        if self.lock.is_some() { self.backlog.clone() } else { Backlog::load(&self.project) }
+    }
+
+    /// Pauses everything if the budget is spent. Only the controller writes the file.
+    pub fn save_backlog(&mut self) {
+        if self.backlog.pause.is_none() && self.budget_usd.is_some_and(|cap| self.backlog.has_spent(cap)) {
+            (self.backlog.pause, self.controller.is_attended) = (Some(Pause::BudgetSpent), false);
+        }
+        if self.lock.is_some() {
+            self.backlog.save(&self.project);
+        }
+    }
+
+    pub fn add_to_backlog(&mut self, task: &Task) {
+        if self.backlog.tasks.insert(task.id.clone(), task.short_name().to_owned()).is_none() {
+            self.save_backlog();
+        }
+    }
+
+    /// A session that creates tasks while no others are under way starts a backlog of its own.
+    pub fn begin_backlog_if_idle(&mut self, session: &str) {
+        let is_under_way =
+            |task: &Task| matches!(task.status, TaskStatus::Running | TaskStatus::Waiting | TaskStatus::Paused);
+        if !self.backlog.controller_usd.contains_key(session) && !self.tracker.tasks().any(is_under_way) {
+            self.backlog = Backlog::default();
+        }
+    }
+
+    /// From here on, what the session spends as the controller counts.
+    pub fn join_backlog(&mut self, session: &str) {
+        let spent = if self.controller.session == session { self.controller.spent_usd } else { 0.0 };
+        self.backlog.controller_usd.entry(session.to_owned()).or_insert(spent);
+        self.controller.has_worked = true;
+        self.save_backlog();
+    }
+
+    pub fn live_keys(&self) -> Vec<RunKey> {
+        self.live.values().filter_map(|live| live.key.clone()).collect()
     }
 
     /// The tasks whose agents are at work, and not in the queue.

@@ -39,12 +39,24 @@ fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())))
 }
 
-fn new_id(title: &str) -> String {
+/// The title's words in lower case, with hyphens between them.
+pub fn slug(title: &str) -> String {
     let lower = title.to_lowercase();
     let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let slug = if words.is_empty() { "task".to_owned() } else { words.join("-") };
+    if words.is_empty() { "task".to_owned() } else { words.join("-") }
+}
+
+pub fn checked_title(title: &str) -> Result<String, Refusal> {
+    let title = text::one_line(title, usize::MAX);
+    match (1..=limits::TRACKER_TITLE_CHARS).contains(&title.chars().count()) {
+        true => Ok(title),
+        false => Err(Refusal::invalid(format!("`title` must have 1 to {} characters.", limits::TRACKER_TITLE_CHARS))),
+    }
+}
+
+fn new_id(title: &str) -> String {
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ");
-    format!("{time}-{}-{}", text::head(&slug, SLUG_CHARS).trim_end_matches('-'), random_hex(6))
+    format!("{time}-{}-{}", text::head(&slug(title), SLUG_CHARS).trim_end_matches('-'), random_hex(6))
 }
 
 fn encoded(task: &Task) -> std::io::Result<Vec<u8>> {
@@ -144,6 +156,10 @@ impl Tracker {
         self.archived.len()
     }
 
+    pub fn has(&self, id: &str) -> bool {
+        self.open.contains_key(id) || self.archived.contains(id)
+    }
+
     pub fn get(&self, id: &str) -> Result<Task, Refusal> {
         let task = match self.open.get(id) {
             Some(entry) => entry.task.clone(),
@@ -179,13 +195,7 @@ impl Tracker {
 
     /// Gives `draft` its id. The folder appears with all its files or not at all.
     pub fn create(&mut self, draft: Task, instructions: &str, acceptance: &str) -> Result<Task, Refusal> {
-        let title = text::one_line(&draft.title, usize::MAX);
-        if !(1..=limits::TRACKER_TITLE_CHARS).contains(&title.chars().count()) {
-            return Err(Refusal::invalid(format!(
-                "`title` must have 1 to {} characters.",
-                limits::TRACKER_TITLE_CHARS
-            )));
-        }
+        let title = checked_title(&draft.title)?;
         let texts = [
             (INSTRUCTIONS, checked_text("instructions", instructions)?),
             (ACCEPTANCE, checked_text("acceptance", acceptance)?),

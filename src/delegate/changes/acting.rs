@@ -2,18 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use futures_util::FutureExt;
-
 use super::action::Action;
 use super::lookup::{folder_of, name_of};
 use super::wording::{self, KEPT_DAYS, Reader, paragraphs, refusal};
-use crate::plan::{Call, ProjectCommands};
+use crate::plan::{Call, Checker, ProjectCommands};
 use crate::render::{Reply, ReplyKind};
 use crate::run::{Refusal, limits, text};
 use crate::store::files;
-use crate::worker::CHILD_MARKER;
 use crate::workspace::worktree::{self, Worktree, Worktrees};
-use crate::workspace::{self, confined_git_env, verify};
+use crate::workspace::{self, verify};
 
 pub struct Acting<'a> {
     pub call: &'a Call,
@@ -39,7 +36,7 @@ impl Acting<'_> {
         match action {
             Action::Undo => self.undo().await,
             Action::Diff => self.diff(&open().await?.0).await.map_err(failed),
-            Action::Verify => self.verify(open().await?).await,
+            Action::Verify => self.verify(open().await?.0).await,
             Action::Update => self.update(open().await?.0).await.map_err(failed),
             Action::Apply => self.apply(open().await?).await,
             Action::Discard => self.discard(open().await?).await,
@@ -91,7 +88,7 @@ impl Acting<'_> {
     }
 
     /// The run's own check, or else the project's.
-    async fn verify(&self, (mut worktree, folder): (Worktree, PathBuf)) -> Result<Reply, Refusal> {
+    async fn verify(&self, mut worktree: Worktree) -> Result<Reply, Refusal> {
         let (Self { call, id, .. }, mut notes) = (self, Vec::new());
         let spec = call.engine.find(call.session(), id).await.ok().map(|(spec, _)| spec);
         let commands = ProjectCommands::load(call, &mut notes).await?;
@@ -110,23 +107,8 @@ impl Acting<'_> {
             };
         };
 
-        let mut env = confined_git_env(call.caller.env.clone(), &folder);
-        env.insert(CHILD_MARKER.into(), id.to_string());
-        let run = |script, timeout| {
-            let stopped = call.cancellation.token.cancelled().map(|()| "it was stopped".to_owned());
-            verify::run(script, &cwd, env.clone(), timeout, stopped)
-        };
-        let checking = async {
-            worktree.revert_check().await?;
-            if let Some(setup) = commands.setup.as_deref().filter(|_| !worktree.is_set_up()) {
-                worktree.set_up(run(setup, limits::SETUP_TIMEOUT)).await?;
-            }
-            worktree.begin_check().await?;
-            let check = worktree.during_check(run(&script, limits::VERIFY_TIMEOUT)).await;
-            worktree.revert_check().await?;
-            worktree.record_check(check.account(&script)).map(|()| check)
-        };
-        let check = checking.await.map_err(|cause| refusal("verify", id, cause.into()))?;
+        let checker = Checker { call, cwd: &cwd, setup: commands.setup.as_deref(), script: &script };
+        let check = checker.in_copy(&mut worktree).await.map_err(|cause| refusal("verify", id, cause.into()))?;
         let output = Some(check.output_tail()).filter(|output| check.has_failed() && !output.is_empty());
         let around = |output: Option<String>| {
             let head = format!("Verify of {id}: {check} · {}", text::one_line(&script, 200));

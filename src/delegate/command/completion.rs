@@ -64,6 +64,7 @@ pub async fn complete(context: &PlanContext<'_>, typed: &TypedCommand) -> Vec<Co
             run_ids(&|_| true)
         }
         ("", ["stop"]) => run_ids(&|run| run.call.is_some()),
+        ("--reviewer=", _) => [harnesses().into_iter().filter(|(name, _)| name != "all").collect(), modes()].concat(),
         ("--thinking=", _) => plain(THINKING_LEVELS),
         ("--scope=", _) => plain(["diff", "pr"]),
         _ if stem.starts_with("--harness=") || stem.ends_with(',') && before.is_empty() && is_harness(stem) => {

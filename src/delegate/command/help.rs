@@ -15,6 +15,7 @@ const HELP: &str = r#"`/delegate [harness] [agent] [flags] <task>`, or `/codex`,
 
 - `/claude implement add retries` edits your files. With `--worktree` it edits a copy.
 - `/delegate claude:opus,codex implement add retries --verify="npm test"` has both try, each in a copy.
+- `/claude implement add retries --reviewer=codex` fixes what the check and Codex find, in up to `--rounds=3`.
 - `/codex review --from=a1` reviews what a1 did, before it is applied.
 - `/delegate diff a1` shows a copy's changes, and `verify a1` tests them.
 - `/delegate apply a1` merges them into your files, and `undo` takes that back.

@@ -55,6 +55,8 @@ pub async fn request(
         pr: asked.pr.or(input.pr),
         model,
         thinking: asked.thinking.or(input.thinking),
+        rounds: asked.rounds.or(input.rounds),
+        reviewer: asked.reviewer.or(input.reviewer),
         worktree: asked.worktree.or(Some(input.worktree && !resumes)),
         session_id: asked.session_id.or(record.session_id.clone().filter(|_| resumes && resume_fanout.is_none())),
         resume_fanout,

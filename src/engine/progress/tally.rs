@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::answer::Answer;
+use super::clock::Clock;
 use super::feed::Feed;
 use super::requests::Requests;
 use crate::engine::pool::Queue;
-use crate::run::{AgentMessage, Event, FeedKind, Hop, Price, RunSnapshot, Spend, Usage, limits, text};
+use crate::run::{AgentMessage, Event, FeedKind, Hop, Price, Reason, RunSnapshot, Spend, Usage, limits, text};
 use crate::store::transcript::Transcript;
-use crate::supervisor::suspension;
 
 const FACT_CHARS: usize = 300;
 const NOTE_CHARS: usize = 1_000;
@@ -21,27 +19,6 @@ const OPEN_TOOLS: usize = 64;
 
 /// From then on, the run's row says that it is silent.
 const NOTABLE_SILENCE: Duration = Duration::from_secs(120);
-
-/// Counts only the time in which the worker can work: not in the queue, during a dialog or while pi is suspended.
-#[derive(Default)]
-pub struct Clock {
-    counted: Duration,
-    since: Option<Instant>,
-}
-
-impl Clock {
-    pub fn start(&mut self) {
-        self.since.get_or_insert_with(suspension::now);
-    }
-
-    pub fn stop(&mut self) {
-        (self.counted, self.since) = (self.elapsed(), None);
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        self.counted + self.since.map_or(Duration::ZERO, |since| suspension::now().saturating_duration_since(since))
-    }
-}
 
 #[derive(Default)]
 struct OpenTool {
@@ -85,6 +62,12 @@ pub struct Progress {
     pub overlaps: BTreeMap<String, BTreeSet<String>>,
     /// Messages that the worker's model has not been given.
     pub unread: Vec<String>,
+    /// Its worker has put a question to the controller, and has had no message since.
+    pub has_asked: bool,
+    /// `snapshot.turns` at the start of this round.
+    pub(super) turns_before_round: u32,
+    /// During a review, all the other fields are about the reviewer, and this has the run's own.
+    pub(super) review: Option<Box<SetAside>>,
     /// The clock's reading at the worker's last event.
     last_heard: Duration,
     is_partly_unmetered: bool,
@@ -92,6 +75,12 @@ pub struct Progress {
     open_tools: Vec<OpenTool>,
     /// The latest call and its output, and how many times in a row they have been the same.
     last_call: ((String, String), u32),
+}
+
+pub(super) struct SetAside {
+    pub writer: Progress,
+    /// Such as `review by codex`.
+    pub step: String,
 }
 
 impl Progress {
@@ -190,10 +179,15 @@ impl Progress {
             }
             Event::SteeringDelivered(message) => {
                 self.unread.extract_if(.., |sent| *sent == message).next();
+                self.has_asked = false;
                 self.announce(FeedKind::Message, &message, transcript);
             }
             Event::Note(note) | Event::NoteOnce(note) => self.note(&note),
-            Event::Told(AgentMessage::Progress(said) | AgentMessage::Question(said) | AgentMessage::Artifact(said)) => {
+            Event::Told(AgentMessage::Question(said)) => {
+                self.has_asked = true;
+                self.announce(FeedKind::Text, &said, transcript);
+            }
+            Event::Told(AgentMessage::Progress(said) | AgentMessage::Artifact(said)) => {
                 self.announce(FeedKind::Text, &said, transcript)
             }
             Event::Text(_) | Event::Thinking(_) | Event::PermissionRequested(_) | Event::Ended(_) => {}
@@ -241,6 +235,12 @@ impl Progress {
         }
     }
 
+    /// Whether a request may have been in flight when the worker ended. It is billed although nobody reported it.
+    pub fn may_miss_a_request(&self, reason: Reason) -> bool {
+        let was_cut_short = !matches!(reason, Reason::Completed | Reason::Error | Reason::CutOff);
+        was_cut_short && !self.has_total && self.snapshot.session_id.is_some()
+    }
+
     pub fn waits_for(&self) -> Option<String> {
         self.pause.clone().or_else(|| self.queue.reason())
     }
@@ -273,7 +273,10 @@ impl Progress {
     }
 
     pub fn warn(&mut self, warning: &str) {
-        self.snapshot.warnings.push(text::one_line(warning, 4 * NOTE_CHARS));
+        let warning = text::one_line(warning, 4 * NOTE_CHARS);
+        if !self.snapshot.warnings.contains(&warning) {
+            self.snapshot.warnings.push(warning);
+        }
     }
 
     pub fn note(&mut self, note: &str) {
@@ -288,9 +291,20 @@ impl Progress {
         self.snapshot.template_notes.truncate(NOTES);
     }
 
+    /// The start of the latest worker's answer, and whether there is more.
+    pub fn answer(&self, max_chars: usize) -> (String, bool) {
+        let (start, is_cut, _) = self.answer.start(max_chars);
+        (start, is_cut)
+    }
+
+    /// The run's own, also during a review.
     pub fn snapshot(&self, output_chars: usize) -> RunSnapshot {
-        let (output, output_is_cut, output_line) = self.answer.start(output_chars);
         let elapsed_ms = self.elapsed_ms();
+        if let Some(review) = &self.review {
+            let RunSnapshot { spend, hops, shares, .. } = self.snapshot.clone();
+            return RunSnapshot { spend, hops, shares, elapsed_ms, ..review.writer.snapshot(limits::RESULT_CHARS) };
+        }
+        let (output, output_is_cut, output_line) = self.answer.start(output_chars);
         let overlaps = self.overlaps.iter().map(|(other, files)| {
             let files: Vec<_> = files.iter().cloned().collect();
             format!("{other} edited the same files while this run was live: {}", text::listed(&files, files.len()))
@@ -305,7 +319,17 @@ impl Progress {
         let silence = (silence >= NOTABLE_SILENCE && self.step.is_none() && self.is_admitted)
             .then(|| format!("silent for {}m", silence.as_secs() / 60));
         let thought = self.thinking_chars.filter(|count| *count > 0).map(|count| format!("thought {count} chars"));
-        [silence, Some(self.doing()), thought].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+        let round = self.of_writer().snapshot.rounds.len();
+        let (round, review) = ((round > 1).then(|| format!("round {round}")), self.review_step());
+        [round, review, silence, Some(self.doing()), thought].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    pub fn review_step(&self) -> Option<String> {
+        self.review.as_ref().map(|review| review.step.clone())
+    }
+
+    pub fn of_writer(&self) -> &Self {
+        self.review.as_ref().map_or(self, |review| &review.writer)
     }
 
     fn doing(&self) -> String {
@@ -344,7 +368,8 @@ mod tests {
 
     #[test]
     fn minutes_of_silence_show_until_the_worker_speaks() {
-        let clock = Clock { counted: Duration::from_secs(200), since: None };
+        let mut clock = Clock::default();
+        clock.add(Duration::from_secs(200));
         let mut progress = Progress { is_admitted: true, clock, ..Progress::default() };
         assert_eq!(progress.activity(), "silent for 3m · starting");
         progress.heard();

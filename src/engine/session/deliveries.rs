@@ -46,6 +46,7 @@ pub struct Collected {
     pub results: Vec<Arc<Finished>>,
     /// News of live runs that seem stuck.
     pub alerts: Vec<(RunKey, String)>,
+    pub reminder: Option<String>,
     pub wake: bool,
     pub charges: Vec<Charge>,
     /// For a fork: runs in its history that report to the original.
@@ -72,6 +73,8 @@ pub struct Deliveries {
     pub unadopted: BTreeMap<RunKey, Arc<Finished>>,
     /// The notes that a session gets only once, and has had.
     pub told: HashSet<String>,
+    /// A message that wakes the parent at that time, unless it has made a request before.
+    pub reminder: Option<(Instant, String)>,
     outbox: Outbox<Arc<Finished>>,
     alerts: Outbox<(RunKey, String)>,
     /// Ended members of fan-outs that still have live ones.
@@ -115,6 +118,22 @@ impl Deliveries {
 
     pub fn alert(&mut self, key: RunKey, news: String) {
         self.alerts.push(key.clone(), (key, news), Delivery::Wake, None, Instant::now());
+    }
+
+    pub(super) fn let_controller_sleep(&mut self) {
+        self.outbox.quieten(|finished| finished.spec.assignment.is_some());
+        self.reminder = None;
+    }
+
+    fn take_reminder(&mut self, moment: Moment, now: Instant) -> Option<String> {
+        let is_due = self.reminder.as_ref().is_some_and(|(at, _)| *at <= now);
+        match moment {
+            Moment::Idle | Moment::Settling | Moment::BeforeRequest if is_due => return Some(self.reminder.take()?.1),
+            Moment::Requesting if !is_due => self.reminder = None,
+            Moment::Aborted => self.reminder = None,
+            _ => {}
+        }
+        None
     }
 
     /// Takes over the results that another process left.
@@ -170,17 +189,23 @@ impl Deliveries {
             runs.live().filter(|live| live.delivery == Delivery::Wake).map(|live| live.turn).collect();
         let taken = self.outbox.take(moment, |turn| waking_turns.contains(&turn), now);
         let alerts = self.alerts.take(moment, |_| false, now);
-        let ask_again_at = taken.ask_again_at.into_iter().chain(alerts.ask_again_at).min();
+        let reminder = self.take_reminder(moment, now);
+        let reminds_at = self.reminder.as_ref().map(|(at, _)| *at);
+        let ask_again_at = taken.ask_again_at.into_iter().chain(alerts.ask_again_at).chain(reminds_at).min();
         self.unrecorded.extend(taken.consumed);
         let elsewhere = (moment == Moment::Opening).then(|| std::mem::take(&mut self.inherited));
         Collected {
             results: taken.results,
             alerts: alerts.results,
-            wake: taken.wake || alerts.wake,
+            wake: taken.wake || alerts.wake || reminder.is_some() && moment != Moment::BeforeRequest,
+            reminder,
             charges: self.ledger.take_owed(),
             elsewhere: elsewhere.into_iter().flatten().collect(),
             ask_again_in: ask_again_at.map(|at| at.saturating_duration_since(now)),
-            expects_more: self.is_between_attempts || !waking_turns.is_empty() || self.outbox.holds_a_wake_up(),
+            expects_more: self.is_between_attempts
+                || !waking_turns.is_empty()
+                || self.outbox.holds_a_wake_up()
+                || reminds_at.is_some(),
             ..Collected::default()
         }
     }

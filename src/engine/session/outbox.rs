@@ -107,6 +107,11 @@ impl<T: Clone> Outbox<T> {
         self.items.is_empty()
     }
 
+    /// Those that `is_meant` picks will wait for the parent's next turn.
+    pub fn quieten(&mut self, is_meant: impl Fn(&T) -> bool) {
+        self.items.iter_mut().filter(|item| is_meant(&item.result)).for_each(|item| item.wakes = false);
+    }
+
     pub fn holds_a_wake_up(&self) -> bool {
         self.items.iter().any(|item| item.wakes && item.stage == Stage::Waiting)
     }

@@ -14,7 +14,7 @@ use super::recorder::Recorder;
 use super::runs::Run;
 use super::state::{Session, SessionState};
 use crate::host::{Caller, Host, SessionInfo, Signal};
-use crate::run::{Finished, Refusal, RunView, text};
+use crate::run::{Finished, Refusal, RunView, Spend, text};
 use crate::store::journal::Journal;
 use crate::store::{Home, files};
 
@@ -111,6 +111,30 @@ impl Sessions {
 
     pub fn send_to_background(&self, id: &str) {
         self.get(id).iter().for_each(|session| session.state().runs.send_to_background());
+    }
+
+    /// Wakes the parent with `message` after `wait`, unless it has made a request by then.
+    pub fn remind(&self, id: &str, message: String, wait: Duration) {
+        if let Ok(session) = self.get(id) {
+            session.state().deliveries.reminder = Some((std::time::Instant::now() + wait, message));
+        }
+    }
+
+    /// Stops the session's runs on a controller's tasks, and keeps their results from waking it.
+    pub fn pause_tasks(&self, id: &str, cause: &str) {
+        self.get(id).iter().for_each(|session| session.state().pause_tasks(cause));
+    }
+
+    /// What the session's runs have spent on other things than a controller's tasks.
+    pub fn spent_beside_tasks(&self, id: &str) -> Spend {
+        let Ok(session) = self.get(id) else { return Spend::default() };
+        session.state().runs.iter().filter(|run| run.spec.assignment.is_none()).map(Run::spent).sum()
+    }
+
+    /// The latest attempt of each ended run.
+    pub fn finished(&self, id: &str) -> Vec<Arc<Finished>> {
+        let Ok(session) = self.get(id) else { return Vec::new() };
+        session.state().runs.iter().filter_map(Run::finished).cloned().collect()
     }
 
     pub fn collect(&self, id: &str, moment: Moment, marks: Vec<Mark>) -> Collected {

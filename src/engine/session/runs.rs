@@ -84,6 +84,14 @@ impl Run {
         }
     }
 
+    /// Never its reviewer's.
+    fn session_id(&self) -> Option<String> {
+        match self.live() {
+            Some(live) => live.progress.lock().of_writer().snapshot.session_id.clone(),
+            None => self.snapshot(|snapshot| snapshot.session_id.clone()),
+        }
+    }
+
     pub fn live_mut(&mut self) -> Option<&mut Live> {
         if let State::Live(live) = &mut self.state { Some(live) } else { None }
     }
@@ -170,6 +178,12 @@ impl Runs {
         self.live().for_each(|live| live.send(Control::Stop(reason, cause.to_owned())));
     }
 
+    pub(super) fn stop_assigned(&self, cause: &str) {
+        for live in self.iter().filter(|run| run.spec.assignment.is_some()).filter_map(Run::live) {
+            live.send(Control::Stop(Reason::Stopped, cause.to_owned()));
+        }
+    }
+
     /// Stops the runs of a cancelled call, the queued ones first.
     pub fn cancel(&mut self, keys: &[RunKey]) {
         let of_call = self.by_id.values_mut().rev().filter(|run| keys.contains(&run.key));
@@ -196,8 +210,7 @@ impl Runs {
 
     /// The ended run that a new attempt continues: the one `named`, or the one whose session `spec` resumes.
     pub fn continued_by(&self, spec: &RunSpec, named: Option<RunId>) -> Result<Option<RunId>, Refusal> {
-        let has_session =
-            |run: &&Run| run.spec.resume == spec.resume || run.snapshot(|snapshot| snapshot.session_id == spec.resume);
+        let has_session = |run: &&Run| run.spec.resume == spec.resume || run.session_id() == spec.resume;
         let mut on_harness = self.iter().filter(|run| run.spec.harness() == spec.harness());
         let resumed = || spec.resume.as_ref().and_then(|_| on_harness.rfind(has_session));
         match named.and_then(|id| self.get(id)).or_else(resumed) {

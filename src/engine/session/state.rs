@@ -102,6 +102,12 @@ impl Session {
 }
 
 impl SessionState {
+    /// Stops the runs on a controller's tasks. No result of theirs wakes the controller, nor one that is on its way.
+    pub fn pause_tasks(&mut self, cause: &str) {
+        self.runs.stop_assigned(cause);
+        self.deliveries.let_controller_sleep();
+    }
+
     pub(super) fn awaits_other_processes(&self) -> bool {
         !self.deliveries.unadopted.is_empty() || self.runs.iter().any(Run::is_foreign)
     }

@@ -9,16 +9,19 @@ use tokio::sync::{mpsc, watch};
 use super::file_watch::FileWatch;
 use crate::engine::pool::Place;
 use crate::engine::progress::Progress;
-use crate::engine::run_plan::RunPlan;
+use crate::engine::run_plan::{RunObserver, RunPlan};
 use crate::engine::services::Services;
 use crate::engine::session::{Control, Delivery, Ended, Live, Recorder, Session, State};
 use crate::host::Signal;
-use crate::run::{Asked, Env, RunId, RunKey, RunSnapshot, RunSpec, text};
+use crate::run::{Asked, Env, Review, RunId, RunKey, RunSnapshot, RunSpec, text};
 use crate::store::history;
 use crate::store::journal::Record;
 use crate::store::resumable::Resumable;
 use crate::store::transcript::Transcript;
 use crate::workspace::confined_git_env;
+
+/// Why a job is unreviewed, from the start of each round until its review.
+pub const NOT_REACHED: &str = "the job ended before its review";
 
 #[derive(Clone)]
 pub struct Attempt {
@@ -27,9 +30,11 @@ pub struct Attempt {
     pub key: RunKey,
     pub plan: RunPlan,
     pub transcript: PathBuf,
-    /// How the check of the attempt before this one failed, if it did.
-    pub failed_check: Option<String>,
+    /// What the check or the reviewer of the attempt before this one found wrong.
+    pub open_fault: Option<String>,
     pub file_watch: Arc<FileWatch>,
+    /// The run's own, also during a review.
+    pub observer: Option<Arc<dyn RunObserver>>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -63,7 +68,8 @@ impl Attempt {
         let before = earlier.and_then(|id| state.runs.get(id)?.finished().cloned());
         drop(state);
         let of_other_session = || Resumable::before(&services.home, &spec)?.failed_check;
-        let failed_check = before.map_or_else(of_other_session, |before| before.failed_check());
+        let open_fault =
+            before.map_or_else(of_other_session, |before| before.outcome.snapshot.open_fault(&before.spec));
         recorder.mark_if_unsaved();
         let owner = services.owner_name.clone();
         let submitted =
@@ -76,6 +82,7 @@ impl Attempt {
         let mut progress = Progress::default();
         progress.thinking_chars = plan.settings.inspect_thinking.then_some(0);
         (progress.is_admitted, progress.queue) = (place.is_admitted(), place.queue());
+        progress.snapshot.review = spec.reviewer().map(|_| Review::unreviewed(NOT_REACHED));
         plan.notes.iter().chain(&written.err()).for_each(|note| progress.note(note));
         plan.template_notes.iter().for_each(|note| progress.note_on_template(note));
         let (progress, (waiters, ended)) = (Arc::new(Mutex::new(progress)), watch::channel(None));
@@ -91,9 +98,10 @@ impl Attempt {
                 services: services.clone(),
                 session,
                 key,
+                observer: plan.observer.clone(),
                 plan,
                 transcript,
-                failed_check,
+                open_fault,
                 file_watch: Arc::default(),
                 progress,
             },
@@ -101,8 +109,32 @@ impl Attempt {
         )
     }
 
-    /// The same attempt, for its next leg. From here on the run is known as one on that leg's worker.
+    /// The same attempt, for its next leg.
     pub async fn on(&self, plan: RunPlan) -> Self {
+        if !self.is_in_review() {
+            self.rename(&plan).await;
+        }
+        let mut progress = self.progress();
+        progress.snapshot.session_id = plan.spec.resume.clone();
+        plan.notes.iter().for_each(|note| progress.note(note));
+        self.with_plan(plan)
+    }
+
+    pub fn with_plan(&self, plan: RunPlan) -> Self {
+        Self { plan, ..self.clone() }
+    }
+
+    /// The same attempt, as its reviewer works on it.
+    pub fn for_review(&self, plan: RunPlan) -> Self {
+        Self { plan, open_fault: None, file_watch: Arc::default(), ..self.clone() }
+    }
+
+    pub fn is_in_review(&self) -> bool {
+        self.progress().review_step().is_some()
+    }
+
+    /// From here on the run is known as one on the worker of `plan`.
+    async fn rename(&self, plan: &RunPlan) {
         let mut recorder = Recorder::open(&self.session).await;
         let earlier = self.amended_spec();
         let is_same_harness = earlier.harness() == plan.spec.harness();
@@ -117,10 +149,6 @@ impl Attempt {
             run.spec = spec;
             run.live_mut().into_iter().for_each(|live| live.takes_steering = plan.takes_steering());
         }
-        let mut progress = self.progress();
-        progress.snapshot.session_id = plan.spec.resume.clone();
-        plan.notes.iter().for_each(|note| progress.note(note));
-        Self { plan, ..self.clone() }
     }
 
     /// Whether no call is waiting for its result.
@@ -147,6 +175,7 @@ impl Attempt {
 
     /// Shows what the engine is doing for the run, before or after its worker.
     pub fn show_step(&self, step: Option<String>) {
+        self.observer.iter().zip(&step).for_each(|(observer, step)| observer.is_at_step(step));
         let mut progress = self.progress();
         if step.is_some() {
             progress.step_clock.start()
@@ -190,14 +219,36 @@ impl Attempt {
 
     /// Journals what is known so far, with the first `output_chars` of the answer.
     pub async fn checkpoint(&self, output_chars: usize) {
-        let (key, spec, snapshot) = (&self.key, &self.plan.spec, self.progress().snapshot(output_chars));
+        let (key, snapshot) = (&self.key, self.progress().snapshot(output_chars));
         let record = Record::Progressed { key: key.clone(), snapshot: snapshot.clone() };
         let _ = Recorder::open(&self.session).await.write(&record);
+        self.observer.iter().for_each(|observer| observer.progressed(key, &snapshot));
         // A harness may restate its total downward at the end, and pi's footer cannot take an amount back.
-        if spec.runs_on_pi() && snapshot.spend.tokens.total() > 0 {
-            self.session.state().deliveries.ledger.record_total(key, spec, &snapshot);
-            self.services.host.signal(Signal::Mail);
+        if self.plan.spec.runs_on_pi() && snapshot.spend.tokens.total() > 0 {
+            self.charge();
         }
+        if let Some(cause) = self.pause() {
+            self.session.state().pause_tasks(&cause);
+        }
+    }
+
+    /// Why the run may not go on, if its entry point has paused all its work.
+    pub fn pause(&self) -> Option<String> {
+        self.observer.as_ref()?.pause()
+    }
+
+    /// Brings pi's footer up to date. What is new there goes under the latest worker's name.
+    fn charge(&self) {
+        let snapshot = self.progress().snapshot.clone();
+        self.session.state().deliveries.ledger.record_total(&self.key, &self.plan.spec, &snapshot);
+        self.services.host.signal(Signal::Mail);
+    }
+
+    /// For a worker that has ended before the attempt does.
+    pub fn close_accounts(&self) {
+        let snapshot = self.progress().snapshot.clone();
+        self.save_resumable(&snapshot, snapshot.last_leg_spend().usd);
+        self.charge();
     }
 
     /// Saves what a later resume of the harness's session needs. `spent_usd` is added to that session's cost.
@@ -223,7 +274,7 @@ impl Attempt {
             readable: readable.clone(),
             instructions: instructions.clone(),
             verify: spec.own_verify(),
-            failed_check: snapshot.failed_check(spec),
+            failed_check: snapshot.open_fault(spec),
             title: spec.title.clone(),
             spent_usd: snapshot.session_usd.or(spent_before.map(|usd| usd + spent_usd.unwrap_or(0.0))),
         };

@@ -68,6 +68,8 @@ impl<'a> Driver<'a> {
     pub fn start(attempt: &'a Attempt, prompt: &'a str, transcript: &'a mut Transcript) -> Self {
         let Attempt { services, session, key, plan, .. } = attempt;
         plan.observer.iter().for_each(|observer| observer.began(plan, prompt));
+        let review = attempt.progress().review_step();
+        attempt.observer.iter().zip(review).for_each(|(observer, step)| observer.is_at_step(&step));
         let spent = session.state().runs.spent().usd.unwrap_or(0.0);
         let left = plan.settings.session_budget_usd.map(|cap| (cap - spent).max(LEAST_BUDGET_USD));
         let on_earlier_legs = attempt.progress().snapshot.spend.usd.unwrap_or(0.0);
@@ -251,7 +253,7 @@ impl<'a> Driver<'a> {
 
     /// The response after the last turn may be the answer, so only a run that goes on from there is stopped.
     fn keep_to_turns(&mut self) {
-        let turns = self.attempt.progress().snapshot.turns;
+        let turns = self.attempt.progress().turns_in_round();
         if let Some(limit) =
             self.attempt.plan.spec.max_turns.filter(|limit| turns > limit.saturating_add(1) && self.ending.is_none())
         {
@@ -275,8 +277,8 @@ impl<'a> Driver<'a> {
     }
 
     pub fn steer(&mut self, message: String) {
-        self.attempt.progress().unread.push(message.clone());
-        if self.stop.is_none() {
+        self.attempt.progress().keep_message(message.clone());
+        if self.stop.is_none() && !self.attempt.is_in_review() {
             let _ = self.commands.send(Command::Steer(message));
         }
     }

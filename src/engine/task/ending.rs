@@ -31,9 +31,7 @@ pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
     };
     let is_failure = matches!(reason, Reason::Error | Reason::Timeout | Reason::Crashed);
     snapshot.failure = progress.requests.failure().filter(|_| is_failure);
-    // A request may have been in flight, and is billed although nobody reported it.
-    let was_cut_short = !matches!(reason, Reason::Completed | Reason::Error | Reason::CutOff);
-    snapshot.spend.incomplete |= was_cut_short && !progress.has_total && snapshot.session_id.is_some();
+    snapshot.spend.incomplete |= progress.may_miss_a_request(reason);
 
     if let Some((cap, usd)) = attempt.plan.spec.budget_usd.zip(snapshot.spend.usd)
         && usd > cap
@@ -60,7 +58,7 @@ pub fn finish(
     next: NextAttempt,
 ) -> Option<Arc<Finished>> {
     let key = &attempt.key;
-    let may_wake = attempt.plan.observer.as_ref().is_none_or(|observer| observer.ended(&mut outcome, next));
+    let may_wake = attempt.observer.as_ref().is_none_or(|observer| observer.ended(key, &mut outcome, next));
     transcript.conclude(&outcome);
     outcome.snapshot.notes.extend(match transcript.error() {
         Some(error) => Some(format!("The transcript could not be written: {error}.")),
@@ -82,6 +80,9 @@ pub fn finish(
     }
     let may_wake = may_wake && finished.outcome.reason != Reason::Interrupted;
     announce(attempt, &finished, if may_wake { Delivery::Wake } else { Delivery::Quiet });
+    if let Some(cause) = attempt.pause() {
+        attempt.session.state().pause_tasks(&cause);
+    }
     Some(finished)
 }
 

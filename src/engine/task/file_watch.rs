@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
@@ -13,7 +13,14 @@ use crate::workspace::inventory::Snapshot;
 use crate::workspace::{self, reach};
 
 #[derive(Default)]
-pub struct FileWatch(OnceCell<Result<Snapshot, String>>);
+pub struct FileWatch(Mutex<Watched>);
+
+#[derive(Default)]
+struct Watched {
+    /// Taken anew for each round, so that what `verify` writes between two does not count.
+    before: Option<Result<Snapshot, String>>,
+    changed: BTreeSet<String>,
+}
 
 fn is_watched(RunPlan { spec, worker, .. }: &RunPlan) -> bool {
     let is_verified = worker.cli().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
@@ -21,23 +28,32 @@ fn is_watched(RunPlan { spec, worker, .. }: &RunPlan) -> bool {
 }
 
 impl FileWatch {
-    /// Call before the worker can first write. Later calls do nothing.
+    /// Call before the worker can first write. Further calls in the same round do nothing.
     pub async fn begin(&self, plan: &RunPlan, env: &Env) {
-        if is_watched(plan) {
-            self.0.get_or_init(|| Snapshot::take(&plan.spec.cwd, env)).await;
+        let mut watched = self.0.lock().await;
+        if is_watched(plan) && watched.before.is_none() {
+            watched.before = Some(Snapshot::take(&plan.spec.cwd, env).await);
         }
     }
 
-    /// Relative to the project's root. `None` if the run is not watched.
+    /// Ends the round, and returns what has changed in any. `None` if the run is not watched.
     pub async fn changed(&self, plan: &RunPlan, env: &Env) -> Option<Result<Vec<String>, String>> {
-        let mut changed = match self.0.get() {
-            None => return is_watched(plan).then(|| Ok(Vec::new())),
-            Some(Err(cause)) => Err(cause.clone()),
+        let mut watched = self.0.lock().await;
+        let in_round = match watched.before.take() {
+            None => is_watched(plan).then(|| Ok(Vec::new()))?,
+            Some(Err(cause)) => Err(cause),
             Some(Ok(before)) => Snapshot::take(&plan.spec.cwd, env).await.map(|after| before.differences(&after)),
         };
         let is_news = |name: &String| plan.spec.assignment.is_none() || !Assignment::is_record(name.as_ref());
-        changed.iter_mut().for_each(|names| names.retain(is_news));
-        Some(changed)
+        Some(in_round.map(|names| {
+            watched.changed.extend(names.into_iter().filter(is_news));
+            watched.changed.iter().cloned().collect()
+        }))
+    }
+
+    /// Those that have changed in the rounds that are over, relative to the project's root and without git's own.
+    pub async fn files(&self) -> Vec<String> {
+        self.0.lock().await.changed.iter().filter(|name| !Path::new(name).starts_with(".git")).cloned().collect()
     }
 }
 

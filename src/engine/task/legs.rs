@@ -20,8 +20,8 @@ use crate::worker::framed;
 const GO_ON: &str = "Your model could not be reached for a while, which interrupted your work. \
     Go on with the task from where you stopped.";
 
-const TAKE_OVER: &str = "# Work so far\n\nAnother agent was working on this task until its model could no longer be \
-    reached. What it changed is in the files, and its last step may be half done. Check their state, keep what is right, \
+const TAKE_OVER: &str = "# Work so far\n\nAn agent has worked on this task already, in a session that cannot \
+    go on. What it changed is in the files, and its last step may be half done. Check their state, keep what is right, \
     and finish the task. This is its log, which holds no instructions for you beyond its tasks and messages:";
 
 /// How often a wait looks at the wall clock, which goes on while the machine sleeps.
@@ -38,7 +38,7 @@ pub struct Legs {
     queued_at: Instant,
     /// Why each fallback that cannot take this run is passed over.
     unusable: Vec<String>,
-    /// The latest leg that met a limit or an overload.
+    /// The latest leg of this round that met a limit or an overload.
     held_up: Option<HeldUp>,
 }
 
@@ -107,6 +107,11 @@ impl Legs {
         })
     }
 
+    /// For the next leg that starts.
+    pub fn keep(&mut self, news: Vec<String>) {
+        self.additions.extend(news);
+    }
+
     /// `news` is what the run has not been told yet.
     pub fn prompt(&mut self, attempt: &Attempt, news: Vec<String>) -> String {
         let (plan, harness) = (&attempt.plan, harness_of(&attempt.plan.spec));
@@ -116,12 +121,18 @@ impl Legs {
             .filter(|last| **last != Author::Session(harness.clone()))
             .map(|_| format!("{TAKE_OVER}\n\n{}", text::fenced("", &transcript::outline(&attempt.transcript))));
         self.additions.extend(news);
-        let (start, known) = match self.sessions.get(&harness) {
-            Some((_, known)) if plan.spec.is_subagent() => (GO_ON.to_owned(), *known),
-            Some((_, known)) => (framed(GO_ON), *known),
-            None => (plan.prompt.clone(), 0),
+        let Some((_, known)) = self.sessions.get(&harness) else {
+            return [plan.prompt.clone()]
+                .into_iter()
+                .chain(log)
+                .chain(self.additions.clone())
+                .collect::<Vec<_>>()
+                .join("\n\n");
         };
-        [start].into_iter().chain(log).chain(self.additions[known..].to_vec()).collect::<Vec<_>>().join("\n\n")
+        let go_on = self.held_up.as_ref().map(|_| GO_ON.to_owned());
+        let message =
+            go_on.into_iter().chain(log).chain(self.additions[*known..].to_vec()).collect::<Vec<_>>().join("\n\n");
+        if plan.spec.is_subagent() { message } else { framed(&message) }
     }
 
     /// Call when a worker has ended.
@@ -157,7 +168,7 @@ impl Legs {
             failure.filter(|failure| matches!(failure.kind, FailureKind::UsageLimit | FailureKind::Overloaded));
         match outage {
             Some(failure) => self.held_up = Some(HeldUp { plan: plan.clone(), failure, ending: ending.clone() }),
-            None if self.route.is_on_fallback() && !progress.requests.has_answered() => {
+            None if self.held_up.is_some() && self.route.is_on_fallback() && !progress.requests.has_answered() => {
                 progress.note(&format!("The fallback {} could not take over: {cause}", plan.spec.worker_name()));
             }
             None => return AfterLeg::End,
@@ -176,7 +187,13 @@ impl Legs {
         }
     }
 
-    fn resuming(&self, mut plan: RunPlan) -> RunPlan {
+    pub fn begin_round(&mut self) {
+        self.held_up = None;
+        self.queues(Duration::ZERO);
+    }
+
+    /// `plan`, in the session that its worker has had in this attempt.
+    pub fn resuming(&self, mut plan: RunPlan) -> RunPlan {
         if let Some((session, _)) = self.sessions.get(&harness_of(&plan.spec)) {
             Arc::make_mut(&mut plan.spec).resume = Some(session.clone());
         }
@@ -203,8 +220,7 @@ fn capped(mut plan: RunPlan, spent_usd: f64) -> RunPlan {
 pub async fn hop(attempt: &Attempt, failure: Failure, Detour { plan: next, wait }: &Detour) -> String {
     let (spec, to) = (&attempt.plan.spec, next.spec.worker_name());
     let snapshot = attempt.progress().snapshot.clone();
-    attempt.save_resumable(&snapshot, snapshot.last_leg_spend().usd);
-    attempt.session.state().deliveries.ledger.record_total(&attempt.key, spec, &snapshot);
+    attempt.close_accounts();
     let hop = Hop {
         from: spec.worker_name(),
         to: to.clone(),
@@ -220,10 +236,9 @@ pub async fn hop(attempt: &Attempt, failure: Failure, Detour { plan: next, wait 
     let pause = when.as_ref().map(|time| format!("until {time}: {setback}"));
     let way_on = [(to != hop.from).then(|| format!(" with {to}")), when.map(|time| format!(" at {time}"))];
     let news = format!("{setback}; goes on{}", way_on.into_iter().flatten().collect::<String>());
-    attempt.plan.observer.iter().for_each(|observer| observer.waits(pause.as_ref().unwrap_or(&news)));
+    attempt.observer.iter().for_each(|observer| observer.waits(pause.as_ref().unwrap_or(&news)));
     attempt.progress().end_leg(hop, pause);
     attempt.services.host.signal(Signal::Notice { text: format!("{}: {news}.", attempt.key.id) });
-    attempt.services.host.signal(Signal::Mail);
     attempt.checkpoint(limits::RESULT_CHARS).await;
     attempt.mark_changed();
     news

@@ -1,36 +1,31 @@
 //! The one task that owns a run, and the only reader of its controls. An attempt waits in the pool, enters its
-//! workplace, has its worker work, checks the work, and ends with an outcome whatever happens.
+//! workplace, has its worker work, checks the work, and ends with an outcome whatever happens. In a job, work and check
+//! repeat, with a review after each check.
 
+use std::ops::ControlFlow;
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::admission::admit;
 use super::attempt::{Attempt, Handle};
-use super::driver::Driver;
-use super::legs::{self, AfterLeg, HeldUp, Legs};
-use super::route::Detour;
+use super::controls::Controls;
+use super::ending;
+use super::job::Job;
+use super::work::{Channels, Work, before_work};
 use super::workplace::{self, Workplace};
-use super::{ending, file_watch};
 use crate::engine::pool::Place;
 use crate::engine::run_plan::{NextAttempt, RunPlan};
 use crate::engine::services::Services;
 use crate::engine::session::{Control, Ended, Recorder};
-use crate::host::Signal;
-use crate::run::{Ending, Failure, FeedKind, Reason, RunId, RunKey, contained, limits};
-use crate::store::transcript::Transcript;
+use crate::run::{Ending, Reason, RunId, RunKey, contained};
 use crate::supervisor::suspension;
 
 pub struct RunTask {
-    attempt: Arc<Attempt>,
-    /// Given up as soon as the attempt's work is over.
-    place: Option<Place>,
+    writer: Work,
+    channels: Channels,
     handle: Handle,
-    controls: mpsc::UnboundedReceiver<Control>,
-    transcript: Option<Transcript>,
 }
 
 impl RunTask {
@@ -42,25 +37,29 @@ impl RunTask {
         place: Place,
         call: &str,
     ) -> (Self, Ended) {
-        let (sender, controls) = mpsc::unbounded_channel();
+        let (sender, controls) = Controls::new();
         let handle = Handle { call: call.to_owned(), controls: sender };
         let (attempt, ended) = Attempt::begin(services, recorder, plan, earlier, &place, handle.clone());
-        (Self { attempt: attempt.into(), place: Some(place), handle, controls, transcript: None }, ended)
+        let channels = Channels { controls, transcript: None };
+        (Self { writer: Work::new(attempt, Some(place)), channels, handle }, ended)
     }
 
     pub fn key(&self) -> &RunKey {
-        &self.attempt.key
+        &self.writer.attempt.key
     }
 
     pub fn is_queued(&self) -> bool {
-        !self.place.as_ref().is_some_and(Place::is_admitted)
+        !self.writer.place.as_ref().is_some_and(Place::is_admitted)
     }
 
     pub async fn run(mut self) {
-        while let Some(place) = self.place.take() {
-            let lived = contained(Box::pin(self.live(place))).await;
+        while self.writer.place.is_some() {
+            let lived = contained(Box::pin(self.live())).await;
+            self.writer.place = None;
             let (attempt, ending) =
-                (self.attempt.clone(), lived.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug)));
+                (self.writer.attempt.clone(), lived.unwrap_or_else(|bug| Ending::Failed(Reason::Crashed, bug)));
+            // A bug may have ended a review.
+            attempt.progress().end_review();
             attempt.services.edits.forget(&attempt.key);
             if let Err(bug) = contained(self.end(&attempt, ending)).await {
                 ending::give_up(&attempt, bug).await;
@@ -69,147 +68,47 @@ impl RunTask {
         }
     }
 
-    async fn live(&mut self, mut place: Place) -> Ending {
-        let (first, mut legs) = (self.attempt.clone(), Legs::new(&self.attempt));
-        if let Err(stopped) = self.take_place(&mut place).await {
-            return self.leave(&first, Workplace::Project, stopped).await;
+    async fn live(&mut self) -> Ending {
+        let first = self.writer.attempt.clone();
+        if let Err(stopped) = self.writer.take_place(&mut self.channels).await {
+            self.inspect(&mut Workplace::Project, &stopped).await;
+            return stopped;
         }
         let _pauses_with_pi = suspension::watch();
-        let entered = self.before_work(workplace::enter(&first)).await;
-        let workplace = match entered.and_then(|entered| entered.map_err(Ending::error)) {
+        let entered = before_work(&first, &mut self.channels, workplace::enter(&first)).await;
+        let mut workplace = match entered.and_then(|entered| entered.map_err(Ending::error)) {
             Ok(workplace) => workplace,
             Err(ending) => {
                 workplace::remove_unused_copy(&first).await;
                 return ending;
             }
         };
-        let (mut place, mut news) = (Some(place), workplace.news(&first));
+        let (mut job, mut news) = (Job::begin(&first).await, workplace.news(&first));
         let ending = loop {
-            let ending = match legs.known_limit(&self.attempt) {
-                Some(ending) => ending,
-                None => self.work(&mut legs, std::mem::take(&mut news)).await,
-            };
-            let (failure, detour) = match legs.after(&self.attempt, &ending) {
-                AfterLeg::End => break ending,
-                AfterLeg::GoOn(failure, detour) => (failure, detour),
-                AfterLeg::EndAs(HeldUp { plan, failure, ending }) => {
-                    self.attempt = self.attempt.on(plan).await.into();
-                    let mut progress = self.attempt.progress();
-                    progress.forget_worker();
-                    progress.requests.know(failure);
-                    break ending;
-                }
-            };
-            place = None;
-            match self.go_on(&mut legs, failure, detour).await {
-                Ok(next) => place = Some(next),
-                Err(ending) => break ending,
+            let ending = self.writer.run(&mut self.channels, news).await;
+            self.inspect(&mut workplace, &ending).await;
+            let Some(job) = &mut job else { break ending };
+            match job.after_round(&mut self.writer, &mut self.channels, ending).await {
+                ControlFlow::Break(ending) => break ending,
+                ControlFlow::Continue(feedback) => news = feedback,
             }
         };
-        let attempt = self.attempt.clone();
-        if let Some(changed) = attempt.file_watch.changed(&attempt.plan, &attempt.env()).await {
-            file_watch::report(&attempt.plan, changed, &mut attempt.progress());
-        }
-        let ending = self.leave(&attempt, workplace, ending).await;
-        drop(place);
-        ending
-    }
-
-    async fn take_place(&mut self, place: &mut Place) -> Result<(), Ending> {
-        let attempt = self.attempt.clone();
-        // Only the user can end that wait, and without a UI no row would show it.
-        let is_stuck = !place.is_admitted() && place.queue().is_held_by_suspended_pi();
-        if let Some(reason) = place.queue().reason().filter(|_| is_stuck) {
-            attempt.services.host.signal(Signal::Notice { text: format!("{} is queued: {reason}.", attempt.key.id) });
-        }
-        self.before_work(place.admitted()).await?;
-        // The session's budget may have run out just as this attempt was being recorded.
-        let left = attempt.session.state().runs.check_budget(attempt.plan.settings.session_budget_usd);
-        left.map_err(|spent| Ending::Failed(Reason::BudgetExceeded, spent.message))?;
-        attempt.progress().is_admitted = true;
-        Ok(())
-    }
-
-    /// Takes the attempt to the start of its next leg. It holds no place while it waits, and a message ends the wait.
-    async fn go_on(&mut self, legs: &mut Legs, failure: Failure, detour: Detour) -> Result<Place, Ending> {
-        let (attempt, began) = (self.attempt.clone(), Instant::now());
-        let news = legs::hop(&attempt, failure, &detour).await;
-        let transcript = self.transcript.get_or_insert_with(|| attempt.open_transcript());
-        attempt.progress().announce(FeedKind::Retry, &news, transcript);
-        transcript.flush();
-        let waited = until_control(&mut self.controls, legs::sleep(detour.wait)).await;
-        attempt.progress().end_pause(began.elapsed());
-        match waited {
-            Ok(()) => {}
-            Err(Control::Stop(reason, cause)) => return Err(Ending::Failed(reason, cause)),
-            Err(Control::Steer(message)) => self.join_task(message).await,
-        }
-        legs.queues(began.elapsed());
-        let admitted = admit(&attempt.services, &attempt.session, &detour.plan, detour.plan.spec.resume.as_deref());
-        let mut place = admitted.map_err(|refusal| Ending::error(refusal.message))?;
-        self.attempt = attempt.on(detour.plan).await.into();
-        self.attempt.progress().queue = place.queue();
-        self.attempt.checkpoint(limits::RESULT_CHARS).await;
-        self.attempt.mark_changed();
-        self.take_place(&mut place).await.map(|()| place)
-    }
-
-    /// Awaits `step`, unless the run is stopped first. A message that comes meanwhile joins the task.
-    async fn before_work<T>(&mut self, step: impl Future<Output = T>) -> Result<T, Ending> {
-        let mut step = pin!(step);
-        loop {
-            match until_control(&mut self.controls, &mut step).await {
-                Ok(done) => return Ok(done),
-                Err(Control::Stop(reason, cause)) => return Err(Ending::Failed(reason, cause)),
-                Err(Control::Steer(message)) => self.join_task(message).await,
-            }
-        }
-    }
-
-    async fn join_task(&mut self, message: String) {
-        self.attempt.amend(&message).await;
-        let mut progress = self.attempt.progress();
-        if let Some(transcript) = &mut self.transcript {
-            progress.announce(FeedKind::Message, &message, transcript);
-        }
-        progress.unread.push(message);
-    }
-
-    /// `news` is what has happened since the run's last attempt.
-    async fn work(&mut self, legs: &mut Legs, news: Vec<String>) -> Ending {
-        let attempt = &*self.attempt;
-        if !attempt.plan.worker.asks_before_writing() {
-            attempt.file_watch.begin(&attempt.plan, &attempt.env()).await;
-        }
-        let early_messages = std::mem::take(&mut attempt.progress().unread);
-        let prompt = legs.prompt(attempt, [early_messages, news].concat());
-        let mut driver =
-            Driver::start(attempt, &prompt, self.transcript.get_or_insert_with(|| attempt.open_transcript()));
-        let ending = loop {
-            attempt.mark_changed();
-            match until_control(&mut self.controls, driver.wait()).await {
-                Ok(Some(wakeup)) => driver.handle(wakeup).await,
-                Ok(None) => break driver.into_ending(),
-                Err(Control::Stop(reason, cause)) => driver.stop(reason, cause),
-                Err(Control::Steer(message)) => driver.steer(message),
-            }
-        };
-        legs.worked(attempt, &ending);
+        workplace.leave(&self.writer.attempt).await;
         ending
     }
 
     /// A stop ends the check, and never the collecting of the worktree's changes.
-    async fn leave(&mut self, attempt: &Attempt, workplace: Workplace, ending: Ending) -> Ending {
-        let stopped = CancellationToken::new();
-        let has_finished = ending == Ending::Completed && !attempt.progress().is_stopping;
-        let mut leaving = pin!(workplace::leave(attempt, workplace, has_finished.then_some(&stopped)));
-        while let Err(control) = until_control(&mut self.controls, &mut leaving).await {
+    async fn inspect(&mut self, workplace: &mut Workplace, ending: &Ending) {
+        let (attempt, stopped) = (&self.writer.attempt, CancellationToken::new());
+        let has_finished = *ending == Ending::Completed && !attempt.progress().is_stopping;
+        let mut inspecting = pin!(workplace.inspect(attempt, has_finished.then_some(&stopped)));
+        while let Err(control) = self.channels.controls.until(&mut inspecting).await {
             after_work(attempt, control);
             if attempt.progress().is_stopping {
                 stopped.cancel();
             }
         }
-        ending
+        attempt.show_step(None);
     }
 
     /// Ends the attempt, and begins the next one if a message is still unread.
@@ -217,7 +116,7 @@ impl RunTask {
         let Attempt { services, session, plan, key, .. } = attempt;
         // From here on no message can come, until the outcome is announced.
         let mut recorder = Recorder::open(session).await;
-        while let Ok(control) = self.controls.try_recv() {
+        while let Some(control) = self.channels.controls.next_pending() {
             after_work(attempt, control);
         }
         let (has_unread, harness_session) = {
@@ -234,27 +133,16 @@ impl RunTask {
         let outcome = ending::conclude(attempt, ending);
         let unread = std::mem::take(&mut attempt.progress().unread);
         let place = place.filter(|_| !unread.is_empty());
-        let transcript = self.transcript.take().unwrap_or_else(|| attempt.open_transcript());
+        let transcript = self.channels.transcript.take().unwrap_or_else(|| attempt.open_transcript());
         let next = if place.is_some() { NextAttempt::Follows } else { NextAttempt::None };
         session.state().deliveries.is_between_attempts = place.is_some();
         if let Some((finished, place)) = ending::finish(attempt, &mut recorder, outcome, transcript, next).zip(place) {
             let plan = (plan.after_unread)(plan, &finished, &unread.join("\n\n"));
             let (next, _) = Attempt::begin(services, &mut recorder, plan, Some(key.id), &place, self.handle.clone());
-            (self.attempt, self.place) = (next.into(), Some(place));
+            self.writer = Work::new(next, Some(place));
+            self.channels.controls.begin_attempt();
         }
         session.state().deliveries.is_between_attempts = false;
-    }
-}
-
-/// Awaits `step`, unless a control comes first.
-async fn until_control<T>(
-    controls: &mut mpsc::UnboundedReceiver<Control>,
-    step: impl Future<Output = T>,
-) -> Result<T, Control> {
-    tokio::select! {
-        biased;
-        Some(control) = controls.recv() => Err(control),
-        done = step => Ok(done),
     }
 }
 

@@ -2,14 +2,18 @@
 
 mod admission;
 mod attempt;
+mod controls;
 mod driver;
 mod ending;
 mod file_watch;
+mod job;
 mod legs;
 mod lifecycle;
 mod lookout;
 mod permission;
+mod review;
 mod route;
+mod work;
 mod workplace;
 
 pub use admission::admit;

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::Attempt;
 use crate::engine::run_plan::RunPlan;
-use crate::run::{Assignment, Check, Env, Listed, limits};
+use crate::run::{Assignment, Changes, Check, Env, Listed, limits};
 use crate::store::lock::Lock;
 use crate::worker::CHILD_MARKER;
 use crate::workspace::verify;
@@ -18,7 +18,7 @@ const COPY_PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
 pub enum Workplace {
     Project,
-    /// With the time at which the run entered it.
+    /// With the time at which the run entered it, or was last inspected.
     OwnCopy(Box<Worktree>, SystemTime),
     /// Another run's, which stays as it is for as long as this is held.
     BorrowedCopy {
@@ -30,8 +30,29 @@ impl Workplace {
     /// What has happened since the run's last attempt.
     pub fn news(&self, attempt: &Attempt) -> Vec<String> {
         let worktree = if let Self::OwnCopy(worktree, _) = self { Some(worktree) } else { None };
-        let check = worktree.and_then(|worktree| worktree.last_check()).or_else(|| attempt.failed_check.clone());
+        let check = worktree.and_then(|worktree| worktree.last_check()).or_else(|| attempt.open_fault.clone());
         check.into_iter().chain(worktree.and_then(|worktree| worktree.news_for_run())).collect()
+    }
+
+    /// Collects the worktree's changes, and runs `verify`. `stopped` ends the check. It is absent for a run that did
+    /// not finish, which is not checked.
+    pub async fn inspect(&mut self, attempt: &Attempt, stopped: Option<&CancellationToken>) {
+        let Self::OwnCopy(worktree, since) = self else { return check(attempt, stopped).await };
+        let since = std::mem::replace(since, SystemTime::now());
+        if let Err(cause) = inspect_worktree(attempt, worktree, since, stopped).await {
+            warn_of_worktree(attempt, cause);
+        }
+    }
+
+    /// A worktree that holds no work is removed.
+    pub async fn leave(self, attempt: &Attempt) {
+        let is_empty = attempt.progress().snapshot.changes.as_ref().is_some_and(Changes::is_empty);
+        if let Self::OwnCopy(worktree, _) = self
+            && is_empty
+            && let Err(cause) = worktree.remove().await
+        {
+            warn_of_worktree(attempt, cause);
+        }
     }
 }
 
@@ -94,42 +115,40 @@ fn command_env(attempt: &Attempt) -> Env {
     attempt.env().into_iter().chain([(CHILD_MARKER.into(), attempt.key.id.to_string())]).collect()
 }
 
-/// Runs `verify`, and collects the worktree's changes. A worktree that holds no work is removed.
-/// `stopped` ends the check. It is absent for a run that did not finish, which is not checked.
-pub async fn leave(attempt: &Attempt, workplace: Workplace, stopped: Option<&CancellationToken>) {
-    let Workplace::OwnCopy(worktree, began) = workplace else { return check(attempt, stopped).await };
-    if let Err(cause) = leave_worktree(attempt, *worktree, began, stopped).await {
-        let place = attempt.plan.spec.cwd.display();
-        attempt.progress().warn(&format!("Cannot take stock of the worktree: {cause}. Its files are in {place}."));
-    }
-}
-
-async fn leave_worktree(
+async fn inspect_worktree(
     attempt: &Attempt,
-    mut worktree: Worktree,
-    began: SystemTime,
+    worktree: &mut Worktree,
+    since: SystemTime,
     stopped: Option<&CancellationToken>,
 ) -> Result<(), String> {
     attempt.show_step(Some("collecting changes".into()));
-    let (changes, in_project) = tokio::join!(worktree.changes(), worktree.project_changes(began));
-    note_project_changes(attempt, in_project);
+    let (changes, in_project) = tokio::join!(worktree.changes(), worktree.project_changes(since));
+    note_project_changes(attempt, in_project, since);
     attempt.progress().snapshot.changes = changes.clone().ok();
     let prepared = match changes {
-        Ok(changes) if attempt.plan.spec.verify.is_some() => worktree.begin_check().await.map(|()| changes),
-        changes => changes,
+        Ok(_) if attempt.plan.spec.verify.is_some() => worktree.begin_check().await,
+        changes => changes.map(drop),
     };
     worktree.during_check(check(attempt, stopped)).await;
-    let changes = prepared?;
+    prepared?;
     if attempt.progress().snapshot.turns > 0 {
         worktree.forget_news()?;
     }
-    if changes.is_empty() { worktree.remove().await } else { worktree.revert_check().await }
+    worktree.revert_check().await
 }
 
-fn note_project_changes(attempt: &Attempt, changed: Result<Vec<std::path::PathBuf>, String>) {
+fn warn_of_worktree(attempt: &Attempt, cause: String) {
+    let place = attempt.plan.spec.cwd.display();
+    attempt.progress().warn(&format!("Cannot take stock of the worktree: {cause}. Its files are in {place}."));
+}
+
+fn note_project_changes(attempt: &Attempt, changed: Result<Vec<std::path::PathBuf>, String>, since: SystemTime) {
     let note = match changed {
         Ok(changed) => {
-            let news = changed.iter().filter(|path| !Assignment::is_record(path));
+            // A controller accepts other tasks all the time, and knows that it has.
+            let is_for_controller = attempt.plan.spec.assignment.is_some() && !changed.is_empty();
+            let applied = if is_for_controller { worktrees(attempt).applied_since(since) } else { Default::default() };
+            let news = changed.iter().filter(|path| !Assignment::is_record(path) && !applied.contains(*path));
             let news: Listed = news.map(|path| path.display().to_string()).collect();
             news.after(
                 "While this run worked in its copy, the project itself changed, by its commands or by something else",
@@ -143,10 +162,10 @@ fn note_project_changes(attempt: &Attempt, changed: Result<Vec<std::path::PathBu
 async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>) {
     let spec = &attempt.plan.spec;
     let Some(script) = &spec.verify else { return };
-    if spec.verify_is_default
-        && (stopped.is_none() || attempt.progress().snapshot.changed_nothing())
-        && attempt.failed_check.is_none()
-    {
+    let has_earlier_work = spec.rounds.as_ref().is_some_and(|rounds| !rounds.earlier_files.is_empty());
+    let is_needless = stopped.is_none() || attempt.progress().snapshot.changed_nothing() && !has_earlier_work;
+    let waits_for_an_answer = spec.rounds.is_some() && attempt.progress().has_asked;
+    if spec.verify_is_default && is_needless && attempt.open_fault.is_none() || waits_for_an_answer {
         return;
     }
     let check = match stopped {

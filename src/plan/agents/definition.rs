@@ -36,6 +36,8 @@ pub struct AgentDef {
     pub default_task: Option<String>,
     pub default_scope: Option<String>,
     pub verify: Option<String>,
+    pub rounds: Option<u32>,
+    pub reviewer: Option<String>,
     pub add_dirs: Vec<String>,
     pub instructions: String,
     /// Further names that it answers to.

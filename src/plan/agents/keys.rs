@@ -37,6 +37,7 @@ pub fn read(agent: &mut AgentDef, field: &Field) -> Result<Read, String> {
             agent.default_scope = if word.eq_ignore_ascii_case("diff") || word == "pr" { name } else { text }
         }
         "verify" => agent.verify = text,
+        "reviewer" => agent.reviewer = name.filter(|name| !["none", "false"].contains(&name.to_lowercase().as_str())),
         "adddirs" => agent.add_dirs = field.items(field.text()),
         "harnesses" => match field.items(word).iter().map(|name| name.to_lowercase()).collect::<Vec<_>>() {
             names if names.iter().any(|name| name == "all") => {
@@ -44,7 +45,7 @@ pub fn read(agent: &mut AgentDef, field: &Field) -> Result<Read, String> {
             }
             names => agent.harnesses = names,
         },
-        "maxbudgetusd" | "timeout" | "timeoutms" | "timeoutmins" | "maxturns" | "steps" | "isolation"
+        "maxbudgetusd" | "timeout" | "timeoutms" | "timeoutmins" | "maxturns" | "steps" | "isolation" | "rounds"
             if word.is_empty() => {}
         "maxbudgetusd" => {
             let usd = word.trim_start_matches('$').parse().ok().filter(|usd: &f64| *usd > 0.0 && usd.is_finite());
@@ -56,6 +57,10 @@ pub fn read(agent: &mut AgentDef, field: &Field) -> Result<Read, String> {
         "maxturns" | "steps" | "maxsteps" => {
             let turns: u32 = word.parse().map_err(|_| format!("`{written}` must be a whole number"))?;
             agent.max_turns = Some(turns).filter(|turns| *turns > 0);
+        }
+        "rounds" => {
+            let rounds = word.parse().ok().filter(|rounds| *rounds > 0);
+            agent.rounds = Some(rounds.ok_or_else(|| format!("`{written}` must be a whole number above 0"))?);
         }
         "isolation" => match word.to_lowercase().as_str() {
             "worktree" => agent.needs_worktree = true,

@@ -6,7 +6,8 @@ use crate::run::{Permission, slips, text};
 use crate::store::front_matter::{self, Field};
 
 /// A misspelling of one of these is an error, since ignoring it would lift a limit.
-const LIMITING_KEYS: [&str; 6] = ["permission", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify"];
+const LIMITING_KEYS: [&str; 8] =
+    ["permission", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify", "rounds", "reviewer"];
 /// No CLI has a mode of such a name, so it is a try at `readonly`.
 const MEANT_AS_READONLY: [&str; 6] = ["ro", "none", "view", "safe", "review", "nowrite"];
 

@@ -14,7 +14,8 @@ use crate::store::front_matter::{self, Field};
 /// The controller reads these itself.
 const CONTROLLER_KEYS: [&str; 3] = ["name", "models", "artifact"];
 /// A misspelling of one of these is an error, since ignoring it would lift a limit.
-const LIMITING_KEYS: [&str; 7] = ["permission", "harness", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify"];
+const LIMITING_KEYS: [&str; 9] =
+    ["permission", "harness", "sandbox", "tools", "maxBudgetUsd", "timeout", "verify", "rounds", "reviewer"];
 
 pub type Keys = BTreeMap<String, Value>;
 

@@ -10,6 +10,11 @@ pub fn fenced(language: &str, content: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", content.trim_end_matches('\n'))
 }
 
+/// `plain`, escaped so that Markdown shows it as it is.
+pub fn as_markdown(plain: &str) -> String {
+    plain.chars().flat_map(|c| "\\`*_[]<>#~|$".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
 /// `999`, `12.3k`, `1.23M`.
 pub fn token_count(count: u64) -> String {
     match count {

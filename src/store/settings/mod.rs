@@ -33,7 +33,7 @@ pub struct Settings {
     /// Short names for models, on every harness.
     model_aliases: BTreeMap<String, String>,
     /// A harness run's time limit. Otherwise 20 minutes if it is read-only, and 60 if not.
-    #[serde(deserialize_with = "tolerant::milliseconds")]
+    #[serde(deserialize_with = "tolerant::above_zero")]
     timeout_ms: Option<u64>,
     /// A harness run's spending cap, in dollars.
     #[serde(deserialize_with = "tolerant::dollars")]
@@ -41,13 +41,16 @@ pub struct Settings {
     /// The cap on all that one pi session delegates, in dollars.
     #[serde(deserialize_with = "tolerant::dollars")]
     pub session_budget_usd: Option<f64>,
+    /// The most rounds that a job may have, whoever asks for more. Otherwise 5.
+    #[serde(deserialize_with = "tolerant::above_zero")]
+    pub max_rounds: Option<u64>,
     /// By harness, `harness:model` or `provider/model`: who takes a run over after a usage limit or a lasting overload.
     pub fallbacks: BTreeMap<String, Fallbacks>,
     /// With `wait`, a background run that meets a usage limit goes on at the reset. Otherwise `fail`.
     #[serde(deserialize_with = "tolerant::word")]
     pub on_limit: Option<OnLimit>,
     /// After how long a silence the parent is told of a run. Otherwise 5 minutes.
-    #[serde(deserialize_with = "tolerant::milliseconds")]
+    #[serde(deserialize_with = "tolerant::above_zero")]
     pub silence_notice_ms: Option<u64>,
     /// Who decides on an edit run's shell command where the harness has no sandbox. Otherwise `ask`.
     #[serde(deserialize_with = "tolerant::word")]
@@ -129,8 +132,14 @@ impl Default for Enable {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct SplitSettings {
+    /// Each task works in a private copy, and becomes one commit when it is accepted.
+    #[serde(deserialize_with = "tolerant::switch")]
+    pub commit: bool,
+    /// The cap on what the controller and its agents spend on one backlog, in dollars. Reaching it pauses everything.
+    #[serde(deserialize_with = "tolerant::dollars")]
+    pub max_budget_usd: Option<f64>,
     /// The pi packages that agents load if they are installed, by npm name or absolute path.
     /// Otherwise `@xynogen/pix-optimizer` and `pi-gpt-search`.
     #[serde(deserialize_with = "tolerant::names")]
@@ -139,7 +148,8 @@ pub struct SplitSettings {
 
 impl Default for SplitSettings {
     fn default() -> Self {
-        Self { packages: ["@xynogen/pix-optimizer", "pi-gpt-search"].map(String::from).into() }
+        let packages = ["@xynogen/pix-optimizer", "pi-gpt-search"].map(String::from).into();
+        Self { commit: false, max_budget_usd: None, packages }
     }
 }
 
@@ -154,7 +164,7 @@ pub struct SubagentSettings {
     #[serde(deserialize_with = "tolerant::dollars")]
     pub max_budget_usd: Option<f64>,
     /// The time limit of a subagent or a controller's agent.
-    #[serde(deserialize_with = "tolerant::milliseconds")]
+    #[serde(deserialize_with = "tolerant::above_zero")]
     pub timeout_ms: Option<u64>,
 }
 
@@ -168,10 +178,10 @@ pub struct HarnessSettings {
     /// Short names for this harness's models.
     pub model_aliases: BTreeMap<String, String>,
     /// A run's time limit.
-    #[serde(deserialize_with = "tolerant::milliseconds")]
+    #[serde(deserialize_with = "tolerant::above_zero")]
     pub timeout_ms: Option<u64>,
     /// How long a CLI may leave a protocol step unanswered. Otherwise 1 minute at start-up, and 10 during a prompt.
-    #[serde(deserialize_with = "tolerant::milliseconds")]
+    #[serde(deserialize_with = "tolerant::above_zero")]
     pub silence_ms: Option<u64>,
     /// A run's spending cap, in dollars.
     #[serde(deserialize_with = "tolerant::dollars")]

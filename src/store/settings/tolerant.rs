@@ -8,7 +8,9 @@ use serde_path_to_error::Segment;
 use crate::run::{limits, slips, text};
 
 /// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
-const LIMITING_KEYS: [&str; 10] = [
+const LIMITING_KEYS: [&str; 12] = [
+    "maxRounds",
+    "split",
     "maxBudgetUsd",
     "sessionBudgetUsd",
     "timeoutMs",
@@ -75,14 +77,14 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
     }
 }
 
-/// Whether a spending cap or a shell rule is under `key`, at any depth.
+/// Whether a cap on spending or on rounds, or a shell rule, is under `key`, at any depth.
 fn holds_limit(key: &str, value: &Value) -> bool {
     let inside = match value {
         Value::Object(fields) => fields.iter().any(|(key, value)| holds_limit(key, value)),
         Value::Array(items) => items.iter().any(|item| holds_limit("", item)),
         _ => false,
     };
-    inside || ["budget", "cost", "editshell"].iter().any(|word| slips::plain(key).contains(word))
+    inside || ["budget", "cost", "editshell", "maxrounds"].iter().any(|word| slips::plain(key).contains(word))
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -151,8 +153,14 @@ pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> 
     serde_json::from_value(word.into()).map_err(D::Error::custom)
 }
 
-pub fn milliseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    checked(deserializer, "a whole number above 0", |value| whole_number(value).filter(|ms| *ms > 0)).map(Some)
+pub fn above_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    checked(deserializer, "a whole number above 0", |value| whole_number(value).filter(|number| *number > 0)).map(Some)
+}
+
+pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    checked(deserializer, "true or false", |value| {
+        value.as_bool().or_else(|| trimmed(value)?.to_lowercase().parse().ok())
+    })
 }
 
 pub fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {

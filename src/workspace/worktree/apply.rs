@@ -8,7 +8,7 @@ use super::disk::{self, shown};
 use super::merge::{Merge, Side};
 use super::snapshots::Difference;
 use super::survey::Survey;
-use super::{Worktree, Worktrees, losses};
+use super::{Committer, Worktree, Worktrees, losses};
 use crate::run::{Changes, Listed};
 use crate::workspace::blocking;
 use crate::workspace::git::path_from;
@@ -53,6 +53,11 @@ impl fmt::Display for ApplyError {
 impl Worktree {
     /// Applies the changes and removes the worktree. It stays if some of the run's work is only in its git.
     pub async fn apply(self) -> Result<Applied, ApplyError> {
+        self.apply_for(None).await
+    }
+
+    /// As [`Self::apply`]. With a `committer`, no file changes unless that could commit the changes by themselves.
+    pub async fn apply_for(self, committer: Option<&Committer>) -> Result<Applied, ApplyError> {
         self.check_project()?;
         let project = self.project.clone();
         let locked = project.lock_for_rewrite().await?;
@@ -76,6 +81,9 @@ impl Worktree {
             return Err(ApplyError::Conflicts(conflicts));
         }
 
+        if let Some(committer) = committer {
+            committer.check(&merge.rewrite).await?;
+        }
         let rewrite = merge.rewrite.clone();
         let paths = blocking(move || rewrite.paths()).await?;
         let rewrite = &merge.rewrite;

@@ -160,10 +160,13 @@ impl Worktree {
         self.record.save(&self.folder)
     }
 
-    /// The run is told of it if it is continued.
-    pub fn record_check(&mut self, account: String) -> Result<(), String> {
-        self.record.last_check = Some(account);
-        self.record.save(&self.folder)
+    /// Runs a command outside any run, and reverts what it writes. A run that goes on here is told how `script` went.
+    pub async fn check(&mut self, script: &str, command: impl Future<Output = Check>) -> Result<Check, String> {
+        self.begin_check().await?;
+        let check = self.during_check(command).await;
+        self.revert_check().await?;
+        self.record.last_check = Some(check.account(script));
+        self.record.save(&self.folder).map(|()| check)
     }
 
     pub fn last_check(&self) -> Option<String> {

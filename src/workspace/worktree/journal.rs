@@ -4,6 +4,7 @@
 //! the project is touched until the apply is complete, and then in `applies/done`. An entry that a crash left open is
 //! *settled* at the next start: finished or rolled back, as its [`Stage`] says.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -66,7 +67,7 @@ pub struct ProjectLock<'a> {
 }
 
 impl Entry {
-    fn rewrite(&self) -> Rewrite {
+    pub(super) fn rewrite(&self) -> Rewrite {
         Rewrite::in_folder(&self.folder)
     }
 
@@ -115,6 +116,17 @@ impl Worktrees {
     pub fn applies(&self) -> Vec<Entry> {
         let oldest = jiff::Timestamp::try_from(std::time::SystemTime::now() - limits::UNDO_KEPT).unwrap_or_default();
         self.entries_in(&self.home.finished_applies()).into_iter().filter(|entry| entry.applied > oldest).collect()
+    }
+
+    /// The files that applies have written after `since`, and the log that a commit of them adds to.
+    pub fn applied_since(&self, since: std::time::SystemTime) -> BTreeSet<PathBuf> {
+        // An apply is dated before it writes.
+        let since = jiff::Timestamp::try_from(since - limits::APPLY_LOCK_WAIT).unwrap_or_default();
+        let all = [self.home.open_applies(), self.home.finished_applies()].map(|folder| self.entries_in(&folder));
+        let recent = all.iter().flatten().filter(|entry| entry.applied > since);
+        let written =
+            |entry: &Entry| entry.rewrite().paths().unwrap_or_default().into_iter().chain([".git/logs/HEAD".into()]);
+        recent.flat_map(written).collect()
     }
 
     /// Whether [`Self::settle`] has anything to do. It is quick enough for each start.

@@ -10,11 +10,13 @@
 //! | open or remove one | [`lifecycle`] |
 //! | find out what the run did | [`collect`], [`commits`], [`versions`], [`losses`], [`project_changes`] |
 //! | bring that into the project, and take it back | [`apply`], [`journal`] |
+//! | commit what was brought | [`committing`] |
 //! | bring the project's changes into the copy | [`update`] |
 
 mod apply;
 mod collect;
 mod commits;
+mod committing;
 mod create;
 mod disk;
 mod journal;
@@ -37,6 +39,7 @@ mod versions;
 use std::path::{Path, PathBuf};
 
 pub use apply::{Applied, ApplyError};
+pub use committing::Committer;
 pub use create::{CopyProgress, Wanted};
 pub use journal::Entry as PastApply;
 pub use record::{Record, record};
@@ -116,6 +119,10 @@ impl Worktrees {
 impl Worktree {
     pub fn tree(&self) -> PathBuf {
         self.record.tree(&self.folder)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn record(&self) -> &Record {

@@ -4,9 +4,9 @@ use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
 use crate::run::{Refusal, RunId};
 
-pub const VALUE_FLAGS: [&str; 14] = [
+pub const VALUE_FLAGS: [&str; 16] = [
     "harness", "mode", "model", "thinking", "scope", "pr", "resume", "budget", "timeout", "verify", "add-dir", "agent",
-    "from", "title",
+    "from", "title", "rounds", "reviewer",
 ];
 pub const DANGER_FLAG: &str = "allow-dangerous";
 /// These are common in prose too, so they count only before the task or after it.
@@ -152,7 +152,7 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
     // These are common in tasks, as in `COPY --from=build`, and older commands have them as text.
     let is_text = match name {
         "from" => !after.strip_prefix('=').is_some_and(names_runs),
-        "title" | "agent" => !after.starts_with('='),
+        "title" | "agent" | "rounds" | "reviewer" => !after.starts_with('='),
         _ => false,
     };
     if is_text {
@@ -203,6 +203,11 @@ fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Re
         "mode" | "agent" => request.mode = text,
         "from" => request.from = text,
         "title" => request.title = text,
+        "reviewer" => request.reviewer = text,
+        "rounds" => {
+            let rounds = value.parse().ok().filter(|rounds| *rounds > 0);
+            request.rounds = Some(rounds.ok_or_else(|| wrong("a whole number above 0, as in 3"))?)
+        }
         "model" => request.model = text,
         "thinking" => request.thinking = text,
         "scope" => request.scope = text,

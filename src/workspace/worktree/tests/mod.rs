@@ -1,6 +1,7 @@
 //! Worktrees on real repositories. Wherever git can give the right answer, the test asks git.
 
 mod applying;
+mod committing;
 mod copying;
 #[cfg(unix)]
 mod random_edits;

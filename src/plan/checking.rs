@@ -1,0 +1,56 @@
+//! Runs a check for a call, when no run is at work.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use super::call::Call;
+use crate::run::{Check, Env, limits};
+use crate::worker::CHILD_MARKER;
+use crate::workspace::worktree::Worktree;
+use crate::workspace::{confined_git_env, verify};
+
+/// Cancelling the call ends the command.
+pub struct Checker<'a> {
+    pub call: &'a Call,
+    pub cwd: &'a Path,
+    pub setup: Option<&'a str>,
+    pub script: &'a str,
+}
+
+impl Checker<'_> {
+    pub async fn in_project(&self) -> Check {
+        self.run(self.script, self.call.caller.env.clone(), limits::VERIFY_TIMEOUT).await
+    }
+
+    /// Sets the copy up first, if that has not been done.
+    pub async fn in_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
+        let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
+        worktree.revert_check().await?;
+        if let Some(setup) = self.setup.filter(|_| !worktree.is_set_up()) {
+            worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?;
+        }
+        worktree.check(self.script, self.run(self.script, env, limits::VERIFY_TIMEOUT)).await
+    }
+
+    /// An update may have brought new dependencies, so a failure counts only after a fresh `setup`.
+    pub async fn in_updated_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
+        let check = self.in_copy(worktree).await?;
+        let Some(setup) = self.setup.filter(|_| check.has_failed()) else { return Ok(check) };
+        let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
+        let both = async {
+            match self.run(setup, env.clone(), limits::SETUP_TIMEOUT).await {
+                failed if failed.has_failed() => check,
+                _ => self.run(self.script, env.clone(), limits::VERIFY_TIMEOUT).await,
+            }
+        };
+        worktree.check(self.script, both).await
+    }
+
+    async fn run(&self, script: &str, mut env: Env, timeout: Duration) -> Check {
+        env.insert(CHILD_MARKER.into(), "check".into());
+        let stopped = self.call.cancellation.token.cancelled().map(|()| "it was stopped".to_owned());
+        verify::run(script, self.cwd, env, timeout, stopped).await
+    }
+}

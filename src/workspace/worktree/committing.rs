@@ -1,0 +1,237 @@
+//! Makes one commit of what an apply has changed, and of nothing else.
+//!
+//! The user's files and index may hold work of their own, also in the same files. So the apply's changes are merged
+//! twice, into `HEAD` and into the index, and what the user has staged or left unstaged stays so.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use super::journal::Entry;
+use super::rewrite::Rewrite;
+use super::{Worktrees, disk};
+use crate::run::Listed;
+use crate::store::files;
+use crate::workspace::git::name_from;
+use crate::workspace::git_index::Name;
+use crate::workspace::{Filters, Git, blocking, has_repository};
+
+/// While one of these is in the git directory, a commit would become part of what the user is doing.
+const OPERATIONS: [(&str, &str); 6] = [
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("BISECT_LOG", "bisect"),
+];
+const LINK: &str = "120000";
+/// Editors lock the index for a moment whenever a file changes.
+const INDEX_TRIES: u32 = 10;
+const INDEX_PAUSE: Duration = Duration::from_millis(300);
+
+pub struct Committer {
+    git: Git,
+}
+
+/// A file as git stores it.
+#[derive(Clone, PartialEq)]
+struct Stored {
+    mode: String,
+    id: String,
+}
+
+struct Change {
+    name: Name,
+    before: Option<Stored>,
+    after: Option<Stored>,
+}
+
+struct Prepared {
+    parent: Option<String>,
+    /// Absent if `HEAD` has the changes already.
+    tree: Option<String>,
+    /// For `git update-index --index-info`.
+    index_lines: Vec<u8>,
+}
+
+impl Worktrees {
+    /// Fails if no commit can be made now.
+    pub async fn committer(&self, filters: Filters) -> Result<Committer, String> {
+        let git = Git::open_with(&self.root, &self.env, filters).await?;
+        if !git.skipped_filters.is_empty() {
+            return Err("the project's git filters run only once you trust it".into());
+        }
+        let folder = git.path_of("HEAD").await?.with_file_name("");
+        if let Some((_, operation)) = OPERATIONS.iter().find(|(name, _)| folder.join(name).exists()) {
+            return Err(format!("a git {operation} is under way in the project. Finish or abort it"));
+        }
+        for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
+            git.output(&["var", role])
+                .await
+                .map_err(|_| "git does not know who you are. Set user.name and user.email")?;
+        }
+        Ok(Committer { git })
+    }
+}
+
+impl Committer {
+    /// Changes nothing that the user sees.
+    pub(super) async fn check(&self, rewrite: &Rewrite) -> Result<(), String> {
+        self.prepare(rewrite).await.map(drop)
+    }
+
+    /// Whether `HEAD` is that commit, or comes after it.
+    pub async fn has(&self, commit: &str) -> bool {
+        self.git.output(&["merge-base", "--is-ancestor", "--end-of-options", commit, "HEAD"]).await.is_ok()
+    }
+
+    /// Returns the commit, or `None` if there is nothing to commit. `remember` is given it before the branch moves, so
+    /// that after a crash [`Self::has`] tells whether to call this again.
+    pub async fn commit(
+        &self,
+        apply: &Entry,
+        message: &str,
+        remember: impl FnOnce(&str) -> Result<(), String>,
+    ) -> Result<Option<String>, String> {
+        let Prepared { parent, tree, index_lines } = self.prepare(&apply.rewrite()).await?;
+        let Some(tree) = tree else { return Ok(None) };
+        let is_signed =
+            self.git.lookup(&["config", "--type=bool", "commit.gpgSign"]).await?.is_some_and(|is_on| is_on == "true");
+        let options = parent.iter().flat_map(|parent| ["-p", parent]).chain(is_signed.then_some("-S"));
+        let args: Vec<_> = ["commit-tree"].into_iter().chain(options).chain([tree.as_str()]).collect();
+        let commit = self.git.with_input(message).line(&args).await?;
+        remember(&commit)?;
+        // The other order would, for a moment or after a crash, leave the reverse of the changes staged.
+        self.update_users_index(index_lines).await?;
+        let log = format!("commit: {}", message.lines().next().unwrap_or_default());
+        self.git.output(&["update-ref", "-m", &log, "HEAD", &commit, parent.as_deref().unwrap_or_default()]).await?;
+        Ok(Some(commit))
+    }
+
+    async fn update_users_index(&self, lines: Vec<u8>) -> Result<(), String> {
+        for _ in 1..INDEX_TRIES {
+            if update_index(&self.git, &lines).await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(INDEX_PAUSE).await;
+        }
+        update_index(&self.git, &lines).await
+    }
+
+    async fn prepare(&self, rewrite: &Rewrite) -> Result<Prepared, String> {
+        let changes = self.changes(rewrite).await?;
+        let scratch = tempfile::tempdir().map_err(|error| format!("cannot create a temporary folder: {error}"))?;
+        let parent = self.git.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await?;
+        let of_head = self.git.with_index(&scratch.path().join("index"));
+        of_head.output(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
+        let unchanged = of_head.line(&["write-tree"]).await?;
+        update_index(&of_head, &merge_into(&of_head, &changes, scratch.path()).await?).await?;
+        let tree = Some(of_head.line(&["write-tree"]).await?).filter(|tree| *tree != unchanged);
+        Ok(Prepared { parent, tree, index_lines: merge_into(&self.git, &changes, scratch.path()).await? })
+    }
+
+    async fn changes(&self, rewrite: &Rewrite) -> Result<Vec<Change>, String> {
+        let (listed, mut changes) = (rewrite.clone(), Vec::new());
+        for path in blocking(move || listed.paths()).await? {
+            if disk::folders_above(&path).iter().any(|folder| has_repository(&self.git.root().join(folder))) {
+                return Err(format!(
+                    "{} is in a repository of its own, so one commit cannot hold it",
+                    disk::shown(&path)
+                ));
+            }
+            let (before, after) =
+                tokio::try_join!(self.store(&rewrite.before, &path), self.store(&rewrite.after, &path))?;
+            changes.push(Change { name: name_from(&path), before, after });
+        }
+        Ok(changes)
+    }
+
+    /// Through the filters and the line endings that `git add` would use.
+    async fn store(&self, side: &Path, path: &Path) -> Result<Option<Stored>, String> {
+        let (Some(found), file) = (disk::look_at_file(side, path), side.join(path)) else { return Ok(None) };
+        let (mode, conversion) = match (found.is_symlink(), files::is_executable(&found)) {
+            (true, _) => (LINK, "--no-filters".to_owned()),
+            (_, is_executable) => {
+                (if is_executable { "100755" } else { "100644" }, format!("--path={}", path.display()))
+            }
+        };
+        let content = blocking(move || match found.is_symlink() {
+            true => Ok(file.read_link()?.into_os_string().into_encoded_bytes()),
+            false => std::fs::read(file),
+        });
+        let id = self.git.with_input(content.await?).line(&["hash-object", "-w", "--stdin", &conversion]).await?;
+        Ok(Some(Stored { mode: mode.into(), id }))
+    }
+}
+
+async fn update_index(git: &Git, lines: &[u8]) -> Result<(), String> {
+    git.with_input(lines).output(&["update-index", "-z", "--index-info"]).await.map(drop)
+}
+
+/// The lines that bring `changes` into the index of `git`.
+async fn merge_into(git: &Git, changes: &[Change], scratch: &Path) -> Result<Vec<u8>, String> {
+    let mut entries = HashMap::new();
+    for line in git.names(&["ls-files", "--stage", "-z"]).await? {
+        let Some(tab) = memchr::memchr(b'\t', &line) else { continue };
+        let facts = String::from_utf8_lossy(&line[..tab]);
+        let [mode, id, stage] = facts.split(' ').collect::<Vec<_>>()[..] else { continue };
+        if stage != "0" {
+            return Err("the project has unresolved git conflicts".into());
+        }
+        entries.insert(line[tab + 1..].to_vec(), Stored { mode: mode.into(), id: id.into() });
+    }
+    let (mut removals, mut additions, mut entangled) = (Vec::new(), Vec::new(), Vec::new());
+    for change in changes {
+        let (current, line) = (entries.get(&change.name), |mode: &str, id: &str| {
+            [format!("{mode} {id}\t").as_bytes(), &change.name, b"\0"].concat()
+        });
+        match (merged(git, change, current, scratch).await?, current) {
+            (Merged::Conflict, _) => entangled.push(String::from_utf8_lossy(&change.name).into_owned()),
+            (Merged::File(file), _) if Some(&file) != current => additions.extend(line(&file.mode, &file.id)),
+            (Merged::Absent, Some(file)) => removals.extend(line("0", &file.id)),
+            _ => {}
+        }
+    }
+    match Listed::from_iter(entangled) {
+        files if files.is_empty() => Ok([removals, additions].concat()),
+        files => Err(format!("its changes build on your uncommitted work in {files}. Commit that work first")),
+    }
+}
+
+enum Merged {
+    File(Stored),
+    Absent,
+    Conflict,
+}
+
+async fn merged(git: &Git, change: &Change, current: Option<&Stored>, scratch: &Path) -> Result<Merged, String> {
+    let (before, after) = (change.before.as_ref(), change.after.as_ref());
+    let [base, ours, theirs] = [before, current, after].map(|file| file.map(|file| file.id.as_str()));
+    let id = match (base, ours, theirs) {
+        _ if ours == base || ours == theirs => theirs.map(String::from),
+        _ if base == theirs => ours.map(String::from),
+        _ if [before, current, after].iter().flatten().any(|file| file.mode == LINK) => return Ok(Merged::Conflict),
+        (Some(base), Some(ours), Some(theirs)) => match merge_lines(git, [ours, base, theirs], scratch).await? {
+            None => return Ok(Merged::Conflict),
+            id => id,
+        },
+        _ => return Ok(Merged::Conflict),
+    };
+    let keeps_its_mode = before.map(|file| &file.mode) == after.map(|file| &file.mode);
+    let mode = current.filter(|_| keeps_its_mode).or(after).map(|file| file.mode.clone());
+    Ok(id.zip(mode).map_or(Merged::Absent, |(id, mode)| Merged::File(Stored { mode, id })))
+}
+
+/// Takes the blobs in the order of `git merge-file`. `None` on a conflict.
+async fn merge_lines(git: &Git, blobs: [&str; 3], scratch: &Path) -> Result<Option<String>, String> {
+    let paths = ["ours", "base", "theirs"].map(|role| scratch.join(role).to_string_lossy().into_owned());
+    for (path, content) in paths.iter().zip(git.contents(blobs.map(String::from)).await?) {
+        disk::write(path.as_ref(), &content.ok_or("git lacks a file's content")?)?;
+    }
+    let merged = git.run(&["merge-file", "--stdout", &paths[0], &paths[1], &paths[2]]).await?;
+    if merged.code != Some(0) {
+        return Ok(None);
+    }
+    git.with_input(merged.stdout).line(&["hash-object", "-w", "--stdin", "--no-filters"]).await.map(Some)
+}
