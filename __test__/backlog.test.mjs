@@ -16,7 +16,7 @@ test("pi -p works a backlog to its end through an outage, prints the report and 
   const box = await backlogBox(t, {
     tasks: [task("a"), task("b", { title: "Keep *stars* and <tags>" }), task("c", { after: ["a", "b"] })],
     coders: { c: () => "cat src/a src/b > src/c" },
-    controller: ({ text }) => (/Task: c, now review/.test(text) && outages-- > 0 ? overloadFor("pi") : undefined),
+    controller: ({ text }) => (/now review\nName: c /.test(text) && outages-- > 0 ? overloadFor("pi") : undefined),
   });
   const { stdout, stderr, code } = await overnight(box);
   assert.equal(code, 0, stderr + stdout);
@@ -140,5 +140,5 @@ test("the quick start asks no trust in what the user had written, and leaves git
 
   box.write(".pi/my-agents/coder.md", `${box.read(".pi/my-agents/coder.md")}And more.\n`);
   pi.answer = ({ options }) => options[0];
-  await controller.refuses("dispatch", { id: "a", name: "coder" }, /Skipped \.pi\/my-agents\/coder\.md, because/);
+  await controller.refuses("dispatch", { id: "a", name: "coder" }, /Skipped \.pi\/my-agents\/coder\.md.*not trusted/);
 });

@@ -1,10 +1,11 @@
-// Mixed runs under random steering, stops, Esc, reloads, session switches and kill -9. `npm run soak` does 1,000.
+// Mixed runs, jobs, fallbacks and applies under random steering, stops, Esc, reloads, session switches and kill -9. `npm run soak` does 1,000.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROWS } from "./support/conformance.mjs";
 import { textOf, USAGE } from "./support/model-server.mjs";
+import { limitFor } from "./support/outages.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
 import { idOf, newTask, work, writeAgent } from "./support/team.mjs";
@@ -14,6 +15,9 @@ const SEED = Number(process.env.SOAK_SEED ?? 1);
 const DEADLINE_MS = 120_000 + RUNS * 2000;
 /** How often each is chosen. */
 const WORKERS = { subagent: 12, pi: 2, devin: 2, amp: 2, claude: 1, codex: 1 };
+/** The model that has met its usage limit. */
+const LIMITED = "small-fast";
+const MAY_BE_GONE = { throwIfNoEntry: false };
 const UPSETS = { none: 3, steer: 3, stop: 2, escape: 2, reload: 1, switch: 1, kill: 1 };
 
 function generator(seed) {
@@ -46,9 +50,15 @@ function scriptJobs(box) {
   box.model.otherwise = async (request) => {
     const [, job, worker] = jobOf(request) || [];
     if (!job) return { text: "ok" };
+    if (request.model === LIMITED) return limitFor("pi", Date.now() + 3_600_000);
     charged[job] = (charged[job] ?? 0) + USAGE.output;
     await sleep((job % 4) * 40);
     const { shell } = ROWS[worker] ?? ROWS.pi;
+    if (request.text.includes("# Your verdict"))
+      return { text: `VERDICT: ${request.text.includes("the last review") ? "approve" : "revise"}` };
+    if (worker === "rounds" && request.conversation.at(-1).role !== "tool")
+      return shell(`mkdir -p made; for half in a b; do echo ${charged[job]} > made/${job}-$half; done`);
+    if (worker === "rounds") return { text: `Answer ${job}` };
     return charged[job] <= (job % 3) * USAGE.output ? shell("sleep 0.2") : { text: `Answer ${job}` };
   };
   return charged;
@@ -59,7 +69,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
 }, async (t) => {
   const box = await Sandbox.create(t, {
     harnesses: ["claude", "codex", "amp", "devin"],
-    settings: { editShell: "allow", maxTranscripts: 5 },
+    settings: { editShell: "allow", maxTranscripts: 5, fallbacks: { [`scripted/${LIMITED}`]: ["scripted/small"] } },
   });
   box.write(
     "~/.pi/agent/extensions/again.ts",
@@ -101,6 +111,21 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       ? { name: worker, input: { task } }
       : { name: "delegate", input: { task, harness: worker, background: below(3) > 0 } };
   };
+  const special = () =>
+    rounds % 2
+      ? {
+          name: "delegate",
+          input: { task: `JOB-${++jobs}-rounds`, harness: "pi", reviewer: "pi", worktree: true, background: true },
+        }
+      : { name: "subagent", input: { task: `JOB-${++jobs}-fallback`, model: `scripted/${LIMITED}` } };
+  /** A copy that a run works in refuses. */
+  const applyOldest = () => {
+    const patches = fs.globSync(`${box.agentDir}/delegate/worktrees/*/*/changes.patch`);
+    const [oldest] = patches.sort(
+      (a, b) => (fs.statSync(a, MAY_BE_GONE)?.mtimeMs ?? 0) - (fs.statSync(b, MAY_BE_GONE)?.mtimeMs ?? 0),
+    );
+    return oldest && `/delegate apply ${oldest.split("/").at(-2)}`;
+  };
   const recentId = () =>
     submitted()
       .sort((a, b) => a.transcript.split("/").at(-1).localeCompare(b.transcript.split("/").at(-1)))
@@ -114,6 +139,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     reload: () => pi.until("a pause", isIdle).then(() => pi.type("/again")),
     switch: () => pi.send("switch_session", { sessionPath: sessions[below(2)] }),
     async kill() {
+      if (applyOldest()) pi.post("prompt", { message: applyOldest() });
+      await sleep(below(200));
       await pi.kill();
       pi = await Pi.start(box, ["--approve", "--session", sessions[below(2)]]);
     },
@@ -149,10 +176,11 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     if (isControlled) {
       const title = `JOB-${++jobs}-agent`;
       await ask(...work("dispatch", { id: await create(title), name: "coder" }).calls);
-    } else await ask(...Array.from({ length: 1 + below(6) }, job));
+    } else await ask(...Array.from({ length: 1 + below(5) }, job), special());
     await sleep(below(500));
     await upsets[pick(weights)]();
     await pi.until("a pause", isIdle);
+    if (applyOldest()) await pi.type(applyOldest());
   };
   const footprint = async () => {
     box.model.closeIdleConnections();
@@ -172,6 +200,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   const before = await footprint();
   while (runCount() < RUNS) await round({ ...UPSETS, kill: 0 });
   await settle();
+  for (let left = RUNS; left && applyOldest(); left--) await pi.type(applyOldest());
   const after = await footprint();
   await pi.quit();
 
@@ -205,6 +234,20 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       [],
     );
   }
+
+  const ended = [...outcomes.values()].map(({ standing }) => standing);
+  const approved = ended.filter(({ review }) => review?.verdict === "approve");
+  for (const { rounds } of approved) assert.equal(rounds.at(-1).steps.at(-1), "pi approved");
+  const applied = fs.readdirSync(box.path("made")).filter((name) => name.endsWith("-a"));
+  for (const name of applied) assert.equal(box.read(`made/${name}`), box.read(`made/${name.replace("-a", "-b")}`));
+  for (const { changes } of approved) assert.ok(box.exists(changes.files[0]), changes.files[0]);
+  const covered = {
+    approved: approved.length,
+    fallbacks: ended.filter(({ hops }) => hops).length,
+    applies: applied.length,
+  };
+  assert.ok(Object.values(covered).every(Boolean), JSON.stringify(covered));
+  t.diagnostic(JSON.stringify(covered));
 
   assert.deepEqual([box.processes(), fs.readdirSync(`${box.agentDir}/delegate/owners`)], [[], []]);
   for (const path of fs.globSync(`${box.cwd}/.pi/tracker/*/state.json`))

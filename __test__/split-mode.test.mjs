@@ -234,10 +234,10 @@ test("the widget counts the tasks that get no row, and an archived task gives up
   await terminal.enter("/split on");
   await terminal.sees("Controller mode is on");
   await terminal.enter("Go on.");
-  await terminal.sees(/All are out.*(\n \[coder\]: [A-I] .*){8}\n \+ 1 more · \/split status/s, 30_000);
+  await terminal.sees(/All are out.*(\n \[coder\]: [A-I] .*){8}\n \+ 1 waiting · \/split status/s, 30_000);
   box.model.script("pi", work("archive", { id: idOf(box, "B") }));
   await terminal.enter("Drop B.");
-  const rows = () => terminal.screen.match(/(?<=^ \[coder\]: )\w|\+ 1 more · /gm)?.sort();
+  const rows = () => terminal.screen.match(/(?<=^ \[coder\]: )\w|\+ 1 waiting · /gm)?.sort();
   await until("the rows without B", () => rows()?.join("") === "ACDEFGHI");
 });
 
@@ -259,7 +259,7 @@ test("the widget shows each task once, below the editor, with summaries if they 
   await terminal.sees("Controller mode is on");
   await terminal.enter("Go on.");
   await terminal.sees(
-    /─\n \[coder\]: Build 宽+… \[. working 0m\]\n \[asker\]: Ask \[question\]\n.*controller/s,
+    /─\n \[asker\]: Ask \[question\]\n \[coder\]: Build 宽+… \[. working 0m\]\n.*controller/s,
     30_000,
   );
   await until("the agent's request", () => box.model.from("coder").length);

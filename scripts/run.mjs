@@ -74,8 +74,8 @@ const commands = {
     endToEnd(["soak"]);
   },
   bench() {
-    const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker", "copies"];
-    install("host", "harnesses", ...(names.includes("subagents") ? ["peers"] : []));
+    const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog"];
+    install("host", "harnesses", "peers");
     build();
     for (const name of names) offline([`bench/${name}.mjs`], { goesOn: true });
   },

@@ -30,8 +30,10 @@ function controller(request, { tasks, answers = {}, endTurn = true }) {
   if (news.includes(ORDER)) return work("agents");
   if (news.includes('"name":"coder"')) return work("create_tasks", { tasks, endTurn });
   const named = (...patterns) => patterns.flatMap((pattern) => [...news.matchAll(pattern)].map((match) => match[1]));
-  const ids = named(/^Task: (\S+), now review$/gm, /^- (\S+) \(.*\) is in review/gm);
-  const asking = named(/^Task: (\S+), now blocked$/gm, /^- (\S+) \(.*\) is blocked/gm).filter((id) => answers[id]);
+  const ids = named(/^Task: \S+, now review\n(?:.+\n)*?Name: (\S+)/gm, /^- (\S+) \(.*\) is in review/gm);
+  const asking = named(/^Task: \S+, now blocked\n(?:.+\n)*?Name: (\S+)/gm, /^- (\S+) \(.*\) is blocked/gm).filter(
+    (id) => answers[id],
+  );
   const calls = [
     ...asking.map((id) => work("dispatch", { id, name: "coder", guidance: answers[id], endTurn })),
     ...(ids.length ? [work("complete", { ids, endTurn })] : []),

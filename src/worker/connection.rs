@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::job::Command;
+use super::orders::Command;
 use crate::dialect::{Dialect, Effects, Stage, Wait, json, trouble};
 use crate::harness::SessionLog;
 use crate::run::{Ending, Event, FailureKind, Reason, limits, text};

@@ -1,7 +1,7 @@
 //! The kinds of worker. A worker starts by being polled, and its future ends only when all that it started is gone.
 
 mod connection;
-mod job;
+mod orders;
 mod pi_session;
 mod process;
 #[cfg(test)]
@@ -9,7 +9,7 @@ pub mod scripted;
 mod shell;
 
 pub use connection::framed;
-pub use job::{CHILD_MARKER, Command, Job, Link};
+pub use orders::{CHILD_MARKER, Command, Link, Orders};
 pub use pi_session::{PiSessions, READING_TOOLS, SessionResources};
 pub use process::PiLaunch;
 pub use shell::{ShellCommand, ShellExit};
@@ -50,15 +50,15 @@ impl Worker {
         !matches!(self, Self::Cli(_) | Self::PiProcess(_))
     }
 
-    pub async fn work(&self, job: Job<'_>, sessions: &PiSessions, mut link: Link) {
+    pub async fn work(&self, orders: Orders<'_>, sessions: &PiSessions, mut link: Link) {
         let started = match self {
-            Self::Cli(cli) => process::work_as_cli(cli, &job, &mut link).await,
-            Self::PiProcess(launch) => process::work_as_pi(launch, &job, &mut link).await,
+            Self::Cli(cli) => process::work_as_cli(cli, &orders, &mut link).await,
+            Self::PiProcess(launch) => process::work_as_pi(launch, &orders, &mut link).await,
             Self::PiHarness(_, resources) | Self::Subagent(resources) => {
-                sessions.work(resources, &job, &mut link).await
+                sessions.work(resources, &orders, &mut link).await
             }
             #[cfg(test)]
-            Self::Scripted(script) => return scripted::hand_over(script, &job, link),
+            Self::Scripted(script) => return scripted::hand_over(script, &orders, link),
         };
         if let Err(cause) = started {
             link.emit(vec![Event::Ended(Ending::error(cause))]).await;

@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::job::{Command, Job, Link};
+use super::orders::{Command, Link, Orders};
 use super::shell::Shells;
 use crate::dialect::pi::{self, PiEvents};
 use crate::dialect::{json, trouble};
@@ -93,15 +93,15 @@ impl PiSessions {
     pub(super) async fn work(
         &self,
         resources: &SessionResources,
-        job: &Job<'_>,
+        orders: &Orders<'_>,
         link: &mut Link,
     ) -> Result<(), String> {
-        let (key, spec, (reporter, mut reports)) = (job.key, job.spec, mpsc::unbounded_channel());
-        let mut working = Working { sessions: self, key, shells: Shells::of(job), can_be_retained: false };
+        let (key, spec, (reporter, mut reports)) = (orders.key, orders.spec, mpsc::unbounded_channel());
+        let mut working = Working { sessions: self, key, shells: Shells::of(orders), can_be_retained: false };
         self.working.insert(key.clone(), (reporter, working.shells.clone()));
         // `delegate` names a session by an id, where a subagent has the path of its file.
         let name = spec.harness().map(|_| spec.resume.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
-        self.host.signal(Signal::StartSubagent(Box::new(self.start_of(resources, job, name.as_deref())?)));
+        self.host.signal(Signal::StartSubagent(Box::new(self.start_of(resources, orders, name.as_deref())?)));
 
         let (mut dialect, mut ready, mut calls) = (PiEvents::default(), Vec::new(), HashMap::new());
         let (mut has_opened, mut has_finished, mut session_file) = (false, false, None);
@@ -162,8 +162,13 @@ impl PiSessions {
         Ok(())
     }
 
-    fn start_of(&self, resources: &SessionResources, job: &Job, name: Option<&str>) -> Result<SubagentStart, String> {
-        let (key, spec) = (job.key, job.spec);
+    fn start_of(
+        &self,
+        resources: &SessionResources,
+        orders: &Orders,
+        name: Option<&str>,
+    ) -> Result<SubagentStart, String> {
+        let (key, spec) = (orders.key, orders.spec);
         let mut retained = self.retained.lock();
         let place = retained.iter().position(|kept| (&kept.session, kept.id) == (&key.session, key.id));
         let mut reuse = place.and_then(|place| retained.remove(place));
@@ -172,8 +177,8 @@ impl PiSessions {
         if let Some(stale) = reuse.take_if(|kept| kept.attempt + 1 != key.attempt) {
             self.host.signal(Signal::ReleaseSubagent { key: stale });
         }
-        let (folder, file) = match name.map(|name| job.home.pi_session(name)) {
-            None => (job.session_folder.join(key.id.to_string()), spec.resume.clone()),
+        let (folder, file) = match name.map(|name| orders.home.pi_session(name)) {
+            None => (orders.session_folder.join(key.id.to_string()), spec.resume.clone()),
             Some(folder) => {
                 let file = files::list(&folder).pop().map(|file| file.to_string_lossy().into_owned());
                 if let Some(missing) = spec.resume.as_ref().filter(|_| file.is_none()) {
@@ -194,7 +199,7 @@ impl PiSessions {
             reuse,
             file,
             folder: Some(folder).filter(|folder| files::has_room(folder)),
-            prompt: job.prompt.to_owned(),
+            prompt: orders.prompt.to_owned(),
             cwd: spec.cwd.clone(),
             project: spec.origin().to_owned(),
             fork: spec.fork_point().map(String::from),
@@ -203,7 +208,7 @@ impl PiSessions {
             loads_extensions: !is_read_only,
             model: spec.model.clone(),
             thinking: spec.thinking.clone(),
-            is_trusted: job.loads_project_config,
+            is_trusted: orders.loads_project_config,
             excluded_extensions: resources.excluded_extensions.clone(),
             events_beside_work: EVENTS_BESIDE_WORK.into(),
         })

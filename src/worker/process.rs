@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::connection::{CliConnection, Program, WIND_UP};
-use super::job::{CHILD_MARKER, Command, Job, Link};
+use super::orders::{CHILD_MARKER, Command, Link, Orders};
 use crate::dialect::PiRpc;
 use crate::harness::{Cli, Launch, Setup};
 use crate::run::{Env, Event, PI_HARNESS, Permission, limits, or_never};
@@ -32,45 +32,47 @@ pub struct PiLaunch {
     pub silence_ms: Option<u64>,
 }
 
-fn marked(job: &Job, env: impl IntoIterator<Item = (String, String)>) -> Env {
-    env.into_iter().chain([(CHILD_MARKER.into(), job.key.id.to_string())]).collect()
+fn marked(orders: &Orders, env: impl IntoIterator<Item = (String, String)>) -> Env {
+    env.into_iter().chain([(CHILD_MARKER.into(), orders.key.id.to_string())]).collect()
 }
 
-pub async fn work_as_cli(cli: &Cli, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
-    let scratch = if files::has_room(&job.scratch) { tempfile::tempdir_in(&job.scratch) } else { tempfile::tempdir() };
+pub async fn work_as_cli(cli: &Cli, orders: &Orders<'_>, link: &mut Link) -> Result<(), String> {
+    let scratch =
+        if files::has_room(&orders.scratch) { tempfile::tempdir_in(&orders.scratch) } else { tempfile::tempdir() };
     let scratch = scratch.map_err(|error| format!("Cannot create a temporary folder: {error}."))?;
     let setup = Setup {
         cli,
-        spec: job.spec,
-        permission: job.spec.permission().unwrap_or(Permission::Readonly),
-        prompt: job.prompt,
-        env: &marked(job, cli.env(&job.env)),
-        loads_project_config: job.loads_project_config,
-        readable: job.readable,
-        budget_usd: job.budget_usd,
-        spent_usd: Resumable::before(job.home, job.spec).and_then(|earlier| earlier.spent_usd),
+        spec: orders.spec,
+        permission: orders.spec.permission().unwrap_or(Permission::Readonly),
+        prompt: orders.prompt,
+        env: &marked(orders, cli.env(&orders.env)),
+        loads_project_config: orders.loads_project_config,
+        readable: orders.readable,
+        budget_usd: orders.budget_usd,
+        spent_usd: Resumable::before(orders.home, orders.spec).and_then(|earlier| earlier.spent_usd),
         scratch: scratch.path(),
     };
     let program = Program { name: &cli.name, title: &cli.title, silence_ms: cli.settings.silence_ms };
-    converse(program, cli.launch(&setup), job.prompt, link).await
+    converse(program, cli.launch(&setup), orders.prompt, link).await
 }
 
-pub async fn work_as_pi(pi: &PiLaunch, job: &Job<'_>, link: &mut Link) -> Result<(), String> {
-    let (Some(session), Some(model), thinking) = (&job.spec.resume, &job.spec.model, job.spec.thinking.as_deref())
+pub async fn work_as_pi(pi: &PiLaunch, orders: &Orders<'_>, link: &mut Link) -> Result<(), String> {
+    let (Some(session), Some(model), thinking) =
+        (&orders.spec.resume, &orders.spec.model, orders.spec.thinking.as_deref())
     else {
         return Err("An agent needs a session and a model.".into());
     };
     let mut command = supervisor::Command::new(
         pi.program.clone(),
-        &job.spec.cwd,
-        marked(job, job.env.clone().into_iter().chain(pi.env.clone())),
+        &orders.spec.cwd,
+        marked(orders, orders.env.clone().into_iter().chain(pi.env.clone())),
     );
-    command.env.insert("PWD".into(), job.spec.cwd.to_string_lossy().into_owned());
+    command.env.insert("PWD".into(), orders.spec.cwd.to_string_lossy().into_owned());
     command.args(&pi.args).option("--mode", "rpc").option("--session-id", session);
     command.args(thinking.into_iter().flat_map(|level| ["--thinking", level]));
     let launch = Launch::new(command, PiRpc::pi(session, model, thinking));
     let program = Program { name: PI_HARNESS, title: PI_HARNESS, silence_ms: pi.silence_ms };
-    converse(program, std::future::ready(Ok(launch)), job.prompt, link).await
+    converse(program, std::future::ready(Ok(launch)), orders.prompt, link).await
 }
 
 /// An error means that the program could not be started.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use tokio::sync::mpsc;
 
-use super::job::{Command, Job, Link};
+use super::orders::{Command, Link, Orders};
 use crate::run::{Ending, Event, RunId, RunKey, RunSpec, Tokens, Usage};
 
 pub type Script = mpsc::UnboundedSender<Attempt>;
@@ -23,18 +23,19 @@ pub struct Attempt {
     session: String,
 }
 
-pub(super) fn hand_over(script: &Script, job: &Job, link: Link) {
-    let session = job.spec.resume.clone().unwrap_or_else(|| new_session(job));
-    let attempt = Attempt { key: job.key.clone(), spec: job.spec.clone(), prompt: job.prompt.into(), link, session };
+pub(super) fn hand_over(script: &Script, orders: &Orders, link: Link) {
+    let session = orders.spec.resume.clone().unwrap_or_else(|| new_session(orders));
+    let attempt =
+        Attempt { key: orders.key.clone(), spec: orders.spec.clone(), prompt: orders.prompt.into(), link, session };
     assert!(script.send(attempt).is_ok(), "nobody plays the worker");
 }
 
 /// A subagent's session is known by its file, and a harness's by an id.
-fn new_session(job: &Job) -> String {
-    let id = session_of(job.key.id);
-    let file = job.session_folder.join(&id);
+fn new_session(orders: &Orders) -> String {
+    let id = session_of(orders.key.id);
+    let file = orders.session_folder.join(&id);
     std::fs::write(&file, "").unwrap();
-    if job.spec.is_subagent() { file.to_string_lossy().into() } else { id }
+    if orders.spec.is_subagent() { file.to_string_lossy().into() } else { id }
 }
 
 pub fn session_of(run: RunId) -> String {

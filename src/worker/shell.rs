@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use ts_rs::TS;
 
-use super::job::{CHILD_MARKER, Job};
+use super::orders::{CHILD_MARKER, Orders};
 use crate::run::{Env, RunId};
 use crate::supervisor::{self, Command, PipeReader, Tree, suspension};
 use crate::workspace::confined_git_env;
@@ -56,9 +56,9 @@ pub struct Shells {
 }
 
 impl Shells {
-    pub fn of(job: &Job) -> Self {
-        let worktree = job.spec.isolation.as_ref().map(|isolation| isolation.folder.clone());
-        Self { run: job.key.id, run_ended: CancellationToken::new(), trees: TaskTracker::new(), worktree }
+    pub fn of(orders: &Orders) -> Self {
+        let worktree = orders.spec.isolation.as_ref().map(|isolation| isolation.folder.clone());
+        Self { run: orders.key.id, run_ended: CancellationToken::new(), trees: TaskTracker::new(), worktree }
     }
 
     pub fn order_end(&self) {

@@ -139,7 +139,7 @@ async fn commit(
         });
         saved.map(drop).map_err(|refusal| refusal.message)
     };
-    committer.commit(apply, &message, remember).await.map_err(|cause| {
+    committer.commit(&apply.rewrite(), &message, remember).await.map_err(|cause| {
         Refusal::unavailable(format!(
             "Task {} stays in review. Its changes are in the project's files, and could not be committed: {cause}. Tell the user; after that, `complete` it again.",
             task.id

@@ -19,7 +19,7 @@ use crate::store::lock::Lock;
 use crate::store::resumable::HarnessSession;
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
-use crate::worker::{Command, Job, Link};
+use crate::worker::{Command, Link, Orders};
 
 /// A worker that ignores a stop for this long is dropped.
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
@@ -74,7 +74,7 @@ impl<'a> Driver<'a> {
         let left = plan.settings.session_budget_usd.map(|cap| (cap - spent).max(LEAST_BUDGET_USD));
         let on_earlier_legs = attempt.progress().snapshot.spend.usd.unwrap_or(0.0);
         let own = plan.spec.budget_usd.map(|cap| (cap - on_earlier_legs).max(LEAST_BUDGET_USD));
-        let job = Job {
+        let orders = Orders {
             key,
             spec: &plan.spec,
             prompt,
@@ -96,7 +96,7 @@ impl<'a> Driver<'a> {
         let mut driver = Self {
             attempt,
             transcript,
-            worker: Some(Box::pin(plan.worker.work(job, &services.pi_sessions, link))),
+            worker: Some(Box::pin(plan.worker.work(orders, &services.pi_sessions, link))),
             commands,
             batches,
             abilities,

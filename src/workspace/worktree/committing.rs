@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::journal::Entry;
 use super::rewrite::Rewrite;
 use super::{Worktrees, disk};
 use crate::run::Listed;
@@ -90,11 +89,11 @@ impl Committer {
     /// that after a crash [`Self::has`] tells whether to call this again.
     pub async fn commit(
         &self,
-        apply: &Entry,
+        applied: &Rewrite,
         message: &str,
         remember: impl FnOnce(&str) -> Result<(), String>,
     ) -> Result<Option<String>, String> {
-        let Prepared { parent, tree, index_lines } = self.prepare(&apply.rewrite()).await?;
+        let Prepared { parent, tree, index_lines } = self.prepare(applied).await?;
         let Some(tree) = tree else { return Ok(None) };
         let is_signed =
             self.git.lookup(&["config", "--type=bool", "commit.gpgSign"]).await?.is_some_and(|is_on| is_on == "true");

@@ -67,7 +67,7 @@ pub struct ProjectLock<'a> {
 }
 
 impl Entry {
-    pub(super) fn rewrite(&self) -> Rewrite {
+    pub fn rewrite(&self) -> Rewrite {
         Rewrite::in_folder(&self.folder)
     }
 

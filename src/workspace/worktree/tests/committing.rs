@@ -14,7 +14,7 @@ impl Scene {
 
     async fn commit_again(&self) -> Result<Option<String>, String> {
         let apply = self.project.applies().pop().unwrap();
-        self.project.committer(Filters::Run).await?.commit(&apply, "The task\n", |_| Ok(())).await
+        self.project.committer(Filters::Run).await?.commit(&apply.rewrite(), "The task\n", |_| Ok(())).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a worker is given: its job, and a link to the run's task. Commands go down the link, and events up.
+//! What a worker is given: its orders, and a link to the run's task. Commands go down the link, and events up.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ const BATCHES_IN_FLIGHT: usize = 1;
 pub const CHILD_MARKER: &str = "PI_DEPUTY_RUN";
 
 /// One attempt, at the moment when it leaves the queue.
-pub struct Job<'a> {
+pub struct Orders<'a> {
     pub key: &'a RunKey,
     pub spec: &'a RunSpec,
     pub prompt: &'a str,
