@@ -7,7 +7,6 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::tasks::backlog::Pause;
 use super::tasks::pausing;
 use super::tasks::team::{Mode, Team, TeamState, Teams};
 use crate::dialect::trouble;
@@ -99,8 +98,7 @@ fn spent(engine: &Engine, team: &Team, session: String, [own_usd, otherwise_usd]
         state.save_backlog();
     }
     let pause = state.backlog.pause.filter(|_| state.mode == Mode::On);
-    // The user can still talk to a controller whose work is paused.
-    let ends_turn = pause == Some(Pause::BudgetSpent) && !state.controller.is_attended;
+    let ends_turn = pause.is_some() && state.pause_for_controller().is_some();
     drop(state);
     let new_pause = pause.filter(|_| !was_paused);
     new_pause.inspect(|pause| pausing::stop_runs(engine, team, &session, *pause));

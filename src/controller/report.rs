@@ -110,8 +110,10 @@ impl Row {
             .map(|part| text::one_line(&part, REASON_CHARS))
             .collect::<Vec<_>>()
             .join(" · ");
+        let is_abandoned = backlog.pause.is_some() || state.controller.retry.is_some();
         let has_failed = match fate {
             Fate::Question | Fate::Failed | Fate::Paused => true,
+            Fate::InReview | Fate::NotStarted if is_abandoned => true,
             Fate::InReview => task.reason.is_some() || task.check_passed == Some(false),
             Fate::Dropped => task.last_run_is(RunStatus::Failed) || task.check_passed == Some(false),
             Fate::AtWork | Fate::NotStarted | Fate::Accepted => false,

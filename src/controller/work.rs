@@ -238,14 +238,8 @@ async fn complete_all(context: &Writing<'_>, ids: Vec<String>) -> Answer {
 
 /// The controller can end a pause of all work only after the user has written to it.
 fn lift_pause_if_asked(context: &Writing) -> Result<(), Refusal> {
-    let (pause, is_attended) = {
-        let state = context.team.state();
-        (state.backlog.pause, state.controller.is_attended)
-    };
-    match pause {
-        Some(pause) if !is_attended => Err(Refusal::over_limit(pause.cause())),
-        _ => pausing::lift(context),
-    }
+    pausing::check_controller_may_act(context)?;
+    pausing::lift(context)
 }
 
 async fn resume_all(context: &Writing<'_>, request: &DispatchRequest) -> Result<Answer, Refusal> {

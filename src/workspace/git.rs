@@ -91,7 +91,7 @@ pub async fn inert_git_env(cwd: &Path, env: Env) -> Result<Env, String> {
     Ok(make_inert(cwd, env, Filters::Skip).await?.0)
 }
 
-/// Whether git may run the filters that the repository's own configuration names.
+/// Whether git may run the filters, and the program that signs, which the repository's own configuration names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Filters {
     Run,
@@ -111,7 +111,8 @@ async fn make_inert(cwd: &Path, env: Env, filters: Filters) -> Result<(Env, Vec<
     let listing = String::from_utf8_lossy(&listing);
     let words: Vec<_> = listing.split('\0').collect();
     let own = words.as_chunks().0.iter().filter(|[scope, _]| matches!(*scope, "local" | "worktree"));
-    let keys = own.map(|[_, key]| *key).filter(|key| filters == Filters::Skip || !key.starts_with("filter."));
+    let is_trusted = |key: &str| filters == Filters::Run && (key.starts_with("filter.") || key.starts_with("gpg."));
+    let keys = own.map(|[_, key]| *key).filter(|key| !is_trusted(key));
     let skipped = keys.clone().filter_map(|key| match key.strip_prefix("filter.")?.rsplit_once('.')? {
         (name, "clean" | "process") => Some(name.to_owned()),
         _ => None,

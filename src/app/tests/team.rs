@@ -232,3 +232,44 @@ async fn the_widget_has_questions_then_failures_then_work() {
     assert_eq!(states, ["question", "failed", "working 0m", "working 0m", "review", "queued", "queued", "queued"]);
     assert_eq!(view["more"], "+ 4 queued · /split status");
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_does_not_outlast_another_writers_run() {
+    let mut scene = team(json!({})).await;
+    let id = scene.new_task(&[]).await;
+    scene.act("dispatch", json!({"id": id, "name": "plan", "reviewer": "coder"})).await.unwrap();
+    scene.play(&["Plan A", "VERDICT: approve"]).await;
+    for (agent, is_approved) in [("review", true), ("coder", false)] {
+        settle().await;
+        scene.act("dispatch", json!({"id": id, "name": agent})).await.unwrap();
+        scene.play(&["Done"]).await;
+        settle().await;
+        assert_eq!(scene.type_in("split", "report").await.text.contains("approved"), is_approved, "{agent}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_stops_acceptance_too_and_leaves_the_backlog_unfinished() {
+    let mut scene = team(json!({})).await;
+    scene.act("create_tasks", json!({"name": "coder", "tasks": [entry("a", &[]), entry("b", &["a"])]})).await.unwrap();
+    scene.play(&["Done"]).await;
+    settle().await;
+    assert!(!scene.type_in("split", "report").await.is_error);
+    scene.type_in("split", "pause").await;
+    assert!(scene.act("complete", json!({"id": "a"})).await.unwrap_err().contains("/split continue"));
+    assert!(scene.type_in("split", "report").await.is_error);
+    controller::hear(&scene.app.engine, &scene.app.teams, &scene.folder.path().join("project"), TeamNews::UserSpoke);
+    scene.act("complete", json!({"id": "a"})).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn tidying_up_after_an_earlier_session_does_not_bring_its_spend_into_the_next_backlog() {
+    let mut scene = team(json!({})).await;
+    scene.act("create_tasks", json!({"name": "coder", "tasks": [entry("a", &[])]})).await.unwrap();
+    scene.next_attempt().await.unwrap().answer(18.0).await;
+    settle().await;
+    scene.session = "tomorrow".into();
+    scene.act("complete", json!({"id": "a"})).await.unwrap();
+    scene.new_task(&[]).await;
+    assert_eq!(scene.type_in("split", "report").await.details["totalCostUsd"], 0.0);
+}

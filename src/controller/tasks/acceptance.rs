@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::checking::{self, Fit, stays};
 use super::dispatch::{dispatch, release_waiting};
 use super::lifecycle::isolation;
+use super::pausing;
 use super::start::Dispatched;
 use super::task::{DispatchRequest, RunStatus, Task, TaskStatus};
 use super::task_files::{INSTRUCTIONS, TaskFiles};
@@ -34,6 +35,7 @@ pub async fn complete(context: &Writing<'_>, id: &str) -> Result<Completion, Ref
             task.status
         )));
     }
+    pausing::check_controller_may_act(context)?;
     accept(context, &task).await.inspect_err(|refusal| {
         // For the report.
         let _ = context.team.change(id, |task| {
@@ -75,6 +77,8 @@ async fn accept(context: &Writing<'_>, task: &Task) -> Result<Completion, Refusa
                     return send_back(context, task, why, MEND_AFTER_UPDATE.into(), json!({"checkFailed": true})).await;
                 }
                 fit => {
+                    // Its check may have taken minutes.
+                    pausing::check_controller_may_act(context)?;
                     facts["checkedAgain"] = json!(matches!(fit, Fit::PassesAgain).then_some(true));
                     context.call.engine.before_quitting(worktree.apply_for(committer.as_ref())).await
                 }

@@ -16,6 +16,8 @@ const VERSION: u32 = 1;
 #[serde(rename_all = "camelCase", default)]
 pub struct Backlog {
     version: u32,
+    /// The session that began it.
+    author: String,
     /// The short name of each, by its id. Archived ones stay.
     pub tasks: BTreeMap<String, String>,
     /// By each session that has worked on it: what that has spent as the controller.
@@ -55,6 +57,15 @@ fn path(project: &Path) -> PathBuf {
 }
 
 impl Backlog {
+    pub fn begun_by(session: &str) -> Self {
+        Self { author: session.to_owned(), ..Self::default() }
+    }
+
+    /// Tidying up the tasks that another session has left is not enough.
+    pub fn is_work_of(&self, session: &str) -> bool {
+        self.author == session || self.attempts.keys().any(|key| key.session == session)
+    }
+
     /// A repository could bring such a file, so no amount in it is taken to be below zero.
     pub fn load(project: &Path) -> Self {
         let mut backlog: Self = files::read_json(&path(project)).unwrap_or_default();

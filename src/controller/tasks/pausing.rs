@@ -37,6 +37,10 @@ pub async fn pause_all(context: &ControllerContext<'_>) -> usize {
     keys.len()
 }
 
+pub fn check_controller_may_act(context: &Writing) -> Result<(), Refusal> {
+    context.team.state().pause_for_controller().map_or(Ok(()), |pause| Err(Refusal::over_limit(pause.cause())))
+}
+
 pub fn lift(context: &Writing) -> Result<(), Refusal> {
     let mut state = context.team.state();
     state.backlog.pause = None;

@@ -82,8 +82,14 @@ pub async fn start(
     let process =
         history.as_ref().map(|history| launch::pi_process(context, &task, &agent, model, history)).transpose()?;
     let publishes_in = agent.written.artifact.clone().filter(|_| harness.is_some());
-    let observer =
-        Arc::new(TaskSync { team: context.team.clone(), task: task.id.clone(), history, publishes_in, dispatcher });
+    let observer = Arc::new(TaskSync {
+        team: context.team.clone(),
+        task: task.id.clone(),
+        history,
+        publishes_in,
+        dispatcher,
+        is_read_only: agent.tier() == Some(Permission::Readonly),
+    });
     let run_request = RunRequest {
         task: brief,
         title: Some(task.title.clone()),

@@ -27,6 +27,7 @@ pub struct TaskSync {
     /// For one on a harness: the folder in which its answer becomes an artifact.
     pub publishes_in: Option<String>,
     pub dispatcher: Dispatcher,
+    pub is_read_only: bool,
 }
 
 /// Who asked for a run.
@@ -220,6 +221,9 @@ impl TaskSync {
     /// What the attempt said and spent.
     fn record_attempt(&self, task: &mut Task, outcome: &mut Outcome, next: NextAttempt) {
         record_work(task, &outcome.snapshot);
+        // An approval is for the work as it was.
+        let approval = outcome.snapshot.review.as_ref().map(|review| *review == Review::Approve);
+        task.approved = approval.or(task.approved.filter(|_| self.is_read_only));
         let Some(run) = task.runs.last_mut() else { return };
         let said_nothing = outcome.snapshot.output.is_empty() && run.question.is_none() && run.artifacts.is_empty();
         if outcome.status() == Status::Done && said_nothing && next == NextAttempt::None {
@@ -263,10 +267,6 @@ fn record_work(task: &mut Task, snapshot: &RunSnapshot) {
     }
     let check = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. }));
     task.check_passed = check.map(|check| !check.has_failed()).or(task.check_passed);
-    let is_its_writer = task.runs.first().zip(task.runs.last()).is_some_and(|(first, last)| first.agent == last.agent);
-    if snapshot.review.is_some() || is_its_writer {
-        task.approved = snapshot.review.as_ref().map(|review| *review == Review::Approve);
-    }
 }
 
 /// Why a job that has ended by itself is not ready.

@@ -276,6 +276,11 @@ impl TeamState {
         }
     }
 
+    /// The user can still talk to a controller whose work is paused, and it may then do as they say.
+    pub fn pause_for_controller(&self) -> Option<Pause> {
+        self.backlog.pause.filter(|_| !self.controller.is_attended)
+    }
+
     pub fn add_to_backlog(&mut self, task: &Task) {
         if self.backlog.tasks.insert(task.id.clone(), task.short_name().to_owned()).is_none() {
             self.save_backlog();
@@ -286,8 +291,8 @@ impl TeamState {
     pub fn begin_backlog_if_idle(&mut self, session: &str) {
         let is_under_way =
             |task: &Task| matches!(task.status, TaskStatus::Running | TaskStatus::Waiting | TaskStatus::Paused);
-        if !self.backlog.controller_usd.contains_key(session) && !self.tracker.tasks().any(is_under_way) {
-            self.backlog = Backlog::default();
+        if !self.backlog.is_work_of(session) && !self.tracker.tasks().any(is_under_way) {
+            self.backlog = Backlog::begun_by(session);
         }
     }
 

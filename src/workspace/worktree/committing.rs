@@ -3,7 +3,7 @@
 //! The user's files and index may hold work of their own, also in the same files. So the apply's changes are merged
 //! twice, into `HEAD` and into the index, and what the user has staged or left unstaged stays so.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -50,8 +50,15 @@ struct Prepared {
     parent: Option<String>,
     /// Absent if `HEAD` has the changes already.
     tree: Option<String>,
-    /// For `git update-index --index-info`.
-    index_lines: Vec<u8>,
+}
+
+/// Whether the changes are in the user's files.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// So if git has one of them already, it undoes work of the user's that git does not have.
+    BeforeApply,
+    /// So if git has one of them already, an earlier try has put it there.
+    Applied,
 }
 
 impl Worktrees {
@@ -77,7 +84,15 @@ impl Worktrees {
 impl Committer {
     /// Changes nothing that the user sees.
     pub(super) async fn check(&self, rewrite: &Rewrite) -> Result<(), String> {
-        self.prepare(rewrite).await.map(drop)
+        let changes = self.changes(rewrite).await?;
+        let Prepared { parent, tree } = self.prepare(&changes, Stage::BeforeApply).await?;
+        merge_into(&self.git, &changes, Stage::BeforeApply).await?;
+        // A key may be locked, and only a signature tells.
+        if let (Some(tree), true) = (tree, self.signs().await?) {
+            let trial = self.write_commit(parent.as_deref(), &tree, "Trial").await;
+            trial.map_err(|cause| format!("a commit cannot be signed: {cause}"))?;
+        }
+        Ok(())
     }
 
     /// Whether `HEAD` is that commit, or comes after it.
@@ -93,41 +108,56 @@ impl Committer {
         message: &str,
         remember: impl FnOnce(&str) -> Result<(), String>,
     ) -> Result<Option<String>, String> {
-        let Prepared { parent, tree, index_lines } = self.prepare(applied).await?;
+        let changes = self.changes(applied).await?;
+        let Prepared { parent, tree } = self.prepare(&changes, Stage::Applied).await?;
         let Some(tree) = tree else { return Ok(None) };
-        let is_signed =
-            self.git.lookup(&["config", "--type=bool", "commit.gpgSign"]).await?.is_some_and(|is_on| is_on == "true");
-        let options = parent.iter().flat_map(|parent| ["-p", parent]).chain(is_signed.then_some("-S"));
-        let args: Vec<_> = ["commit-tree"].into_iter().chain(options).chain([tree.as_str()]).collect();
-        let commit = self.git.with_input(message).line(&args).await?;
+        let commit = self.write_commit(parent.as_deref(), &tree, message).await?;
         remember(&commit)?;
         // The other order would, for a moment or after a crash, leave the reverse of the changes staged.
-        self.update_users_index(index_lines).await?;
+        self.update_users_index(&changes).await?;
         let log = format!("commit: {}", message.lines().next().unwrap_or_default());
         self.git.output(&["update-ref", "-m", &log, "HEAD", &commit, parent.as_deref().unwrap_or_default()]).await?;
         Ok(Some(commit))
     }
 
-    async fn update_users_index(&self, lines: Vec<u8>) -> Result<(), String> {
-        for _ in 1..INDEX_TRIES {
-            if update_index(&self.git, &lines).await.is_ok() {
-                return Ok(());
-            }
-            tokio::time::sleep(INDEX_PAUSE).await;
-        }
-        update_index(&self.git, &lines).await
+    async fn signs(&self) -> Result<bool, String> {
+        Ok(self.git.lookup(&["config", "--type=bool", "commit.gpgSign"]).await?.is_some_and(|is_on| is_on == "true"))
     }
 
-    async fn prepare(&self, rewrite: &Rewrite) -> Result<Prepared, String> {
-        let changes = self.changes(rewrite).await?;
-        let scratch = tempfile::tempdir().map_err(|error| format!("cannot create a temporary folder: {error}"))?;
+    async fn write_commit(&self, parent: Option<&str>, tree: &str, message: &str) -> Result<String, String> {
+        let options = parent.into_iter().flat_map(|parent| ["-p", parent]).chain(self.signs().await?.then_some("-S"));
+        let args: Vec<_> = ["commit-tree"].into_iter().chain(options).chain([tree]).collect();
+        self.git.with_input(message).line(&args).await
+    }
+
+    /// Each try merges anew, since whoever held the lock may have staged something.
+    async fn update_users_index(&self, changes: &[Change]) -> Result<(), String> {
+        let (tagged, mut tries) = (self.git.names(&["ls-files", "-v", "-z"]).await?, 1..INDEX_TRIES);
+        while let Err(cause) = update_index(&self.git, &merge_into(&self.git, changes, Stage::Applied).await?).await {
+            tries.next().ok_or(cause)?;
+            tokio::time::sleep(INDEX_PAUSE).await;
+        }
+        // A new entry lacks the flags with which the user hides local edits.
+        let kept: HashSet<_> = changes.iter().filter(|it| it.after.is_some()).map(|it| &it.name[..]).collect();
+        for (flag, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
+            let flagged = tagged.iter().filter(|line| tags.contains(&line[0]) && kept.contains(&line[2..]));
+            let names: Vec<_> = flagged.flat_map(|line| [&line[2..], b"\0"].concat()).collect();
+            if !names.is_empty() {
+                self.git.with_input(names).output(&["update-index", flag, "-z", "--stdin"]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prepare(&self, changes: &[Change], stage: Stage) -> Result<Prepared, String> {
+        let scratch = scratch()?;
         let parent = self.git.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await?;
         let of_head = self.git.with_index(&scratch.path().join("index"));
         of_head.output(&["read-tree", parent.as_deref().unwrap_or("--empty")]).await?;
         let unchanged = of_head.line(&["write-tree"]).await?;
-        update_index(&of_head, &merge_into(&of_head, &changes, scratch.path()).await?).await?;
+        update_index(&of_head, &merge_into(&of_head, changes, stage).await?).await?;
         let tree = Some(of_head.line(&["write-tree"]).await?).filter(|tree| *tree != unchanged);
-        Ok(Prepared { parent, tree, index_lines: merge_into(&self.git, &changes, scratch.path()).await? })
+        Ok(Prepared { parent, tree })
     }
 
     async fn changes(&self, rewrite: &Rewrite) -> Result<Vec<Change>, String> {
@@ -149,19 +179,39 @@ impl Committer {
     /// Through the filters and the line endings that `git add` would use.
     async fn store(&self, side: &Path, path: &Path) -> Result<Option<Stored>, String> {
         let (Some(found), file) = (disk::look_at_file(side, path), side.join(path)) else { return Ok(None) };
-        let (mode, conversion) = match (found.is_symlink(), files::is_executable(&found)) {
-            (true, _) => (LINK, "--no-filters".to_owned()),
-            (_, is_executable) => {
-                (if is_executable { "100755" } else { "100644" }, format!("--path={}", path.display()))
-            }
+        let (is_link, is_executable) = (found.is_symlink(), files::is_executable(&found));
+        let mode = if is_link {
+            LINK
+        } else if is_executable {
+            "100755"
+        } else {
+            "100644"
         };
-        let content = blocking(move || match found.is_symlink() {
+        let content = blocking(move || match is_link {
             true => Ok(file.read_link()?.into_os_string().into_encoded_bytes()),
             false => std::fs::read(file),
         });
-        let id = self.git.with_input(content.await?).line(&["hash-object", "-w", "--stdin", &conversion]).await?;
+        let (content, name) = (content.await?, path.to_string_lossy());
+        let is_verbatim = is_link || content.contains(&b'\r') && self.keeps_crlf(&name).await?;
+        let conversion = if is_verbatim { "--no-filters".to_owned() } else { format!("--path={name}") };
+        let id = self.git.with_input(content).line(&["hash-object", "-w", "--stdin", &conversion]).await?;
         Ok(Some(Stored { mode: mode.into(), id }))
     }
+
+    /// Where git only guesses that a file is text, `git add` leaves the CRLF of one that is stored so. `hash-object`
+    /// does not look at the index, and would convert it.
+    async fn keeps_crlf(&self, name: &str) -> Result<bool, String> {
+        let endings = self.git.line(&["ls-files", "--eol", "--", &format!(":(literal){name}")]).await?;
+        let attributes = self.git.names(&["check-attr", "-z", "text", "eol", "filter", "--", name]).await?;
+        let values: Vec<_> = attributes.iter().skip(2).step_by(3).map(Vec::as_slice).collect();
+        let is_guessed =
+            matches!(values[..], [b"auto", _, b"unspecified"] | [b"unspecified", b"unspecified", b"unspecified"]);
+        Ok(is_guessed && (endings.starts_with("i/crlf") || endings.starts_with("i/mixed")))
+    }
+}
+
+fn scratch() -> Result<tempfile::TempDir, String> {
+    tempfile::tempdir().map_err(|error| format!("cannot create a temporary folder: {error}"))
 }
 
 async fn update_index(git: &Git, lines: &[u8]) -> Result<(), String> {
@@ -169,7 +219,7 @@ async fn update_index(git: &Git, lines: &[u8]) -> Result<(), String> {
 }
 
 /// The lines that bring `changes` into the index of `git`.
-async fn merge_into(git: &Git, changes: &[Change], scratch: &Path) -> Result<Vec<u8>, String> {
+async fn merge_into(git: &Git, changes: &[Change], stage: Stage) -> Result<Vec<u8>, String> {
     let mut entries = HashMap::new();
     for line in git.names(&["ls-files", "--stage", "-z"]).await? {
         let Some(tab) = memchr::memchr(b'\t', &line) else { continue };
@@ -185,7 +235,11 @@ async fn merge_into(git: &Git, changes: &[Change], scratch: &Path) -> Result<Vec
         let (current, line) = (entries.get(&change.name), |mode: &str, id: &str| {
             [format!("{mode} {id}\t").as_bytes(), &change.name, b"\0"].concat()
         });
-        match (merged(git, change, current, scratch).await?, current) {
+        let mut result = merged(git, [change.before.as_ref(), current, change.after.as_ref()]).await?;
+        if stage == Stage::BeforeApply && !holds_all_of(git, change, current, &result).await? {
+            result = Merged::Conflict;
+        }
+        match (result, current) {
             (Merged::Conflict, _) => entangled.push(String::from_utf8_lossy(&change.name).into_owned()),
             (Merged::File(file), _) if Some(&file) != current => additions.extend(line(&file.mode, &file.id)),
             (Merged::Absent, Some(file)) => removals.extend(line("0", &file.id)),
@@ -194,7 +248,7 @@ async fn merge_into(git: &Git, changes: &[Change], scratch: &Path) -> Result<Vec
     }
     match Listed::from_iter(entangled) {
         files if files.is_empty() => Ok([removals, additions].concat()),
-        files => Err(format!("its changes build on your uncommitted work in {files}. Commit that work first")),
+        files => Err(format!("its changes build on or undo your uncommitted work in {files}. Commit that work first")),
     }
 }
 
@@ -204,14 +258,26 @@ enum Merged {
     Conflict,
 }
 
-async fn merged(git: &Git, change: &Change, current: Option<&Stored>, scratch: &Path) -> Result<Merged, String> {
-    let (before, after) = (change.before.as_ref(), change.after.as_ref());
+impl Merged {
+    fn file(&self) -> Option<&Stored> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+}
+
+/// Whether taking `change` out of `result` leads back to `current`. If not, a part of it only undoes the user's work.
+async fn holds_all_of(git: &Git, change: &Change, current: Option<&Stored>, result: &Merged) -> Result<bool, String> {
+    let undone = merged(git, [change.after.as_ref(), result.file(), change.before.as_ref()]).await?;
+    Ok(!matches!(undone, Merged::Conflict) && undone.file().map(|file| &file.id) == current.map(|file| &file.id))
+}
+
+/// `current`, with the changes from `before` to `after`.
+async fn merged(git: &Git, [before, current, after]: [Option<&Stored>; 3]) -> Result<Merged, String> {
     let [base, ours, theirs] = [before, current, after].map(|file| file.map(|file| file.id.as_str()));
     let id = match (base, ours, theirs) {
         _ if ours == base || ours == theirs => theirs.map(String::from),
         _ if base == theirs => ours.map(String::from),
         _ if [before, current, after].iter().flatten().any(|file| file.mode == LINK) => return Ok(Merged::Conflict),
-        (Some(base), Some(ours), Some(theirs)) => match merge_lines(git, [ours, base, theirs], scratch).await? {
+        (Some(base), Some(ours), Some(theirs)) => match merge_lines(git, [ours, base, theirs]).await? {
             None => return Ok(Merged::Conflict),
             id => id,
         },
@@ -223,8 +289,9 @@ async fn merged(git: &Git, change: &Change, current: Option<&Stored>, scratch: &
 }
 
 /// Takes the blobs in the order of `git merge-file`. `None` on a conflict.
-async fn merge_lines(git: &Git, blobs: [&str; 3], scratch: &Path) -> Result<Option<String>, String> {
-    let paths = ["ours", "base", "theirs"].map(|role| scratch.join(role).to_string_lossy().into_owned());
+async fn merge_lines(git: &Git, blobs: [&str; 3]) -> Result<Option<String>, String> {
+    let scratch = scratch()?;
+    let paths = ["ours", "base", "theirs"].map(|role| scratch.path().join(role).to_string_lossy().into_owned());
     for (path, content) in paths.iter().zip(git.contents(blobs.map(String::from)).await?) {
         disk::write(path.as_ref(), &content.ok_or("git lacks a file's content")?)?;
     }

@@ -40,6 +40,10 @@ async fn what_one_commit_cannot_hold_is_refused_before_any_file_changes() {
         (":", "edit s/unstaged/mine/ lines", "your uncommitted work in lines"),
         (":", "edit s/^staged/mine/ lines", "your uncommitted work in lines"),
         (":", "echo more >> untracked", "your uncommitted work in untracked"),
+        (":", "rm untracked", "your uncommitted work in untracked"),
+        (":", "seq 30 > lines", "your uncommitted work in lines"),
+        (":", "edit '/^unstaged/d; s/^3$/three/' lines", "your uncommitted work in lines"),
+        ("git config commit.gpgSign true; git config gpg.program false", "echo x > new", "cannot be signed"),
         (":", "echo more >> nested/file", "a repository of its own"),
         ("git rev-parse HEAD > .git/MERGE_HEAD", "echo x > new", "a git merge is under way"),
         ("git config --unset user.email; git config user.useConfigOnly true", "echo x > new", "user.email"),
@@ -75,4 +79,27 @@ async fn a_commit_that_was_cut_short_is_made_once_when_it_is_tried_again() {
     let commit = scene.commit_again().await.unwrap().unwrap();
     assert!(scene.project.committer(Filters::Run).await.unwrap().has(&commit).await);
     assert_eq!((scene.user("git rev-list --count HEAD"), scene.user(USERS_WORK)), ("2\n".into(), before));
+}
+
+#[tokio::test]
+async fn a_file_that_is_stored_with_crlf_stays_so_and_hidden_edits_stay_hidden() {
+    let files = r"printf 'a\r\nb\r\n' > dos; seq 30 | tee skipped > assumed; git add .; git commit -qm first";
+    let hide = "git update-index --skip-worktree skipped; git update-index --assume-unchanged assumed";
+    let rest = format!("git config core.autocrlf input; {hide}; echo mine | tee -a skipped >> assumed");
+    let scene = Scene::with_copy(&format!("git init -q project; cd project; {IDENTITY}; {files}; {rest}")).await;
+    scene.run(r"printf 'c\r\n' >> dos; edit s/^3$/three/ skipped; edit s/^3$/three/ assumed");
+    scene.commit().await.unwrap();
+    assert_eq!(scene.user("git show --format= --numstat"), "1\t1\tassumed\n1\t0\tdos\n1\t1\tskipped\n");
+    assert_eq!(scene.user("git status -s; git ls-files -v"), "h assumed\nH dos\nS skipped\n");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_trusted_projects_own_program_signs() {
+    let signer = r#"printf '#!/bin/sh\ncat >/dev/null; echo SIGNED; printf "\\n[GNUPG:] SIG_CREATED " >&2' > ../sign"#;
+    let config = "chmod +x ../sign; git config commit.gpgSign true; git config gpg.program \"$PWD/../sign\"";
+    let scene = Scene::with_copy(&format!("git init -q project; cd project; {IDENTITY}; {signer}; {config}")).await;
+    scene.run("echo x > new");
+    scene.commit().await.unwrap();
+    assert!(scene.user("git cat-file commit HEAD").contains("gpgsig SIGNED"));
 }
