@@ -291,7 +291,7 @@ test("the widget shows each task once, below the editor, with summaries if they 
   await terminal.sees(/2 open tasks.*question.*Why\?/s);
   for (const columns of [20, 9]) {
     terminal.resize(columns, 36);
-    await terminal.sees(new RegExp(`^─{${columns}}\\n \\[coder\\]`, "m"));
+    await terminal.sees(new RegExp(`^─{${columns}}\\n \\[asker\\].*\\n \\[coder\\]`, "m"));
   }
   assert.ok(terminal.isAlive);
 });

@@ -13,7 +13,7 @@ use crate::engine::run_plan::{RunObserver, RunPlan};
 use crate::engine::services::Services;
 use crate::engine::session::{Control, Delivery, Ended, Live, Recorder, Session, State};
 use crate::host::Signal;
-use crate::run::{Asked, Env, Review, RunId, RunKey, RunSnapshot, RunSpec, text};
+use crate::run::{Asked, Env, Review, RunId, RunKey, RunSnapshot, RunSpec, limits, text};
 use crate::store::history;
 use crate::store::journal::Record;
 use crate::store::resumable::Resumable;
@@ -244,8 +244,10 @@ impl Attempt {
         self.services.host.signal(Signal::Mail);
     }
 
-    /// For a worker that has ended before the attempt does.
-    pub fn close_accounts(&self) {
+    /// For a worker that has ended before the attempt does. The journal comes first, so that the footer never has
+    /// an amount that a restart would not know of.
+    pub async fn close_accounts(&self) {
+        self.checkpoint(limits::RESULT_CHARS).await;
         let snapshot = self.progress().snapshot.clone();
         self.save_resumable(&snapshot, snapshot.last_leg_spend().usd);
         self.charge();

@@ -96,7 +96,7 @@ impl Job {
 
     /// Goes on if the writer is to work again: on a fault, or without one, on a message.
     async fn judge(&mut self, writer: &mut Work, channels: &mut Channels) -> ControlFlow<Ending, Option<Fault>> {
-        writer.close_accounts();
+        writer.close_accounts().await;
         let attempt = writer.attempt.clone();
         let (snapshot, has_asked) = {
             let progress = attempt.progress();

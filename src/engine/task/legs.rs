@@ -220,7 +220,7 @@ fn capped(mut plan: RunPlan, spent_usd: f64) -> RunPlan {
 pub async fn hop(attempt: &Attempt, failure: Failure, Detour { plan: next, wait }: &Detour) -> String {
     let (spec, to) = (&attempt.plan.spec, next.spec.worker_name());
     let snapshot = attempt.progress().snapshot.clone();
-    attempt.close_accounts();
+    attempt.close_accounts().await;
     let hop = Hop {
         from: spec.worker_name(),
         to: to.clone(),

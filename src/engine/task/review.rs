@@ -58,7 +58,7 @@ async fn have_it_read(writer: &mut Work, channels: &mut Channels, plan: RunPlan)
         let mut progress = reviewer.attempt.progress();
         progress.snapshot.spend.incomplete |= progress.may_miss_a_request(reason);
     }
-    reviewer.close_accounts();
+    reviewer.close_accounts().await;
     // The writer gives it up once its next round is in the queue.
     writer.place = reviewer.place;
     ending

@@ -97,8 +97,8 @@ impl Work {
     }
 
     /// In a job, once the worker has ended. Whatever follows goes on in its session.
-    pub fn close_accounts(&mut self) {
-        self.attempt.close_accounts();
+    pub async fn close_accounts(&mut self) {
+        self.attempt.close_accounts().await;
         self.attempt.progress().close_share(self.attempt.plan.spec.harness());
         self.attempt = self.attempt.with_plan(self.legs.resuming(self.attempt.plan.clone())).into();
     }
