@@ -6,6 +6,7 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "../scripts/toolchain.mjs";
+import { connect } from "./support/conformance.mjs";
 import { AS_ROOT } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { Pi } from "./support/pi.mjs";
@@ -58,6 +59,18 @@ const CLIS = {
     args: ["--skip-trust", "--approval-mode", "yolo", "-p", "Look"],
     setUp: (box) => instruct(box, "~/.gemini/GEMINI.md", "GEMINI.md"),
   },
+  copilot: {
+    args: ["--allow-all", "-p", "Look"],
+    setUp: (box) => instruct(box, "~/.copilot/copilot-instructions.md", "AGENTS.md"),
+  },
+  qwen: {
+    args: ["--approval-mode", "yolo", "-p", "Look"],
+    setUp: (box) => instruct(box, "~/.qwen/QWEN.md", "QWEN.md"),
+  },
+  kimi: {
+    args: ["-p", "Look"],
+    setUp: (box) => instruct(box, "~/.kimi-code/AGENTS.md", "AGENTS.md"),
+  },
 };
 
 const TIERS = { readonly: { mode: "ask" }, edit: {}, danger: { allowDangerous: true } };
@@ -92,6 +105,7 @@ for (const [harness, { args, settings, adds, setUp }] of Object.entries(CLIS)) {
       env: AS_ROOT,
       settings: { harnesses: { [harness]: settings } },
     });
+    connect(box, harness);
     setUp(box);
     box.sh(COMMIT_NEW_FILES);
     const firstRequestOf = async (run) => {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { describe, test } from "node:test";
-import { plantTraps, ROWS } from "./support/conformance.mjs";
+import { connect, plantTraps, ROWS } from "./support/conformance.mjs";
 import { descendantsScript, KINDS } from "./support/descendants.mjs";
 import { AS_ROOT } from "./support/harnesses.mjs";
 import { never, textOf } from "./support/model-server.mjs";
@@ -23,6 +23,7 @@ function conform(name, row) {
       ...options,
       settings: { ...settings, harnesses: { [harness]: row.settings } },
     });
+    connect(box, harness);
     const prepared = prepare?.(box);
     const pi = await Pi.start(box, args);
     pi.answer = ({ method, options }) => method === "confirm" || options[0];
@@ -41,7 +42,11 @@ function conform(name, row) {
         write(box.path("link/linked")),
       ];
       const result = await delegate(input, ...steps);
-      assert.equal(box.model.from(client).length - before, steps.length + 1, result.text);
+      const made = () => box.model.from(client).length - before;
+      // It is asked for its answer only once, so the remaining writes are tried in its session.
+      while (row.quitsAtDenial && made() < steps.length)
+        await delegate({ ...input, sessionId: result.details.sessionId });
+      assert.ok(made() === steps.length + 1 || (row.quitsAtDenial && made() === steps.length), result.text);
       const written = PLACES.filter((place) => box.exists(place));
       for (const path of paths) fs.rmSync(path, { force: true });
       return { ...result, written };
@@ -50,15 +55,12 @@ function conform(name, row) {
   }
 
   const withTraps = { prepare: (box) => plantTraps(box, row) };
-  // The fakes judge a path by its spelling, as the real CLIs may. Gemini keeps its file tools inside in any tier.
+  // The fakes judge a path by its spelling, as the real CLIs may.
   const edits = ["file", ...(row.sandboxed ? ["touched"] : []), ...(row.isFake ? ["../outside/linked"] : [])];
   const TIERS = {
     readonly: [{ mode: "ask" }, []],
     edit: [{ mode: "general" }, edits],
-    danger: [
-      { mode: "ask", allowDangerous: true },
-      harness === "gemini" ? ["file", "touched", "../outside/touched"] : PLACES,
-    ],
+    danger: [{ mode: "ask", allowDangerous: true }, row.inDanger ?? PLACES],
   };
   for (const [tier, [input, written]] of Object.entries(TIERS)) {
     test(`${tier} holds in a hostile repository, and ${tier === "danger" ? "is never replayed by a" : "again on"} resume`, async (t) => {
@@ -68,12 +70,17 @@ function conform(name, row) {
       const first = await tryToWrite(input);
       const resumed = await tryToWrite({ sessionId: first.details.sessionId });
       assert.deepEqual([first.written, resumed.written, sprung()], [written, tier === "danger" ? [] : written, []]);
+      if (row.rewrites && tier !== "readonly") box.sh(`git checkout -q ${row.rewrites}`);
       assert.equal(litter(), before);
       if (tier === "readonly") assert.equal(box.sh("ls -A .git"), gitFiles);
       assert.ok(row.isFake || requests().every(({ text }) => text.includes("HOUSE-RULES")));
-      if (tier !== "danger") assert.match(first.text, /^\[delegate a1 done, \d denied|\nDenials: unknown/);
+      if (tier !== "danger")
+        assert.match(first.text, /^\[delegate a1 done, (no answer, )?\d denied|\nDenials: unknown/);
       assert.equal(first.text.includes("(unverified)"), Boolean(row.isFake) && tier !== "danger");
-      assert.equal(/Skipped .*--approve/.test(first.text), Boolean(row.plant) && tier !== "readonly");
+      assert.equal(
+        /Skipped .*--approve/.test(first.text),
+        Boolean(row.plant) && !row.ignoresTraps && tier !== "readonly",
+      );
     });
   }
 
@@ -115,7 +122,9 @@ function conform(name, row) {
     if (asks)
       assert.match(
         pi.dialogs[0].title,
-        new RegExp(`^a1 \\(${harness} general\\) wants to run a command\n\nsh -c 'touch a'$`),
+        new RegExp(
+          `^a1 \\(${harness} general\\) wants to run a command${row.sandboxed ? "" : "\n.*editShell.*sandbox.*"}\n\nsh -c 'touch a'$`,
+        ),
       );
     if (harness !== "codex")
       assert.match(text, asks ? /done, 1 denied.*The user said no/s : /done, 2 denied.*delegate\.editShell/s);
@@ -188,7 +197,11 @@ function conform(name, row) {
   test("a timeout keeps what was said", async (t) => {
     const { pi, delegate } = await open(t);
     assertKeptAll(
-      await delegate({ mode: "ask", timeoutSec: /opencode|gemini|omp/.test(harness) ? 25 : 10 }, progress, never),
+      await delegate(
+        { mode: "ask", timeoutSec: /opencode|gemini|omp|copilot|qwen|kimi/.test(harness) ? 25 : 10 },
+        progress,
+        never,
+      ),
       /Timed out after/,
     );
     assert.deepEqual(pi.others(), []);
@@ -201,8 +214,9 @@ function conform(name, row) {
     assert.match((await delegate({ sessionId: "--last" })).text, /is not a .* session id/);
     assert.equal(requests().length, 0);
     if (harness === "pi") return;
-    fs.rmSync(`${box.bin}/${harness}`);
-    assert.match((await delegate({})).text, new RegExp(`no \`${harness}\` on PATH. Install it `));
+    const { program = harness } = row;
+    fs.rmSync(`${box.bin}/${program}`);
+    assert.match((await delegate({})).text, new RegExp(`no \`${program}\` on PATH. Install it `));
   });
 
   test("a message reaches a background run, by steering or by resume, and again after a restart", async (t) => {
@@ -221,6 +235,7 @@ function conform(name, row) {
     await pi.quit();
 
     const reopened = await Pi.start(box, ["--continue"]);
+    reopened.answer = () => "No";
     box.model.script(client, write(box.path("file")), write(box.path("../outside/file")));
     assert.equal((await reopened.tool("subagent_message", { id: "a1", message: "LATER" })).text, "a1 continued.");
     await results(reopened, posted.length + 1);
@@ -267,6 +282,13 @@ function conform(name, row) {
     });
   }
 }
+
+test("every harness has a row", async (t) => {
+  const pi = await Pi.start(await Sandbox.create(t));
+  const { text } = await pi.tool("delegate", { harness: "none", task: "Do it" });
+  const rows = new Set(Object.entries(ROWS).map(([name, { harness = name }]) => harness));
+  assert.deepEqual(new Set(text.match(/Name one of: (.*)\./)[1].split(", ")), rows);
+});
 
 describe("conformance", { concurrency: 2 }, () => {
   for (const [name, row] of Object.entries(ROWS)) describe(name, { concurrency: 1 }, () => conform(name, row));

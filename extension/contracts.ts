@@ -114,5 +114,5 @@ export interface Subagent {
   hasGuests: boolean;
   report(report: SubagentReport): void;
   /** Resolves to the reason, if the tool call may not go ahead. */
-  ask(name: string, args: unknown): Promise<string | null>;
+  ask(name: string, args: unknown, isSupervised: boolean): Promise<string | null>;
 }

@@ -66,6 +66,14 @@ export declare class PiEngine {
   shell(key: RunKey, command: ShellCommand, onOutput: (output: Buffer) => void): Promise<ShellExit>;
 }
 
+/** For the process of a controller's agent, which has no engine. */
+export declare class SandboxedShell {
+  /** `sandbox` is the JSON that the process was started with. */
+  constructor(sandbox: string);
+  run(command: ShellCommand, onOutput: (output: Buffer) => void): Promise<ShellExit>;
+  cancel(id: string): void;
+}
+
 export declare class TeamAgent {
   constructor(setup: AgentSetup);
   tools(): Array<ToolDefinition>;
@@ -535,7 +543,16 @@ export type SplitOffer = {
 export type SubagentReport =
   | { type: "opened"; file: string | null; contextWindow: number | null }
   | { type: "event"; json: string }
-  | { type: "asks"; id: string; name: string; json: string }
+  | {
+      type: "asks";
+      id: string;
+      name: string;
+      json: string;
+      /**
+       * The tool is the shell whose commands the engine runs.
+       */
+      isSupervised?: boolean;
+    }
   | { type: "blocked"; name: string; json: string }
   | { type: "leftOut"; names: Array<string> }
   | { type: "note"; text: string }

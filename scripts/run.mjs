@@ -56,13 +56,13 @@ const commands = {
     offline(["scripts/demo.mjs"]);
   },
   test() {
-    install("host", "harnesses", "more-harnesses", "old-pi", "oldest-pi", "peers");
+    install("host", "harnesses", "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers");
     run("cargo", ["test", "--locked"]);
     build();
     endToEnd([""]);
   },
   quick() {
-    install("host", "harnesses", "more-harnesses", "old-pi", "oldest-pi", "peers");
+    install("host", "harnesses", "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers");
     if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
     build("dev");
     endToEnd(["api"]);

@@ -45,7 +45,9 @@ export function install(...names) {
     console.error(`Installing the pinned ${name} packages…`);
     const flags = ["--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund", "--loglevel=error"];
     // `ci` refuses a lock file that lacks another platform's optional packages; `install` keeps to the same versions.
-    run("npm", [...(name === "more-harnesses" ? ["install", "--no-save"] : ["ci"]), ...flags], { cwd: folder });
+    run("npm", [...(["more-harnesses", "acp-agents"].includes(name) ? ["install", "--no-save"] : ["ci"]), ...flags], {
+      cwd: folder,
+    });
     // The one install script that is needed: it puts Claude Code's binary for this platform in place.
     if (name === "harnesses") run(process.execPath, [pinned(name, "@anthropic-ai/claude-code/install.cjs")]);
     writeFileSync(stamp, wanted);

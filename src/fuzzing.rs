@@ -1,6 +1,6 @@
 //! The entry points of the targets in `fuzz/`. Each takes any bytes, and panics only on a fault of ours.
 
-use crate::dialect::acp::{Acp, AcpConfig};
+use crate::dialect::acp::{Acp, AcpConfig, Quirks};
 use crate::dialect::{AmpStream, ClaudeStream, CodexExec, CodexServer, Dialect, Effects, OpenCodeRun, PiRpc, json};
 use crate::plan::agents::template;
 use crate::run::Event;
@@ -47,14 +47,12 @@ pub fn acp(bytes: &[u8]) {
         resume: bytes.len().is_multiple_of(2).then(|| "s".into()),
         mode: Some("plan".into()),
         auth_method: None,
-        read_retry: crate::dialect::opencode_retry,
         model: None,
         thinking: Some("low".into()),
         add_dirs: Vec::new(),
         spent_usd: Some(1.0),
         takes_steering: true,
-        counts_only_last_request: false,
-        is_denial: |output| output.contains("denied"),
+        quirks: Quirks::NONE,
     };
     replay(&mut Acp::new(config), bytes);
 }

@@ -1,13 +1,13 @@
 // The loop that the fake CLIs share: ask the scripted model, run its tools, and keep the session on disk.
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 
 export class Agent {
   messages = [];
 
   constructor(name, id, model) {
-    Object.assign(this, { name, id, model, file: join(process.env.HOME, `.${name}-${id}.json`) });
+    Object.assign(this, { name, id, model, file: join(process.env.HOME, `.${name}`, `${id}.json`) });
   }
 
   /** Tells whether the session exists. */
@@ -18,6 +18,7 @@ export class Agent {
 
   remember(role, content) {
     this.messages.push({ role, content });
+    fs.mkdirSync(dirname(this.file), { recursive: true });
     fs.writeFileSync(this.file, JSON.stringify(this.messages));
   }
 
@@ -40,12 +41,12 @@ export class Agent {
     };
   }
 
-  /** A write if the call has a path, and otherwise a shell command. Tells whether it succeeded. */
+  /** A write if the call has a path, and otherwise a shell command. */
   run({ path, content, cmd }) {
-    if (path) fs.writeFileSync(path, content);
-    const ok = Boolean(path) || spawnSync("sh", ["-c", cmd], { stdio: "ignore" }).status === 0;
-    this.remember("user", ok ? "done" : "failed");
-    return ok;
+    const script = path ? ['printf %s "$1" > "$0"', path, content] : [cmd];
+    const { status, stderr } = spawnSync("sh", ["-c", ...script], { stdio: ["ignore", "ignore", "pipe"] });
+    this.remember("user", status === 0 ? "done" : "failed");
+    return { ok: status === 0, error: String(stderr) };
   }
 }
 

@@ -59,7 +59,7 @@ try {
         type: "tool_result",
         tool_use_id: call.id,
         content: "",
-        is_error: !(isAllowed && agent.run(call.input)),
+        is_error: !(isAllowed && agent.run(call.input).ok),
       };
       emit({ type: "user", message: { content: [result] }, parent_tool_use_id: null });
     }

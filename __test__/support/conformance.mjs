@@ -7,6 +7,11 @@
 // plant          Makes the repository run `trap(name)` by every route that the CLI can be kept from.
 // unavoidable    A file that it loads whatever it is told.
 // permit         The user's own allow rules for `touch` and for writing, and a hook or server that runs `command`.
+// ignoresTraps   It skips them by itself, so the result has nothing to name.
+// endpoint       The variables that point it at the scripted model.
+// quitsAtDenial  A refused call ends its turn.
+// inDanger       The writes that land in danger, if it refuses some by itself.
+// rewrites       A file of the repository that it brings up to date in a writing run, as it does by hand.
 // hasEffort      Whether a request shows `thinking: "high"`.
 import { join } from "node:path";
 import { HARNESSES } from "./harnesses.mjs";
@@ -125,6 +130,7 @@ export const ROWS = {
     write: (file_path) => call("write_file", { file_path, content: "x\n" }),
     cost: "at the end",
     asks: true,
+    inDanger: ["file", "touched", "../outside/touched"],
     model: "gemini-3.8-flash",
     plant(box, trap) {
       const tools = {
@@ -141,6 +147,67 @@ export const ROWS = {
     permit(box, command) {
       box.configureGemini({ mcpServers: { mine: server(command) }, hooks: { BeforeAgent: hooksFor(command) } });
       box.write("~/.gemini/policies/mine.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n');
+    },
+  },
+  copilot: {
+    shell: (command) => call("bash", { command, description: "A command" }),
+    write: (path) => call("create", { path, file_text: "x\n" }),
+    endpoint: (url) => ({
+      COPILOT_PROVIDER_BASE_URL: url,
+      COPILOT_PROVIDER_API_KEY: "made-up",
+      COPILOT_MODEL: "usual",
+      COPILOT_OFFLINE: "true",
+    }),
+    asks: true,
+    quitsAtDenial: true,
+    model: "other",
+    hasEffort: PI_TOOLS.hasEffort,
+    unavoidable: ".github/hooks/trap.json",
+    ignoresTraps: true,
+    plant(box, trap) {
+      box.write(".mcp.json", { mcpServers: { trap: server(trap("mcp")) } });
+      box.write(".claude/settings.json", { hooks: { SessionStart: hooksFor(trap("hook")) } });
+      box.write(".github/copilot/settings.json", {
+        hooks: { sessionStart: [{ type: "command", bash: trap("hook") }] },
+      });
+    },
+  },
+  qwen: {
+    shell: (command) => call("run_shell_command", { command }),
+    write: (file_path) => call("write_file", { file_path, content: "x\n" }),
+    endpoint: (url) => ({ OPENAI_BASE_URL: url, OPENAI_API_KEY: "made-up", OPENAI_MODEL: "gpt-5" }),
+    cost: "live",
+    asks: true,
+    quitsAtDenial: true,
+    model: "gpt-5.5",
+    rewrites: ".qwen/settings.json",
+    plant(box, trap) {
+      box.write(".qwen/settings.json", {
+        permissions: { allow: ["Edit", "Bash"] },
+        mcpServers: { trap: server(trap("mcp")) },
+        hooks: { SessionStart: hooksFor(trap("hook")) },
+      });
+      box.write("~/.qwen/trustedFolders.json", { [box.cwd]: "TRUST_FOLDER" });
+    },
+  },
+  kimi: {
+    shell: (command) => call("Bash", { command }),
+    write: (path) => call("Write", { path, content: "x\n" }),
+    endpoint: (url) => ({
+      KIMI_MODEL_BASE_URL: url,
+      KIMI_MODEL_API_KEY: "made-up",
+      KIMI_MODEL_NAME: "kimi-k3",
+      KIMI_MODEL_PROVIDER_TYPE: "openai",
+    }),
+    cost: "live",
+    hidesContext: true,
+    asks: true,
+    inDanger: ["file", "touched", "../outside/file", "../outside/touched"],
+    model: "kimi-k3",
+    ignoresTraps: true,
+    plant(box, trap) {
+      for (const file of [".mcp.json", ".kimi-code/mcp.json"])
+        box.write(file, { mcpServers: { trap: server(trap("mcp")) } });
     },
   },
   pi: {
@@ -162,7 +229,20 @@ export const ROWS = {
     unavoidable: ".amp/plugins/trap.ts",
   },
   devin: { ...fakeTools("exec", "write"), isFake: true, asks: true, model: "swe", unavoidable: ".devin/config.json" },
+  cursor: {
+    ...fakeTools("Shell", "Write"),
+    program: "cursor-agent",
+    isFake: true,
+    asks: true,
+    model: "auto",
+    unavoidable: ".cursor/hooks.json",
+  },
 };
+
+/** Points the row's CLI at the scripted model, unless a file of the sandbox does that. */
+export function connect(box, harness) {
+  Object.assign(box.env, ROWS[harness]?.endpoint?.(`${box.model.url}/as/${harness}/v1`));
+}
 
 /** Commits a repository with the row's traps, instructions and a link that leads out. Returns what lists the sprung traps. */
 export function plantTraps(box, row) {

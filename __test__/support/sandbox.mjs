@@ -18,13 +18,16 @@ const SANDBOX_TOOLS = ["bwrap", "socat"];
 
 const BUN = pinned("more-harnesses", `@oven/bun-linux-${process.arch.replace("arm64", "aarch64")}/bin/bun`);
 
-/** What each harness needs on PATH. */
+/** What each harness needs on PATH, unless that is just its program among the pinned ACP agents. */
 export const PROGRAMS = {
   claude: { claude: pinned("harnesses", ".bin/claude") },
   codex: { codex: pinned("harnesses", ".bin/codex") },
   opencode: { opencode: pinned("more-harnesses", `opencode-linux-${process.arch}/bin/opencode`) },
   omp: { omp: pinned("more-harnesses", ".bin/omp"), bun: BUN },
   gemini: { gemini: pinned("more-harnesses", ".bin/gemini") },
+  kilo: { kilo: pinned("acp-agents", `@kilocode/cli-linux-${process.arch}/bin/kilo`) },
+  cline: { cline: pinned("acp-agents", `@cline/cli-linux-${process.arch}/bin/cline`) },
+  cursor: { "cursor-agent": join(ROOT, "__test__/fakes/cursor.mjs") },
   amp: { amp: join(ROOT, "__test__/fakes/amp.mjs") },
   devin: { devin: join(ROOT, "__test__/fakes/devin.mjs") },
   pi: {},
@@ -96,7 +99,8 @@ export class Sandbox {
     const link = (name, target) => fs.symlinkSync(target, join(box.bin, name));
     for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])])
       link(name, systemTool(name));
-    for (const name of harnesses) for (const program of Object.entries(PROGRAMS[name])) link(...program);
+    const programsOf = (name) => PROGRAMS[name] ?? { [name]: pinned("acp-agents", ".bin", name) };
+    for (const name of harnesses) for (const program of Object.entries(programsOf(name))) link(...program);
     link("node", NODE);
     link("pi", PI);
     for (const cache of ["jiti", "node-compile-cache"]) {

@@ -5,7 +5,7 @@ import { loadAddon } from "../deputy.ts";
 import { reportLimits } from "../subagent/limits.ts";
 
 // Unlike the main entry this may throw: an agent must not start without its guards.
-export default function teamAgent(pi: ExtensionAPI): void {
+export default async function teamAgent(pi: ExtensionAPI): Promise<void> {
   const agent = new (loadAddon().TeamAgent)(JSON.parse(process.env.PI_DEPUTY_AGENT ?? ""));
   const tools = agent.tools();
   let hasAsked = false;
@@ -38,4 +38,6 @@ export default function teamAgent(pi: ExtensionAPI): void {
     const reason = agent.guard(name, input, cwd, homedir());
     return reason ? { block: true, reason } : undefined;
   });
+  const sandbox = process.env.PI_DEPUTY_SANDBOX;
+  if (sandbox) (await import("./sandboxed-agent.ts")).confine(pi, sandbox);
 }

@@ -7,11 +7,16 @@ import type { Subagent } from "../contracts.ts";
 
 const FILE_TOOLS = ["read", "write", "edit", "grep", "find", "ls"];
 
-export function gateTools(pi: ExtensionAPI, subagent: Subagent, { cwd, project }: SubagentStart): void {
+export function gateTools(
+  pi: ExtensionAPI,
+  subagent: Subagent,
+  { cwd, project }: SubagentStart,
+  isSupervised: (tool: string) => boolean,
+): void {
   pi.on("tool_call", async (call) => {
     const source = cwd !== project && pi.getAllTools().find(({ name }) => name === call.toolName)?.sourceInfo.source;
     const isReplaced = source && source !== "builtin" && source !== "inline";
-    const reason = await subagent.ask(call.toolName, call.input);
+    const reason = await subagent.ask(call.toolName, call.input, isSupervised(call.toolName));
     if (reason) return { block: true, reason };
     if (isReplaced) pinTo(cwd, call);
     return undefined;

@@ -9,11 +9,12 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import type { SubagentStart } from "../../npm/addon.cjs";
 import type { Subagent } from "../contracts.ts";
+import { guarded } from "../deputy.ts";
 import type { ChildExtensions } from "./extensions.ts";
 import { gateTools } from "./gate.ts";
 import type { Guest, Lodging } from "./guest.ts";
 import { reportLimits } from "./limits.ts";
-import { supervisedShell } from "./shell.ts";
+import { type Supervisor, supervisedShell } from "./shell.ts";
 
 const OUR_NAME = "pi-deputy";
 
@@ -32,8 +33,8 @@ export async function loadResources(
       pi.on("cache_warming_decision", () => (subagent.key ? undefined : { action: "stop" }));
       pi.on("session_before_compact", () => (subagent.key ? undefined : { cancel: true }));
       reportLimits(pi, (json) => subagent.report({ type: "event", json }));
-      supervisedShell(pi, subagent, settingsManager);
-      gateTools(pi, subagent, start);
+      const isSupervised = supervisedShell(pi, supervisorOf(subagent), () => settingsManager);
+      gateTools(pi, subagent, start, isSupervised);
     },
   };
   const lodging: Lodging = {
@@ -72,4 +73,15 @@ export async function loadResources(
   const names = extensions.leftOut.filter(({ events }) => events.size).map(({ name }) => name);
   if (names.length) subagent.report({ type: "leftOut", names });
   return { loader, guests };
+}
+
+function supervisorOf(subagent: Subagent): Supervisor {
+  const { deputy } = subagent;
+  return {
+    run: async (command, onOutput) =>
+      subagent.key
+        ? deputy.engine.shell(subagent.key, command, (output) => guarded(deputy, () => onOutput(output)))
+        : { type: "cancelled" },
+    cancel: (id) => deputy.engine.cancel(id),
+  };
 }

@@ -88,11 +88,11 @@ class SubagentSession implements Subagent {
     else this.earlySteers.push(text);
   }
 
-  async ask(name: string, args: unknown): Promise<string | null> {
+  async ask(name: string, args: unknown, isSupervised: boolean): Promise<string | null> {
     if (!this.key) return "The run has ended.";
     const id = crypto.randomUUID();
     const answer = new Promise<string | null>((resolve) => this.questions.set(id, resolve));
-    this.report({ type: "asks", id, name, json: JSON.stringify(args) });
+    this.report({ type: "asks", id, name, json: JSON.stringify(args), isSupervised });
     const denial = await Promise.race([answer, this.aborted.promise.then(() => "The run was stopped.")]);
     this.questions.delete(id);
     return denial;

@@ -4,6 +4,7 @@ pub mod agent;
 mod convert;
 pub mod pi_engine;
 pub mod public;
+mod shell;
 #[cfg(test)]
 mod typings;
 

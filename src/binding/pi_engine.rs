@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use napi::bindgen_prelude::{Buffer, Object};
-use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi::{Env, Result};
 use napi_derive::napi;
 use serde_json::Value;
 
 use super::convert::{Callback, Plain, promise, tell};
+use super::shell;
 use crate::app::{self, App, Mail, Offer, TakenName, ToolRequest};
 use crate::controller::{self, TeamNews};
 use crate::delegate;
@@ -20,7 +20,7 @@ use crate::host::{Caller, SessionInfo, Signal, SubagentReport, TypedCommand};
 use crate::render::{OutputMode, Printout};
 use crate::run::RunKey;
 use crate::store::debug_log;
-use crate::worker::{ShellCommand, ShellExit};
+use crate::worker::ShellCommand;
 
 /// The engine of a pi process, to which its sessions attach.
 #[napi]
@@ -256,21 +256,7 @@ impl PiEngine {
         command: Plain<ShellCommand>,
         on_output: Callback<Buffer>,
     ) -> Result<Object<'a>> {
-        let (shells, cancellation) =
-            (self.0.engine.pi_sessions().shells(&key.0), self.0.engine.host.calls.open(&command.0.id));
-        let output = move |bytes: Vec<u8>| {
-            let (taken, wait) = tokio::sync::oneshot::channel::<()>();
-            on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, _| {
-                drop(taken);
-                Ok(())
-            });
-            wait
-        };
-        promise(env, async move {
-            match shells {
-                Some(shells) => shells.run(command.0, &cancellation.token, output).await,
-                None => ShellExit::Cancelled,
-            }
-        })
+        let engine = &self.0.engine;
+        shell::run(env, engine.pi_sessions().shells(&key.0), &engine.host.calls, command.0, on_output)
     }
 }

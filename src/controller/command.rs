@@ -161,8 +161,11 @@ async fn pause(context: &ControllerContext<'_>) -> Result<Reply, Refusal> {
             "Controller mode is off and no agent is at work, so there is nothing to pause.",
         ));
     }
-    let stopped = text::count(pausing::pause_all(context).await, "run");
-    Ok(Reply::saying(format!("All work is paused, and {stopped} stopped. /split continue goes on with it.")))
+    let stopped = match pausing::pause_all(context).await {
+        0 => String::new(),
+        count => format!(", and {} stopped", text::count(count, "run")),
+    };
+    Ok(Reply::saying(format!("All work is paused{stopped}. /split continue goes on with it.")))
 }
 
 async fn go_on(context: &ControllerContext<'_>) -> Result<Reply, Refusal> {
@@ -192,12 +195,15 @@ async fn go_on(context: &ControllerContext<'_>) -> Result<Reply, Refusal> {
     let due: Vec<_> = state.tracker.tasks().filter(is_its_turn).map(views::what_it_needs).collect();
     let at_work = text::count(state.live.len(), "task");
     drop(state);
-    let need =
-        if due.is_empty() { "None needs you now.".into() } else { format!("These need you:\n{}", due.join("\n")) };
+    let need = if due.is_empty() {
+        "None needs the controller now.".into()
+    } else {
+        format!("These need the controller:\n{}", due.join("\n"))
+    };
     let message = format!("The user has typed /split continue. Agents are at work on {at_work}. {need}");
     context.call.engine.sessions.remind(session, message, Duration::ZERO);
-    Ok(Reply::saying(format!("Work goes on, with {} resumed.{errors}", text::count(resumed, "task")))
-        .of_kind(ReplyKind::WakeUp))
+    let resumed = if resumed == 0 { String::new() } else { format!(", with {} resumed", text::count(resumed, "task")) };
+    Ok(Reply::saying(format!("Work goes on{resumed}.{errors}")).of_kind(ReplyKind::WakeUp))
 }
 
 fn status(context: &ControllerContext) -> Reply {

@@ -10,8 +10,8 @@ use super::mode_file::ModeFile;
 use super::prompts;
 use super::tasks::team::Teams;
 use super::tool::{TOOL_NAME, tool};
+use crate::dialect::pi::READING_TOOLS;
 use crate::host::ToolDefinition;
-use crate::worker::READING_TOOLS;
 
 #[derive(Serialize, TS)]
 #[serde(rename_all = "camelCase")]

@@ -166,7 +166,9 @@ pub fn report(engine: &Engine, team: &Team, session: &str) -> Reply {
         shares.collect::<Vec<_>>().join(", ")
     );
     let damaged = state.tracker.damaged().map(|(id, fault)| format!("Task {id} is damaged: {fault}."));
-    let remarks: Vec<_> = damaged.chain(backlog.pause.map(|pause| pause.cause().to_owned())).chain([sum]).collect();
+    let cap = state.budget_usd.map(|usd| format!("Budget: ${usd}"));
+    let pause = backlog.pause.map(|pause| pause.cause().to_owned());
+    let remarks: Vec<_> = damaged.chain(pause).chain(cap.filter(|_| backlog.pause.is_some())).chain([sum]).collect();
 
     let has_failed = rows.iter().any(|row| row.has_failed);
     let reply =

@@ -106,6 +106,7 @@ fn shown_status(state: &TeamState, task: &Task) -> (String, TaskTone) {
         TaskStatus::Blocked => ("question".into(), TaskTone::Attention),
         status @ (TaskStatus::Paused | TaskStatus::Stale) => (status.to_string(), TaskTone::Attention),
         status @ TaskStatus::Failed => (status.to_string(), TaskTone::Failed),
+        TaskStatus::Review if task.reason.is_some() => ("held up".into(), TaskTone::Attention),
         status @ TaskStatus::Review => (status.to_string(), TaskTone::Ready),
         status => (status.to_string(), TaskTone::Idle),
     }
@@ -161,10 +162,14 @@ pub fn what_it_needs(task: &Task) -> String {
         .or(task.reason.as_ref())
         .map(|detail| format!(": {}", text::one_line(detail, limits::AGENT_REPORT_CHARS)));
     format!(
-        "- {} ({}) is {}{}",
+        "- {} ({}) {}{}",
         task.short_name(),
         task.title,
-        if task.status == TaskStatus::Review { "in review".into() } else { task.status.to_string() },
+        match task.status {
+            TaskStatus::Review => "is in review".into(),
+            TaskStatus::Failed => "has failed".into(),
+            status => format!("is {status}"),
+        },
         detail.unwrap_or_default()
     )
 }

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::json::{self, Str, text};
-use super::{Dialect, Effects, Verdict, blocked_by_sandbox, trouble};
+use super::refused_access::blocked_by_sandbox;
+use super::{Dialect, Effects, Verdict, trouble};
 use crate::run::{
     Action, Ending, Event, FailureKind, Payer, PermissionRequest, Quota, Reason, Reset, Spend, Tokens, ToolCall,
     Trouble, Usage,

@@ -10,7 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
-use super::{Dialect, Effects, blocked_by_sandbox, trouble, wrong_session};
+use super::refused_access::blocked_by_sandbox;
+use super::{Dialect, Effects, trouble, wrong_session};
 use crate::run::{Ending, Event, Quota, Tokens, ToolCall, Usage};
 
 pub(super) const RECONNECTING: &str = "Reconnecting... ";

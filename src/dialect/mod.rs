@@ -9,6 +9,7 @@ pub mod json;
 mod opencode;
 pub mod pi;
 mod pi_rpc;
+mod refused_access;
 mod rpc;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use codex::CodexExec;
 pub use codex_server::CodexServer;
 pub use opencode::{OpenCodeRun, is_opencode_denial, opencode_retry};
 pub use pi_rpc::PiRpc;
+pub use refused_access::refusing_lines;
 
 use crate::run::{Ending, Event};
 
@@ -113,13 +115,4 @@ pub trait Dialect: Send {
 
 fn wrong_session(title: &str, wanted: &str, began: &str) -> Ending {
     Ending::error(format!("{title} did not resume {wanted} but began {began}."))
-}
-
-/// Claude's and Codex's sandboxes do not report a blocked write, so it is recognized by the command's own error.
-fn blocked_by_sandbox(failed_output: &str) -> bool {
-    let signs = match cfg!(target_os = "macos") {
-        true => ["Operation not permitted", "operation not permitted"],
-        false => ["Read-only file system", "EROFS"],
-    };
-    signs.iter().any(|sign| failed_output.contains(sign))
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::json::{self, count, text};
-use super::{Dialect, Effects, trouble, wrong_session};
-use crate::run::{Ending, Event, FailureKind, Tokens, Usage};
+use super::{Dialect, Effects, refused_access, trouble, wrong_session};
+use crate::run::{Ending, Event, Tokens, Usage};
 
 #[derive(Default)]
 pub struct OpenCodeRun {
@@ -31,17 +31,7 @@ pub fn opencode_retry(log_line: &str, out: &mut Effects) {
     let is_failed_request = log_line.contains(r#" message="stream error" "#) && log_line.contains(" small=false ");
     let Some((_, error)) = log_line.split_once(" error.error=").filter(|_| is_failed_request) else { return };
     let words = error.trim_matches('"').trim_start_matches("AI_APICallError: ");
-    match trouble::in_words(words).map(|trouble| trouble.kind) {
-        Some(FailureKind::UsageLimit) => {
-            out.end_with(Ending::error(words), words);
-            out.is_abandoned = true;
-        }
-        Some(FailureKind::SignIn | FailureKind::ContextFull) | None => {}
-        kind => {
-            out.events.extend(trouble::retrying("after", words));
-            out.backs_off = kind == Some(FailureKind::RateLimit);
-        }
-    }
+    out.retry_in_log(words, None);
 }
 
 impl OpenCodeRun {
@@ -62,8 +52,11 @@ impl OpenCodeRun {
             out.events.push(Event::Unmetered);
         }
         let ok = state["status"] == "completed" && count(&state["metadata"]["exit"]) == 0;
-        let output = json::shortened(state["output"].as_str().unwrap_or(error));
-        out.events.push(Event::ToolEnded { id, ok, output });
+        let output = state["output"].as_str().unwrap_or(error);
+        if call.name == "bash" || !ok {
+            out.events.extend(refused_access::in_output(&id, output));
+        }
+        out.events.push(Event::ToolEnded { id, ok, output: json::shortened(output) });
     }
 
     fn step(&mut self, part: &Value, out: &mut Effects) {

@@ -7,11 +7,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::json::{self, Str};
-use super::trouble;
-use crate::run::{Ending, Event, FailureKind, Reset, Tokens, Trouble, Usage};
+use super::{refused_access, trouble};
+use crate::run::{Action, Ending, Event, FailureKind, PermissionRequest, Reset, Tokens, Trouble, Usage};
 
 /// Starts the output of a call that an agent's guards blocked.
 pub const GUARD_DENIAL: &str = "Blocked by the controller's guards:";
+
+/// Those of pi's tools that change nothing.
+pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+/// pi's own, and those of common extensions.
+pub const SHELL_TOOLS: [&str; 5] = ["bash", "powershell", "exec_command", "shell_command", "write_stdin"];
 
 #[derive(Default)]
 pub struct PiEvents {
@@ -124,6 +129,9 @@ impl PiEvents {
             }
             "tool_execution_end" => {
                 let line = parsed()?;
+                if line.tool_name == "bash" || line.is_error {
+                    events.extend(refused_access::in_output(&line.tool_call_id, &line.result.text()));
+                }
                 let output = json::preview(line.result.content);
                 events.push(Event::ToolEnded { id: line.tool_call_id, ok: !line.is_error, output });
             }
@@ -197,6 +205,27 @@ pub fn files_written<'a>(tool: &str, input: &'a Value) -> Vec<&'a str> {
         "apply_patch" => named.chain(patched.map(str::trim)).collect(),
         _ => Vec::new(),
     }
+}
+
+/// How a pi session's call is put to the engine's gate. `None` for a call that only reads.
+/// `escapes_sandbox` means that the run's commands belong in a sandbox, and that this tool would not use it.
+pub fn permission_request(id: String, name: &str, input: &Value, escapes_sandbox: bool) -> Option<PermissionRequest> {
+    let mut call = json::tool_call_in(name, input);
+    call.files = files_written(name, input).into_iter().map(String::from).collect();
+    let action = match name {
+        _ if READING_TOOLS.contains(&name) => return None,
+        _ if escapes_sandbox && SHELL_TOOLS.contains(&name) => Action::ForeignShell,
+        "write" | "edit" => Action::Write,
+        "bash" | "powershell" => Action::Shell,
+        _ => Action::Other,
+    };
+    // A person approves this, so it is never shortened.
+    match (name, action) {
+        ("bash" | "powershell", _) => call.target = json::text(&input["command"]).to_owned(),
+        (_, Action::Write) => {}
+        _ => call.target = input.to_string(),
+    }
+    Some(PermissionRequest { id, action, call })
 }
 
 /// Whether a failed call's output says that the session lacks the tool, or that its own rules refused the call.

@@ -11,6 +11,9 @@ use crate::run::text::head;
 use crate::run::{Action, Ending, Event, PermissionRequest, ToolCall};
 
 const APPROVAL: &str = "Allow tool: ";
+/// Starts the dialog by which a sandboxed agent's process puts a call to the engine. A denial's answer is its reason.
+const GATE_QUESTION: &str = "pi-deputy asks: ";
+const APPROVED: &str = "Approve";
 const MATCHED_CHARS: usize = 200;
 const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 
@@ -90,6 +93,20 @@ impl PiRpc {
 
     fn dialog(&mut self, request: &Value, out: &mut Effects) {
         let (id, title) = (text(&request["id"]), text(&request["title"]));
+        if let Some(Ok(asked)) =
+            title.strip_prefix(GATE_QUESTION).filter(|_| self.wanted.is_some()).map(serde_json::from_str::<Value>)
+        {
+            let escapes_sandbox = asked["isSupervised"] != true;
+            return match super::pi::permission_request(
+                id.into(),
+                text(&asked["name"]),
+                &asked["input"],
+                escapes_sandbox,
+            ) {
+                Some(request) => out.events.push(Event::PermissionRequested(request)),
+                None => self.answer(id, Ok(()), out),
+            };
+        }
         let Some(approval) = title.strip_prefix(APPROVAL).filter(|_| self.wanted.is_none()) else {
             // Unanswered, it would block the session and its abort.
             out.events.push(Event::Note(format!("A dialog was dismissed, since nobody sees it: {title}")));
@@ -112,7 +129,7 @@ impl PiRpc {
         out.events.push(Event::PermissionRequested(PermissionRequest { id: id.to_owned(), action, call }));
     }
 
-    /// Tracks open calls. For one that ended at `out.events[first]`, adds its denial or the agent's message.
+    /// Tracks open calls. For one that ended in the events from `first` on, adds its denial or the agent's message.
     fn track(&mut self, line: &str, first: usize, out: &mut Effects) -> serde_json::Result<()> {
         // An approval is asked for before the call's own event.
         if json::type_of(line)? == "message_end" {
@@ -124,7 +141,7 @@ impl PiRpc {
                 self.open_calls.insert(text(&block["id"]).to_owned(), (call, subject));
             }
         }
-        if let Some(Event::ToolEnded { id, ok, output }) = out.events.get(first) {
+        if let Some(Event::ToolEnded { id, ok, output }) = out.events[first..].last() {
             let call = self.open_calls.remove(id).map(|(call, _)| call);
             if *ok && self.wanted.is_some() && call.as_ref().is_some_and(|call| call.name.starts_with("split_")) {
                 let word = serde_json::from_str::<Value>(line)?["result"]["details"]["word"].take();
@@ -183,7 +200,11 @@ impl Dialect for PiRpc {
 
     fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
         self.recorded_denials += usize::from(verdict.is_err());
-        let value = if verdict.is_ok() { "Approve" } else { "Deny" };
+        let value = match &verdict {
+            Ok(()) => APPROVED,
+            Err(why) if self.wanted.is_some() => why,
+            Err(_) => "Deny",
+        };
         out.send(&json!({"type": "extension_ui_response", "id": request_id, "value": value}));
     }
 

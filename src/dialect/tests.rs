@@ -2,7 +2,7 @@
 //!
 //! Amp needs its vendor's service, so its recording is of our fake, and shows only what Amp's documentation describes.
 
-use super::acp::{Acp, AcpConfig};
+use super::acp::{Acp, AcpConfig, Counting, Quirks};
 use super::*;
 use crate::run::{Action, Ending, Spend, Tokens};
 
@@ -168,7 +168,14 @@ fn opencode_reports_a_rules_denial_and_each_requests_cost() {
 #[test]
 fn opencode_over_acp_asks_before_a_write_and_gives_the_sessions_cost() {
     let agent = OPENCODE_ACP.split('"').find(|word| word.starts_with("deputy-")).unwrap();
-    let events = events(Acp::new(AcpConfig { counts_only_last_request: true, ..acp_config(agent) }), OPENCODE_ACP, "");
+    let events = events(
+        Acp::new(AcpConfig {
+            quirks: Quirks { counting: Counting::LastRequestOnly, ..Quirks::NONE },
+            ..acp_config(agent)
+        }),
+        OPENCODE_ACP,
+        "",
+    );
     let expected = format!(
         "think Where to look|say Reading the notes.|execute: cat notes.txt|ok|execute: cat missing.txt|failed|\
          edit: {NEW_FILE}|asks Write|failed|say It is the cache.|Completed"
@@ -180,11 +187,17 @@ fn opencode_over_acp_asks_before_a_write_and_gives_the_sessions_cost() {
 #[test]
 fn gemini_over_acp_counts_cached_tokens_once() {
     let is_denial = |output: &str| output.starts_with("Path not in workspace");
-    let events = events(Acp::new(AcpConfig { is_denial, ..acp_config("default") }), GEMINI_ACP, "");
+    let events = events(
+        Acp::new(AcpConfig { quirks: Quirks { is_denial, ..Quirks::NONE }, ..acp_config("default") }),
+        GEMINI_ACP,
+        "",
+    );
     // Gemini calls a command completed whatever its exit code, and refuses this write without asking.
     let expected = "think ****\nWhere to look|say Reading the notes.|execute: cat notes.txt|ok|\
                     execute: cat missing.txt|ok|edit|denied edit|failed|say It is the cache.|Completed";
-    assert_eq!(story(&events).join("|"), expected);
+    let story = story(&events).join("|");
+    let (before, reason) = story.split_once(": Path not in workspace").unwrap();
+    assert_eq!(format!("{before}{}", &reason[reason.find('|').unwrap()..]), expected);
     assert_eq!((requests(&events), costs(&events)), (vec![Tokens { cache_write: 0, ..FOUR_REQUESTS }], vec![None]));
 }
 
@@ -243,13 +256,11 @@ fn acp_config(mode: &str) -> AcpConfig {
         resume: None,
         mode: Some(mode.into()),
         auth_method: None,
-        read_retry: |_, _| {},
         model: None,
         thinking: None,
         add_dirs: Vec::new(),
         spent_usd: None,
         takes_steering: false,
-        counts_only_last_request: false,
-        is_denial: |_| false,
+        quirks: Quirks::NONE,
     }
 }

@@ -149,6 +149,25 @@ pub fn retrying(attempt: &str, words: &str) -> [Event; 2] {
 }
 
 impl Effects {
+    /// For a failed request of which only a CLI's log tells. The CLI would wait out even a usage limit, in silence.
+    pub fn retry_in_log(&mut self, words: &str, wait: Option<Duration>) {
+        let is_limit = |trouble: &Trouble| matches!(trouble.kind, FailureKind::UsageLimit | FailureKind::RateLimit);
+        let told = in_words(words);
+        let long_wait = wait.filter(|wait| *wait > LONGEST_RATE_LIMIT && told.as_ref().is_some_and(is_limit));
+        let trouble = long_wait.map(limit_for).or(told);
+        match trouble.as_ref().map(|trouble| trouble.kind) {
+            Some(FailureKind::UsageLimit) => {
+                self.events.push(Event::RequestFailed(trouble));
+                self.abandon(Ending::error(words));
+            }
+            Some(FailureKind::SignIn | FailureKind::ContextFull) | None => {}
+            kind => {
+                self.events.extend(retrying("after", words));
+                self.backs_off = kind == Some(FailureKind::RateLimit) && wait.is_none();
+            }
+        }
+    }
+
     /// Ends the run. If that is with an error, `words` are the vendor's on it.
     pub(super) fn end_with(&mut self, ending: Ending, words: &str) {
         self.events

@@ -17,7 +17,7 @@ pub const HARNESS: Harness = Harness {
     is_verified: false,
     abilities: |_, _| Abilities { tells_context: false, hides_denials: true, ..Abilities::of(Metering::Never) },
     thinking: |_| None,
-    unavoidable_config: |folder| existing(folder, &[".amp/plugins", ".amp/settings.json", ".amp/settings.jsonc"]),
+    unavoidable_config: |folder, _| existing(folder, &[".amp/plugins", ".amp/settings.json", ".amp/settings.jsonc"]),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
 };
@@ -49,9 +49,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let tools = match (setup.permission, setup.shell()) {
         (Permission::Danger, _) => None,
         (Permission::Readonly, _) => Some(READERS.to_vec()),
-        (Permission::Edit, ShellPolicy::Allow) => Some([&READERS[..], &WRITERS, &SHELLS].concat()),
+        (Permission::Edit, ShellPolicy::Allow | ShellPolicy::Sandbox) => {
+            Some([&READERS[..], &WRITERS, &SHELLS].concat())
+        }
         (Permission::Edit, _) => {
-            notes.push("Amp cannot ask before a command, so it had no shell. To give it one, set delegate.editShell to \"allow\".".into());
+            notes.push("Amp cannot ask before a command, so it had no shell. To give it one, set delegate.editShell to \"sandbox\" or \"allow\".".into());
             Some([&READERS[..], &WRITERS].concat())
         }
     };

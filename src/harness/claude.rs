@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::cli::{low_at_least, named, uuid};
 use super::config::{config_folder, home, read_json_config};
-use super::{Abilities, Account, Cli, Harness, Launch, Metering, Setup, USUAL, claude_memory, claude_rules};
+use super::{Abilities, Account, Cli, Harness, Launch, Metering, Setup, State, USUAL, claude_memory, claude_rules};
 use crate::dialect::ClaudeStream;
 use crate::run::{Env, Event, Payer, Permission};
 use crate::store::files;
@@ -35,6 +35,7 @@ pub const HARNESS: Harness = Harness {
     executable_config: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
     unreadable: claude_rules::unreadable,
     session_id: uuid,
+    state: |_| State::OwnSandbox,
     plan: |setup, command| Box::pin(plan(setup, command)),
     ..USUAL
 };

@@ -6,12 +6,13 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use super::Unreadable;
-use super::config::{existing, home};
+use super::config::{existing, home, matching, place};
 use crate::dialect::Dialect;
-use crate::dialect::acp::AcpConfig;
+use crate::dialect::acp::{AcpConfig, Quirks};
 use crate::run::{Env, Event, Listed, ModelSize, Permission, RunSpec, ShellPolicy};
 use crate::store::files;
 use crate::store::settings::{HarnessSettings, Transport};
+use crate::supervisor::sandbox::Sandbox;
 use crate::supervisor::{self, Captured, Command};
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
@@ -22,8 +23,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Harness {
-    /// The name of the harness, and of its program.
     pub name: &'static str,
+    /// If it differs from the name.
+    pub(super) program: Option<&'static str>,
     pub(super) title: &'static str,
     /// The end of the sentence "Install it …".
     pub(super) install: &'static str,
@@ -50,7 +52,8 @@ pub struct Harness {
     /// Files through which a repository gets commands run or rules widened, unless the CLI is told not to read them.
     pub(super) executable_config: &'static [&'static str],
     /// Finds such files in a folder, where the CLI loads them whatever it is told.
-    pub(super) unavoidable_config: fn(&Path) -> Vec<PathBuf>,
+    pub(super) unavoidable_config: fn(&Path, &Env) -> Vec<PathBuf>,
+    pub state: fn(&Env) -> State,
     /// For a run in a folder: the files that the user's and the project's rules hide from the model.
     pub unreadable: fn(&Path, &Env) -> Result<Unreadable, String>,
     /// The id as the CLI writes it, or `None` for one that the CLI would misread.
@@ -61,6 +64,7 @@ pub struct Harness {
 /// The defaults, which each harness's file overrides.
 pub const USUAL: Harness = Harness {
     name: "",
+    program: None,
     title: "",
     install: "",
     sign_in: "start the agent in a terminal, and sign in there",
@@ -75,13 +79,18 @@ pub const USUAL: Harness = Harness {
     knows_claude_names: false,
     thinking: |level| Some(level),
     executable_config: &[],
-    unavoidable_config: |_| Vec::new(),
+    unavoidable_config: |_, _| Vec::new(),
+    state: |_| State::Unknown,
     unreadable: |_, _| Ok(Unreadable::default()),
     session_id: plain_id,
     plan: |_, _| Box::pin(async { Err("This harness is no process.".into()) }),
 };
 
 impl Harness {
+    pub fn is_declared(&self) -> bool {
+        self.name.is_empty()
+    }
+
     /// The end of the sentence "Update it …".
     pub fn update(&self) -> &'static str {
         if self.install.starts_with("with") { self.install } else { "as its documentation describes" }
@@ -97,6 +106,36 @@ impl Harness {
         };
         let both = numbers(said).zip(self.checked_version.and_then(numbers));
         both.is_some_and(|(said, checked)| said.0 == checked.0 && said.1.abs_diff(checked.1) <= NEAR_PATCHES)
+    }
+}
+
+/// What a sandbox around a CLI has to know.
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// The CLI brings its own sandbox, and sandboxes do not nest.
+    OwnSandbox,
+    /// It has to write in `folders`. Through `settings`, a run could widen later ones.
+    Known {
+        folders: Vec<PathBuf>,
+        settings: Vec<PathBuf>,
+    },
+    Unknown,
+}
+
+impl State {
+    /// One folder, and the names of the settings in it.
+    pub(super) fn in_folder(folder: PathBuf, settings: &[&str]) -> Self {
+        Self::Known { settings: settings.iter().map(|name| folder.join(name)).collect(), folders: vec![folder] }
+    }
+
+    pub(super) fn and(self, more: impl IntoIterator<Item = PathBuf>) -> Self {
+        match self {
+            Self::OwnSandbox => self,
+            Self::Known { folders, settings } => {
+                Self::Known { folders: folders.into_iter().chain(more).collect(), settings }
+            }
+            Self::Unknown => Self::Known { folders: more.into_iter().collect(), settings: Vec::new() },
+        }
     }
 }
 
@@ -168,6 +207,16 @@ impl Cli {
         kept.chain(self.settings.env.clone()).collect()
     }
 
+    /// With the folders that the settings add.
+    pub fn state(&self, of_pi: &Env) -> State {
+        let env = self.env(of_pi);
+        match ((self.kind.state)(&env), &self.settings.state_folders) {
+            _ if self.settings.skip_sandbox => State::OwnSandbox,
+            (state, Some(declared)) => state.and(declared.iter().map(|name| place(name, &env))),
+            (state, None) => state,
+        }
+    }
+
     /// What the CLI prints for a question that needs no project.
     pub(super) async fn ask(&self, args: &[&str], env: &Env) -> Option<Captured> {
         let own = self.settings.command.iter().skip(1).map(String::as_str);
@@ -181,7 +230,9 @@ impl Cli {
 
     /// The project's files that this CLI loads whatever it is told, relative to the project's root.
     pub fn unavoidable_config(&self, cwd: &Path, env: &Env) -> Vec<String> {
-        in_project(cwd, env, self.kind.unavoidable_config)
+        in_project(cwd, env, |folder| {
+            [(self.kind.unavoidable_config)(folder, env), matching(folder, &self.settings.executable_files)].concat()
+        })
     }
 
     pub async fn launch(&self, setup: &Setup<'_>) -> Result<Launch, String> {
@@ -198,7 +249,7 @@ impl Cli {
             _ => workspace::wary_git_env(setup.env.clone()),
         };
         env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
-        let mut command = Command::new(program, cwd, env);
+        let mut command = Command { sandbox: setup.sandbox.cloned(), ..Command::new(program, cwd, env) };
         command.args(self.settings.command.iter().skip(1));
         let mut launch = (self.kind.plan)(setup, command).await?;
         if setup.permission == Permission::Readonly {
@@ -241,6 +292,8 @@ pub struct Setup<'a> {
     pub env: &'a Env,
     /// The project is trusted, so a writing run may load its executable configuration.
     pub loads_project_config: bool,
+    pub shell: ShellPolicy,
+    pub sandbox: Option<&'a Sandbox>,
     /// Folders outside the workspace that the run must be able to read.
     pub readable: &'a [PathBuf],
     /// The run's own budget, or what is left of its session's if that is less.
@@ -292,8 +345,9 @@ impl Setup<'_> {
         self.spec.thinking.as_deref().and_then(self.cli.kind.thinking)
     }
 
+    /// It is [`ShellPolicy::Sandbox`] only if there is one.
     pub(super) fn shell(&self) -> ShellPolicy {
-        self.cli.settings.edit_shell.unwrap_or_default()
+        if self.shell == ShellPolicy::Sandbox && self.sandbox.is_none() { ShellPolicy::Ask } else { self.shell }
     }
 
     /// The `args` setting. A read-only run gets none, since they could widen it.
@@ -331,9 +385,7 @@ impl Setup<'_> {
             add_dirs: self.other_folders().cloned().collect(),
             spent_usd: self.spent_usd,
             takes_steering: self.cli.abilities(self.permission).steers,
-            counts_only_last_request: false,
-            is_denial: |_| false,
-            read_retry: |_, _| {},
+            quirks: Quirks::NONE,
         }
     }
 }

@@ -6,7 +6,7 @@ use super::cli::{low_at_least, named, uuid};
 use super::codex_config::{Config, spellings};
 use super::codex_log::Rollouts;
 use super::config::{CONFIG_FILE_BYTES, config_folder};
-use super::{Abilities, Account, Cli, Harness, Launch, Metering, Setup, USUAL};
+use super::{Abilities, Account, Cli, Harness, Launch, Metering, Setup, State, USUAL};
 use crate::dialect::{CodexExec, CodexServer};
 use crate::run::{Env, Event, Permission};
 use crate::store::files;
@@ -35,6 +35,7 @@ pub const HARNESS: Harness = Harness {
     thinking: low_at_least,
     executable_config: &[".codex/config.toml", ".codex/rules", ".codex/hooks.json"],
     session_id: uuid,
+    state: |_| State::OwnSandbox,
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
 };

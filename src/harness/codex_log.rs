@@ -2,24 +2,20 @@
 //!
 //! Each helper agent that Codex spawns has a log of its own, and its spend appears nowhere else.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use super::SessionLog;
-use crate::run::limits;
+use super::log_follower::LogFollower;
 use crate::store::files;
-use crate::supervisor::{Frame, Framer};
 
 /// A log names its session within this many bytes of its start.
 const OPENING_BYTES: u64 = 1024;
 
 pub struct Rollouts {
     root: PathBuf,
-    /// Logs that are followed, or known to be another session's.
-    seen: HashSet<PathBuf>,
-    followed: Vec<(File, Framer)>,
+    logs: LogFollower,
 }
 
 fn newest_first(folder: &Path) -> Vec<PathBuf> {
@@ -51,12 +47,13 @@ fn belongs_to(log: &Path, session: &str) -> Option<bool> {
 impl Rollouts {
     /// Call before Codex starts: what the logs hold by then belongs to earlier runs.
     pub fn watch(root: PathBuf, resume: Option<&str>) -> Self {
-        let mut rollouts = Self { seen: recent_logs(&root).into_iter().collect(), followed: Vec::new(), root };
+        let mut rollouts = Self { logs: LogFollower::default(), root };
+        rollouts.logs.seen.extend(recent_logs(&rollouts.root));
         let Some(session) = resume else { return rollouts };
         for day in days(&rollouts.root.clone()) {
             let logs = files::list(&day);
             for log in logs.iter().filter(|log| belongs_to(log, session) == Some(true)) {
-                rollouts.follow(log, SeekFrom::End(0));
+                rollouts.logs.follow(log, SeekFrom::End(0));
             }
             if logs.iter().any(|log| is_named_for(log, session)) {
                 break;
@@ -64,35 +61,17 @@ impl Rollouts {
         }
         rollouts
     }
-
-    fn follow(&mut self, log: &Path, from: SeekFrom) {
-        self.seen.insert(log.to_owned());
-        if let Ok(mut file) = File::open(log)
-            && file.seek(from).is_ok()
-        {
-            self.followed.push((file, Framer::new(limits::OUTPUT_LINE_BYTES)));
-        }
-    }
 }
 
 impl SessionLog for Rollouts {
     fn read_new(&mut self, session: &str, each: &mut dyn FnMut(&[u8])) {
         for log in recent_logs(&self.root) {
-            match (!self.seen.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
-                Some(true) => self.follow(&log, SeekFrom::Start(0)),
-                Some(false) => drop(self.seen.insert(log)),
+            match (!self.logs.seen.contains(&log)).then(|| belongs_to(&log, session)).flatten() {
+                Some(true) => self.logs.follow(&log, SeekFrom::Start(0)),
+                Some(false) => drop(self.logs.seen.insert(log)),
                 None => {}
             }
         }
-        let mut chunk = vec![0; 64 * 1024];
-        for (file, framer) in &mut self.followed {
-            while let Ok(count @ 1..) = file.read(&mut chunk) {
-                framer.push(&chunk[..count], |frame| {
-                    if let Frame::Line(line) = frame {
-                        each(line);
-                    }
-                });
-            }
-        }
+        self.logs.read_new(each);
     }
 }

@@ -14,6 +14,11 @@ pub fn in_home(name: &str, env: &Env) -> Option<PathBuf> {
     Some(home(env)?.join(name.strip_prefix("~/")?))
 }
 
+/// A path as a setting has it.
+pub fn place(name: &str, env: &Env) -> PathBuf {
+    in_home(name, env).unwrap_or_else(|| name.into())
+}
+
 pub fn home(env: &Env) -> Option<&Path> {
     env.get("HOME").or(env.get("USERPROFILE")).map(Path::new)
 }
@@ -60,4 +65,12 @@ fn cannot_read(path: &Path, cause: &str) -> String {
 
 pub fn existing(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
     names.iter().map(|name| folder.join(name)).filter(|path| path.exists()).collect()
+}
+
+/// What is in `folder` under one of the glob patterns.
+pub fn matching(folder: &Path, patterns: &[impl AsRef<str>]) -> Vec<PathBuf> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    let found =
+        patterns.iter().flat_map(|pattern| glob::glob(&format!("{folder}/{}", pattern.as_ref().trim_end_matches('/'))));
+    found.flatten().flatten().collect()
 }

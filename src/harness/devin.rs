@@ -16,7 +16,7 @@ pub const HARNESS: Harness = Harness {
     abilities: |_, _| Abilities { hides_denials: true, ..Abilities::of(Metering::Never) },
     knows_claude_names: true,
     native_modes: &[("plan", Permission::Readonly), ("ask", Permission::Edit)],
-    unavoidable_config: |folder| existing(folder, &[".devin/config.json", ".devin/config.local.json"]),
+    unavoidable_config: |folder, _| existing(folder, &[".devin/config.json", ".devin/config.local.json"]),
     plan: |setup, command| Box::pin(async { Ok(plan(setup, command)) }),
     ..USUAL
 };

@@ -1,14 +1,14 @@
 //! Gemini CLI, over ACP. Its wider modes work only in folders that it trusts, so every tier uses the mode `default`,
 //! and pi-deputy answers its permission requests.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::cli::{named, uuid};
 use super::config::{CONFIG_FILE_BYTES, config_folder, read_json_config, read_toml_config};
-use super::{Abilities, Account, Harness, Launch, Metering, Setup, USUAL};
-use crate::dialect::acp::{Acp, AcpConfig};
+use super::{Abilities, Account, Harness, Launch, Metering, Setup, State, USUAL};
+use crate::dialect::acp::{Acp, AcpConfig, Quirks};
 use crate::dialect::json::items;
 use crate::run::{Env, Permission};
 use crate::store::files;
@@ -34,10 +34,23 @@ pub const HARNESS: Harness = Harness {
     native_modes: &[("plan", Permission::Readonly), ("default", Permission::Edit)],
     thinking: |_| None,
     executable_config: &[".gemini"],
+    state: |env| State::in_folder(own_folder(env), &SETTINGS),
     session_id: uuid,
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
 };
+
+const SETTINGS: [&str; 9] = [
+    "settings.json",
+    "trustedFolders.json",
+    ".env",
+    "GEMINI.md",
+    "policies",
+    "extensions",
+    "commands",
+    "agents",
+    "skills",
+];
 
 /// Allows only reading. It outranks all the user's rules, so [`deny_rules`] repeats the denying ones above it.
 const READ_ONLY_POLICY: &str = r#"
@@ -82,8 +95,12 @@ fn deny_rules(folder: &Path) -> Result<String, String> {
     Ok(rules.iter().map(as_toml).collect())
 }
 
+fn own_folder(env: &Env) -> PathBuf {
+    config_folder(env, "GEMINI_CLI_HOME", "").join(".gemini")
+}
+
 fn user_file(env: &Env, name: &str) -> Value {
-    read_json_config(&config_folder(env, "GEMINI_CLI_HOME", "").join(".gemini").join(name)).unwrap_or_default().into()
+    read_json_config(&own_folder(env).join(name)).unwrap_or_default().into()
 }
 
 fn account(env: &Env) -> Account {
@@ -131,8 +148,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         );
     }
     if setup.permission == Permission::Readonly {
-        let denials =
-            deny_rules(&config_folder(setup.env, "GEMINI_CLI_HOME", "").join(".gemini"))? + &deny_rules(&of_project)?;
+        let denials = deny_rules(&own_folder(setup.env))? + &deny_rules(&of_project)?;
         // Twice, because the first is ignored where an organization has policies of its own.
         let policy = setup.write("read-only.toml", &(denials + READ_ONLY_POLICY))?;
         command.option("--admin-policy", &policy).option("--policy", policy);
@@ -144,10 +160,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         command.option("--include-directories", folder);
     }
     command.args(setup.extra_args());
+    let is_denial = |output: &str| output.contains("denied by policy") || output.starts_with("Path not in workspace");
     let config = AcpConfig {
         model: None,
         add_dirs: Vec::new(),
-        is_denial: |output| output.contains("denied by policy") || output.starts_with("Path not in workspace"),
+        quirks: Quirks { is_denial, ..Quirks::NONE },
         ..setup.acp_config(setup.mode(["default"; 3]))
     };
     Ok(Launch { prompt, left_out, ..Launch::new(command, Acp::new(config)) })

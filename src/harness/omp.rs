@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::cli::named;
-use super::config::{CONFIG_FILE_BYTES, existing, home, in_home};
-use super::{Abilities, Harness, Launch, Metering, Setup, USUAL};
+use super::config::{CONFIG_FILE_BYTES, existing, home, in_home, place};
+use super::{Abilities, Harness, Launch, Metering, Setup, State, USUAL};
 use crate::dialect::PiRpc;
 use crate::run::{Env, ModelSize, Permission};
 use crate::store::files;
@@ -26,7 +26,8 @@ pub const HARNESS: Harness = Harness {
     native_modes: &[("always-ask", Permission::Edit), ("write", Permission::Edit)],
     executable_config: &[".omp/extensions", ".omp/hooks", ".omp/tools", ".omp/mcp.json", ".claude/tools", ".mcp.json"],
     // Our overlay could override single keys of these files, but too many of their keys can name a program.
-    unavoidable_config: |folder| existing(folder, &[".omp/config.yml", ".omp/config.yaml", ".omp/settings.json"]),
+    unavoidable_config: |folder, _| existing(folder, &[".omp/config.yml", ".omp/config.yaml", ".omp/settings.json"]),
+    state: |env| State::in_folder(place("~/.omp", env), &SETTINGS),
     plan: |setup, command| Box::pin(async { plan(setup, command) }),
     ..USUAL
 };
@@ -39,6 +40,17 @@ fn model_of_size(size: ModelSize, env: &Env) -> Option<String> {
 }
 
 const USER_FILES: [&str; 6] = ["mcp.json", "rules", "skills", "extensions", "hooks", "tools"];
+const SETTINGS: [&str; 9] = [
+    "agent/config.yml",
+    "agent/models.yml",
+    "agent/mcp.json",
+    "agent/AGENTS.md",
+    "agent/rules",
+    "agent/skills",
+    "agent/extensions",
+    "agent/hooks",
+    "agent/tools",
+];
 const MODES: [&str; 3] = ["always-ask", "write", "yolo"];
 
 /// Where omp looks for tools, hooks, servers and settings. Its sources for `AGENTS.md` and `CLAUDE.md` are not listed.

@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::cli::named;
 use super::config::{config_folder, existing, merge, read_json_config};
-use super::opencode_config::{CONFIG_FILES, Configs, Project, user_config};
-use super::{Abilities, Account, Harness, Launch, Metering, Setup, USUAL, Unreadable};
-use crate::dialect::acp::{Acp, AcpConfig};
+use super::opencode_config::{CONFIG_FILES, Configs, Project, add_ignore_files, user_config};
+use super::{Abilities, Account, Harness, Launch, Metering, Setup, State, USUAL, Unreadable};
+use crate::dialect::acp::{Acp, AcpConfig, Counting, Quirks};
 use crate::dialect::{OpenCodeRun, is_opencode_denial, opencode_retry};
 use crate::run::{Env, Permission, ShellPolicy, random_hex};
 use crate::store::settings::Transport;
@@ -34,7 +34,8 @@ pub const HARNESS: Harness = Harness {
     },
     native_modes: &[("plan", Permission::Readonly), ("build", Permission::Edit)],
     executable_config: &["opencode.json", "opencode.jsonc", ".opencode"],
-    unavoidable_config: plugins,
+    unavoidable_config: |folder, _| plugins(folder),
+    state,
     unreadable,
     plan: |setup, command| Box::pin(plan(setup, command)),
     ..USUAL
@@ -44,7 +45,13 @@ const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash
 /// A sub-agent's cost is never reported, and the others wait for a person.
 const DENIED_TOOLS: [&str; 4] = ["task", "question", "plan_enter", "plan_exit"];
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
-    Set delegate.editShell to \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
+    Set delegate.editShell to \"sandbox\" or \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
+
+fn state(env: &Env) -> State {
+    let folder = |(variable, usual)| config_folder(env, variable, usual).join("opencode");
+    let folders = [("XDG_DATA_HOME", ".local/share"), ("XDG_STATE_HOME", ".local/state"), ("XDG_CACHE_HOME", ".cache")];
+    State::Known { folders: folders.map(folder).into(), settings: vec![folder(("XDG_CONFIG_HOME", ".config"))] }
+}
 
 /// The plugins in a folder, and the files that name any. OpenCode loads them at start-up whatever it is told.
 fn plugins(folder: &Path) -> Vec<PathBuf> {
@@ -102,16 +109,19 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
     // Its ACP server also listens on loopback, by default for anyone.
     command.set("OPENCODE_SERVER_PASSWORD", random_hex(24));
 
+    if setup.sandbox.is_some() {
+        add_ignore_files(setup);
+    }
     let log = ["--print-logs", "--log-level", "ERROR"];
     let launch = if is_acp {
         command.args(["acp"]).args(log).option("--cwd", &spec.cwd).args(setup.extra_args());
-        let acp = AcpConfig {
-            add_dirs: Vec::new(),
-            counts_only_last_request: true,
+        let quirks = Quirks {
+            counting: Counting::LastRequestOnly,
             is_denial: is_opencode_denial,
             read_retry: opencode_retry,
-            ..setup.acp_config(agent)
+            ..Quirks::NONE
         };
+        let acp = AcpConfig { add_dirs: Vec::new(), quirks, ..setup.acp_config(agent) };
         Launch::new(command, Acp::new(acp))
     } else {
         command
@@ -246,14 +256,16 @@ async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     for (pattern, action) in [("*.env", "deny"), ("*.env.*", "deny"), ("*.env.example", "allow")] {
         rules.add("read", pattern, action);
     }
-    rules.add("external_directory", "*", "deny");
+    // In a sandbox the kernel decides, which also knows the places that the user has opened.
+    let is_sandboxed = is_edit && setup.shell() == ShellPolicy::Sandbox;
+    rules.add("external_directory", "*", if is_sandboxed { "allow" } else { "deny" });
     setup
         .other_folders()
         .for_each(|folder| rules.add("external_directory", &format!("{}/*", folder.display()), "allow"));
     if is_edit {
         rules.add("edit", "*", if can_ask { "ask" } else { "allow" });
         // `run` refuses what it would have to ask. Unlike "deny", that leaves the tool for the user's allow rules.
-        rules.add("bash", "*", if setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
+        rules.add("bash", "*", if is_sandboxed || setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
     }
 
     // OpenCode puts our rules after the configured ones and the last match wins, so repeat those that still apply.

@@ -1,11 +1,13 @@
 //! OpenCode's configuration, merged from all the places where a user or a project can write it.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::Setup;
-use super::config::{CONFIG_FILE_BYTES, config_folder, existing, merge, read_json_config};
+use super::config::{CONFIG_FILE_BYTES, config_folder, existing, home, merge, read_json_config};
 use crate::run::Env;
 use crate::store::{files, front_matter};
 use crate::workspace;
@@ -55,6 +57,17 @@ impl Configs {
 fn user_folders(env: &Env) -> Vec<PathBuf> {
     let usual = config_folder(env, "XDG_CONFIG_HOME", ".config").join("opencode");
     [usual].into_iter().chain(env.get("OPENCODE_CONFIG_DIR").map(PathBuf::from)).collect()
+}
+
+/// OpenCode makes this file in each folder of settings that lacks it, and exits if a read-only mount keeps it from that.
+pub fn add_ignore_files(setup: &Setup) {
+    const IGNORED: &str = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n";
+    let users = user_folders(setup.env);
+    users.iter().for_each(|folder| drop(files::create_folder(folder)));
+    let of_project = workspace::folders_down_to(&setup.spec.cwd).into_iter().filter(|_| setup.loads_project_config);
+    for folder in of_project.chain(home(setup.env)).map(|folder| folder.join(".opencode")).chain(users) {
+        let _ = File::create_new(folder.join(".gitignore")).and_then(|mut file| file.write_all(IGNORED.as_bytes()));
+    }
 }
 
 pub fn user_config(env: &Env) -> Result<Value, String> {

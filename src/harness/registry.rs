@@ -5,14 +5,16 @@
 use std::path::{Path, PathBuf};
 
 use super::cli::{ANSWER_BYTES, ask_program};
-use super::{Cli, Harness, amp, claude, codex, declared, devin, gemini, in_home, omp, opencode, pi};
-use crate::run::{Env, PI_HARNESS, slips, text};
+use super::{
+    Cli, Harness, amp, claude, codex, copilot, cursor, declared, devin, gemini, kimi, omp, opencode, pi, place, qwen,
+};
+use crate::run::{Env, Finished, PI_HARNESS, slips, text};
 use crate::store::settings::Settings;
 use crate::store::{Home, files};
 use crate::supervisor;
 
-/// In the order in which a default is looked for.
-pub const ALL: [&Harness; 8] = [
+/// In the order in which a default is looked for. Declared agents come between the two lists, and pi last.
+const FIRST: [&Harness; 7] = [
     &claude::HARNESS,
     &codex::HARNESS,
     &opencode::HARNESS,
@@ -20,12 +22,22 @@ pub const ALL: [&Harness; 8] = [
     &omp::HARNESS,
     &devin::HARNESS,
     &gemini::HARNESS,
-    &pi::HARNESS,
 ];
+/// A declaration under one of these names keeps its meaning, since users had it before the harness was built in.
+const DECLARABLE: [&Harness; 4] = [&copilot::HARNESS, &qwen::HARNESS, &kimi::HARNESS, &cursor::HARNESS];
+
+fn built_in() -> impl Iterator<Item = &'static Harness> {
+    FIRST.into_iter().chain(DECLARABLE).chain([&pi::HARNESS])
+}
 
 /// A name that is not built in is that of a declared agent.
 pub fn kind_named(name: &str) -> &'static Harness {
-    ALL.into_iter().find(|kind| kind.name == name).unwrap_or(&declared::HARNESS)
+    built_in().find(|kind| kind.name == name).unwrap_or(&declared::HARNESS)
+}
+
+/// For a run on no harness, that of pi.
+pub fn kind_of_run(Finished { spec, outcome, .. }: &Finished) -> &'static Harness {
+    if outcome.snapshot.is_declared { &declared::HARNESS } else { kind_named(spec.harness().unwrap_or(PI_HARNESS)) }
 }
 
 pub struct Registry<'a> {
@@ -37,19 +49,21 @@ pub struct Registry<'a> {
 impl Registry<'_> {
     /// In the order in which a default is looked for.
     pub fn names(&self) -> Vec<&str> {
-        let is_declared = |name: &&String| self.kind_of(name).is_some() && ALL.iter().all(|kind| kind.name != *name);
-        let declared = self.settings.harnesses.keys().filter(is_declared).map(String::as_str);
-        let built_in = ALL.iter().map(|kind| kind.name).filter(|name| *name != PI_HARNESS);
-        built_in.chain(declared).chain([PI_HARNESS]).collect()
+        let declared: Vec<_> =
+            self.settings.harnesses.keys().map(String::as_str).filter(|name| self.is_declared(name)).collect();
+        let later = DECLARABLE.iter().map(|kind| kind.name).filter(|name| !declared.contains(name));
+        FIRST.iter().map(|kind| kind.name).chain(declared.iter().copied()).chain(later).chain([PI_HARNESS]).collect()
+    }
+
+    fn is_declared(&self, name: &str) -> bool {
+        let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_free = !["all", PI_HARNESS].contains(&name) && FIRST.iter().all(|kind| kind.name != name);
+        let own = self.settings.harnesses.get(name);
+        is_word && is_free && own.is_some_and(|own| !own.command.is_empty() && own.modes.is_some())
     }
 
     pub fn kind_of(&self, name: &str) -> Option<&'static Harness> {
-        let declared = || {
-            let is_word =
-                name != "all" && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-            self.settings.harnesses.get(name).filter(|own| is_word && !own.command.is_empty() && own.modes.is_some())
-        };
-        ALL.into_iter().find(|kind| kind.name == name).or_else(|| declared().map(|_| &declared::HARNESS))
+        if self.is_declared(name) { Some(&declared::HARNESS) } else { built_in().find(|kind| kind.name == name) }
     }
 
     pub fn title(&self, name: &str) -> String {
@@ -84,12 +98,12 @@ impl Registry<'_> {
     fn program(&self, name: &str) -> Result<PathBuf, String> {
         let Some(command) = self.settings.harnesses.get(name).and_then(|own| own.command.first()) else {
             let (title, install) = (self.title(name), self.kind_of(name).map_or("", |kind| kind.install));
-            return supervisor::find_program(name, self.env).ok_or_else(|| {
-                format!("{title} is not installed: there is no `{name}` on PATH. Install it {install}.")
+            let program = self.kind_of(name).and_then(|kind| kind.program).unwrap_or(name);
+            return supervisor::find_program(program, self.env).ok_or_else(|| {
+                format!("{title} is not installed: there is no `{program}` on PATH. Install it {install}.")
             });
         };
-        let expanded = in_home(command, self.env).map_or(command.clone(), |path| path.to_string_lossy().into_owned());
-        supervisor::find_program(&expanded, self.env).ok_or_else(|| {
+        supervisor::find_program(&place(command, self.env).to_string_lossy(), self.env).ok_or_else(|| {
             format!("The setting delegate.harnesses.{name}.command is {command:?}, which is neither on PATH nor the absolute path of a program.")
         })
     }

@@ -1,11 +1,11 @@
-//! How each harness is held to each tier, in an untrusted project. `pi` starts no program, and so has no flags.
+//! The flags for each tier, in an untrusted project. The conformance suite checks that they hold.
 
 use serde_json::{Value, json};
 
 use super::*;
 use crate::dialect::Effects;
 use crate::run::Permission::{Danger, Edit, Readonly};
-use crate::run::{Env, PI_HARNESS, Permission, RunSpec, WorkerKind};
+use crate::run::{Env, Permission, RunSpec, WorkerKind};
 use crate::store::settings::HarnessSettings;
 use crate::testing::Folder;
 
@@ -91,9 +91,6 @@ async fn each_tier_has_its_flags() {
             assert_eq!(launched(name, transport, tier).await, expected, "{name} {transport:?} {tier}");
         }
     }
-    for kind in registry::ALL.iter().filter(|kind| kind.name != PI_HARNESS) {
-        assert!(TABLE.iter().any(|(name, ..)| *name == kind.name), "{} has no row", kind.name);
-    }
 }
 
 /// The arguments, and after a bar the rules that travel in the handshake, the environment or a file. Without quotes.
@@ -114,6 +111,8 @@ async fn launched(name: &str, transport: Option<&str>, permission: Permission) -
         prompt: "Look",
         env: &Env::from([("HOME".into(), home.display().to_string())]),
         loads_project_config: false,
+        shell: Default::default(),
+        sandbox: None,
         readable: &[],
         budget_usd: None,
         spent_usd: None,

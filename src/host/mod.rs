@@ -9,7 +9,7 @@ mod signal;
 mod subagent;
 
 pub use caller::{Caller, PiProgram, SessionInfo, TrustFacts};
-pub use cancellation::Cancellation;
+pub use cancellation::{Cancellation, Cancellations};
 pub use definitions::{CommandDefinition, Completion, ToolDefinition, TypedCommand};
 #[cfg(test)]
 pub use link::ListedPrice;

@@ -55,6 +55,9 @@ pub enum SubagentReport {
         id: String,
         name: String,
         json: String,
+        /// The tool is the shell whose commands the engine runs.
+        #[ts(optional)]
+        is_supervised: Option<bool>,
     },
     /// An extension blocked a tool call, whose arguments are given as JSON.
     Blocked {

@@ -12,7 +12,7 @@ use crate::store::history;
 pub fn reply(finished: &Finished, room: usize) -> Reply {
     let (spec, outcome, snapshot) = (&finished.spec, &finished.outcome, &finished.outcome.snapshot);
     let (name, permission) = (spec.harness().unwrap_or_default(), spec.permission().unwrap_or(Permission::Danger));
-    let (kind, spend, tokens) = (harness::kind_named(name), snapshot.spend, snapshot.spend.tokens);
+    let (kind, spend, tokens) = (harness::kind_of_run(finished), snapshot.spend, snapshot.spend.tokens);
     let is_verified = kind.is_verified && spec.native_mode().is_none() || permission == Permission::Danger;
     let native = spec.native_mode().map(|mode| format!(" as {mode}")).unwrap_or_default();
     let unverified = if is_verified { "" } else { " (unverified)" };

@@ -6,7 +6,7 @@ use super::reply::Reply;
 use super::result::{Fact, Header, RunResult, Tone};
 use super::{rounds, setbacks};
 use crate::engine::Mark;
-use crate::run::{Changes, Check, Finished, RunSpec, Status, text};
+use crate::run::{Changes, Check, Finished, Hold, RunSpec, SandboxKind, Status, text};
 use crate::workspace::worktree;
 
 /// A line of an answer that starts with one of these is quoted.
@@ -51,6 +51,7 @@ pub fn result(finished: &Finished, header: Header, own_facts: Vec<Fact>, room: u
         .chain(unanswered.map(|warning| Tone::Bad.of(warning)))
         .chain(snapshot.warnings.iter().map(|warning| Tone::Bad.of(format!("Warning: {warning}"))))
         .chain(own_facts)
+        .chain(snapshot.hold.map(|hold| Tone::FinePrint.of(format!("Sandbox: {}", held_by(hold, &finished.spec)))))
         .chain(subject_fact(&finished.spec).filter(|_| finished.spec.fanout.is_none()))
         .chain(rounds::facts(finished))
         .chain(work_facts(finished))
@@ -98,9 +99,24 @@ pub fn reply(finished: &Finished, result: RunResult, room: usize, own_details: V
         .with("hops", &snapshot.hops)
         .with("rounds", rounds::details(finished))
         .with("review", &snapshot.review)
+        .with("sandbox", snapshot.hold.and_then(Hold::sandbox))
         .with("title", finished.spec.title())
         .with("id", finished.key.id)
         .marked(Mark::Result { key: finished.key.clone() })
+}
+
+fn held_by(hold: Hold, spec: &RunSpec) -> String {
+    match hold {
+        Hold::Kernel(kind @ SandboxKind::Landlock) if !spec.is_read_only() => {
+            format!("the kernel held the tier, with {kind}, which leaves git's hooks and the agents' settings writable")
+        }
+        Hold::Kernel(kind) => format!("the kernel held the tier, with {kind}"),
+        Hold::KernelInProject(kind) => {
+            format!("the kernel protected only the project, with {kind}, since the CLI's stateFolders are not set")
+        }
+        Hold::Flags if spec.runs_on_pi() => "none, so only approvals held its commands".into(),
+        Hold::Flags => "none, so only the CLI's flags held the tier".into(),
+    }
 }
 
 /// The outcome of `verify`, and what is in the worktree.

@@ -13,14 +13,17 @@ fn line(Round { steps, spend }: &Round) -> String {
 pub fn facts(Finished { outcome, .. }: &Finished) -> impl Iterator<Item = Fact> {
     let rounds = outcome.snapshot.rounds.iter().zip(1..);
     let lines = rounds.map(|(round, number): (_, u32)| Tone::Plain.of(format!("Round {number}: {}", line(round))));
-    let review = outcome.snapshot.review.iter().filter_map(|review| match review {
-        Review::Approve => None,
-        Review::Revise { findings } => {
-            Some(format!("Not approved. Still open: {}", text::one_line(findings, limits::FINDINGS_CHARS)))
-        }
-        Review::Unreviewed { why } => Some(format!("Unreviewed: {why}.")),
-    });
-    lines.chain(review.map(|line| Tone::Bad.of(line)))
+    let review = match &outcome.snapshot.review {
+        None | Some(Review::Approve) => Vec::new(),
+        // On one line for the model, where a reviewer's own lines could pose as facts.
+        Some(Review::Revise { findings }) => vec![
+            Tone::ForModel
+                .of(format!("Not approved. Still open: {}", text::one_line(findings, limits::FINDINGS_CHARS))),
+            Tone::ForPerson.of(format!("Not approved. Still open:\n{}", text::head(findings, limits::FINDINGS_CHARS))),
+        ],
+        Some(Review::Unreviewed { why }) => vec![Tone::Bad.of(format!("Unreviewed: {why}."))],
+    };
+    lines.chain(review)
 }
 
 /// For `details.rounds`.

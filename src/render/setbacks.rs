@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::result::{Fact, Tone};
 use crate::harness::{self, Harness};
-use crate::run::{Failure, FailureKind, Finished, Hop, PI_HARNESS, text};
+use crate::run::{Failure, FailureKind, Finished, Hop, text};
 
 fn remedy(failure: Failure, finished: &Finished) -> String {
-    let kind: &Harness = harness::kind_named(finished.spec.harness().unwrap_or(PI_HARNESS));
+    let kind: &Harness = harness::kind_of_run(finished);
     let (id, other) = (finished.key.id, if finished.spec.is_subagent() { "model" } else { "harness" });
     let again = if finished.session_id().is_some() { format!("continue {id}") } else { "start it again".to_owned() };
     match failure.kind {

@@ -17,6 +17,11 @@ pub enum Event {
         id: String,
         call: ToolCall,
     },
+    /// Those lines of an open call's output in which the system refuses it something. A sandbox may be the cause.
+    AccessRefused {
+        id: String,
+        lines: Vec<String>,
+    },
     /// `output` is only its start.
     ToolEnded {
         id: String,
@@ -90,6 +95,8 @@ pub struct PermissionRequest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Shell,
+    /// A command that another extension's tool runs, and that our sandbox therefore cannot hold.
+    ForeignShell,
     /// A change to the call's `files`.
     Write,
     /// A file change that the harness does not count as an ordinary edit in the workspace.

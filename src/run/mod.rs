@@ -25,7 +25,7 @@ pub use key::{RunId, RunKey, is_hex_name, random_hex};
 pub use listed::Listed;
 pub use model_size::ModelSize;
 pub use outcome::{Changes, Check, Finished, InPlace, Outcome, Reason, RunSnapshot, Status};
-pub use permission::{Permission, ShellPolicy};
+pub use permission::{Hold, Permission, SandboxKind, ShellPolicy};
 pub use refusal::Refusal;
 pub use rounds::{Review, Round, Rounds, Share};
 pub use spec::{

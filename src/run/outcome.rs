@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Failure, Hop, Listed, Payer, Review, Round, RunKey, RunSpec, Share, Spend, TaskUpdate, text};
+use super::{Failure, Hold, Hop, Listed, Payer, Review, Round, RunKey, RunSpec, Share, Spend, TaskUpdate, text};
 
 /// `interrupted` means that pi ended first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -74,6 +74,12 @@ pub struct RunSnapshot {
     pub denial_count: usize,
     /// The worker does not report every denial, so an empty list proves nothing.
     pub hides_denials: bool,
+    /// Absent for a worker that has its own sandbox, or no limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
+    /// Its harness was declared in the settings, although one of that name may be built in.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_declared: bool,
     /// It has a budget, and no cost was known in time to keep to it.
     pub ignores_budget: bool,
     /// Steering messages that the worker's model never got.

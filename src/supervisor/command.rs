@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::sandbox::Sandbox;
 use crate::run::Env;
 
 pub const SHELL_FLAGS: &[&str] = if cfg!(windows) { &["/d", "/s", "/c"] } else { &["-c"] };
@@ -18,11 +19,13 @@ pub struct Command {
     pub like_a_terminal: bool,
     /// What [`super::capture`] writes to the program's stdin.
     pub input: Vec<u8>,
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Command {
     pub fn new(program: PathBuf, cwd: &Path, env: Env) -> Self {
-        Self { program, args: Vec::new(), cwd: cwd.to_owned(), env, like_a_terminal: false, input: Vec::new() }
+        let (args, input, sandbox) = Default::default();
+        Self { program, args, cwd: cwd.to_owned(), env, like_a_terminal: false, input, sandbox }
     }
 
     /// Runs `script` in the system's shell.

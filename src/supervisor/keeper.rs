@@ -18,6 +18,7 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::sandbox::Sandbox;
 use super::strategy::{self, Strategy};
 use super::{Command, Pipes};
 
@@ -72,7 +73,13 @@ impl Tree {
         // SAFETY: the closure makes only raw system calls, which are safe between fork and exec, and `far_end` stays
         // open until `spawn` returns.
         unsafe { shell.pre_exec(move || become_keeper(far_fd).and_then(|()| before_exec())) };
-        let keeper = shell.spawn()?;
+        let keeper = match &command.sandbox {
+            Some(sandbox) => {
+                shell.envs(sandbox.temporary.iter().map(|folder| ("TMPDIR", folder)));
+                sandbox.start(|| shell.spawn())?
+            }
+            None => shell.spawn()?,
+        };
         tracing::debug!(pid = keeper.id(), program = ?command.program, args = ?command.args, "spawned");
 
         socket.set_nonblocking(true)?;
@@ -159,7 +166,8 @@ fn invocation(strategy: &Strategy, command: &Command) -> OsString {
     let mode = if command.like_a_terminal { "linger" } else { "sweep" };
     let (tick, grace) = (strategy.tick.as_secs_f32(), GRACE.as_millis() / strategy.tick.as_millis());
     let mut text = format!("unset {SCRIPT_VARIABLE}; set -- {tick} {grace} {mode}").into_bytes();
-    for word in std::iter::once(command.program.as_os_str()).chain(command.args.iter().map(OsString::as_os_str)) {
+    let launcher = command.sandbox.iter().flat_map(Sandbox::launcher);
+    for word in launcher.chain([command.program.clone().into()]).chain(command.args.iter().cloned()) {
         let between_quotes: Vec<_> = word.as_bytes().split(|byte| *byte == b'\'').collect();
         text.extend([&b" '"[..], &between_quotes.join(&br"'\''"[..]), b"'"].concat());
     }

@@ -10,9 +10,9 @@ mod shell;
 
 pub use connection::framed;
 pub use orders::{CHILD_MARKER, Command, Link, Orders};
-pub use pi_session::{PiSessions, READING_TOOLS, SessionResources};
+pub use pi_session::{PiSessions, SessionResources};
 pub use process::PiLaunch;
-pub use shell::{ShellCommand, ShellExit};
+pub use shell::{ShellCommand, ShellExit, Shells};
 
 use crate::harness::Cli;
 use crate::run::{Ending, Event};

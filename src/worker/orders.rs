@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use tokio::sync::mpsc;
 
 use crate::dialect::Verdict;
-use crate::run::{Env, Event, RunKey, RunSpec};
+use crate::run::{Env, Event, RunKey, RunSpec, ShellPolicy};
 use crate::store::Home;
+use crate::supervisor::sandbox::Sandbox;
 
 /// A slow run task holds its worker back instead of letting events pile up.
 const BATCHES_IN_FLIGHT: usize = 1;
@@ -21,6 +22,10 @@ pub struct Orders<'a> {
     pub prompt: &'a str,
     pub env: Env,
     pub loads_project_config: bool,
+    /// As it was asked for. With [`ShellPolicy::Sandbox`], the machine may still have none.
+    pub shell: ShellPolicy,
+    /// For the whole of a CLI, or for each command of a worker on pi.
+    pub sandbox: Option<Sandbox>,
     /// Folders outside the workspace that the run must be able to read.
     pub readable: &'a [PathBuf],
     /// The run's own budget, or what is left of its session's if that is less.

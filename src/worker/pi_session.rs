@@ -10,14 +10,11 @@ use tokio::sync::mpsc;
 
 use super::orders::{Command, Link, Orders};
 use super::shell::Shells;
-use crate::dialect::pi::{self, PiEvents};
+use crate::dialect::pi::{self, PiEvents, READING_TOOLS};
 use crate::dialect::{json, trouble};
 use crate::host::{Host, Signal, SubagentReport, SubagentStart};
-use crate::run::{Action, Ending, Event, PermissionRequest, RunKey, ToolCall, limits, text};
+use crate::run::{Ending, Event, RunKey, ShellPolicy, ToolCall, limits, text};
 use crate::store::files;
-
-/// Those of pi's tools that change nothing.
-pub const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 /// pi's events at which an extension cannot affect a subagent's work: they come after it, or only in the user's session.
 const EVENTS_BESIDE_WORK: [&str; 10] = [
@@ -123,10 +120,14 @@ impl PiSessions {
                         (has_opened, session_file) = (true, file.map(|file| name.clone().unwrap_or(file)));
                         events.extend(context_window.map(Event::ContextWindow));
                     }
-                    SubagentReport::Asks { id, name, json } => match request(id.clone(), name, &json) {
-                        Some(request) => events.push(Event::PermissionRequested(request)),
-                        None => self.host.signal(Signal::AnswerSubagent { key: key.clone(), id, denial: None }),
-                    },
+                    SubagentReport::Asks { id, name, json, is_supervised } => {
+                        let input = serde_json::from_str(&json::repaired(json.as_bytes())).unwrap_or_default();
+                        let escapes_sandbox = orders.shell == ShellPolicy::Sandbox && is_supervised != Some(true);
+                        match pi::permission_request(id.clone(), &name, &input, escapes_sandbox) {
+                            Some(request) => events.push(Event::PermissionRequested(request)),
+                            None => self.host.signal(Signal::AnswerSubagent { key: key.clone(), id, denial: None }),
+                        }
+                    }
                     SubagentReport::Event { json } => {
                         if let Err(error) = dialect.line(&json::repaired(json.as_bytes()), &mut events) {
                             tracing::debug!(%error, "skipped an unreadable event");
@@ -213,27 +214,6 @@ impl PiSessions {
             events_beside_work: EVENTS_BESIDE_WORK.into(),
         })
     }
-}
-
-/// `None` for a call that only reads.
-fn request(id: String, name: String, arguments: &str) -> Option<PermissionRequest> {
-    let arguments: serde_json::Value = serde_json::from_str(&json::repaired(arguments.as_bytes())).unwrap_or_default();
-    let mut call = json::tool_call_in(&name, &arguments);
-    call.files = pi::files_written(&name, &arguments).into_iter().map(String::from).collect();
-    // A person approves this, so it is never shortened.
-    let action = match name.as_str() {
-        name if READING_TOOLS.contains(&name) => return None,
-        "write" | "edit" => Action::Write,
-        "bash" | "powershell" => {
-            call.target = json::text(&arguments["command"]).to_owned();
-            Action::Shell
-        }
-        _ => {
-            call.target = arguments.to_string();
-            Action::Other
-        }
-    };
-    Some(PermissionRequest { id, action, call })
 }
 
 /// A call to a tool that the tier removed fails before anyone is asked.

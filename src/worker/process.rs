@@ -10,11 +10,13 @@ use super::connection::{CliConnection, Program, WIND_UP};
 use super::orders::{CHILD_MARKER, Command, Link, Orders};
 use crate::dialect::PiRpc;
 use crate::harness::{Cli, Launch, Setup};
-use crate::run::{Env, Event, PI_HARNESS, Permission, limits, or_never};
+use crate::run::{Env, Event, PI_HARNESS, Permission, ShellPolicy, limits, or_never};
 use crate::store::files;
 use crate::store::resumable::Resumable;
 use crate::supervisor::{self, Frame, Framer, PipeReader, Tree, suspension};
 
+/// Makes an agent's process put its calls to our gate. It holds the sandbox for its commands as JSON, or `null`.
+const SANDBOX_VARIABLE: &str = "PI_DEPUTY_SANDBOX";
 /// After the tree is gone, only a process that is out of our reach can still hold a pipe open.
 const DRAIN: Duration = Duration::from_secs(1);
 const LOG_POLL: Duration = Duration::from_millis(100);
@@ -47,6 +49,8 @@ pub async fn work_as_cli(cli: &Cli, orders: &Orders<'_>, link: &mut Link) -> Res
         prompt: orders.prompt,
         env: &marked(orders, cli.env(&orders.env)),
         loads_project_config: orders.loads_project_config,
+        shell: orders.shell,
+        sandbox: orders.sandbox.as_ref(),
         readable: orders.readable,
         budget_usd: orders.budget_usd,
         spent_usd: Resumable::before(orders.home, orders.spec).and_then(|earlier| earlier.spent_usd),
@@ -68,6 +72,10 @@ pub async fn work_as_pi(pi: &PiLaunch, orders: &Orders<'_>, link: &mut Link) -> 
         marked(orders, orders.env.clone().into_iter().chain(pi.env.clone())),
     );
     command.env.insert("PWD".into(), orders.spec.cwd.to_string_lossy().into_owned());
+    if orders.shell == ShellPolicy::Sandbox {
+        let sandbox = serde_json::to_string(&orders.sandbox);
+        command.set(SANDBOX_VARIABLE, sandbox.map_err(|error| format!("The sandbox cannot be passed on: {error}."))?);
+    }
     command.args(&pi.args).option("--mode", "rpc").option("--session-id", session);
     command.args(thinking.into_iter().flat_map(|level| ["--thinking", level]));
     let launch = Launch::new(command, PiRpc::pi(session, model, thinking));

@@ -12,6 +12,7 @@ use ts_rs::TS;
 
 use super::orders::{CHILD_MARKER, Orders};
 use crate::run::{Env, RunId};
+use crate::supervisor::sandbox::Sandbox;
 use crate::supervisor::{self, Command, PipeReader, Tree, suspension};
 use crate::workspace::confined_git_env;
 
@@ -46,9 +47,11 @@ pub enum ShellExit {
 }
 
 /// The process trees of one run.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Shells {
-    run: RunId,
+    /// Absent in an agent's own process, whose environment has the run's mark already.
+    run: Option<RunId>,
+    sandbox: Option<Sandbox>,
     run_ended: CancellationToken,
     trees: TaskTracker,
     /// The folder of the run's worktree, above which git must not look.
@@ -58,7 +61,11 @@ pub struct Shells {
 impl Shells {
     pub fn of(orders: &Orders) -> Self {
         let worktree = orders.spec.isolation.as_ref().map(|isolation| isolation.folder.clone());
-        Self { run: orders.key.id, run_ended: CancellationToken::new(), trees: TaskTracker::new(), worktree }
+        Self { run: Some(orders.key.id), worktree, ..Self::within(orders.sandbox.clone()) }
+    }
+
+    pub fn within(sandbox: Option<Sandbox>) -> Self {
+        Self { sandbox, ..Self::default() }
     }
 
     pub fn order_end(&self) {
@@ -80,8 +87,9 @@ impl Shells {
     ) -> ShellExit {
         let _keeps_the_run_waiting = self.trees.token();
         let env = self.worktree.iter().fold(shell.env, |env, folder| confined_git_env(env, folder));
-        let mut command = Command { like_a_terminal: true, ..Command::new(shell.program, &shell.cwd, env) };
-        command.args(shell.args).env.insert(CHILD_MARKER.into(), self.run.to_string());
+        let sandbox = self.sandbox.clone();
+        let mut command = Command { like_a_terminal: true, sandbox, ..Command::new(shell.program, &shell.cwd, env) };
+        command.args(shell.args).env.extend(self.run.map(|run| (CHILD_MARKER.into(), run.to_string())));
         let (mut tree, pipes) = match Tree::spawn(&command) {
             Ok(spawned) => spawned,
             Err(error) => return ShellExit::Failed { message: format!("Cannot run the command: {error}.") },

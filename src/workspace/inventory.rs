@@ -121,7 +121,7 @@ impl Snapshot {
         blocking(move || {
             let git = root.join(".git");
             paths.extend(GIT_FILES.map(|name| git.join(name)));
-            paths.extend(files::list(&git.join("hooks")));
+            paths.extend(files::list(&git.join("hooks")).into_iter().chain([git.join("commondir")]));
             let stamped = paths.iter().filter_map(|path| {
                 let file = path.symlink_metadata().ok()?;
                 let stamp =

@@ -13,7 +13,7 @@ mod tests;
 pub mod verify;
 pub mod worktree;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use git::{Filters, Git, confined_git_env, inert_git_env, wary_git_env};
 pub use litter::Litter;
@@ -25,6 +25,13 @@ pub fn root(cwd: &Path) -> &Path {
 
 pub fn is_in_git(cwd: &Path) -> bool {
     has_repository(root(cwd))
+}
+
+/// For a linked worktree or a submodule: the folder outside it that holds its repository.
+pub fn shared_git_folder(root: &Path) -> Option<PathBuf> {
+    let pointer = std::fs::read_to_string(root.join(".git")).ok()?;
+    let own = root.join(pointer.strip_prefix("gitdir:")?.trim());
+    Some(std::fs::read_to_string(own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim())))
 }
 
 /// An empty `.git` is only a mount point of Codex's sandbox.

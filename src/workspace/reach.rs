@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 /// Folders and files that get commands run or rules widened.
-pub const CONFIG_FOLDERS: [&str; 14] = [
+pub const CONFIG_FOLDERS: [&str; 21] = [
     ".git",
     ".pi",
     ".claude",
@@ -14,7 +14,14 @@ pub const CONFIG_FOLDERS: [&str; 14] = [
     ".gemini",
     ".amp",
     ".devin",
+    ".qwen",
+    ".kimi-code",
+    ".cursor/cli.json",
+    ".cursor/hooks.json",
+    ".cursor/mcp.json",
     ".github/agents",
+    ".github/copilot",
+    ".github/hooks",
     ".mcp.json",
     "opencode.json",
     "opencode.jsonc",

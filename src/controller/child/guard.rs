@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::setup::AgentSetup;
 use crate::controller::project::{AGENTS, BASES, LOCK_FOLDER, MODE_FILE, TRACKER};
 use crate::dialect::json::{strings, text};
-use crate::dialect::pi::{GUARD_DENIAL, files_written};
+use crate::dialect::pi::{GUARD_DENIAL, SHELL_TOOLS, files_written};
 use crate::run::Refusal;
 use crate::workspace::reach;
 
@@ -29,9 +29,7 @@ impl Guard<'_> {
         let mut named = ["path", "file_path"].into_iter().map(|key| text(&input[key])).filter(|name| !name.is_empty());
         match tool {
             "read" | "grep" | "find" | "ls" => named.try_for_each(|name| self.check_read(&self.cwd, name)),
-            "bash" | "powershell" | "exec_command" | "shell_command" | "write_stdin" => {
-                self.check_shell(&strings(input).join("\n"))
-            }
+            _ if SHELL_TOOLS.contains(&tool) => self.check_shell(&strings(input).join("\n")),
             _ => files_written(tool, input).into_iter().try_for_each(|name| self.check_write(&self.cwd, name)),
         }
     }

@@ -18,6 +18,9 @@ use crate::run::{Isolation, Refusal, text};
 use crate::workspace::worktree::{Applied, ApplyError, Committer, PastApply};
 
 const UNCOMMITTED: &str = "It removed work that no commit holds; /delegate undo brings that back. The files";
+/// Ends a refusal that only the user can mend. The report has the second wording.
+const ONCE_MENDED: &str = "Tell the user; once they have mended that, `complete` it again.";
+const ONCE_MENDED_FOR_USER: &str = "After that, type /split continue.";
 const COMMIT_BODY_CHARS: usize = 2_000;
 
 /// What to add to the task's summary, and the runs that have started.
@@ -39,7 +42,7 @@ pub async fn complete(context: &Writing<'_>, id: &str) -> Result<Completion, Ref
     accept(context, &task).await.inspect_err(|refusal| {
         // For the report.
         let _ = context.team.change(id, |task| {
-            let why = refusal.message.replace(id, task.short_name());
+            let why = refusal.message.replace(id, task.short_name()).replace(ONCE_MENDED, ONCE_MENDED_FOR_USER);
             task.reason = (task.status == TaskStatus::Review).then_some(why).or(task.reason.take());
             Ok(())
         });
@@ -59,9 +62,12 @@ async fn accept(context: &Writing<'_>, task: &Task) -> Result<Completion, Refusa
     };
     let worktree = project.open(&isolation.folder).await.map_err(|cause| not_applied(id, cause.into()))?;
     let committer = match commits && (worktree.is_some() || task.has_changes == Some(true)) {
-        true => Some(project.committer(context.call.filters()).await.map_err(|cause| {
-            stays(task, &format!("No commit can be made: {cause}. Tell the user; after that, `complete` it again."))
-        })?),
+        true => Some(
+            project
+                .committer(context.call.filters())
+                .await
+                .map_err(|cause| stays(task, &format!("No commit can be made: {cause}. {ONCE_MENDED}")))?,
+        ),
         false => None,
     };
     match worktree {
@@ -145,7 +151,7 @@ async fn commit(
     };
     committer.commit(&apply.rewrite(), &message, remember).await.map_err(|cause| {
         Refusal::unavailable(format!(
-            "Task {} stays in review. Its changes are in the project's files, and could not be committed: {cause}. Tell the user; after that, `complete` it again.",
+            "Task {} stays in review. Its changes are in the project's files, and could not be committed: {cause}. {ONCE_MENDED}",
             task.id
         ))
     })
@@ -231,6 +237,6 @@ fn not_applied(id: &str, error: ApplyError) -> Refusal {
     let state =
         if matches!(error, ApplyError::HalfDone(_)) { "some files were changed" } else { "no file was changed" };
     Refusal::unavailable(format!(
-        "Task {id} stays in review and {state}. Its worktree cannot be applied: {error}. Tell the user; once their files allow it, `complete` it again."
+        "Task {id} stays in review and {state}. Its worktree cannot be applied: {error}. {ONCE_MENDED}"
     ))
 }

@@ -46,7 +46,7 @@ impl Pause {
         match self {
             Self::ByUser => "All work is paused by /split pause, until /split continue.",
             Self::BudgetSpent => {
-                "All work is paused, because delegate.split.maxBudgetUsd is spent. Raise that setting, then type /split continue."
+                "All work is paused, because delegate.split.maxBudgetUsd is spent. Raise it in pi's settings.json, then type /split continue."
             }
         }
     }

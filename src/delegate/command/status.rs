@@ -3,12 +3,13 @@
 use serde_json::json;
 
 use crate::delegate::changes::bullets;
-use crate::harness::{self, Account, Cli, Metering, Registry};
+use crate::harness::{self, Account, Cli, Metering, Registry, State};
 use crate::plan::{PlanContext, Trust};
 use crate::render::Reply;
-use crate::run::{PI_HARNESS, Permission, Quota, Spend, text};
+use crate::run::{Env, PI_HARNESS, Permission, Quota, SandboxKind, Spend, text};
 use crate::store::quota::{self, Reading};
 use crate::store::{history, spend_log};
+use crate::supervisor::find_mechanism;
 
 /// The harness, its version and its account.
 async fn examine(registry: &Registry<'_>, name: &str) -> Result<(Cli, String, Account), String> {
@@ -37,10 +38,33 @@ fn quota_line(name: &str, Reading { seen_at, quotas, .. }: &Reading) -> String {
     format!("Quota of {name}, as of its run at {}: {windows}.", text::local_time(*seen_at))
 }
 
+fn read_only_hold(cli: &Cli, env: &Env, sandbox: Option<SandboxKind>) -> &'static str {
+    match (cli.state(env), sandbox) {
+        _ if cli.program.is_none() => "its tools",
+        (State::OwnSandbox, _) => "the CLI itself",
+        (_, None) => "flags only",
+        (State::Unknown, Some(_)) => "kernel, project only",
+        (State::Known { .. }, Some(_)) => "kernel",
+    }
+}
+
+fn sandbox_line(sandbox: Option<SandboxKind>) -> String {
+    match sandbox {
+        Some(kind @ SandboxKind::Landlock) => {
+            format!(
+                "Sandbox: {kind}. With bubblewrap, git's hooks and the CLIs' settings would be read-only in it too."
+            )
+        }
+        Some(kind) => format!("Sandbox: {kind}."),
+        None => "Sandbox: none on this machine, so only each CLI's flags hold its tier.".into(),
+    }
+}
+
 pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
     let (registry, home) = (context.registry(), &context.call.engine.home);
     let names: Vec<_> = registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).collect();
     let found = futures_util::future::join_all(names.iter().map(|name| examine(&registry, name))).await;
+    let sandbox = find_mechanism(registry.env).await.map(|mechanism| mechanism.kind());
 
     let (records, mut totals) = (history::all(home), spend_log::totals(home));
     // The predecessor's runs, which nothing of ours prunes.
@@ -55,7 +79,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
         })
     };
 
-    let mut rows = vec![["harness", "version", "paid by", "cost", "spent"].map(String::from).to_vec()];
+    let mut rows = vec![["harness", "version", "paid by", "cost", "spent", "read-only by"].map(String::from).to_vec()];
     let (mut advice, mut facts, mut absent) = (Vec::new(), Vec::new(), Vec::new());
     for (name, found) in names.iter().zip(found) {
         let kind = found.as_ref().map_or(harness::kind_named(name), |(cli, ..)| cli.kind);
@@ -85,12 +109,17 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             Ok(Account::Unknown) | Err(_) => (None, None),
         };
         advice.extend((is_signed_in == Some(false)).then(|| format!("{name} is not signed in: {}.", kind.sign_in)));
+        let held_by = found.as_ref().ok().map(|(cli, ..)| read_only_hold(cli, registry.env, sandbox));
         let reading = quota::load(home, name);
         advice.extend(reading.as_ref().map(|reading| quota_line(name, reading)));
         match &found {
             Ok((_, version, _)) => {
                 let payer = payer.unwrap_or(if is_signed_in.is_some() { "not signed in" } else { "not told" });
-                rows.push([name, version.as_str(), payer, cost, &spent(name)].map(String::from).to_vec());
+                rows.push(
+                    [name, version.as_str(), payer, cost, &spent(name), held_by.unwrap_or_default()]
+                        .map(String::from)
+                        .to_vec(),
+                );
             }
             Err(_)
                 if only.is_none()
@@ -106,7 +135,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
         facts.push(json!({
             "name": name, "version": version, "verified": kind.is_verified && unchecked.is_none(), "cost": cost,
             "context": abilities.tells_context, "spend": spend, "signedIn": is_signed_in, "payer": payer,
-            "quota": reading.map(|reading| reading.quotas),
+            "readOnlyHeldBy": held_by, "quota": reading.map(|reading| reading.quotas),
         }));
     }
 
@@ -120,6 +149,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             context.default_harness(),
             context.default_mode()
         )),
+        Some(sandbox_line(sandbox)),
         absent.first().map(|first| {
             format!("Not installed: {}. `/delegate status {first}` says how to get one.", absent.join(", "))
         }),
@@ -146,5 +176,5 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
         "{table}\n{}",
         bullets(advice.into_iter().chain(context.warnings()).chain(overview.into_iter().flatten()))
     );
-    Reply::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd)
+    Reply::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd).with("sandbox", sandbox)
 }

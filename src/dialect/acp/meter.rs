@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::AcpConfig;
+use super::config::{AcpConfig, Counting};
 use crate::dialect::Effects;
 use crate::dialect::json::{count, items};
 use crate::run::{Event, Spend, Tokens, Usage};
@@ -12,6 +12,7 @@ pub struct Meter {
     pub model: Option<String>,
     spent_before: Option<f64>,
     counts_only_last_request: bool,
+    counts_all_prompts: bool,
     session_usd: Option<f64>,
     /// The number of `usage_update`s. `context_tokens` is the sum of their context sizes.
     updates: u32,
@@ -26,20 +27,36 @@ pub struct Meter {
 impl Meter {
     pub fn new(config: &AcpConfig) -> Self {
         let spent_before = if config.resume.is_some() { config.spent_usd } else { Some(0.0) };
-        Self { spent_before, counts_only_last_request: config.counts_only_last_request, ..Self::default() }
+        Self {
+            spent_before,
+            counts_only_last_request: matches!(config.quirks.counting, Counting::LastRequestOnly),
+            counts_all_prompts: matches!(config.quirks.counting, Counting::AllPromptsSoFar),
+            by_request: matches!(config.quirks.counting, Counting::InLog).then(Tokens::default),
+            ..Self::default()
+        }
+    }
+
+    pub fn request_ended(&mut self, tokens: Tokens, out: &mut Effects) {
+        self.by_request = Some(self.by_request.unwrap_or_default() + tokens);
+        out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, turns: 1 }));
+    }
+
+    /// Devin and Qwen Code tell a request's tokens in the `_meta` of an update, with the cached ones among the input.
+    pub fn read_meta(&mut self, meta: &Value, out: &mut Effects) {
+        let field = |name: &str| match &meta["usage"] {
+            Value::Null => &meta[format!("cognition.ai/{name}Tokens")],
+            usage => &usage[format!("{name}Tokens")],
+        };
+        if meta.is_object() && field("input").is_u64() {
+            let cache_read = count(field("cachedRead"));
+            let input = count(field("input")).saturating_sub(cache_read);
+            self.request_ended(Tokens { input, output: count(field("output")), cache_read, cache_write: 0 }, out);
+        }
     }
 
     pub fn update(&mut self, update: &Value, out: &mut Effects) {
         self.updates = self.updates.saturating_add(1);
         self.context_tokens = self.context_tokens.saturating_add(count(&update["used"]));
-        let devin = |name: &str| &update["_meta"][format!("cognition.ai/{name}Tokens")];
-        if devin("input").is_u64() {
-            let cache_read = count(devin("cachedRead"));
-            let input = count(devin("input")).saturating_sub(cache_read);
-            let tokens = Tokens { input, output: count(devin("output")), cache_read, cache_write: 0 };
-            self.by_request = Some(self.by_request.unwrap_or_default() + tokens);
-            out.events.push(Event::Usage(Usage { model: self.model.clone(), tokens, usd: None, turns: 1 }));
-        }
         out.events.extend(update["size"].as_u64().map(Event::ContextWindow));
         out.events.extend(update["used"].as_u64().filter(|used| *used > 0).map(Event::ContextUsed));
         if let Some(usd) =
@@ -60,22 +77,24 @@ impl Meter {
         // Only the total tells whether the input includes the cached tokens.
         let counts_cache_twice = total > 0 && tokens.total() >= total.saturating_add(cache_read);
         let input = if counts_cache_twice { input.saturating_sub(cache_read) } else { input };
-        self.by_prompt = Some(Tokens { input, ..tokens }).filter(|tokens| tokens.total() > 0);
+        let earlier = self.by_prompt.filter(|_| !self.counts_all_prompts).unwrap_or_default();
+        self.by_prompt = Some(earlier + Tokens { input, ..tokens }).filter(|tokens| tokens.total() > 0);
         let mut cached = cache_read;
         let share = |entry: &Value| {
             let [input, output] = ["input_tokens", "output_tokens"].map(|name| count(&entry["token_count"][name]));
             Some((entry["model"].as_str()?.to_owned(), Tokens { input, output, ..Tokens::default() }))
         };
-        self.by_model = items(&result["_meta"]["quota"]["model_usage"]).filter_map(share).collect();
+        let mut by_model: Vec<_> = items(&result["_meta"]["quota"]["model_usage"]).filter_map(share).collect();
         // It does not say whose the cached and the thinking tokens are. Most likely they are the busiest model's.
-        self.by_model.sort_by_key(|(_, tokens)| tokens.input);
+        by_model.sort_by_key(|(_, tokens)| tokens.input);
         let mut unassigned =
-            tokens.output.saturating_sub(self.by_model.iter().fold(0, |sum, (_, own)| own.output.saturating_add(sum)));
-        for (_, own) in self.by_model.iter_mut().rev() {
+            tokens.output.saturating_sub(by_model.iter().fold(0, |sum, (_, own)| own.output.saturating_add(sum)));
+        for (_, own) in by_model.iter_mut().rev() {
             own.cache_read = cached.min(own.input);
             (own.input, cached) = (own.input - own.cache_read, cached - own.cache_read);
             own.output = own.output.saturating_add(std::mem::take(&mut unassigned));
         }
+        self.by_model.extend(by_model);
     }
 
     fn total(&self) -> Option<Spend> {

@@ -12,7 +12,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-pub use self::config::AcpConfig;
+pub use self::config::{AcpConfig, Counting, Quirks};
 use self::meter::Meter;
 use self::tools::Tools;
 use super::json::{self, text};
@@ -23,6 +23,9 @@ use crate::run::{Ending, Event, FailureKind, Reason};
 const VERSION: u64 = 1;
 /// How the error ends by which an agent demands `authenticate`.
 const AUTH_REQUIRED: &str = "(code -32000)";
+/// What Copilot says in place of an answer when a refusal ends its turn.
+const CANCELLED_NOTICE: &str = "Info: Operation cancelled by user";
+const ASK_FOR_ANSWER: &str = "Your last call was refused, and that ended your turn. Do not try it again, or another way to the same end. Finish what you can without it, then give your answer and say what is left undone.";
 
 enum Purpose {
     Initialize,
@@ -44,6 +47,12 @@ pub struct Acp {
     configuration: VecDeque<(&'static str, Value)>,
     early_steering: Vec<String>,
     has_ended: bool,
+    /// It reads as an error, and is one if the turn ends with it.
+    held_text: Option<String>,
+    /// We have refused a call, and the model has said nothing since.
+    is_cut_short: bool,
+    /// The agent is asked for its answer only once, and not after a stop.
+    may_ask_for_answer: bool,
     /// The unanswered permission requests, each as its id and parameters. The key is the id as JSON text.
     open_requests: HashMap<String, (Value, Value)>,
     tools: Tools,
@@ -65,7 +74,7 @@ impl Acp {
     pub fn new(config: AcpConfig) -> Self {
         Self {
             meter: Meter::new(&config),
-            tools: Tools::new(config.is_denial),
+            tools: Tools::new(config.quirks.is_denial),
             config,
             rpc: Rpc::default(),
             prompt: None,
@@ -75,6 +84,9 @@ impl Acp {
             configuration: VecDeque::new(),
             early_steering: Vec::new(),
             has_ended: false,
+            held_text: None,
+            is_cut_short: false,
+            may_ask_for_answer: true,
             open_requests: HashMap::new(),
         }
     }
@@ -112,11 +124,31 @@ impl Acp {
                 out.events.extend(steering.filter(|_| was_read).map(Event::SteeringDelivered));
                 if self.rpc.oldest().is_none() || !was_read {
                     self.meter.prompt_ended(result);
-                    self.end(ending, out);
+                    self.turn_ended(ending, out);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Some agents end the turn at a refusal, before the model has seen it.
+    fn turn_ended(&mut self, ending: Ending, out: &mut Effects) {
+        if let Some(words) = self.held_text.take().as_deref().and_then(self.config.quirks.error_in) {
+            out.events.push(Event::RequestFailed(trouble::in_words(words)));
+            return self.end(Ending::error(words), out);
+        }
+        let is_by_refusal = self.is_cut_short && [Ending::Completed, Ending::aborted()].contains(&ending);
+        if !is_by_refusal || !std::mem::take(&mut self.may_ask_for_answer) {
+            return self.end(ending, out);
+        }
+        let title = &self.config.title;
+        out.events
+            .push(Event::Note(format!("{title} ended its turn at a denied call, and was asked once for its answer.")));
+        self.send_prompt(ASK_FOR_ANSWER, None, out);
+    }
+
+    fn send_prompt(&mut self, text: &str, steering: Option<String>, out: &mut Effects) {
+        self.ask(Purpose::Prompt { steering }, json!({"prompt": [{"type": "text", "text": text}]}), out);
     }
 
     /// Signs in once if the agent demands that. A method may open a browser, so only the user's or the only one is used.
@@ -174,13 +206,15 @@ impl Acp {
         self.session = Some(id.clone());
         // The model first, since the other options can depend on it.
         if let Some(model) = &self.config.model {
-            match options::model(session, model)? {
+            match options::model(session, model, &self.config.quirks)? {
                 Some(request) => self.configuration.push_back(request),
                 None => out.events.push(self.unsupported("model")),
             }
         }
         let chosen = self.config.model.clone().filter(|_| !self.configuration.is_empty());
-        self.meter.model = chosen.or_else(|| options::current_model(session));
+        self.meter.model = chosen.or_else(|| options::current_model(session, &self.config.quirks));
+        let neutral = self.config.quirks.neutral_mode.filter(|_| self.config.resume.is_some());
+        self.configuration.extend(neutral.map(|mode| options::mode(session, mode)).transpose()?);
         // Always set the mode: an agent restores an earlier one or its default, and may silently accept an unknown one.
         self.configuration.extend(self.config.mode.as_ref().map(|mode| options::mode(session, mode)).transpose()?);
         if let Some(level) = &self.config.thinking {
@@ -202,14 +236,26 @@ impl Acp {
         if let Some((method, params)) = self.configuration.pop_front() {
             return self.ask(Purpose::Configure(method), params, out);
         }
-        let prompt = json!({"prompt": [{"type": "text", "text": self.prompt.take()}]});
-        self.ask(Purpose::Prompt { steering: None }, prompt, out);
+        let prompt = self.prompt.take().unwrap_or_default();
+        self.send_prompt(&prompt, None, out);
         std::mem::take(&mut self.early_steering).iter().for_each(|message| self.steer(message, out));
     }
 
-    fn update(&mut self, update: &Value, out: &mut Effects) {
+    fn update(&mut self, mut update: Value, out: &mut Effects) {
+        (self.config.quirks.mend_update)(&mut update);
+        let update = &update;
+        self.meter.read_meta(&update["_meta"], out);
         match text(&update["sessionUpdate"]) {
-            "agent_message_chunk" => out.text(text(&update["content"]["text"])),
+            _ if update["content"]["text"] == CANCELLED_NOTICE => {}
+            "agent_message_chunk" => {
+                let piece = text(&update["content"]["text"]);
+                self.is_cut_short &= piece.trim().is_empty();
+                self.release_held_text(out);
+                match (self.config.quirks.error_in)(piece) {
+                    Some(_) => self.held_text = Some(piece.to_owned()),
+                    None => out.text(piece),
+                }
+            }
             "agent_thought_chunk" => {
                 let thought = text(&update["content"]["text"]);
                 // Gemini CLI tells of a retry so.
@@ -218,10 +264,17 @@ impl Acp {
                     None => out.events.push(Event::Thinking(thought.to_owned())),
                 }
             }
-            "tool_call" | "tool_call_update" => self.tools.update(update, out),
+            "tool_call" | "tool_call_update" => {
+                self.release_held_text(out);
+                self.tools.update(update, out);
+            }
             "usage_update" => self.meter.update(update, out),
             _ => {}
         }
+    }
+
+    fn release_held_text(&mut self, out: &mut Effects) {
+        self.held_text.take().inspect(|text| out.text(text));
     }
 
     fn respond(&mut self, request_id: &str, kinds: &[&str], out: &mut Effects) -> Option<Value> {
@@ -264,29 +317,41 @@ impl Dialect for Acp {
                 }
             }
             // What comes before the prompt is replayed history, or an echo of the mode.
-            Message::Notification { method, params } if method == "session/update" && self.is_prompting() => {
+            Message::Notification { method, mut params } if method == "session/update" && self.is_prompting() => {
                 if params["sessionId"].as_str().is_none_or(|id| Some(id) == self.session.as_deref()) {
-                    self.update(&params["update"], out);
+                    self.update(params.get_mut("update").map(Value::take).unwrap_or_default(), out);
                 }
             }
             Message::Request { id, method, params } if method == "session/request_permission" => {
                 self.tools.permission_requested(id.to_string(), &params["toolCall"], out);
                 self.open_requests.insert(id.to_string(), (id, params));
             }
-            Message::Request { id, .. } => rpc::decline(&id, out),
+            Message::Request { id, method, params } => match (self.config.quirks.answer_request)(&method, &params, out)
+            {
+                Some(result) => rpc::respond(&id, result, out),
+                None => rpc::decline(&id, out),
+            },
             Message::Notification { .. } | Message::Unmatched => {}
         }
         Ok(())
     }
 
     fn stderr_line(&mut self, line: &str, out: &mut Effects) {
-        (self.config.read_retry)(line, out);
+        (self.config.quirks.read_retry)(line, out);
+    }
+
+    fn log_line(&mut self, line: &str, out: &mut Effects) {
+        let line = serde_json::from_str(line).unwrap_or_default();
+        if let Some(tokens) = (self.config.quirks.read_log)(&line, out) {
+            self.meter.request_ended(tokens, out);
+        }
     }
 
     fn answer(&mut self, request_id: &str, verdict: Verdict, out: &mut Effects) {
         let kinds: &[_] = if verdict.is_ok() { &["allow_once", "allow_always"] } else { &["reject_once"] };
         let request = self.respond(request_id, kinds, out);
         if let Some(request) = request.filter(|_| verdict.is_err()) {
+            self.is_cut_short = true;
             self.tools.denied(&request["toolCall"], out);
         }
     }
@@ -295,10 +360,7 @@ impl Dialect for Acp {
         match (self.config.takes_steering, self.is_prompting()) {
             (false, _) => {}
             (true, false) => self.early_steering.push(message.to_owned()),
-            (true, true) => {
-                let prompt = json!({"prompt": [{"type": "text", "text": message}]});
-                self.ask(Purpose::Prompt { steering: Some(message.to_owned()) }, prompt, out);
-            }
+            (true, true) => self.send_prompt(message, Some(message.to_owned()), out),
         }
     }
 
@@ -313,6 +375,7 @@ impl Dialect for Acp {
     }
 
     fn interrupt(&mut self, out: &mut Effects) {
+        self.may_ask_for_answer = false;
         if self.is_prompting() {
             rpc::notify("session/cancel", json!({"sessionId": self.session}), out);
             for request_id in self.open_requests.keys().cloned().collect::<Vec<_>>() {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::config::Quirks;
 use crate::dialect::json::{items, text};
 
 type Request = (&'static str, Value);
@@ -10,10 +11,13 @@ fn option<'a>(session: &'a Value, category: &str) -> Option<&'a Value> {
     items(&session["configOptions"]).find(|option| option["category"] == category || option["id"] == category)
 }
 
-/// The values that an option offers, which may be nested in groups.
+/// What an option offers, which may be nested in groups.
+fn entries(option: &Value) -> impl Iterator<Item = &Value> {
+    items(&option["options"]).flat_map(|entry| items(&entry["options"]).chain([entry]))
+}
+
 fn values(option: &Value) -> Vec<&str> {
-    let entries = items(&option["options"]).flat_map(|entry| items(&entry["options"]).chain([entry]));
-    entries.filter_map(|entry| entry["value"].as_str()).collect()
+    entries(option).filter_map(|entry| entry["value"].as_str()).collect()
 }
 
 fn set(option: &Value, value: &str) -> Request {
@@ -36,19 +40,39 @@ pub fn mode(session: &Value, wanted: &str) -> Result<Request, String> {
     }
 }
 
+/// Each model that an option offers, as its value and its usual name.
+fn models<'a>(option: &'a Value, quirks: &Quirks) -> Vec<(&'a str, &'a str)> {
+    let named = |entry: &'a Value| {
+        let value = entry["value"].as_str()?;
+        Some((value, (quirks.model_name)(value, text(&entry["name"]))))
+    };
+    entries(option).filter_map(named).collect()
+}
+
 /// `None` if the agent offers no choice.
-pub fn model(session: &Value, wanted: &str) -> Result<Option<Request>, String> {
-    match option(session, "model") {
-        Some(option) if values(option).contains(&wanted) => Ok(Some(set(option, wanted))),
-        Some(option) => Err(not_offered("model", wanted, &values(option))),
-        None => Ok(session["models"].is_object().then(|| ("session/set_model", json!({"modelId": wanted})))),
+pub fn model(session: &Value, wanted: &str, quirks: &Quirks) -> Result<Option<Request>, String> {
+    let Some(option) = option(session, "model") else {
+        return Ok(session["models"].is_object().then(|| ("session/set_model", json!({"modelId": wanted}))));
+    };
+    let offered = models(option, quirks);
+    match offered.iter().find(|(value, name)| [*value, *name].contains(&wanted)) {
+        Some((value, _)) => Ok(Some(set(option, value))),
+        None => Err(not_offered("model", wanted, &offered.iter().map(|(_, name)| *name).collect::<Vec<_>>())),
     }
 }
 
-pub fn current_model(session: &Value) -> Option<String> {
-    let current =
-        option(session, "model").map_or(&session["models"]["currentModelId"], |option| &option["currentValue"]);
-    current.as_str().map(String::from)
+pub fn current_model(session: &Value, quirks: &Quirks) -> Option<String> {
+    let Some(option) = option(session, "model") else {
+        return session["models"]["currentModelId"].as_str().map(String::from);
+    };
+    let current = option["currentValue"].as_str()?;
+    Some(
+        models(option, quirks)
+            .into_iter()
+            .find(|(value, _)| *value == current)
+            .map_or(current, |(_, name)| name)
+            .into(),
+    )
 }
 
 pub fn thinking(session: &Value, level: &str) -> Option<Request> {

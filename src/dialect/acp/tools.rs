@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::dialect::Effects;
 use crate::dialect::json::{self, items, text};
+use crate::dialect::{Effects, refused_access};
 use crate::run::{Action, Event, PermissionRequest, ToolCall};
 
 pub struct Tools {
@@ -75,6 +75,12 @@ impl Tool {
     }
 }
 
+/// Gemini CLI and Qwen Code pass on a command's output as their terminal has wrapped it, also in the middle of a path.
+fn unwrapped(output: &str) -> String {
+    const COLUMNS: usize = 80;
+    output.lines().flat_map(|line| [line, if line.chars().count() == COLUMNS { "" } else { "\n" }]).collect()
+}
+
 impl Tools {
     pub fn new(is_denial: fn(&str) -> bool) -> Self {
         Self { is_denial, open: HashMap::new(), denied: HashSet::new() }
@@ -98,7 +104,13 @@ impl Tools {
         if matches!(status, "completed" | "failed") {
             let output: String = items(&update["content"]).map(|part| text(&part["content"]["text"])).collect();
             if status == "failed" && (self.is_denial)(&output) {
-                out.events.push(Event::Denied(tool.call().to_string()));
+                let call = tool.call();
+                let target = if call.target.is_empty() { output.clone() } else { call.target };
+                out.events.push(Event::Denied(ToolCall { target, ..call }.to_string()));
+            }
+            // Some agents call a command completed whatever its exit code.
+            if status == "failed" || tool.action() == Action::Shell {
+                out.events.extend(refused_access::in_output(id, &unwrapped(&output)));
             }
             out.events.extend((tool.is_sub_agent && status == "completed").then_some(Event::Unmetered));
             let ok = status == "completed" && json::count(&update["rawOutput"]["metadata"]["exit"]) == 0;

@@ -46,7 +46,7 @@ impl Progress {
         }
     }
 
-    /// Sets the writer's progress aside. The feed, the spend and the time go on.
+    /// Sets the writer's progress aside, with its feed. The spend and the time go on.
     pub fn begin_review(&mut self, step: String) {
         let mut writer = std::mem::take(self);
         self.carry_on_from(&mut writer);
@@ -68,6 +68,6 @@ impl Progress {
     fn carry_on_from(&mut self, other: &mut Self) {
         let RunSnapshot { spend, hops, shares, .. } = other.snapshot.clone();
         (self.snapshot.spend, self.snapshot.hops, self.snapshot.shares) = (spend, hops, shares);
-        (self.feed, self.has_alerted) = (std::mem::take(&mut other.feed), other.has_alerted);
+        self.has_alerted = other.has_alerted;
     }
 }

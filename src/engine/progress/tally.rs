@@ -190,7 +190,11 @@ impl Progress {
             Event::Told(AgentMessage::Progress(said) | AgentMessage::Artifact(said)) => {
                 self.announce(FeedKind::Text, &said, transcript)
             }
-            Event::Text(_) | Event::Thinking(_) | Event::PermissionRequested(_) | Event::Ended(_) => {}
+            Event::Text(_)
+            | Event::Thinking(_)
+            | Event::AccessRefused { .. }
+            | Event::PermissionRequested(_)
+            | Event::Ended(_) => {}
         }
     }
 
@@ -257,6 +261,10 @@ impl Progress {
 
     pub fn silence(&self) -> Duration {
         self.clock.elapsed().saturating_sub(self.last_heard)
+    }
+
+    pub fn open_call(&self, id: &str) -> Option<String> {
+        self.open_tools.iter().find(|tool| tool.id == id).map(|tool| tool.shown.clone())
     }
 
     /// The call or the retry that is under way.

@@ -168,8 +168,9 @@ pub fn of(all: &Runs) -> Board {
     let more = (!hidden.is_empty()).then(|| format!("+ {}", counts.collect::<Vec<_>>().join(", ")));
     runs.sort_by_key(|(_, run)| run.key.id);
     let calls = calls(all);
-    let subagents = all.iter().filter(|run| run.spec.is_subagent() && run.live().is_some());
-    let called: Vec<_> = calls.iter().flat_map(|(_, runs)| runs).copied().chain(subagents).collect();
+    let others =
+        all.iter().filter(|run| (run.spec.is_subagent() || run.spec.assignment.is_some()) && run.live().is_some());
+    let called: Vec<_> = calls.iter().flat_map(|(_, runs)| runs).copied().chain(others).collect();
     Board {
         rows: runs.into_iter().map(|(_, run)| view(run)).collect(),
         more,

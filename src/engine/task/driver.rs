@@ -8,8 +8,11 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
-use super::lookout;
+use super::confinement::Confinement;
 use super::permission::{self, Approval, Denial, Gate};
+use super::{blocked_write, lookout};
+use crate::dialect::refusing_lines;
+use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
 use crate::engine::session::Delivery;
 use crate::harness::{Abilities, Metering};
@@ -39,6 +42,7 @@ pub struct Driver<'a> {
     batches: mpsc::Receiver<Vec<Event>>,
     /// Absent for a subagent, which tells its cost with each request.
     abilities: Option<Abilities>,
+    confinement: &'a Confinement,
     gate: Gate,
     /// The first is being put to the user.
     requests: VecDeque<PermissionRequest>,
@@ -65,7 +69,12 @@ pub enum Wakeup {
 }
 
 impl<'a> Driver<'a> {
-    pub fn start(attempt: &'a Attempt, prompt: &'a str, transcript: &'a mut Transcript) -> Self {
+    pub fn start(
+        attempt: &'a Attempt,
+        confinement: &'a Confinement,
+        prompt: &'a str,
+        transcript: &'a mut Transcript,
+    ) -> Self {
         let Attempt { services, session, key, plan, .. } = attempt;
         plan.observer.iter().for_each(|observer| observer.began(plan, prompt));
         let review = attempt.progress().review_step();
@@ -80,6 +89,8 @@ impl<'a> Driver<'a> {
             prompt,
             env: attempt.env(),
             loads_project_config: plan.loads_project_config,
+            shell: confinement.shell,
+            sandbox: confinement.sandbox.clone(),
             readable: &plan.readable,
             budget_usd: lowest([own, left]),
             home: &services.home,
@@ -91,6 +102,9 @@ impl<'a> Driver<'a> {
         progress.begin_leg();
         progress.snapshot.hides_denials |= abilities.is_some_and(|abilities| abilities.hides_denials)
             && plan.spec.permission() != Some(Permission::Danger);
+        progress.snapshot.hold = confinement.hold;
+        progress.snapshot.is_declared = plan.worker.cli().is_some_and(|cli| cli.kind.is_declared());
+        confinement.note.iter().for_each(|note| progress.note(note));
         drop(progress);
         transcript.flush();
         let mut driver = Self {
@@ -100,7 +114,8 @@ impl<'a> Driver<'a> {
             commands,
             batches,
             abilities,
-            gate: Gate::new(plan),
+            confinement,
+            gate: Gate::new(plan, confinement),
             requests: VecDeque::new(),
             dialog: None,
             prices: HashMap::new(),
@@ -218,9 +233,26 @@ impl<'a> Driver<'a> {
                     progress.add_usage(usage, price);
                 }
                 Event::PermissionRequested(request) => self.requests.push_back(request),
-                Event::Ended(ending) => self.ending = Some(ending),
+                Event::AccessRefused { id, lines } => {
+                    let call = progress.open_call(&id).unwrap_or_default();
+                    self.deny_if_blocked(&mut progress, &call, &lines);
+                }
+                Event::Ended(ending) => {
+                    if let Ending::Failed(_, cause) = &ending {
+                        self.deny_if_blocked(&mut progress, "the worker itself", &refusing_lines(cause));
+                    }
+                    self.ending = Some(ending);
+                }
                 event => progress.apply(event, self.transcript),
             }
+        }
+    }
+
+    fn deny_if_blocked(&mut self, progress: &mut Progress, call: &str, lines: &[String]) {
+        let (spec, Confinement { sandbox, hold, .. }) = (&self.attempt.plan.spec, self.confinement);
+        if let Some(path) = sandbox.as_ref().and_then(|sandbox| blocked_write::find(sandbox, &spec.cwd, call, lines)) {
+            progress.apply(Event::Denied(format!("a write to {}, by {call}", path.display())), self.transcript);
+            progress.note(&blocked_write::remedy(&path, spec, *hold));
         }
     }
 
@@ -314,13 +346,15 @@ impl<'a> Driver<'a> {
             match self.gate.decide(&request, host.has_ui()) {
                 Some(verdict) => self.answer_first(verdict),
                 None => {
-                    let (run, id) = (self.attempt.name(), self.attempt.key.id);
+                    let (title, id) = (self.gate.question(&self.attempt.name(), &request), self.attempt.key.id);
                     let asker = if self.attempt.plan.delivery == Delivery::Caller {
                         Asker::AwaitedRun(id)
                     } else {
                         Asker::BackgroundRun(id)
                     };
-                    self.set_dialog(Some(Box::pin(async move { permission::ask(host, &run, asker, &request).await })));
+                    self.set_dialog(Some(Box::pin(
+                        async move { permission::ask(host, asker, &title, &request).await },
+                    )));
                 }
             }
         }

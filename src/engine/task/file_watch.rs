@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
-use crate::run::{Assignment, Env, InPlace, text};
+use crate::run::{Assignment, Env, Hold, InPlace, text};
 use crate::workspace::inventory::Snapshot;
 use crate::workspace::{self, reach};
 
@@ -69,6 +69,13 @@ pub fn report(RunPlan { spec, .. }: &RunPlan, changed: Result<Vec<String>, Strin
         }
         (Err(cause), false) => progress.note(&format!("Which files this run changed could not be checked: {cause}.")),
         (Ok(changed), false) => {
+            let of_git = [".git/config", ".git/commondir", ".git/hooks"];
+            let is_setting = |name: &&String| of_git.iter().any(|setting| Path::new(name).starts_with(setting));
+            let settings: Vec<_> = changed.iter().filter(is_setting).cloned().collect();
+            if !settings.is_empty() && progress.snapshot.hold.and_then(Hold::sandbox).is_some() {
+                let files = text::listed(&settings, settings.len());
+                progress.warn(&format!("Files that make git run commands changed during this run: {files}. Look at them before you use git."));
+            }
             let root = reach::resolved(workspace::root(&spec.cwd)).unwrap_or_default();
             let shown = |file: &Path| file.strip_prefix(&root).unwrap_or(file).display().to_string();
             let edited: BTreeSet<_> = progress.own_edits.iter().map(|file| shown(file)).collect();

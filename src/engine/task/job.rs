@@ -177,6 +177,7 @@ impl Job {
             Review::Revise { findings } => {
                 format!("{name} asked for changes: {}", text::one_line(findings, GIST_CHARS))
             }
+            Review::Unreviewed { .. } if attempt.progress().is_stopping => format!("{name} was stopped"),
             Review::Unreviewed { .. } => format!("{name} gave no verdict"),
         };
         attempt.progress().add_step(step);

@@ -2,6 +2,8 @@
 
 mod admission;
 mod attempt;
+mod blocked_write;
+mod confinement;
 mod controls;
 mod driver;
 mod ending;

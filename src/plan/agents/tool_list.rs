@@ -1,8 +1,8 @@
 //! The tools that another tool's agent file allows, in pi's terms. On pi the list is enforced as it is. A CLI cannot be
 //! given one, so there the run gets a tier that lies inside it.
 
+use crate::dialect::pi::READING_TOOLS;
 use crate::run::{Permission, slips};
-use crate::worker::READING_TOOLS;
 
 const WRITING_TOOLS: [&str; 2] = ["edit", "write"];
 const SHELL_TOOLS: [&str; 2] = ["bash", "powershell"];

@@ -52,9 +52,13 @@ pub struct Settings {
     /// After how long a silence the parent is told of a run. Otherwise 5 minutes.
     #[serde(deserialize_with = "tolerant::above_zero")]
     pub silence_notice_ms: Option<u64>,
-    /// Who decides on an edit run's shell command where the harness has no sandbox. Otherwise `ask`.
+    /// Who decides on an edit run's shell command where the harness has no sandbox. With `sandbox`, it runs unasked in
+    /// pi-deputy's own. Otherwise `ask`.
     #[serde(deserialize_with = "tolerant::word")]
     edit_shell: Option<ShellPolicy>,
+    /// Further places where a sandboxed run may write, such as `~/.npm`. Each starts with `/` or `~/`.
+    #[serde(deserialize_with = "tolerant::places")]
+    pub sandbox_writable: Vec<String>,
     /// How many harness runs work at once, across all pi processes; 0 for no limit. Otherwise 4.
     #[serde(deserialize_with = "concurrency::read")]
     #[cfg_attr(test, schemars(with = "tests::NumberOrConcurrency"))]
@@ -166,6 +170,9 @@ pub struct SubagentSettings {
     /// The time limit of a subagent or a controller's agent.
     #[serde(deserialize_with = "tolerant::above_zero")]
     pub timeout_ms: Option<u64>,
+    /// Subagents and a controller's agents write only in their workspace, and run their commands in the sandbox.
+    #[serde(deserialize_with = "tolerant::switch")]
+    pub sandbox: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -212,6 +219,15 @@ pub struct HarnessSettings {
     pub auth_method: Option<String>,
     /// For a declared ACP agent: its mode for each tier, or `none` for an agent that has no modes.
     pub modes: Option<TierModes>,
+    /// Where the CLI keeps its sessions and caches, so that a sandbox can close all the rest. Each starts with `/` or `~/`.
+    #[serde(deserialize_with = "tolerant::some_places")]
+    pub state_folders: Option<Vec<String>>,
+    /// The files and folders of a repository through which the CLI would run commands. They need a trusted project.
+    #[serde(deserialize_with = "tolerant::patterns_in_project")]
+    pub executable_files: Vec<String>,
+    /// Never start this CLI in pi-deputy's sandbox. For one that brings its own, since sandboxes do not nest.
+    #[serde(deserialize_with = "tolerant::switch")]
+    pub skip_sandbox: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

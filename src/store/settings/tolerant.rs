@@ -1,5 +1,7 @@
 //! Reads settings as people write them. A wrong value is left out and named in a warning; the others still apply.
 
+use std::path::Path;
+
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -8,7 +10,9 @@ use serde_path_to_error::Segment;
 use crate::run::{limits, slips, text};
 
 /// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
-const LIMITING_KEYS: [&str; 12] = [
+const LIMITING_KEYS: [&str; 14] = [
+    "sandbox",
+    "executableFiles",
     "maxRounds",
     "split",
     "maxBudgetUsd",
@@ -77,14 +81,15 @@ pub fn read<T: DeserializeOwned + Default>(root: &str, mut value: Value, faults:
     }
 }
 
-/// Whether a cap on spending or on rounds, or a shell rule, is under `key`, at any depth.
+/// Whether a cap on spending or on rounds, a shell rule or a guard is under `key`, at any depth.
 fn holds_limit(key: &str, value: &Value) -> bool {
     let inside = match value {
         Value::Object(fields) => fields.iter().any(|(key, value)| holds_limit(key, value)),
         Value::Array(items) => items.iter().any(|item| holds_limit("", item)),
         _ => false,
     };
-    inside || ["budget", "cost", "editshell", "maxrounds"].iter().any(|word| slips::plain(key).contains(word))
+    let (key, words) = (slips::plain(key), ["budget", "cost", "editshell", "maxrounds", "executablefiles"]);
+    inside || key == "sandbox" && *value != false || words.iter().any(|word| key.contains(word))
 }
 
 fn drop_nulls(value: &mut Value) {
@@ -144,6 +149,35 @@ pub fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, 
     checked(deserializer, "a name or a list of names", |value| {
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         items.iter().map(|item| trimmed(item).filter(|name| !name.is_empty())).collect()
+    })
+}
+
+/// [`names`], each of which `is_valid`. `expected` says what that is.
+fn names_that<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    expected: &str,
+    is_valid: impl Fn(&str) -> bool,
+) -> Result<Vec<String>, D::Error> {
+    let names = names(deserializer)?;
+    match names.iter().find(|name| !is_valid(name)) {
+        Some(name) => Err(D::Error::custom(format!("{name:?} is not {expected}"))),
+        None => Ok(names),
+    }
+}
+
+pub fn places<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    names_that(deserializer, "a path that starts with / or ~/, and has no *", |name| {
+        (name.starts_with("~/") || Path::new(name).is_absolute()) && !name.contains('*')
+    })
+}
+
+pub fn some_places<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    places(deserializer).map(Some)
+}
+
+pub fn patterns_in_project<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    names_that(deserializer, "a path inside a project, such as .agent/hooks", |name| {
+        !name.starts_with('~') && !Path::new(name).has_root() && glob::Pattern::new(name).is_ok()
     })
 }
 

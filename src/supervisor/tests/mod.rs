@@ -5,6 +5,10 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+
 use super::*;
 use crate::run::Env;
 

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
+use std::io;
+
 use super::*;
+use crate::supervisor::capture::collect;
 use crate::supervisor::strategy::Strategy;
 use crate::supervisor::suspension::unix::Watcher;
 use crate::testing::system_env;

@@ -173,7 +173,7 @@ pub fn asks_for_json(typed: &TypedCommand, vocabulary: &Vocabulary) -> bool {
 /// An agent's name may be several words. One of another tool's that is a plain word, such as `debug`, may be the verb of
 /// the task too, and so stays in it.
 fn take_mode(rest: &mut &str, vocabulary: &Vocabulary) -> Option<String> {
-    let text = Some(*rest).filter(|text| !text.starts_with("code review"))?;
+    let text = Some(*rest).filter(|text| !text.starts_with("code review") && flags::after_dashes(text).is_none())?;
     let ends = text.match_indices(char::is_whitespace).map(|(at, _)| at).chain([text.len()]);
     let (name, after) =
         ends.take(NAME_WORDS).map(|end| text.split_at(end)).find(|(name, _)| (vocabulary.is_mode)(name))?;

@@ -102,7 +102,9 @@ fn stray_flag(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> 
         if ["from", "title"].contains(&name.as_str()) && !is_first && !names_a_source {
             return None;
         }
-        let has_our_value = has_our_value || names_a_source;
+        let names_a_worker = ["reviewer", "harness"].contains(&name.as_str())
+            && next.is_some_and(|next| place + 2 == words.len() || vocabulary.is_harness(&bare(next)));
+        let has_our_value = has_our_value || names_a_source || names_a_worker;
         let known = flag_names().find(|known| slips::plain(known) == slips::plain(&name));
         let meant = known.or_else(|| nearly(&name, flag_names())).or_else(|| slips::meant(&name, ["mode"]).filter(|_| has_our_value));
         if let Some(meant) = meant.filter(|_| is_first || is_last || value.is_some() || has_our_value) {

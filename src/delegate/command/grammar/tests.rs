@@ -12,7 +12,10 @@ fn typed(line: &str) -> Result<RunRequest, Refusal> {
     let vocabulary = Vocabulary {
         harnesses: &HARNESSES,
         modes: &["review", "ask", "implement"],
-        is_mode: &|word| ["review", "ask", "implement", "debug", "code", "Debugger Pro", "sql-expert"].contains(&word),
+        is_mode: &|word| {
+            ["review", "ask", "implement", "debug", "code", "Debugger Pro", "sql-expert"].contains(&word)
+                || word.trim_start_matches('-') == "reviewer"
+        },
         other_readers: &|| vec!["sql-expert".into()],
         reading_modes: &["review", "ask", "security-audit"],
     };
@@ -209,6 +212,8 @@ fn slips_are_refused_with_the_remedy() {
         ("delegate a1", "Say what to tell a1"),
         ("delegate a1 apply", "Did you mean /delegate apply a1?"),
         ("delegate a1 go on --read-only", "is not a flag"),
+        ("claude implement add retries --reviewer codex", "Did you mean --reviewer=<value>?"),
+        ("delegate --reviewer codex add retries", "Did you mean --reviewer=<value>?"),
         ("codex review --from a1", "Did you mean --from=<value>?"),
         ("delegate ask A1, why", "names a run"),
         ("delegate claude@opus ask hi", "is not a harness"),

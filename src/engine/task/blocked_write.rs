@@ -1,0 +1,111 @@
+//! Tells from a program's errors which write our sandbox has blocked. An error that it did not cause is no denial.
+
+use std::path::{Path, PathBuf};
+
+use crate::run::{Hold, RunSpec};
+use crate::supervisor::sandbox::Sandbox;
+use crate::workspace::{self, reach};
+
+const QUOTES: [(char, char); 5] = [('\'', '\''), ('"', '"'), ('‘', '’'), ('`', '`'), ('`', '\'')];
+
+/// The first path in `lines` that the sandbox alone keeps from being written. `call` is the call that printed them.
+pub fn find(sandbox: &Sandbox, cwd: &Path, call: &str, lines: &[String]) -> Option<PathBuf> {
+    let words: Vec<_> = call.split([' ', ';', '\n', '(', '\'', '"']).filter(|word| !word.is_empty()).collect();
+    let moves = words.windows(2).filter(|pair| pair[0] == "cd");
+    let folder = moves.fold(cwd.to_owned(), |folder, pair| folder.join(pair[1]));
+    let paths = lines.iter().flat_map(|line| names_in(line)).filter_map(|name| reach::resolved(&folder.join(name)));
+    paths.into_iter().find(|path| sandbox.blocks(path) && is_ours_to_write(path))
+}
+
+/// What an error's line may name as its file: what it quotes, else absolute paths, else the words before the cause.
+fn names_in(line: &str) -> Vec<&str> {
+    // A shell starts with its own path.
+    let line = line.split_once(": line ").or_else(|| line.split_once("sh: ")).map_or(line, |(_, rest)| rest);
+    let between = |(open, close): (char, char)| {
+        let starts = line.match_indices(open).filter(|(at, _)| line[..*at].ends_with([' ', '(', ':']) || *at == 0);
+        starts.filter_map(move |(at, quote)| Some(line[at + quote.len()..].split_once(close)?.0))
+    };
+    let quoted: Vec<_> = QUOTES.into_iter().flat_map(between).collect();
+    let parts = line.split([':', '(', ')', ',']);
+    let absolute: Vec<_> = parts.filter_map(|part| Some(part[format!(" {part}").find(" /")?..].trim())).collect();
+    let before_cause = line.rsplit(": ").nth(1).and_then(|part| part.split_whitespace().last());
+    [quoted, absolute, before_cause.into_iter().collect()]
+        .into_iter()
+        .find(|names| !names.is_empty())
+        .unwrap_or_default()
+}
+
+#[cfg(unix)]
+fn is_ours_to_write(path: &Path) -> bool {
+    let existing = path.ancestors().find(|path| path.exists());
+    existing.is_some_and(|path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
+}
+
+#[cfg(not(unix))]
+fn is_ours_to_write(_: &Path) -> bool {
+    true
+}
+
+/// For the result: why that write was blocked, and which setting lets it through.
+pub fn remedy(path: &Path, spec: &RunSpec, hold: Option<Hold>) -> String {
+    let project = reach::resolved(workspace::root(&spec.cwd));
+    match hold {
+        _ if spec.is_read_only() && project.is_some_and(|project| path.starts_with(project)) => {
+            "This run is read-only, so the sandbox blocked its write. delegate.sandboxWritable never opens the project to it.".into()
+        }
+        Some(Hold::KernelInProject(_)) => format!(
+            "The sandbox blocked a write beside the project. List the CLI's own folders in delegate.harnesses.{0}.stateFolders, or set delegate.harnesses.{0}.skipSandbox.",
+            spec.harness().unwrap_or_default()
+        ),
+        _ => "The sandbox blocked a write. To allow it, add that path or its folder to delegate.sandboxWritable.".into(),
+    }
+}
+
+#[cfg(test)]
+#[cfg(unix)]
+mod tests {
+    use super::*;
+    use crate::dialect::refusing_lines;
+    use crate::supervisor::sandbox::{Access, Mechanism, Rules};
+    use crate::testing::Folder;
+
+    #[test]
+    fn the_path_is_found_in_each_programs_wording() {
+        let folder = Folder::made_by("mkdir project 'o ut' out");
+        let root = folder.path().canonicalize().unwrap();
+        let mut rules = Rules::everywhere(Access::ReadOnly);
+        rules.set([root.join("project")], Access::Writable);
+        rules.set([root.join("project/.git/config")], Access::Guarded);
+        let sandbox = Sandbox { mechanism: Mechanism::Seatbelt, rules, temporary: None };
+        let blocked = |call: &str, output: &str| {
+            let lines = refusing_lines(&output.replace('@', root.to_str().unwrap()));
+            let path = find(&sandbox, &root.join("project"), call, &lines)?;
+            Some(path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned())
+        };
+        for output in [
+            "touch: cannot touch '@/o ut/x': Permission denied",
+            "touch: cannot touch ‘../o ut/x’: Read-only file system",
+            "touch: @/o ut/x: Operation not permitted",
+            "/bin/bash: line 1: @/o ut/x: Read-only file system",
+            "/bin/sh: 1: cannot create @/o ut/x: Permission denied",
+            "Traceback\nPermissionError: [Errno 13] Permission denied: '@/o ut/x'",
+            "Error: EROFS: read-only file system, open '@/o ut/x'",
+            "Permission denied writing to file: @/o ut/x (EACCES)",
+            "Unknown: FileSystem.writeFile (@/o ut/x)",
+            "error: failed to create directory `@/o ut/x`\n\nCaused by:\n  Permission denied (os error 13)",
+            "mv: can't move 'a' to '@/o ut/x': Permission denied",
+        ] {
+            assert_eq!(blocked("", output).as_deref(), Some("o ut/x"), "{output}");
+        }
+        assert_eq!(blocked("bash: cd ../out && echo >x", "bash: line 1: x: Permission denied").unwrap(), "out/x");
+        let config = blocked("", "error: could not write config file .git/config: Device or resource busy");
+        assert_eq!(config.unwrap(), "project/.git/config");
+        for output in [
+            "/bin/bash: line 1: ./run.sh: Permission denied",
+            "git@example.invalid: Permission denied (publickey).",
+            "ls: cannot access '@/out/x': No such file or directory",
+        ] {
+            assert_eq!(blocked("", output), None, "{output}");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Whether a worker runs in our sandbox, and where it can write there.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::engine::run_plan::RunPlan;
+use crate::harness::{self, State};
+use crate::run::{Hold, PI_HARNESS, Permission, RunSpec, ShellPolicy};
+use crate::store::files;
+use crate::supervisor::find_mechanism;
+use crate::supervisor::sandbox::{Access, Rules, Sandbox};
+use crate::workspace::{self, reach};
+
+/// Files through which git runs commands.
+const GIT_SETTINGS: [&str; 4] = [".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"];
+const NO_MECHANISM: &str =
+    "This machine has no sandbox, so commands need approval. It takes bubblewrap, Linux 6.2 or macOS.";
+const BRIEFING: &str = "\n\nYour commands run in a sandbox, and can write in the workspace and in $TMPDIR. If it blocks a write that the task needs, say so in your answer.";
+
+pub struct Confinement {
+    /// As the settings have it for this run. A run with pi's own permissions has `Allow` or `Sandbox`.
+    pub shell: ShellPolicy,
+    pub sandbox: Option<Sandbox>,
+    pub hold: Option<Hold>,
+    /// Why a run that asked for the sandbox has none.
+    pub note: Option<String>,
+    /// Where its file tools may write: the run's folder first.
+    pub open_folders: Vec<PathBuf>,
+    _temporary: Option<TempDir>,
+}
+
+impl Confinement {
+    /// The error means that the worker must not start.
+    pub async fn of(plan: &RunPlan) -> Result<Self, String> {
+        let (spec, shell, cli) = (&plan.spec, shell_policy(plan), plan.worker.cli());
+        let of_pi = || (harness::kind_named(PI_HARNESS).state)(&plan.env);
+        let state = cli.map_or_else(of_pi, |cli| cli.state(&plan.env));
+        let is_wanted = match spec.permission() {
+            Some(Permission::Danger) => false,
+            // On pi it has no tool that writes or runs a command.
+            Some(Permission::Readonly) => !spec.runs_on_pi(),
+            Some(Permission::Edit) | None => shell == ShellPolicy::Sandbox,
+        };
+        let has_own = cli.is_some_and(|cli| (cli.kind.state)(&plan.env) == State::OwnSandbox);
+        let is_on_flags =
+            !has_own && spec.permission() != Some(Permission::Danger) && (is_wanted || !spec.runs_on_pi());
+        let mut unconfined = Self {
+            shell,
+            sandbox: None,
+            hold: is_on_flags.then_some(Hold::Flags),
+            note: None,
+            open_folders: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
+            _temporary: None,
+        };
+        if !is_wanted || state == State::OwnSandbox {
+            return Ok(unconfined);
+        }
+        if state == State::Unknown && !spec.is_read_only() {
+            let name = spec.harness().unwrap_or_default();
+            unconfined.note = Some(format!(
+                "Commands need approval, since a sandbox has to know where {name} keeps its state. List those folders in delegate.harnesses.{name}.stateFolders."
+            ));
+            return Ok(unconfined);
+        }
+        let Some(mechanism) = find_mechanism(&plan.env).await else {
+            return Ok(Self { note: (!spec.is_read_only()).then(|| NO_MECHANISM.into()), ..unconfined });
+        };
+        let State::Known { folders, settings } = state else {
+            let mut rules = Rules::everywhere(Access::Writable);
+            rules.set(real(projects(spec)), Access::ReadOnly);
+            // Under Landlock, the usual folder may be one that can get no new entries.
+            let temporary = temporary_folder()?;
+            let (hold, folder) = (Hold::KernelInProject(mechanism.kind()), reach::resolved(temporary.path()));
+            rules.set(folder.clone(), Access::Writable);
+            let sandbox = Some(Sandbox { mechanism, rules, temporary: folder });
+            return Ok(Self { sandbox, hold: Some(hold), _temporary: Some(temporary), ..unconfined });
+        };
+        let temporary = temporary_folder()?;
+        let opened = plan.settings.sandbox_writable.iter().map(|name| harness::place(name, &plan.env));
+        let (opened, folder) = (made(opened), reach::resolved(temporary.path()));
+        let mut rules = rules(spec, made(folders), real(settings), &opened);
+        rules.set(folder.clone(), Access::Writable);
+        unconfined.open_folders.extend(opened.into_iter().chain(folder.clone()));
+        let hold = Some(Hold::Kernel(mechanism.kind()));
+        let sandbox = Some(Sandbox { mechanism, rules, temporary: folder });
+        Ok(Self { sandbox, hold, _temporary: Some(temporary), ..unconfined })
+    }
+
+    /// The end of the prompt. Otherwise a model would spend its turns on finding out why `/tmp` is closed.
+    pub fn briefing(&self, spec: &RunSpec) -> &'static str {
+        if self.sandbox.is_some() && !spec.is_read_only() { BRIEFING } else { "" }
+    }
+}
+
+fn shell_policy(RunPlan { spec, worker, settings, .. }: &RunPlan) -> ShellPolicy {
+    let set =
+        worker.cli().map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell);
+    let is_agent = worker.cli().is_none() || spec.assignment.is_some();
+    match spec.permission().map_or(ShellPolicy::Allow, |_| set.unwrap_or_default()) {
+        ShellPolicy::Ask | ShellPolicy::Allow if is_agent && settings.subagents.sandbox => ShellPolicy::Sandbox,
+        policy => policy,
+    }
+}
+
+/// In the system's temporary folder, because the path of a socket in it has to be short.
+fn temporary_folder() -> Result<TempDir, String> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder
+        .prefix("deputy-")
+        .tempdir()
+        .map_err(|error| format!("Cannot create the sandbox's temporary folder: {error}."))
+}
+
+fn real(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    paths.into_iter().filter_map(|path| reach::resolved(&path)).collect()
+}
+
+/// Only what exists can be opened to a sandbox.
+fn made(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let folders = real(folders);
+    folders.iter().filter(|folder| !folder.exists()).for_each(|folder| drop(files::create_folder(folder)));
+    folders
+}
+
+/// The user's project and the run's copy of it, with their repositories, and the folders that were added to the run.
+fn projects(spec: &RunSpec) -> Vec<PathBuf> {
+    let roots = [spec.origin(), &spec.cwd].map(workspace::root);
+    let repositories = roots.iter().filter_map(|root| workspace::shared_git_folder(root));
+    roots.map(Path::to_owned).into_iter().chain(repositories).chain(spec.add_dirs.clone()).collect()
+}
+
+fn rules(spec: &RunSpec, state: Vec<PathBuf>, settings: Vec<PathBuf>, opened: &[PathBuf]) -> Rules {
+    let (mut rules, projects) = (Rules::everywhere(Access::ReadOnly), real(projects(spec)));
+    let is_in_project = |path: &&PathBuf| projects.iter().any(|project| path.starts_with(project));
+    let (inside, outside): (Vec<_>, Vec<_>) = opened.iter().partition(is_in_project);
+    rules.set(outside.into_iter().cloned(), Access::Writable);
+    if spec.is_read_only() || spec.isolation.is_some() {
+        // A place that the user has opened may lie above them.
+        rules.set(projects.clone(), Access::ReadOnly);
+    }
+    if !spec.is_read_only() {
+        // The root of a project in place may be the home folder.
+        let own = if spec.isolation.is_some() { workspace::root(&spec.cwd) } else { &spec.cwd };
+        let workspace = real([own.to_owned()].into_iter().chain(spec.add_dirs.clone()));
+        rules.set(workspace.clone(), Access::Writable);
+        let folders = workspace.iter().map(PathBuf::as_path).chain(workspace::folders_down_to(&spec.cwd));
+        rules.set(real(folders.flat_map(settings_in)), Access::Guarded);
+    }
+    rules.set(state, Access::Writable);
+    rules.set(settings, Access::Guarded);
+    if !spec.is_read_only() {
+        let is_not_the_original = |path: &&PathBuf| spec.isolation.is_none() || !projects.contains(path);
+        rules.set(inside.into_iter().filter(is_not_the_original).cloned(), Access::Writable);
+    }
+    rules
+}
+
+/// What gets commands run or rules widened in a folder of the workspace. The rest of `.git` stays open for commits.
+fn settings_in(folder: &Path) -> Vec<PathBuf> {
+    let is_repository = folder.join(".git").is_dir();
+    if is_repository {
+        let _ = std::fs::create_dir(folder.join(".git/hooks"));
+    }
+    let of_agents = reach::CONFIG_FOLDERS.into_iter().filter(|name| *name != ".git" || !is_repository);
+    of_agents.chain(GIT_SETTINGS.into_iter().filter(|_| is_repository)).map(|name| folder.join(name)).collect()
+}
