@@ -74,8 +74,10 @@ const commands = {
     endToEnd(["soak"]);
   },
   bench() {
-    const names = args.length ? args : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog"];
-    install("host", "harnesses", "peers");
+    const names = args.length
+      ? args
+      : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog", "sandbox"];
+    install("host", "harnesses", "more-harnesses", "peers");
     build();
     for (const name of names) offline([`bench/${name}.mjs`], { goesOn: true });
   },
