@@ -39,7 +39,7 @@ impl Confinement {
         let is_wanted = match spec.permission() {
             Some(Permission::Danger) => false,
             // On pi it has no tool that writes or runs a command.
-            Some(Permission::Readonly) => !spec.runs_on_pi(),
+            Some(Permission::Readonly) => cli.is_some_and(|cli| cli.program.is_some()),
             Some(Permission::Edit) | None => shell == ShellPolicy::Sandbox,
         };
         let has_own = cli.is_some_and(|cli| (cli.kind.state)(&plan.env) == State::OwnSandbox);
