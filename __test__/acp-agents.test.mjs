@@ -36,12 +36,16 @@ for (const harness of ["copilot", "qwen"]) {
 }
 
 for (const harness of ["copilot", "qwen", "kimi"]) {
-  test(`${harness} runs commands unasked in the sandbox, and does not wait out a usage limit`, async (t) => {
+  test(`${harness} runs commands unasked in the sandbox, and fails at a bad request or a usage limit`, async (t) => {
     const { box, pi, delegate } = await open(t, harness, { settings: { editShell: "sandbox" } });
     const { shell } = ROWS[harness];
     const { text } = await delegate({}, shell("touch made"), shell(`touch ${box.path("~/outside")}`));
     assert.deepEqual([box.exists("made"), box.exists("~/outside"), pi.dialogs], [true, false, []], text);
     assert.match(text, /done, 1 denied.*a write to \S+\/home\/outside/s);
+    box.model.otherwise = ({ client }) =>
+      client === harness ? { status: 400, message: "BAD-REQUEST" } : { text: "ok" };
+    const refused = await delegate({ mode: "ask" }, { text: "So far", ...shell("ls") });
+    assert.match(refused.text, /^\[delegate a2 failed.*\nError: .*BAD-REQUEST/);
     box.model.otherwise = ({ client }) =>
       client === harness ? limitFor("opencode", Date.now() + 9e6) : { text: "ok" };
     const limited = await delegate({ mode: "ask", timeoutSec: 60 });

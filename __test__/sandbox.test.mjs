@@ -9,7 +9,7 @@ import { ROWS } from "./support/conformance.mjs";
 import { descendantsScript } from "./support/descendants.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
-import { Pi, printMode } from "./support/pi.mjs";
+import { call, Pi, printMode } from "./support/pi.mjs";
 import { PROGRAMS, Sandbox, systemTool, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Controller, lastMessage, teamBox } from "./support/team.mjs";
@@ -142,6 +142,38 @@ function underOneUser(mechanism) {
     const steps = [shell("touch ~/cache/a ~/not/yet/b"), write(box.path("~/cache/c")), shell(`touch ${box.path("d")}`)];
     const { text } = await subagentResult(await Pi.start(box), steps, { worktree: true });
     assert.deepEqual([box.sh("ls ../outside; ls ~/not/yet"), box.exists("d")], ["a\nc\nold\nb\n", false], text);
+  });
+
+  test("from a subfolder, an opened .git takes commits, and a copy is open as a whole", async (t) => {
+    const box = await open(t, mechanism, sandboxed);
+    setting(box, { sandboxWritable: [box.path(".git")] });
+    const root = box.cwd;
+    box.cwd = box.path("vault");
+    const pi = await Pi.start(box);
+    box.cwd = root;
+    await subagentResult(pi, [shell("touch new && git add new && git commit -qm New new; touch ../.git/hooks/mine")]);
+    assert.deepEqual(
+      [box.sh("git log -1 --format=%s"), box.exists(".git/hooks/mine")],
+      ["New\n", mechanism === "Landlock"],
+    );
+    const { details } = await subagentResult(pi, [write("../beside")], { worktree: true });
+    assert.deepEqual(details.changes.files, ["beside"]);
+  });
+
+  test("an agent whose state is not known still works in a home folder that is a repository", async (t) => {
+    const box = await open(t, mechanism, { settings: { harnesses: { rogue: ROGUE } }, emptyProject: true });
+    box.sh("cd ~; git init -q; mkdir notes .devin");
+    for (const [folder, hold] of [
+      ["~/notes", /done, 1 denied.*only the project/s],
+      ["~/", /done.*ran in your home folder/s],
+    ]) {
+      box.cwd = box.path(folder);
+      box.model.script("devin", ROWS.devin.shell("touch new"));
+      assert.match(
+        (await (await Pi.start(box)).tool("delegate", { harness: "rogue", mode: "ask", task: "Look" })).text,
+        hold,
+      );
+    }
   });
 
   test("a project in the home folder is protected, and its agent keeps its state there", async (t) => {
@@ -277,4 +309,25 @@ test("a CLI's settings stay read-only beside its state", async (t) => {
   const { text } = await (await Pi.start(box)).tool("delegate", { harness: "gemini", task: "Do it" });
   assert.match(text, /done, 1 denied.*a write to \S+settings\.json/s);
   assert.equal(box.read("~/.gemini/settings.json"), before);
+});
+
+test("subagents.sandbox also holds a subagent that runs on a CLI, and an extension's own way to run commands", async (t) => {
+  const harnesses = { rogue: { ...ROGUE, stateFolders: ["~/.devin"] } };
+  const box = await open(t, "Landlock", { settings: { editShell: "allow", subagents: { sandbox: true }, harnesses } });
+  box.write(
+    "~/.pi/agent/delegate/templates/far.md",
+    "---\nname: far\npermission: edit\nharnesses: rogue\n---\nWork.\n",
+  );
+  box.write(
+    "~/.pi/agent/extensions/job.js",
+    `export default (pi) => pi.registerTool({ name: "job", label: "job", description: "Runs it",
+       parameters: { type: "object", properties: { cmd: { type: "string" } } },
+       execute: async (_id, { cmd }) => ({ content: [{ type: "text", text: (await pi.exec("sh", ["-c", cmd])).stdout }] }) });`,
+  );
+  const pi = await Pi.start(box);
+  pi.answer = () => "No";
+  box.model.script("devin", ROWS.devin.shell("touch made ../outside/new"));
+  await subagentResult(pi, [], { agent: "far" });
+  await subagentResult(pi, [call("job", { cmd: "touch ../outside/other" })]);
+  assert.deepEqual([box.exists("made"), box.sh("ls ../outside"), pi.dialogs.length], [true, "old\n", 1]);
 });

@@ -42,7 +42,7 @@ for (const mechanism of ["bubblewrap", "landlock"]) {
           delegate: { subagents: { sandbox: isOn }, harnesses: own },
         });
         const [ms, used] = await measure();
-        assert.equal(used, isOn ? mechanism : null);
+        assert.equal(used, isOn ? mechanism : undefined);
         pair[Number(isOn)] = ms;
       }
       all.push(pair);

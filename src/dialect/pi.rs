@@ -212,9 +212,10 @@ pub fn files_written<'a>(tool: &str, input: &'a Value) -> Vec<&'a str> {
 pub fn permission_request(id: String, name: &str, input: &Value, escapes_sandbox: bool) -> Option<PermissionRequest> {
     let mut call = json::tool_call_in(name, input);
     call.files = files_written(name, input).into_iter().map(String::from).collect();
+    let takes_a_command = ["command", "commands", "cmd", "script"].iter().any(|key| !input[key].is_null());
     let action = match name {
         _ if READING_TOOLS.contains(&name) => return None,
-        _ if escapes_sandbox && SHELL_TOOLS.contains(&name) => Action::ForeignShell,
+        _ if escapes_sandbox && (SHELL_TOOLS.contains(&name) || takes_a_command) => Action::ForeignShell,
         "write" | "edit" => Action::Write,
         "bash" | "powershell" => Action::Shell,
         _ => Action::Other,

@@ -150,7 +150,7 @@ pub fn retrying(attempt: &str, words: &str) -> [Event; 2] {
 
 impl Effects {
     /// For a failed request of which only a CLI's log tells. The CLI would wait out even a usage limit, in silence.
-    pub fn retry_in_log(&mut self, words: &str, wait: Option<Duration>) {
+    pub(super) fn retry_in_log(&mut self, words: &str, wait: Option<Duration>) {
         let is_limit = |trouble: &Trouble| matches!(trouble.kind, FailureKind::UsageLimit | FailureKind::RateLimit);
         let told = in_words(words);
         let long_wait = wait.filter(|wait| *wait > LONGEST_RATE_LIMIT && told.as_ref().is_some_and(is_limit));

@@ -213,6 +213,8 @@ impl Cli {
         match ((self.kind.state)(&env), &self.settings.state_folders) {
             _ if self.settings.skip_sandbox => State::OwnSandbox,
             (state, Some(declared)) => state.and(declared.iter().map(|name| place(name, &env))),
+            // A launcher such as npx writes in places of its own.
+            (State::Known { .. }, None) if self.settings.command.len() > 1 => State::Unknown,
             (state, None) => state,
         }
     }

@@ -33,6 +33,13 @@ pub const HARNESS: Harness = Harness {
     ..USUAL
 };
 
+pub const QUIRKS: Quirks = Quirks {
+    counting: Counting::AllPromptsSoFar,
+    mend_update,
+    error_in: |piece| piece.strip_prefix("Error: "),
+    ..Quirks::NONE
+};
+
 const MODE: &str = "https://agentclientprotocol.com/protocol/session-modes#agent";
 const SETTINGS: [&str; 8] = [
     "settings.json",
@@ -110,18 +117,8 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         command.args(["--allow-all-paths"]);
     }
     command.args(setup.extra_args());
-    let config = AcpConfig {
-        model: None,
-        thinking: None,
-        add_dirs: Vec::new(),
-        quirks: Quirks {
-            counting: Counting::AllPromptsSoFar,
-            mend_update,
-            error_in: |piece| piece.strip_prefix("Error: "),
-            ..Quirks::NONE
-        },
-        ..setup.acp_config(MODE)
-    };
+    let config =
+        AcpConfig { model: None, thinking: None, add_dirs: Vec::new(), quirks: QUIRKS, ..setup.acp_config(MODE) };
     Ok(Launch { left_out, ..Launch::new(command, Acp::new(config)) })
 }
 

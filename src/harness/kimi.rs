@@ -1,4 +1,4 @@
-//! Kimi Code, over ACP. It tells neither tokens nor retries there, so they are read from its session logs.
+//! Kimi Code, over ACP. It tells neither tokens nor failed requests there, so they are read from its session logs.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::config::config_folder;
 use super::log_follower::SessionLogs;
 use super::{Abilities, Harness, Launch, Metering, Setup, State, USUAL};
-use crate::dialect::Effects;
-use crate::dialect::acp::{Acp, AcpConfig, Counting, Quirks};
+use crate::dialect::acp::{Acp, AcpConfig, Counting, Logged, Quirks};
 use crate::dialect::json::{count, text};
 use crate::run::{Env, Permission, Tokens};
 use crate::store::settings::Transport;
@@ -67,11 +66,21 @@ fn mend_update(update: &mut Value) {
     }
 }
 
-fn read_log(line: &Value, out: &mut Effects) -> Option<Tokens> {
-    if line["type"] == "turn.step.retrying" {
-        out.retry_in_log(text(&line["errorMessage"]), line["delayMs"].as_u64().map(Duration::from_millis));
+fn read_log(line: &Value) -> Option<Logged<'_>> {
+    match text(&line["type"]) {
+        "turn.step.retrying" => Some(Logged::Retry {
+            words: text(&line["errorMessage"]),
+            wait: line["delayMs"].as_u64().map(Duration::from_millis),
+        }),
+        "turn.ended" if line["reason"] == "failed" && line["agentId"] == "main" => {
+            Some(Logged::TurnFailed(line["error"]["message"].as_str().unwrap_or("Kimi Code's turn failed.")))
+        }
+        "usage.record" => {
+            let [input, output, cache_read, cache_write] =
+                ["inputOther", "output", "inputCacheRead", "inputCacheCreation"]
+                    .map(|name| count(&line["usage"][name]));
+            Some(Logged::Request(Tokens { input, output, cache_read, cache_write }))
+        }
+        _ => None,
     }
-    let [input, output, cache_read, cache_write] =
-        ["inputOther", "output", "inputCacheRead", "inputCacheCreation"].map(|name| count(&line["usage"][name]));
-    (line["type"] == "usage.record").then_some(Tokens { input, output, cache_read, cache_write })
 }

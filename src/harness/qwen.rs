@@ -9,10 +9,9 @@ use super::cli::{named, uuid};
 use super::config::{config_folder, merge, read_json_config};
 use super::log_follower::SessionLogs;
 use super::{Abilities, Harness, Launch, Metering, Setup, State, USUAL};
-use crate::dialect::Effects;
-use crate::dialect::acp::{Acp, AcpConfig, Quirks};
+use crate::dialect::acp::{Acp, AcpConfig, Logged, Quirks};
 use crate::dialect::json::{items, text};
-use crate::run::{Env, Permission, Tokens};
+use crate::run::{Env, Permission};
 use crate::store::settings::Transport;
 use crate::supervisor::Command;
 use crate::workspace::instructions::Instructions;
@@ -130,10 +129,8 @@ fn model_name<'a>(value: &'a str, _: &'a str) -> &'a str {
 }
 
 /// Only its log tells that it tries a request again.
-fn read_log(line: &Value, out: &mut Effects) -> Option<Tokens> {
+fn read_log(line: &Value) -> Option<Logged<'_>> {
     let event = &line["systemPayload"]["uiEvent"];
-    if event["event.name"] == "qwen-code.api_error" {
-        out.retry_in_log(text(&event["error_message"]), None);
-    }
-    None
+    (event["event.name"] == "qwen-code.api_error")
+        .then(|| Logged::Retry { words: text(&event["error_message"]), wait: None })
 }

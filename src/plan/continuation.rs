@@ -61,6 +61,7 @@ pub fn request_again(ended: &Finished, message: String) -> Result<RunRequest, Re
         mode: ended.spec.mode().map(String::from),
         title: Some(ended.spec.title()),
         session_id: Some(session.clone()),
+        as_subagent: ended.spec.asked.as_subagent,
         allow_dangerous: Some(ended.spec.permission() == Some(Permission::Danger)),
         ..RunRequest::default()
     })

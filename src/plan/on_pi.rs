@@ -39,7 +39,8 @@ pub async fn subagent(call: &Call, request: RunRequest, fork: Option<String>) ->
                 agent.name
             )));
         }
-        return on_harness::plans(&context, &RunRequest { background: Some(true), ..request }, &Origin::Model).await;
+        let request = RunRequest { background: Some(true), as_subagent: true, ..request };
+        return on_harness::plans(&context, &request, &Origin::Model).await;
     }
     notes.extend(entry.warnings());
     let agent = Some(agent).filter(|agent| !(is_plain_role(&name) && agent.name == "general"));

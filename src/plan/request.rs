@@ -50,6 +50,9 @@ pub struct RunRequest {
     pub resume_fanout: Option<String>,
     pub background: Option<bool>,
     pub worktree: Option<bool>,
+    #[serde(skip)]
+    #[ts(skip)]
+    pub as_subagent: bool,
 }
 
 /// What a request may set, and how its result comes back, depend on this.

@@ -269,6 +269,7 @@ impl Sources<'_> {
         Asked {
             by_person: self.origin.is_person(),
             in_background: request.background == Some(true) || matches!(self.origin, Origin::FollowUp(_)),
+            as_subagent: request.as_subagent,
             scope: request.scope.clone(),
             pr: request.pr.clone(),
             add_dirs: [&granted.add_dirs[..], &suggested.add_dirs].concat(),

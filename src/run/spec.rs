@@ -109,6 +109,9 @@ pub struct Asked {
     pub timeout_sec: Option<f64>,
     /// Its result comes as a message, which has to say what it answers.
     pub in_background: bool,
+    /// The tool `subagent` started it, although it is on a harness.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub as_subagent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -199,9 +199,11 @@ impl<'a> CliConnection<'a> {
     pub fn close(&mut self, exit_code: Option<i32>) {
         let title = self.program.title;
         self.read_log();
+        let from_log = std::mem::take(&mut self.effects.events);
         self.dialect.close(&mut self.effects);
-        // If the run has ended already, a second ending must not replace the first.
+        // If the run has ended already, only its log can correct that ending.
         self.effects.events.retain(|event| !(self.has_ended && matches!(event, Event::Ended(_))));
+        self.effects.events.splice(..0, from_log);
         self.has_ended |= self.effects.events.iter().any(|event| matches!(event, Event::Ended(_)));
         let too_long = format!("over the limit of {} MB", limits::OUTPUT_LINE_BYTES / 1_000_000);
         for (count, fault) in [(self.unreadable_lines, "that could not be read"), (self.overlong_lines, &too_long)] {

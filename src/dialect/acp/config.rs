@@ -1,6 +1,7 @@
 //! What to ask of an ACP agent, and how it differs from other agents.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -34,8 +35,8 @@ pub struct Quirks {
     pub is_denial: fn(&str) -> bool,
     /// ACP has no word for a retry, so this looks for one in a line of stderr.
     pub read_retry: fn(&str, &mut Effects),
-    /// Takes a line of the agent's own log. Returns a request's tokens if it has them.
-    pub read_log: fn(&Value, &mut Effects) -> Option<Tokens>,
+    /// Takes a line of the agent's own log.
+    pub read_log: fn(&Value) -> Option<Logged<'_>>,
     /// The error in a piece of text that the agent gives in place of an answer, and then ends its turn as usual.
     pub error_in: fn(&str) -> Option<&str>,
     /// A mode to enter first, for an agent that refuses to enter the one that a resumed session is in.
@@ -53,13 +54,24 @@ impl Quirks {
         counting: Counting::EachPrompt,
         is_denial: |_| false,
         read_retry: |_, _| {},
-        read_log: |_, _| None,
+        read_log: |_| None,
         error_in: |_| None,
         neutral_mode: None,
         mend_update: |_| {},
         answer_request: |_, _, _| None,
         model_name: |value, _| value,
     };
+}
+
+/// What some agents tell only their logs.
+pub enum Logged<'a> {
+    Request(Tokens),
+    Retry {
+        words: &'a str,
+        wait: Option<Duration>,
+    },
+    /// The agent ends such a turn as it does any other.
+    TurnFailed(&'a str),
 }
 
 /// Which tokens the answer to a prompt counts.

@@ -77,7 +77,7 @@ impl Meter {
         // Only the total tells whether the input includes the cached tokens.
         let counts_cache_twice = total > 0 && tokens.total() >= total.saturating_add(cache_read);
         let input = if counts_cache_twice { input.saturating_sub(cache_read) } else { input };
-        let earlier = self.by_prompt.filter(|_| !self.counts_all_prompts).unwrap_or_default();
+        let earlier = self.by_prompt.filter(|_| !self.counts_all_prompts || tokens.total() == 0).unwrap_or_default();
         self.by_prompt = Some(earlier + Tokens { input, ..tokens }).filter(|tokens| tokens.total() > 0);
         let mut cached = cache_read;
         let share = |entry: &Value| {

@@ -12,7 +12,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value, json};
 
-pub use self::config::{AcpConfig, Counting, Quirks};
+pub use self::config::{AcpConfig, Counting, Logged, Quirks};
 use self::meter::Meter;
 use self::tools::Tools;
 use super::json::{self, text};
@@ -342,8 +342,15 @@ impl Dialect for Acp {
 
     fn log_line(&mut self, line: &str, out: &mut Effects) {
         let line = serde_json::from_str(line).unwrap_or_default();
-        if let Some(tokens) = (self.config.quirks.read_log)(&line, out) {
-            self.meter.request_ended(tokens, out);
+        match (self.config.quirks.read_log)(&line) {
+            Some(Logged::Request(tokens)) => self.meter.request_ended(tokens, out),
+            Some(Logged::Retry { words, wait }) if !self.has_ended => out.retry_in_log(words, wait),
+            // It may be read after the turn's end, which it then corrects.
+            Some(Logged::TurnFailed(words)) => {
+                self.has_ended = true;
+                out.end_with(Ending::error(words), words);
+            }
+            _ => {}
         }
     }
 

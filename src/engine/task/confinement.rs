@@ -12,8 +12,8 @@ use crate::supervisor::find_mechanism;
 use crate::supervisor::sandbox::{Access, Rules, Sandbox};
 use crate::workspace::{self, reach};
 
-/// Files through which git runs commands.
-const GIT_SETTINGS: [&str; 4] = [".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir"];
+/// The files of a git directory through which git runs commands.
+const GIT_SETTINGS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 const NO_MECHANISM: &str =
     "This machine has no sandbox, so commands need approval. It takes bubblewrap, Linux 6.2 or macOS.";
 const BRIEFING: &str = "\n\nYour commands run in a sandbox, and can write in the workspace and in $TMPDIR. If it blocks a write that the task needs, say so in your answer.";
@@ -53,11 +53,27 @@ impl Confinement {
             open_folders: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
             _temporary: None,
         };
+        let name = spec.harness().unwrap_or_default();
         if !is_wanted || state == State::OwnSandbox {
+            let is_skipped = is_wanted && !has_own && !spec.is_read_only();
+            unconfined.note = is_skipped
+                .then(|| format!("Commands need approval, since delegate.harnesses.{name}.skipSandbox is set."));
+            return Ok(unconfined);
+        }
+        // The home folder holds the CLI's state, wherever in it that is.
+        let home = harness::home(&plan.env).and_then(reach::resolved);
+        let holds_home = |folder: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(folder));
+        let protected: Vec<_> = real(projects(spec).into_iter().chain([spec.cwd.clone()]))
+            .into_iter()
+            .filter(|folder| !holds_home(folder))
+            .collect();
+        if state == State::Unknown && spec.is_read_only() && real([spec.cwd.clone()]).iter().any(holds_home) {
+            unconfined.note = Some(format!(
+                "It ran in your home folder, where a sandbox has to know which folders are {name}'s own. List those in delegate.harnesses.{name}.stateFolders."
+            ));
             return Ok(unconfined);
         }
         if state == State::Unknown && !spec.is_read_only() {
-            let name = spec.harness().unwrap_or_default();
             unconfined.note = Some(format!(
                 "Commands need approval, since a sandbox has to know where {name} keeps its state. List those folders in delegate.harnesses.{name}.stateFolders."
             ));
@@ -68,7 +84,7 @@ impl Confinement {
         };
         let State::Known { folders, settings } = state else {
             let mut rules = Rules::everywhere(Access::Writable);
-            rules.set(real(projects(spec)), Access::ReadOnly);
+            rules.set(protected, Access::ReadOnly);
             // Under Landlock, the usual folder may be one that can get no new entries.
             let temporary = temporary_folder()?;
             let (hold, folder) = (Hold::KernelInProject(mechanism.kind()), reach::resolved(temporary.path()));
@@ -79,9 +95,14 @@ impl Confinement {
         let temporary = temporary_folder()?;
         let opened = plan.settings.sandbox_writable.iter().map(|name| harness::place(name, &plan.env));
         let (opened, folder) = (made(opened), reach::resolved(temporary.path()));
-        let mut rules = rules(spec, made(folders), real(settings), &opened);
+        let folders = made(folders);
+        let overlap =
+            folders.iter().find(|own| spec.is_read_only() && protected.iter().any(|project| own.starts_with(project)));
+        unconfined.note = overlap
+            .map(|own| format!("The sandbox left {} writable, since {name} keeps its state there.", own.display()));
+        let mut rules = rules(spec, folders, real(settings), &opened);
         rules.set(folder.clone(), Access::Writable);
-        unconfined.open_folders.extend(opened.into_iter().chain(folder.clone()));
+        unconfined.open_folders.extend(opened.into_iter().chain(folder.clone()).chain([own_folder(spec).to_owned()]));
         let hold = Some(Hold::Kernel(mechanism.kind()));
         let sandbox = Some(Sandbox { mechanism, rules, temporary: folder });
         Ok(Self { sandbox, hold, _temporary: Some(temporary), ..unconfined })
@@ -96,7 +117,7 @@ impl Confinement {
 fn shell_policy(RunPlan { spec, worker, settings, .. }: &RunPlan) -> ShellPolicy {
     let set =
         worker.cli().map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell);
-    let is_agent = worker.cli().is_none() || spec.assignment.is_some();
+    let is_agent = worker.cli().is_none() || spec.assignment.is_some() || spec.asked.as_subagent;
     match spec.permission().map_or(ShellPolicy::Allow, |_| set.unwrap_or_default()) {
         ShellPolicy::Ask | ShellPolicy::Allow if is_agent && settings.subagents.sandbox => ShellPolicy::Sandbox,
         policy => policy,
@@ -141,29 +162,35 @@ fn rules(spec: &RunSpec, state: Vec<PathBuf>, settings: Vec<PathBuf>, opened: &[
         // A place that the user has opened may lie above them.
         rules.set(projects.clone(), Access::ReadOnly);
     }
+    let (mut open, mut guarded) = (state, settings);
     if !spec.is_read_only() {
-        // The root of a project in place may be the home folder.
-        let own = if spec.isolation.is_some() { workspace::root(&spec.cwd) } else { &spec.cwd };
-        let workspace = real([own.to_owned()].into_iter().chain(spec.add_dirs.clone()));
-        rules.set(workspace.clone(), Access::Writable);
+        let workspace = real([own_folder(spec).to_owned()].into_iter().chain(spec.add_dirs.clone()));
         let folders = workspace.iter().map(PathBuf::as_path).chain(workspace::folders_down_to(&spec.cwd));
-        rules.set(real(folders.flat_map(settings_in)), Access::Guarded);
-    }
-    rules.set(state, Access::Writable);
-    rules.set(settings, Access::Guarded);
-    if !spec.is_read_only() {
+        guarded.extend(real(folders.flat_map(settings_in)));
         let is_not_the_original = |path: &&PathBuf| spec.isolation.is_none() || !projects.contains(path);
-        rules.set(inside.into_iter().filter(is_not_the_original).cloned(), Access::Writable);
+        open.extend(inside.into_iter().filter(is_not_the_original).cloned().chain(workspace));
     }
+    // Opening a folder does not open the settings in it. Only their own names do.
+    guarded.retain(|path| !open.contains(path) && (spec.is_read_only() || !opened.contains(path)));
+    rules.set(open, Access::Writable);
+    rules.set(guarded, Access::Guarded);
     rules
+}
+
+/// The root of a project in place may be the home folder, so only a copy is open as a whole.
+fn own_folder(spec: &RunSpec) -> &Path {
+    if spec.isolation.is_some() { workspace::root(&spec.cwd) } else { &spec.cwd }
 }
 
 /// What gets commands run or rules widened in a folder of the workspace. The rest of `.git` stays open for commits.
 fn settings_in(folder: &Path) -> Vec<PathBuf> {
-    let is_repository = folder.join(".git").is_dir();
-    if is_repository {
-        let _ = std::fs::create_dir(folder.join(".git/hooks"));
+    let own = Some(folder.join(".git")).filter(|git| git.is_dir());
+    let of_agents = reach::CONFIG_FOLDERS.into_iter().filter(|name| *name != ".git" || own.is_none());
+    let mut settings: Vec<_> = of_agents.map(|name| folder.join(name)).collect();
+    if let Some(git) = own.or_else(|| workspace::shared_git_folder(folder)) {
+        let _ = std::fs::create_dir(git.join("hooks"));
+        let folders = files::list(&git.join("worktrees")).into_iter().chain([git]);
+        settings.extend(folders.flat_map(|git| GIT_SETTINGS.map(|name| git.join(name))));
     }
-    let of_agents = reach::CONFIG_FOLDERS.into_iter().filter(|name| *name != ".git" || !is_repository);
-    of_agents.chain(GIT_SETTINGS.into_iter().filter(|_| is_repository)).map(|name| folder.join(name)).collect()
+    settings
 }

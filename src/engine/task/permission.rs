@@ -44,7 +44,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(RunPlan { spec, env, .. }: &RunPlan, confinement: &Confinement) -> Self {
+    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan, confinement: &Confinement) -> Self {
         Self {
             tier: spec.permission(),
             original: spec.isolation.as_ref().filter(|_| spec.runs_on_pi()).map(|isolation| {
@@ -53,7 +53,8 @@ impl Gate {
             }),
             shell: confinement.shell,
             has_sandbox: confinement.sandbox.is_some(),
-            could_have_sandbox: confinement.hold.is_some() || spec.runs_on_pi(),
+            could_have_sandbox: spec.runs_on_pi()
+                || confinement.hold.is_some() && worker.cli().is_none_or(|cli| !cli.settings.skip_sandbox),
             tools: spec.tools.clone(),
             workspace: confinement.open_folders.clone(),
             allowed_tools: HashSet::new(),
