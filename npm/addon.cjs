@@ -31,10 +31,10 @@ function load(path) {
   }
 }
 
-const { version: addonVersion, Engine, PiEngine, SandboxedShell, TeamAgent, catalog, cleanText } = load(locate());
+const { version: addonVersion, Engine, PiEngine, Program, SandboxedShell, TeamAgent, catalog, cleanText } = load(locate());
 const found = addonVersion?.() ?? "older";
 if (found !== version) {
   // A process cannot unload an addon, so `/reload` after an update still finds the old one.
   throw new Error(`pi-deputy is ${version}, but its addon is ${found}. Restart pi. If that does not help: ${remedy}`);
 }
-module.exports = { Engine, PiEngine, SandboxedShell, TeamAgent, catalog, cleanText };
+module.exports = { Engine, PiEngine, Program, SandboxedShell, TeamAgent, catalog, cleanText };

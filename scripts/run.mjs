@@ -25,17 +25,28 @@ function offline(nodeArgs, options) {
   return run(NODE, nodeArgs, { env, ...options });
 }
 
-/** Arguments that start with `-` go to Node's test runner; others choose files by a part of their name. */
-function endToEnd(defaultNames) {
+/** Runs the pinned Node as root, beside a Kubernetes of its own and with OpenSSH at hand. */
+function besideHosts(nodeArgs, options) {
+  const programs = join(cacheFolder(), "hosts");
+  run("bash", ["scripts/host-programs.sh", programs]);
+  const variables = [`PATH=${withPinnedNode().PATH}:/usr/sbin:/sbin`, `HOST_PROGRAMS=${programs}`];
+  const command = [...variables, "bash", "__test__/support/with-cluster.sh", programs, NODE, ...nodeArgs];
+  return process.getuid() === 0 ? run("env", command, options) : run("sudo", ["env", ...command], options);
+}
+
+/** Node's arguments. Of ours, those that start with `-` go to its test runner; others choose files by a part of their name. */
+function testsIn(folder, defaultNames = [""], atOnce = 2) {
   const flags = args.filter((arg) => arg.startsWith("-"));
   const given = args.filter((arg) => !arg.startsWith("-"));
   const names = given.length ? given : defaultNames;
-  const files = readdirSync(join(ROOT, "__test__"))
+  const files = readdirSync(join(ROOT, folder))
     .filter((file) => file.endsWith(".test.mjs") && names.some((name) => file.includes(name)))
-    .map((file) => join("__test__", file));
+    .map((file) => join(folder, file));
   if (!files.length) throw new Error(`No test file's name has ${names.join(" or ")} in it.`);
-  offline(["--test", "--test-concurrency=2", "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files]);
+  return ["--test", `--test-concurrency=${atOnce}`, "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files];
 }
+
+const endToEnd = (defaultNames) => offline(testsIn("__test__", defaultNames));
 
 const commands = {
   build: () => build(),
@@ -61,6 +72,11 @@ const commands = {
     build();
     endToEnd([""]);
   },
+  hosts() {
+    install("host", "harnesses");
+    build();
+    besideHosts(testsIn("__test__/hosts", [""], 1));
+  },
   quick() {
     install("host", "harnesses", "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers");
     if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
@@ -76,10 +92,10 @@ const commands = {
   bench() {
     const names = args.length
       ? args
-      : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog", "sandbox"];
+      : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog", "sandbox", "hosts"];
     install("host", "harnesses", "more-harnesses", "peers");
     build();
-    for (const name of names) offline([`bench/${name}.mjs`], { goesOn: true });
+    for (const name of names) (name === "hosts" ? besideHosts : offline)([`bench/${name}.mjs`], { goesOn: true });
   },
   lint() {
     install("host", "lint");

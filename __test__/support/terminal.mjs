@@ -6,26 +6,20 @@ import { systemTool, until } from "./sandbox.mjs";
 export class Terminal {
   #socket = `tmux-${crypto.randomUUID().slice(0, 8)}`;
 
-  /** With `inShell`, pi is a job of an interactive shell, which Ctrl-Z returns to. */
-  static async start(box, { args = [], inShell = false, columns = 100, rows = 36 } = {}) {
+  static open(box, command, { columns = 100, rows = 36 } = {}) {
     const terminal = new Terminal();
     terminal.box = box;
     const config = box.write(
       "~/.tmux.conf",
       "set -s escape-time 0\nset -s extended-keys on\nset -g status off\nset -g remain-on-exit on\n",
     );
-    terminal.#tmux(
-      "-f",
-      config,
-      "new-session",
-      "-d",
-      "-x",
-      columns,
-      "-y",
-      rows,
-      "env",
-      ...(inShell ? ["bash", "--norc"] : ["pi", ...args]),
-    );
+    terminal.#tmux("-f", config, "new-session", "-d", "-x", columns, "-y", rows, "env", ...command);
+    return terminal;
+  }
+
+  /** With `inShell`, pi is a job of an interactive shell, which Ctrl-Z returns to. */
+  static async start(box, { args = [], inShell = false, ...size } = {}) {
+    const terminal = Terminal.open(box, inShell ? ["bash", "--norc"] : ["pi", ...args], size);
     if (inShell) await terminal.enter(["pi", ...args].join(" "));
     await terminal.sees("parent");
     // The footer is drawn before the editor takes input.

@@ -1,6 +1,7 @@
 //! What joins the entry points: their tools and commands by name, one way to reach any run, and one mail of results.
 
 mod call_shapes;
+pub mod command_line;
 mod commands;
 mod control;
 mod mail;

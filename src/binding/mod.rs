@@ -3,6 +3,7 @@
 pub mod agent;
 mod convert;
 pub mod pi_engine;
+pub mod program;
 pub mod public;
 mod shell;
 #[cfg(test)]

@@ -78,6 +78,14 @@ pub enum News {
     Notice { text: String },
 }
 
+pub(super) fn app(agent_dir: String, listener: Option<Callback<Plain<News>>>) -> Arc<App> {
+    App::new(agent_dir.into(), move |signal| match (&listener, signal) {
+        (Some(listener), Signal::Changed { runs }) => tell(listener, News::Changed { runs }),
+        (Some(listener), Signal::Notice { text }) => tell(listener, News::Notice { text }),
+        _ => {}
+    })
+}
+
 /// Runs, supervises and accounts for agents. Make one per process.
 #[napi]
 pub struct Engine(Arc<App>);
@@ -93,11 +101,7 @@ impl Engine {
     )]
     pub fn new(agent_dir: String, listener: Option<Callback<Plain<News>>>, log_file: Option<String>) -> Self {
         debug_log::start(log_file.map(PathBuf::from).as_deref());
-        Self(App::new(agent_dir.into(), move |signal| match (&listener, signal) {
-            (Some(listener), Signal::Changed { runs }) => tell(listener, News::Changed { runs }),
-            (Some(listener), Signal::Notice { text }) => tell(listener, News::Notice { text }),
-            _ => {}
-        }))
+        Self(app(agent_dir, listener))
     }
 
     /// Runs a task on a harness. A refusal or a failed run resolves too, with `isError`.

@@ -7,6 +7,7 @@ use std::path::Path;
 use ts_rs::{Config, TS, TypeVisitor};
 
 use super::public::{Context, News, Report};
+use crate::app::command_line::Invocation;
 use crate::app::{Catalog, CommandReply, Mail, Offer, TakenName, ToolRequest};
 use crate::controller::{AgentProviders, AgentSetup, Reaction, TeamNews, TeamView};
 use crate::engine::{Board, Mark, Moment};
@@ -41,7 +42,7 @@ fn the_committed_types_are_the_rust_types() {
     let public = all.by_name.clone();
     visit!(Board, Caller, Catalog, Completion, ListedPrice, Mail, Mark, Moment, Offer, OutputMode, SessionInfo);
     visit!(ShellCommand, ShellExit, SubagentReport, Signal, TakenName, ToolRequest, TypedCommand);
-    visit!(AgentProviders, AgentSetup, CommandReply, Reaction, TeamNews, TeamView);
+    visit!(AgentProviders, AgentSetup, CommandReply, Invocation, Reaction, TeamNews, TeamView);
     all.by_name.retain(|name, _| !public.contains_key(name));
     check_or_write("index.d.ts", public);
     check_or_write("npm/addon.d.cts", all.by_name);

@@ -50,6 +50,10 @@ pub fn tools(context: &PlanContext) -> [ToolDefinition; 3] {
         "background": {"type": "boolean", "description": "Result comes as a message"},
         "worktree": {"type": "boolean", "description": "Edit a copy, applied only on request"},
     });
+    let hosts = within(context.settings.hosts.keys().map(String::as_str), LISTED_HARNESS_CHARS);
+    if !context.settings.hosts.is_empty() {
+        properties["host"] = json!({"type": "string", "description": format!("Another machine to work on, in a copy: {}", hosts.join("|"))});
+    }
     let delegate = ToolDefinition::new(
         DELEGATE_TOOL,
         "Have another coding agent do a task, and get its answer. It sees only the task.",

@@ -23,6 +23,7 @@ pub struct Pool {
     subagents: Arc<Lane>,
     harnesses: Arc<Lane>,
     by_harness: DashMap<String, Arc<Lane>>,
+    by_host: DashMap<String, Arc<Lane>>,
 }
 
 struct Lane {
@@ -93,6 +94,8 @@ struct Ticket {
 pub struct Admission {
     /// For a run on a CLI: its name.
     pub harness: Option<String>,
+    /// A run there counts against that machine's limit, in place of this one's.
+    pub host: Option<String>,
     pub shared_limit: Option<usize>,
     pub own_limit: Option<usize>,
     /// It is the next step of a job. Jobs that have begun are finished before others begin, so fewer of them conflict.
@@ -115,6 +118,7 @@ impl Pool {
             subagents: Lane::new("PI_SIDEKICKS_CONCURRENCY", None),
             harnesses: Lane::new("delegate.maxConcurrent", Some(slot_folder)),
             by_harness: DashMap::new(),
+            by_host: DashMap::new(),
         }
     }
 
@@ -125,7 +129,16 @@ impl Pool {
             let new = || Lane::new(&setting, self.harnesses.slot_folder.as_ref().map(|folder| folder.join(name)));
             self.by_harness.entry(name.clone()).or_insert_with(new).enqueue(Some(limit), admission)
         });
-        let shared_lane = if admission.harness.is_some() { &self.harnesses } else { &self.subagents }.clone();
+        let shared_lane = match (&admission.host, &admission.harness) {
+            (Some(name), _) => {
+                // No harness has a dot in its name.
+                let folder = self.harnesses.slot_folder.as_ref().map(|folder| folder.join(format!("host.{name}")));
+                let new = || Lane::new(&format!("delegate.hosts.{name}.maxConcurrent"), folder);
+                self.by_host.entry(name.clone()).or_insert_with(new).clone()
+            }
+            (None, Some(_)) => self.harnesses.clone(),
+            (None, None) => self.subagents.clone(),
+        };
         let shared = own
             .as_ref()
             .is_none_or(|own| own.is_admitted)
@@ -139,7 +152,7 @@ impl Pool {
         let waiting = |lane: &Lane| lane.state.lock().waiting.len();
         let queued = waiting(&self.subagents)
             + waiting(&self.harnesses)
-            + self.by_harness.iter().map(|lane| waiting(&lane)).sum::<usize>();
+            + self.by_harness.iter().chain(self.by_host.iter()).map(|lane| waiting(&lane)).sum::<usize>();
         if !place.is_admitted() && queued > limits::QUEUED_RUNS {
             let limit = limits::QUEUED_RUNS;
             return Err(Refusal::over_limit(format!(
@@ -315,6 +328,7 @@ mod tests {
     fn of(harness: Option<&str>, shared_limit: usize, own_limit: Option<usize>) -> Admission {
         Admission {
             harness: harness.map(String::from),
+            host: None,
             shared_limit: Some(shared_limit),
             own_limit,
             is_under_way: false,

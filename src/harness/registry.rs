@@ -130,6 +130,10 @@ impl Registry<'_> {
             Err(_) if name == omp && amp_is_omp().await => (vec![omp, amp], self.program(amp).ok()),
             Err(missing) => return Err(missing),
         };
+        self.with_program(names, program)
+    }
+
+    fn with_program(&self, names: Vec<&str>, program: Option<PathBuf>) -> Result<Cli, String> {
         let (name, settings) = (names[0], self.settings.for_harness(&names));
         let kind = self.kind_of(name).ok_or_else(|| format!("There is no harness {name:?}."))?;
         let title = self.title(name);
@@ -148,6 +152,21 @@ impl Registry<'_> {
         Ok(Cli { name: name.to_owned(), title, kind, settings, names, program, may_load_all: false })
     }
 
+    /// For a run on another machine, which finds the program by itself.
+    pub fn describe(&self, name: &str) -> Result<Cli, String> {
+        self.with_program(vec![name], Some(name.into()))
+    }
+
+    /// For a person.
+    pub async fn version_of(&self, cli: &Cli) -> String {
+        match &cli.program {
+            None => "built in".to_owned(),
+            // Its program may be a launcher such as npx, whose own version says nothing.
+            Some(_) if cli.settings.command.len() > 1 => "declared".to_owned(),
+            Some(program) => self.ask_version(program).await.unwrap_or_else(|fault| format!("unknown: {fault}")),
+        }
+    }
+
     /// What `--version` says, remembered for as long as the file stays the same.
     pub async fn version(&self, program: &Path) -> Result<String, String> {
         let real = program.canonicalize().map_err(|error| error.to_string())?;
@@ -159,7 +178,7 @@ impl Registry<'_> {
         self.ask_version(program).await.inspect(|version| drop(files::write_atomically(&cache, version.as_bytes())))
     }
 
-    pub async fn ask_version(&self, program: &Path) -> Result<String, String> {
+    async fn ask_version(&self, program: &Path) -> Result<String, String> {
         let said = ask_program(program, &["--version"], self.env).await.map_err(|error| error.to_string())?;
         match String::from_utf8_lossy(&said.stdout).trim().lines().next().filter(|_| said.code == Some(0)) {
             Some(version) => Ok(text::one_line(version, 80)),

@@ -20,9 +20,15 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
     let admission = match &worker {
         Worker::Cli(cli) => Admission {
             harness: Some(cli.name.clone()),
+            host: None,
             shared_limit: settings.harness_runs_at_once(),
             own_limit: settings.runs_at_once_on(&cli.names.iter().map(String::as_str).collect::<Vec<_>>()),
             is_under_way: false,
+        },
+        Worker::Remote(_) => Admission {
+            shared_limit: spec.host.as_ref().and_then(|name| settings.hosts.get(name)?.runs_at_once()),
+            host: spec.host.clone(),
+            ..Admission::default()
         },
         // All the others run on pi's own models.
         _ => {

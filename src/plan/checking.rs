@@ -8,7 +8,8 @@ use futures_util::FutureExt;
 use super::call::Call;
 use crate::run::{Check, Env, limits};
 use crate::worker::CHILD_MARKER;
-use crate::workspace::worktree::Worktree;
+use crate::worker::remote::{Host, Purpose, Site};
+use crate::workspace::worktree::{self, Worktree};
 use crate::workspace::{confined_git_env, verify};
 
 /// Cancelling the call ends the command.
@@ -28,6 +29,9 @@ impl Checker<'_> {
     pub async fn in_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
         let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
         worktree.revert_check().await?;
+        if let Some(host) = worktree.record().host.clone() {
+            return self.on_host(&host, worktree).await;
+        }
         if let Some(setup) = self.setup.filter(|_| !worktree.is_set_up()) {
             worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?;
         }
@@ -37,7 +41,9 @@ impl Checker<'_> {
     /// An update may have brought new dependencies, so a failure counts only after a fresh `setup`.
     pub async fn in_updated_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
         let check = self.in_copy(worktree).await?;
-        let Some(setup) = self.setup.filter(|_| check.has_failed()) else { return Ok(check) };
+        let Some(setup) = self.setup.filter(|_| check.has_failed() && worktree.record().host.is_none()) else {
+            return Ok(check);
+        };
         let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
         let both = async {
             match self.run(setup, env.clone(), limits::SETUP_TIMEOUT).await {
@@ -46,6 +52,27 @@ impl Checker<'_> {
             }
         };
         worktree.check(self.script, both).await
+    }
+
+    /// What a host has written is never run on this machine.
+    async fn on_host(&self, name: &str, worktree: &mut Worktree) -> Result<Check, String> {
+        let (call, stopped) = (self.call, &self.call.cancellation.token);
+        let host = Host::named(name, &*call.settings().map_err(|refusal| refusal.message)?, &call.caller.env)?;
+        let checking = async {
+            let mut site = Site::reach(host, limits::SETUP_TIMEOUT + limits::VERIFY_TIMEOUT, &|_| {}).await?;
+            site.open(&call.worktrees(), worktree::name(worktree.folder())).await?;
+            site.fill(worktree, false).await?;
+            if let Some(setup) = self.setup {
+                site.set_up(setup, self.cwd).await?;
+            }
+            let check = site.run(self.script, self.cwd, Purpose::Verify, std::future::pending()).await;
+            site.close().await;
+            Ok::<_, String>(check)
+        };
+        let unfinished = || Ok(Check::Unfinished { why: "it was stopped".into(), output_tail: String::new() });
+        let check = stopped.run_until_cancelled(checking).await.unwrap_or_else(unfinished);
+        let check = check.map_err(|cause| cause.trim_end_matches('.').to_owned())?;
+        worktree.note_check(self.script, &check).map(|()| check)
     }
 
     async fn run(&self, script: &str, mut env: Env, timeout: Duration) -> Check {

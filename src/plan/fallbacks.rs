@@ -35,7 +35,8 @@ pub fn passed_over(entry: &str, refusal: &Refusal) -> String {
 /// `run` as it would be on `entry`: the same task, agent, tier, folders and limits.
 pub async fn on_harness(context: &PlanContext<'_>, run: &ResolvedRun, entry: &str) -> Result<ResolvedRun, Refusal> {
     let (name, model) = parse(entry);
-    let (cli, agent, mut notes) = (targets::find(context, &name).await?, &run.agent, Vec::new());
+    let (cli, agent, mut notes) =
+        (targets::find(context, &name, run.spec.host.as_deref()).await?, &run.agent, Vec::new());
     let keeps_to =
         |tools: &ToolList| tools.can_read() && agent.tier_on(cli.kind).is_some_and(|(tier, _)| tier >= run.permission);
     if cli.name != PI_HARNESS && !agent.tools.as_ref().is_none_or(keeps_to) {

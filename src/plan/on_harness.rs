@@ -21,7 +21,7 @@ pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Ori
     let (call, settings) = (context.call, &context.settings);
     let mut handover = Handover::of(call, request.from.as_deref()).await?;
     handover.runs.extend(origin.task().into_iter().flat_map(|task| task.handed.clone()));
-    let mut targets = Targets::of(context, request).await?;
+    let mut targets = Targets::of(context, request, origin).await?;
     let mut runs = resolve_all(context, request, origin, &mut targets, &handover).await?;
     let prompts = compose_all(call, &mut runs).await?;
     consent::for_request(call, request, origin, &runs).await?;
@@ -34,6 +34,7 @@ pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Ori
         let fanout = fanout_id.clone().map(|id| Fanout { id, place, absent: targets.absent.clone() });
         let plan = |run: ResolvedRun, prompt| {
             let worker = match run.cli.program {
+                Some(_) if run.spec.host.is_some() => Worker::Remote(run.cli),
                 Some(_) => Worker::Cli(run.cli),
                 None => Worker::PiHarness(run.cli, assembly::session_resources(call, settings)),
             };

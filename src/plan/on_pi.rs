@@ -26,7 +26,7 @@ pub async fn subagent(call: &Call, request: RunRequest, fork: Option<String>) ->
     let context = PlanContext::open(call)?;
     let mut notes = Vec::from_iter(context.ask_trust_for(&name).await);
     let (entry, agent) = context.agents.find(&name, &[PI_HARNESS.into()])?;
-    if agent.harnesses.iter().any(|harness| harness != PI_HARNESS) {
+    if agent.host.is_some() || agent.harnesses.iter().any(|harness| harness != PI_HARNESS) {
         if !call.caller.active_tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == "delegate")) {
             return Err(Refusal::no_consent(format!(
                 "{} runs on another CLI, and this session does not have the tool delegate.",
@@ -162,6 +162,9 @@ pub async fn agent_process(
     task: &AgentTask,
 ) -> Result<RunPlan, Refusal> {
     let (settings, agent, mut notes) = (call.settings()?, &task.agent, Vec::new());
+    if let Some(host) = &agent.host {
+        return Err(Refusal::invalid(format!("Only a CLI can work on {host}, so give {} a `harness`.", agent.name)));
+    }
     let process =
         task.process.clone().ok_or_else(|| Refusal::unavailable("Agents can be started only from inside pi."))?;
     let spec = RunSpec {

@@ -42,6 +42,8 @@ pub struct RunRequest {
     pub rounds: Option<u32>,
     /// A harness or an agent that reviews the work after each round.
     pub reviewer: Option<String>,
+    /// Another machine to work on, by its name in the setting `hosts`.
+    pub host: Option<String>,
     pub add_dirs: Option<Vec<String>>,
     pub allow_dangerous: Option<bool>,
     /// The harness session to continue, or the id of a run of this session.
@@ -123,6 +125,7 @@ impl RunRequest {
         }
         self.add_dirs.iter_mut().for_each(|folders| folders.retain(|folder| !folder.trim().is_empty()));
         self.reviewer = self.reviewer.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        self.host = self.host.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         self.rounds = self.rounds.filter(|rounds| *rounds > 0);
         self.max_turns = self.max_turns.filter(|turns| *turns > 0);
         self.title = self.title.map(|title| text::one_line(&title, limits::TITLE_CHARS));

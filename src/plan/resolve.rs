@@ -53,7 +53,7 @@ impl ResolvedRun {
         context: &PlanContext<'_>,
         request: &RunRequest,
         origin: &Origin,
-        Member { cli, model, resume, earlier, ended }: &Member,
+        Member { cli, host, model, resume, earlier, ended }: &Member,
         targets: &Targets,
         handover: &Handover,
     ) -> Result<Self, Refusal> {
@@ -73,6 +73,11 @@ impl ResolvedRun {
             agent.default_scope.as_deref().filter(|_| origin.reviewed().is_none() && handover.runs.is_empty());
         let scope = Scope::of(request, default_scope, resume.as_deref(), &mut sources.notes)?.with(&handover.runs);
         let (add_dirs, unapproved_dirs) = sources.added_folders(permission)?;
+        if let Some(host) = host.as_ref().filter(|_| !add_dirs.is_empty()) {
+            return Err(Refusal::invalid(format!(
+                "Only the project goes to {host}, so a run there can have no added folders."
+            )));
+        }
 
         let worker = WorkerKind::Harness { name: cli.name.clone(), mode: mode.clone(), permission, native };
         let spec = RunSpec {
@@ -85,6 +90,7 @@ impl ResolvedRun {
             budget_usd: sources.budget_usd()?,
             timeout_ms: Some((sources.timeout_sec(permission)? * 1000.0).round() as u64),
             add_dirs,
+            host: host.clone(),
             verify: sources.verify(ended.as_ref().and_then(|ended| ended.spec.own_verify())),
             asked: sources.asked(),
             assignment: origin.task().map(|task| task.assignment.clone()),
@@ -96,7 +102,8 @@ impl ResolvedRun {
             spec: isolated(spec, isolation),
             permission,
             agent: agent.clone(),
-            knows_mode: earlier.is_some_and(|earlier| earlier.knows(&mode, &agent.instructions)),
+            knows_mode: earlier.is_some_and(|earlier| earlier.knows(&mode, &agent.instructions))
+                && !context.settings.forgets_sessions(host.as_deref()),
             scope,
             readable: earlier.iter().flat_map(|earlier| earlier.readable.clone()).collect(),
             unapproved_dirs,
@@ -326,7 +333,10 @@ impl Sources<'_> {
         let is_new = spec.resume.is_none();
         let kept = kept.or_else(|| handover.copy.clone().filter(|_| is_new && spec.is_read_only()));
         if kept.is_some()
-            || !(writes_in_a_fanout || self.request.worktree == Some(true) || is_new && self.agent.needs_worktree)
+            || !(writes_in_a_fanout
+                || spec.host.is_some()
+                || self.request.worktree == Some(true)
+                || is_new && self.agent.needs_worktree)
         {
             return Ok(kept);
         }
@@ -336,7 +346,11 @@ impl Sources<'_> {
             )),
             None => self.context.call.new_worktree(),
         };
-        let need = if writes_in_a_fanout { "A fan-out that can write needs a worktree for each member. " } else { "" };
+        let need = match spec.host {
+            Some(_) => "A run on a host works in a worktree. ",
+            None if writes_in_a_fanout => "A fan-out that can write needs a worktree for each member. ",
+            None => "",
+        };
         made.map(Some).map_err(|refusal| refusal.reworded(|why| format!("{need}{why}")))
     }
 }

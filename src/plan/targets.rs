@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::PlanContext;
-use super::request::RunRequest;
+use super::request::{Origin, RunRequest};
 use crate::harness::Cli;
 use crate::run::{Absent, Finished, PI_HARNESS, Refusal, RunId, is_hex_name, random_hex, text};
 use crate::store::history::{self, Record};
@@ -11,6 +11,8 @@ use crate::store::resumable::Resumable;
 
 pub struct Member {
     pub cli: Cli,
+    /// The machine that runs it, if that is another.
+    pub host: Option<String>,
     /// As in `claude:opus`.
     pub model: Option<String>,
     /// The run that it continues by its id.
@@ -63,7 +65,7 @@ pub fn records_of_fanout(all: Vec<Record>, id: &str) -> Vec<Record> {
 }
 
 impl Targets {
-    pub async fn of(context: &PlanContext<'_>, request: &RunRequest) -> Result<Self, Refusal> {
+    pub async fn of(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin) -> Result<Self, Refusal> {
         let named = request.harness.as_deref().map(harness_list);
         let is_several = |names: &[String]| names.len() > 1 || names.iter().any(|item| split_member(item).0 == "all");
         match (&request.resume_fanout, &request.session_id, named) {
@@ -81,7 +83,7 @@ impl Targets {
                 let (named, ended) = (names.and_then(|mut names| names.pop()), ended_run(context, id).await?);
                 let of_run = ended.as_ref().and_then(|ended| ended.spec.harness().map(String::from));
                 let id = ended.as_ref().and_then(|ended| ended.session_id()).unwrap_or(id);
-                let member = resuming(context, id, named.or(of_run)).await?;
+                let member = resuming(context, id, named.or(of_run), request.host.as_deref()).await?;
                 Ok(Self { members: vec![Member { ended, ..member }], ..Self::default() })
             }
             (_, None, names) => {
@@ -89,17 +91,19 @@ impl Targets {
                     Some(names) => names,
                     None => default_names(context, request).await,
                 };
+                let host = host_of(context, request, origin, &names).await;
+                let host = host.as_deref();
                 if is_several(&names) {
-                    return Ok(Self::fanning_out(context, names).await);
+                    return Ok(Self::fanning_out(context, names, host).await);
                 }
                 let only = names.concat();
                 let (name, model) = split_member(&only);
-                Ok(Self { members: vec![fresh(find(context, name).await?, model)], ..Self::default() })
+                Ok(Self { members: vec![fresh(find(context, name, host).await?, model, host)], ..Self::default() })
             }
         }
     }
 
-    async fn fanning_out(context: &PlanContext<'_>, items: Vec<String>) -> Self {
+    async fn fanning_out(context: &PlanContext<'_>, items: Vec<String>, host: Option<&str>) -> Self {
         let (mut targets, registry, mut wanted) =
             (Self { is_fanout: true, ..Self::default() }, context.registry(), Vec::new());
         for (name, model) in items.iter().map(|item| split_member(item)) {
@@ -112,14 +116,15 @@ impl Targets {
         }
         for (name, model) in wanted {
             let is_named = items.iter().any(|item| split_member(item).0 == name);
-            match find(context, name).await {
+            // Which harnesses a host has is known only there, so `all` stands for those of this machine.
+            match find(context, name, host.filter(|_| is_named || registry.is_present(name))).await {
                 // `amp` and `omp` can be one program.
                 Ok(cli)
                     if targets
                         .members
                         .iter()
                         .any(|other| other.cli.name == cli.name && other.model.as_deref() == model) => {}
-                Ok(cli) => targets.members.push(fresh(cli, model)),
+                Ok(cli) => targets.members.push(fresh(cli, model, host)),
                 Err(_) if !is_named && !registry.is_present(name) => {
                     targets.leave_out(name, &Refusal::unavailable("not installed; see /delegate status."));
                 }
@@ -143,7 +148,7 @@ impl Targets {
         let mut targets = Self { is_fanout: true, ..Self::default() };
         for Record { harness, session_id, .. } in records {
             let session = session_id.ok_or_else(|| Refusal::unavailable("It has no session to continue."));
-            match async { resuming(context, &session?, Some(harness.clone())).await }.await {
+            match async { resuming(context, &session?, Some(harness.clone()), None).await }.await {
                 Ok(member) => targets.members.push(member),
                 Err(refusal) => targets.leave_out(&harness, &refusal),
             }
@@ -160,8 +165,30 @@ fn absent(name: &str, refusal: &Refusal) -> Absent {
     Absent { harness: text::one_line(name, 60), is_unknown: false, why: refusal.message.clone() }
 }
 
-fn fresh(cli: Cli, model: Option<&str>) -> Member {
-    Member { cli, model: model.map(String::from), ended: None, resume: None, earlier: None }
+/// The request's, or else its agent's. A reviewer works where the job does.
+async fn host_of(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin, items: &[String]) -> Option<String> {
+    let names: Vec<_> = items.iter().map(|item| split_member(item).0.to_owned()).collect();
+    match (origin.reviewed(), origin.agent()) {
+        (Some(job), _) => job.host.clone().filter(|_| names != [PI_HARNESS]),
+        _ if request.host.is_some() => request.host.clone(),
+        (_, Some(agent)) => agent.host.clone(),
+        _ => {
+            let mode = request.mode.as_deref().unwrap_or(context.default_mode());
+            context.ask_trust_for(mode).await;
+            context.agents.entry(mode, &names)?.agent.as_ref().ok()?.host.clone()
+        }
+    }
+}
+
+fn fresh(cli: Cli, model: Option<&str>, host: Option<&str>) -> Member {
+    Member {
+        cli,
+        host: host.map(String::from),
+        model: model.map(String::from),
+        ended: None,
+        resume: None,
+        earlier: None,
+    }
 }
 
 /// The agent's own list: from the default harness's template, or else from any that has one.
@@ -182,8 +209,17 @@ pub fn check_name(context: &PlanContext, name: &str) -> Result<(), Refusal> {
     registry.kind_of(name).map(drop).ok_or_else(|| Refusal::invalid(unknown()))
 }
 
-pub async fn find(context: &PlanContext<'_>, name: &str) -> Result<Cli, Refusal> {
+pub async fn find(context: &PlanContext<'_>, name: &str, host: Option<&str>) -> Result<Cli, Refusal> {
     check_name(context, name)?;
+    if let Some(host) = host {
+        context.settings.host(host).map_err(Refusal::invalid)?;
+        if name == PI_HARNESS {
+            return Err(Refusal::invalid(format!(
+                "Only a CLI can work on {host}, and pi's own sessions cannot. Name a harness."
+            )));
+        }
+        return context.registry().describe(name).map_err(Refusal::unavailable);
+    }
     if name == PI_HARNESS && !(context.call.engine.host.is_pi() && context.call.caller.session.is_some()) {
         return Err(Refusal::unavailable("The harness pi works only inside pi. Install another harness, or name one."));
     }
@@ -209,7 +245,7 @@ fn last_terms(context: &PlanContext<'_>, id: &str, named: Option<&str>) -> Resul
     let recorded = || {
         let record = history::all(home).into_iter().find(|record| record.session_id.as_deref() == Some(id))?;
         let Record { harness, mode, permission, cwd, input, .. } = record;
-        Some(Resumable { harness, mode, permission, model: input.model, cwd, ..Resumable::default() })
+        Some(Resumable { harness, mode, permission, model: input.model, host: input.host, cwd, ..Resumable::default() })
     };
     let mut known = Resumable::all(home, id);
     if known.is_empty() {
@@ -226,15 +262,25 @@ fn last_terms(context: &PlanContext<'_>, id: &str, named: Option<&str>) -> Resul
     Ok(known.pop().or_else(recorded))
 }
 
-async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) -> Result<Member, Refusal> {
+async fn resuming(
+    context: &PlanContext<'_>,
+    id: &str,
+    named: Option<String>,
+    host: Option<&str>,
+) -> Result<Member, Refusal> {
     let (named, model) = named.as_deref().map(split_member).map_or((None, None), |(name, model)| (Some(name), model));
     let earlier = last_terms(context, id, named)?;
     let name = named
         .map(String::from)
         .or_else(|| Some(earlier.as_ref()?.harness.clone()))
         .unwrap_or_else(|| context.default_harness());
-    let cli = find(context, &name).await?;
     let shown = text::one_line(id, 200);
+    let own_host = earlier.as_ref().map_or(host.map(String::from), |earlier| earlier.host.clone());
+    if host.is_some_and(|host| own_host.as_deref() != Some(host)) {
+        let place = own_host.as_deref().unwrap_or("this machine");
+        return Err(Refusal::invalid(format!("Session {shown} is on {place}, and cannot move. Leave out the host.")));
+    }
+    let cli = find(context, &name, own_host.as_deref()).await?;
     let problem = match ((cli.kind.session_id)(id), &earlier) {
         (_, Some(earlier)) if !cli.names.contains(&earlier.harness) => {
             format!("Session {shown} belongs to {}, not {}. Leave out the harness.", earlier.harness, cli.name)
@@ -243,7 +289,7 @@ async fn resuming(context: &PlanContext<'_>, id: &str, named: Option<String>) ->
         (_, Some(earlier)) if earlier.cwd != context.call.caller.cwd && !earlier.cwd.as_os_str().is_empty() => {
             format!("Session {shown} works in {}. Start pi there to continue it.", earlier.cwd.display())
         }
-        (resume, _) => return Ok(Member { resume, earlier, ..fresh(cli, model) }),
+        (resume, _) => return Ok(Member { resume, earlier, ..fresh(cli, model, own_host.as_deref()) }),
     };
     Err(Refusal::invalid(problem))
 }

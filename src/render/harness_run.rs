@@ -70,6 +70,7 @@ pub fn reply(finished: &Finished, room: usize) -> Reply {
         "fanoutId": spec.fanout_id(),
         "harness": name,
         "mode": spec.mode(),
+        "host": spec.host,
         "nativePermission": spec.native_mode(),
         "permissionMode": spec.native_mode(),
         "templateWarnings": snapshot.template_notes,

@@ -5,6 +5,7 @@ use serde_json::json;
 use ts_rs::TS;
 
 use super::reply::{Reply, ReplyKind};
+use super::result::in_shell_words;
 
 /// What pi itself writes to stdout.
 #[derive(Clone, Copy, Deserialize, TS)]
@@ -23,6 +24,22 @@ pub struct Printout {
 }
 
 impl Printout {
+    pub fn saying(text: &str) -> Self {
+        Self { stdout: Some(text.to_owned()), ..Self::default() }
+    }
+
+    /// For the program `pi-deputy`, whose reader is a person or a script, and has no slash commands.
+    pub fn for_a_shell(reply: &Reply) -> Self {
+        let text = match &reply.kind {
+            _ if reply.is_for_script => reply.text.clone(),
+            ReplyKind::Result { view } => view.for_a_shell().to_string(),
+            ReplyKind::Diff { .. } => reply.text.clone(),
+            _ => in_shell_words(&reply.text),
+        };
+        let printout = Self::of(&Reply { text, ..reply.clone() }, OutputMode::Text);
+        Self { exit_code: matches!(reply.kind, ReplyKind::Refusal).then_some(2).or(printout.exit_code), ..printout }
+    }
+
     pub fn of(reply: &Reply, mode: OutputMode) -> Self {
         let Reply { text, is_error, details, kind, .. } = reply;
         let has_failed = *is_error || reply.view().is_some_and(|view| !view.is_ok);

@@ -95,6 +95,28 @@ impl Header {
     }
 }
 
+/// Our own words, for someone who runs the program `pi-deputy`.
+pub fn in_shell_words(text: &str) -> String {
+    let hints = [
+        ("use /trust or start pi with --approve", "add --approve"),
+        ("with /trust or --approve", "with --approve"),
+        ("`/trust`", "`--approve`"),
+    ];
+    hints.into_iter().fold(text.replace("/delegate ", "pi-deputy "), |text, (in_pi, here)| text.replace(in_pi, here))
+}
+
+impl RunResult {
+    /// With the facts for a person in place of those for a model.
+    pub fn for_a_shell(&self) -> Self {
+        let reworded = |fact: &Fact| match fact.tone {
+            Tone::ForModel | Tone::Excerpt => None,
+            _ => Some(Tone::Plain.of(in_shell_words(&fact.text))),
+        };
+        let (facts, members) = (self.facts.iter().filter_map(reworded), self.members.iter().map(Self::for_a_shell));
+        Self { facts: facts.collect(), members: members.collect(), ..self.clone() }
+    }
+}
+
 impl fmt::Display for RunResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { header, body, foot, members, .. } = self;

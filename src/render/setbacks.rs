@@ -24,7 +24,7 @@ fn remedy(failure: Failure, finished: &Finished) -> String {
             format!("The fault is the vendor's. Use another {other}, or {again} in a few minutes.")
         }
         FailureKind::Connection => format!("Check the network and any proxy, then {again}."),
-        FailureKind::SignIn => format!("To sign in, {}. Then {again}.", kind.sign_in),
+        FailureKind::SignIn => format!("To sign in{}, {}. Then {again}.", finished.spec.on_host(), kind.sign_in),
         FailureKind::ContextFull => "Start a new run with a smaller scope, or on a model with a larger context.".into(),
         FailureKind::OutdatedCli => format!(
             "Update it {}. If the option is from delegate.harnesses.{}.args, correct it there.",

@@ -1,9 +1,19 @@
-//! What a worker reports. No vendor's words pass this line.
+//! What a worker reports. No vendor's words pass this line. A far side sends these as JSON, so a change here
+//! is a change of the protocol.
 
-use super::{AgentMessage, Payer, Quota, Reason, Spend, Tokens, Trouble};
+use std::path::PathBuf;
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+use super::{AgentMessage, Hold, Payer, Quota, Reason, Spend, Tokens, Trouble};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
+    /// It comes first. `open_folders` are those beside the workspace in which the worker's file tools may write.
+    Confined {
+        hold: Option<Hold>,
+        open_folders: Vec<PathBuf>,
+    },
     SessionStarted {
         id: String,
         model: Option<String>,
@@ -57,7 +67,7 @@ pub enum Event {
     Ended(Ending),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub name: String,
     /// The command, file or query that the call is about; may be empty.
@@ -75,7 +85,7 @@ impl std::fmt::Display for ToolCall {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub model: Option<String>,
     pub tokens: Tokens,
@@ -85,14 +95,14 @@ pub struct Usage {
     pub turns: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PermissionRequest {
     pub id: String,
     pub action: Action,
     pub call: ToolCall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Shell,
     /// A command that another extension's tool runs, and that our sandbox therefore cannot hold.
@@ -104,7 +114,7 @@ pub enum Action {
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     Completed,
     Failed(Reason, String),

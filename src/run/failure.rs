@@ -41,11 +41,12 @@ impl fmt::Display for FailureKind {
 }
 
 /// When a limit ends, as a vendor words it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Reset {
     At(Timestamp),
     In(Duration),
     /// The next time that a clock shows this. Without a zone it is this machine's clock.
+    #[serde(skip)]
     OnTheClock {
         date: Option<civil::Date>,
         weekday: Option<civil::Weekday>,
@@ -73,7 +74,7 @@ impl Reset {
 }
 
 /// A failed request, as a dialect reads it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trouble {
     pub kind: FailureKind,
     pub reset: Option<Reset>,

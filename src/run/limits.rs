@@ -66,3 +66,17 @@ pub const FINDINGS_CHARS: usize = 2_000;
 pub const TASKS_IN_A_CALL: usize = 100;
 pub const FIRST_WAKE_UP_RETRY: Duration = Duration::from_secs(5);
 pub const LONGEST_WAKE_UP_RETRY: Duration = Duration::from_secs(10 * 60);
+
+/// How long a run waits for its worker on a host.
+pub const SSH_START: Duration = Duration::from_secs(60);
+pub const POD_START: Duration = Duration::from_secs(5 * 60);
+/// A command such as `srun` may queue.
+pub const COMMAND_START: Duration = Duration::from_secs(60 * 60);
+pub const LINK_SILENCE: Duration = Duration::from_secs(45);
+pub const LEAST_LINK_SILENCE: Duration = Duration::from_secs(2);
+/// How often a far side sends back what has changed.
+pub const RETURN_EVERY: Duration = Duration::from_secs(10);
+/// What a far side may send back at one time.
+pub const RETURNED_BYTES: u64 = 2_000_000_000;
+pub const RETURNED_FILES: usize = 200_000;
+pub const LONGEST_POD: Duration = Duration::from_secs(24 * 60 * 60);

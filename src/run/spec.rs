@@ -148,6 +148,9 @@ pub struct RunSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_turns: Option<u32>,
     pub isolation: Option<Isolation>,
+    /// The machine that does the work, by its name in the settings. `cwd` is then in the copy that gets the changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub fanout: Option<Fanout>,
     #[serde(default)]
     pub asked: Asked,
@@ -174,6 +177,7 @@ impl RunSpec {
             tools: None,
             max_turns: None,
             isolation: None,
+            host: None,
             fanout: None,
             asked: Asked::default(),
             assignment: None,
@@ -255,10 +259,15 @@ impl RunSpec {
         parts.into_iter().flatten().collect::<Vec<_>>().join(":")
     }
 
+    /// Such as ` on box`. Empty for a run on this machine.
+    pub fn on_host(&self) -> String {
+        self.host.iter().map(|host| format!(" on {host}")).collect()
+    }
+
     /// Who does the work: `claude review`, or a subagent's agent and its model without the provider.
     pub fn label(&self) -> String {
         match &self.worker {
-            WorkerKind::Harness { name, mode, .. } => format!("{name} {mode}"),
+            WorkerKind::Harness { name, mode, .. } => format!("{name} {mode}{}", self.on_host()),
             WorkerKind::Subagent { .. } if self.assignment.is_some() => {
                 self.assignment.iter().map(|assignment| assignment.agent.as_str()).collect()
             }

@@ -116,7 +116,7 @@ impl std::iter::Sum for Spend {
 }
 
 /// Dollars per million tokens, as in pi's model list.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Price {
     input: f64,

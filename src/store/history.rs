@@ -70,6 +70,8 @@ pub struct Input {
     pub rounds: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reviewer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl Record {
@@ -155,6 +157,7 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
             had_verify: spec.verify.is_some(),
             worktree: spec.own_copy().is_some(),
             rounds: spec.rounds.as_ref().map(|rounds| rounds.most),
+            host: spec.host.clone(),
             reviewer: spec.reviewer().map(String::from),
         },
         transcript: transcript.to_owned(),

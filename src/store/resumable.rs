@@ -36,6 +36,12 @@ pub struct Resumable {
     pub failed_check: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// The machine that holds the session, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// With a host: from this, work can go on after the session has died there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<PathBuf>,
     /// What the session has cost so far, if that is known.
     pub spent_usd: Option<f64>,
 }

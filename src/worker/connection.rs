@@ -163,7 +163,7 @@ impl<'a> CliConnection<'a> {
             Command::Answer { request_id, verdict } => self.dialect.answer(&request_id, verdict, &mut self.effects),
             Command::Steer(message) if self.stdin.is_some() => self.dialect.steer(&framed(&message), &mut self.effects),
             // The CLI reads no more input. The run task sees that the message was never delivered.
-            Command::Steer(_) => {}
+            Command::Steer(_) | Command::Price { .. } => {}
             Command::Stop => {
                 self.dialect.interrupt(&mut self.effects);
                 return Some(if self.effects.bytes.is_empty() { Duration::ZERO } else { WIND_UP });

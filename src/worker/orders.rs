@@ -1,11 +1,15 @@
 //! What a worker is given: its orders, and a link to the run's task. Commands go down the link, and events up.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use super::blocked_write::BlockedWrites;
 use crate::dialect::Verdict;
-use crate::run::{Env, Event, RunKey, RunSpec, ShellPolicy};
+use crate::run::{Ending, Env, Event, Price, RunKey, RunSpec, ShellPolicy};
 use crate::store::Home;
 use crate::supervisor::sandbox::Sandbox;
 
@@ -24,12 +28,16 @@ pub struct Orders<'a> {
     pub loads_project_config: bool,
     /// As it was asked for. With [`ShellPolicy::Sandbox`], the machine may still have none.
     pub shell: ShellPolicy,
-    /// For the whole of a CLI, or for each command of a worker on pi.
+    pub sandbox_writable: &'a [String],
+    /// For the whole of a CLI, or for each command of a worker on pi. The worker sets it as it starts.
     pub sandbox: Option<Sandbox>,
     /// Folders outside the workspace that the run must be able to read.
     pub readable: &'a [PathBuf],
     /// The run's own budget, or what is left of its session's if that is less.
     pub budget_usd: Option<f64>,
+    /// What the session that is resumed has cost so far.
+    pub spent_usd: Option<f64>,
+    pub time_left: Option<Duration>,
     pub home: &'a Home,
     /// Holds the files of the parent session.
     pub session_folder: &'a Path,
@@ -37,25 +45,43 @@ pub struct Orders<'a> {
     pub scratch: PathBuf,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     Steer(String),
-    Answer { request_id: String, verdict: Verdict },
+    Answer {
+        request_id: String,
+        verdict: Verdict,
+    },
     Stop,
+    /// For a worker that holds a budget by itself.
+    Price {
+        model: String,
+        price: Price,
+    },
 }
 
 pub struct Link {
     pub commands: mpsc::UnboundedReceiver<Command>,
     events: mpsc::Sender<Vec<Event>>,
+    /// For a worker in a sandbox.
+    pub(super) blocked_writes: Option<Mutex<BlockedWrites>>,
 }
 
 impl Link {
     pub fn new() -> (Self, mpsc::UnboundedSender<Command>, mpsc::Receiver<Vec<Event>>) {
         let ((command_sender, commands), (events, batches)) =
             (mpsc::unbounded_channel(), mpsc::channel(BATCHES_IN_FLIGHT));
-        (Self { commands, events }, command_sender, batches)
+        (Self { commands, events, blocked_writes: None }, command_sender, batches)
     }
 
-    pub async fn emit(&self, events: Vec<Event>) {
+    /// The error means that the worker could not be started.
+    pub(super) async fn fail_unless(&self, started: Result<(), String>) {
+        self.emit(started.err().map(|cause| Event::Ended(Ending::error(cause))).into_iter().collect()).await;
+    }
+
+    pub async fn emit(&self, mut events: Vec<Event>) {
+        let denials = self.blocked_writes.as_ref().map(|blocked| blocked.lock().denials(&events));
+        events.extend(denials.into_iter().flatten());
         if !events.is_empty() {
             let _ = self.events.send(events).await;
         }

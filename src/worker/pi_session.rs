@@ -106,6 +106,7 @@ impl PiSessions {
             tokio::select! {
                 Some(command) = link.commands.recv() => match command {
                     Command::Steer(message) => self.host.signal(Signal::SteerSubagent { key: key.clone(), message }),
+                    Command::Price { .. } => {}
                     Command::Stop => self.host.signal(Signal::AbortSubagent { key: key.clone() }),
                     Command::Answer { request_id: id, verdict } => {
                         self.host.signal(Signal::AnswerSubagent { key: key.clone(), id, denial: verdict.err() });

@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use super::confinement::confined;
 use super::connection::{CliConnection, Program, WIND_UP};
 use super::orders::{CHILD_MARKER, Command, Link, Orders};
 use crate::dialect::PiRpc;
 use crate::harness::{Cli, Launch, Setup};
 use crate::run::{Env, Event, PI_HARNESS, Permission, ShellPolicy, limits, or_never};
 use crate::store::files;
-use crate::store::resumable::Resumable;
 use crate::supervisor::{self, Frame, Framer, PipeReader, Tree, suspension};
 
 /// Makes an agent's process put its calls to our gate. It holds the sandbox for its commands as JSON, or `null`.
@@ -38,6 +38,13 @@ fn marked(orders: &Orders, env: impl IntoIterator<Item = (String, String)>) -> E
     env.into_iter().chain([(CHILD_MARKER.into(), orders.key.id.to_string())]).collect()
 }
 
+/// For a far side, which has no other kind of worker.
+pub async fn work_on_cli(cli: &Cli, orders: Orders<'_>, mut link: Link) {
+    let started =
+        confined(Some(cli), orders, &mut link, async |orders, link| work_as_cli(cli, orders, link).await).await;
+    link.fail_unless(started).await;
+}
+
 pub async fn work_as_cli(cli: &Cli, orders: &Orders<'_>, link: &mut Link) -> Result<(), String> {
     let scratch =
         if files::has_room(&orders.scratch) { tempfile::tempdir_in(&orders.scratch) } else { tempfile::tempdir() };
@@ -53,7 +60,7 @@ pub async fn work_as_cli(cli: &Cli, orders: &Orders<'_>, link: &mut Link) -> Res
         sandbox: orders.sandbox.as_ref(),
         readable: orders.readable,
         budget_usd: orders.budget_usd,
-        spent_usd: Resumable::before(orders.home, orders.spec).and_then(|earlier| earlier.spent_usd),
+        spent_usd: orders.spent_usd,
         scratch: scratch.path(),
     };
     let program = Program { name: &cli.name, title: &cli.title, silence_ms: cli.settings.silence_ms };

@@ -63,7 +63,7 @@ impl Attempt {
             match command {
                 Command::Steer(message) => messages.push(message),
                 Command::Stop => return None,
-                Command::Answer { .. } => {}
+                Command::Answer { .. } | Command::Price { .. } => {}
             }
         }
         Some(messages)

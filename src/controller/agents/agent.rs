@@ -183,7 +183,7 @@ impl Agent {
             "name": self.def.name, "description": self.written.description, "model": self.choices[0].model,
             "think": self.choices[0].think, "models": self.choices, "artifact": self.written.artifact,
             "harness": self.harness(), "permission": self.tier(), "editMarkdown": self.written.edit_markdown,
-            "reviewer": self.def.reviewer, "rounds": self.def.rounds, "ignoredKeys": self.def.ignored,
+            "reviewer": self.def.reviewer, "rounds": self.def.rounds, "host": self.def.host, "ignoredKeys": self.def.ignored,
         })
     }
 }

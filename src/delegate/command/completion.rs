@@ -65,6 +65,7 @@ pub async fn complete(context: &PlanContext<'_>, typed: &TypedCommand) -> Vec<Co
         }
         ("", ["stop"]) => run_ids(&|run| run.call.is_some()),
         ("--reviewer=", _) => [harnesses().into_iter().filter(|(name, _)| name != "all").collect(), modes()].concat(),
+        ("--host=", _) => context.settings.hosts.keys().map(|name| (name.clone(), String::new())).collect(),
         ("--thinking=", _) => plain(THINKING_LEVELS),
         ("--scope=", _) => plain(["diff", "pr"]),
         _ if stem.starts_with("--harness=") || stem.ends_with(',') && before.is_empty() && is_harness(stem) => {

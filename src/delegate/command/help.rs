@@ -34,6 +34,7 @@ const HELP: &str = r#"`/delegate [harness] [agent] [flags] <task>`, or `/codex`,
 - `--scope=` is `diff`, `diff:<ref>` or paths, and `--pr=` a pull request.
 - `--model=` is a name, `economy`, `balanced` or `max`, and `--thinking=` the effort.
 - `--budget=` is in dollars, and `--timeout=` in seconds.
+- `--host=` is another machine from your settings, and `status <host>` checks it.
 - `--background` shows no overlay, and `--json` prints JSON under `pi -p`.
 - `--title=`, `--add-dir=`, `--resume=` and `--allow-dangerous` are in the manual."#;
 

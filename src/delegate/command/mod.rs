@@ -5,12 +5,13 @@ mod config;
 mod grammar;
 mod help;
 mod history;
+mod host_status;
 mod listing;
 mod rerun;
 mod status;
 
 pub use completion::complete;
-pub use grammar::{COMMAND_NAME, addressee};
+pub use grammar::{COMMAND_NAME, addressee, has_flag};
 pub use history::ShownHistory;
 pub use listing::list_modes;
 
@@ -56,6 +57,7 @@ fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T
         readers.map(|entry| entry.name.clone()).filter(|name| name.contains(['-', '_'])).collect()
     };
     read(&Vocabulary {
+        has_hosts: !context.settings.hosts.is_empty(),
         harnesses: &context.registry().names(),
         modes: &context.agents.mode_names(),
         is_mode: &|word| context.agents.is_name(word),
@@ -66,6 +68,9 @@ fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T
 
 async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<Reply, Refusal> {
     let context = PlanContext::open(call)?;
+    if let Some(host) = grammar::status_of(typed).filter(|name| context.settings.hosts.contains_key(*name)) {
+        return host_status::status(&context, host).await;
+    }
     let subcommand = grammar::subcommand(typed, &context.registry().names())?;
     match subcommand {
         Some(Subcommand::Help) => Ok(Reply::page(&help::help(&context))),
@@ -127,6 +132,7 @@ pub fn parse_command(text: &str) {
     let (typed, harnesses) = (TypedCommand { name: COMMAND_NAME.into(), text: text.into() }, ["claude", "codex"]);
     let _ = grammar::subcommand(&typed, &harnesses);
     let vocabulary = Vocabulary {
+        has_hosts: true,
         harnesses: &harnesses,
         modes: &["ask"],
         is_mode: &|word| word == "ask",

@@ -16,7 +16,7 @@ pub async fn request(
     pinned_harness: Option<&str>,
 ) -> Result<(RunRequest, Origin), Refusal> {
     let (own, rest): (Vec<_>, Vec<_>) = typed.split(' ').partition(|word| OWN_FLAGS.contains(word));
-    let mut flags = Flags::default();
+    let mut flags = Flags::new(!context.settings.hosts.is_empty());
     let rest = grammar::take_flags(&rest.join(" "), &mut flags)?;
     let mut target = rest.trim();
     grammar::take_switches(&mut target, &mut flags);
@@ -55,6 +55,7 @@ pub async fn request(
         pr: asked.pr.or(input.pr),
         model,
         thinking: asked.thinking.or(input.thinking),
+        host: asked.host.or(input.host),
         rounds: asked.rounds.or(input.rounds),
         reviewer: asked.reviewer.or(input.reviewer),
         worktree: asked.worktree.or(Some(input.worktree && !resumes)),

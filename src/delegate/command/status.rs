@@ -20,13 +20,7 @@ async fn examine(registry: &Registry<'_>, name: &str) -> Result<(Cli, String, Ac
 }
 
 async fn version(registry: &Registry<'_>, cli: &Cli, name: &str) -> String {
-    match &cli.program {
-        None => "built in".to_owned(),
-        Some(_) if cli.name != name => format!("runs {}", cli.name),
-        // Its program may be a launcher such as npx, whose own version says nothing.
-        Some(_) if cli.settings.command.len() > 1 => "declared".to_owned(),
-        Some(program) => registry.ask_version(program).await.unwrap_or_else(|fault| format!("unknown: {fault}")),
-    }
+    if cli.name == name { registry.version_of(cli).await } else { format!("runs {}", cli.name) }
 }
 
 fn quota_line(name: &str, Reading { seen_at, quotas, .. }: &Reading) -> String {
@@ -48,7 +42,7 @@ fn read_only_hold(cli: &Cli, env: &Env, sandbox: Option<SandboxKind>) -> &'stati
     }
 }
 
-fn sandbox_line(sandbox: Option<SandboxKind>) -> String {
+pub fn sandbox_line(sandbox: Option<SandboxKind>) -> String {
     match sandbox {
         Some(kind @ SandboxKind::Landlock) => {
             format!(
@@ -150,6 +144,10 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             context.default_mode()
         )),
         Some(sandbox_line(sandbox)),
+        context.settings.hosts.keys().next().map(|first| {
+            let hosts = context.settings.hosts.keys().cloned().collect::<Vec<_>>().join(", ");
+            format!("Hosts: {hosts}. `/delegate status {first}` checks one.")
+        }),
         absent.first().map(|first| {
             format!("Not installed: {}. `/delegate status {first}` says how to get one.", absent.join(", "))
         }),

@@ -154,6 +154,7 @@ impl Progress {
                 self.snapshot.spend += Spend { incomplete: spend.incomplete || self.is_partly_unmetered, ..spend };
                 self.has_total = true;
             }
+            Event::Confined { hold, .. } => self.snapshot.hold = hold,
             Event::Unmetered => (self.snapshot.spend.incomplete, self.is_partly_unmetered) = (true, true),
             Event::SessionCost(usd) => self.snapshot.session_usd = Some(usd),
             Event::ContextUsed(tokens) => self.snapshot.context_tokens = Some(tokens),
@@ -261,10 +262,6 @@ impl Progress {
 
     pub fn silence(&self) -> Duration {
         self.clock.elapsed().saturating_sub(self.last_heard)
-    }
-
-    pub fn open_call(&self, id: &str) -> Option<String> {
-        self.open_tools.iter().find(|tool| tool.id == id).map(|tool| tool.shown.clone())
     }
 
     /// The call or the retry that is under way.

@@ -1,6 +1,7 @@
 //! The sessions of this process. Those of its methods that are not `async` touch no journal and wait for no file, since
 //! the JavaScript thread calls them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::deliveries::{Collected, Mark};
 use super::outbox::Moment;
 use super::recorder::Recorder;
 use super::runs::Run;
-use super::state::{Session, SessionState};
+use super::state::{COMMAND_LINE, Session, SessionState};
 use crate::host::{Caller, Host, SessionInfo, Signal};
 use crate::run::{Finished, Refusal, RunView, Spend, text};
 use crate::store::journal::Journal;
@@ -46,6 +47,17 @@ impl Sessions {
         let (id, cwd) = (self.owner_name.clone(), caller.cwd.clone());
         let anonymous = || Ok(self.open(SessionInfo { id, cwd, file: None, has_ui: false, is_terminal: false }));
         caller.session.as_deref().map_or_else(anonymous, |id| self.get(id))
+    }
+
+    /// Returns its id.
+    pub async fn open_for_command_line(&self, cwd: &Path) -> String {
+        let info =
+            SessionInfo { id: COMMAND_LINE.into(), cwd: cwd.to_owned(), file: None, has_ui: false, is_terminal: false };
+        let session = self.open(info);
+        if Journal::exists_in(&session.folder) {
+            Recorder::up_to_date(&session).await;
+        }
+        session.id.clone()
     }
 
     fn open(&self, info: SessionInfo) -> Arc<Session> {

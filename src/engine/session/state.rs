@@ -19,6 +19,9 @@ use crate::store::lock::Lock;
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(50);
 
+/// The session of the program `pi-deputy`. Each folder has one, so its ids hold from one call to the next.
+pub const COMMAND_LINE: &str = "pi-deputy-command-line";
+
 pub struct Session {
     pub id: String,
     pub folder: PathBuf,
@@ -63,7 +66,7 @@ impl Session {
 
     /// Whether it stands for the calls that come from no pi session, whose results are only returned.
     pub fn is_anonymous(&self) -> bool {
-        self.id == self.owner_name
+        self.id == self.owner_name || self.id == COMMAND_LINE
     }
 
     pub(super) fn info(&self) -> SessionInfo {

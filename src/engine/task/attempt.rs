@@ -1,7 +1,7 @@
 //! A live attempt, and what it writes down as it goes.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, watch};
@@ -18,6 +18,7 @@ use crate::store::history;
 use crate::store::journal::Record;
 use crate::store::resumable::Resumable;
 use crate::store::transcript::Transcript;
+use crate::worker::remote::Site;
 use crate::workspace::confined_git_env;
 
 /// Why a job is unreviewed, from the start of each round until its review.
@@ -33,6 +34,8 @@ pub struct Attempt {
     /// What the check or the reviewer of the attempt before this one found wrong.
     pub open_fault: Option<String>,
     pub file_watch: Arc<FileWatch>,
+    /// The link to its host, once it has entered a workplace there.
+    pub site: Arc<OnceLock<Site>>,
     /// The run's own, also during a review.
     pub observer: Option<Arc<dyn RunObserver>>,
     progress: Arc<Mutex<Progress>>,
@@ -103,6 +106,7 @@ impl Attempt {
                 transcript,
                 open_fault,
                 file_watch: Arc::default(),
+                site: Arc::default(),
                 progress,
             },
             ended,
@@ -278,6 +282,8 @@ impl Attempt {
             verify: spec.own_verify(),
             failed_check: snapshot.open_fault(spec),
             title: spec.title.clone(),
+            host: spec.host.clone(),
+            transcript: spec.host.as_ref().map(|_| self.transcript.clone()),
             spent_usd: snapshot.session_usd.or(spent_before.map(|usd| usd + spent_usd.unwrap_or(0.0))),
         };
         if let Err(error) = resumable.save(home, session) {

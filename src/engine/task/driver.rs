@@ -8,21 +8,18 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::attempt::Attempt;
-use super::confinement::Confinement;
+use super::lookout;
 use super::permission::{self, Approval, Denial, Gate};
-use super::{blocked_write, lookout};
-use crate::dialect::refusing_lines;
-use crate::engine::progress::Progress;
 use crate::engine::run_plan::RunPlan;
 use crate::engine::session::Delivery;
 use crate::harness::{Abilities, Metering};
 use crate::host::{Asker, Signal};
 use crate::run::{Ending, Event, Permission, PermissionRequest, Price, Reason, lowest, or_never, text};
 use crate::store::lock::Lock;
-use crate::store::resumable::HarnessSession;
+use crate::store::resumable::{HarnessSession, Resumable};
 use crate::store::transcript::Transcript;
 use crate::supervisor::suspension;
-use crate::worker::{Command, Link, Orders};
+use crate::worker::{Command, Link, Orders, shell_policy};
 
 /// A worker that ignores a stop for this long is dropped.
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
@@ -42,7 +39,6 @@ pub struct Driver<'a> {
     batches: mpsc::Receiver<Vec<Event>>,
     /// Absent for a subagent, which tells its cost with each request.
     abilities: Option<Abilities>,
-    confinement: &'a Confinement,
     gate: Gate,
     /// The first is being put to the user.
     requests: VecDeque<PermissionRequest>,
@@ -69,12 +65,7 @@ pub enum Wakeup {
 }
 
 impl<'a> Driver<'a> {
-    pub fn start(
-        attempt: &'a Attempt,
-        confinement: &'a Confinement,
-        prompt: &'a str,
-        transcript: &'a mut Transcript,
-    ) -> Self {
+    pub fn start(attempt: &'a Attempt, prompt: &'a str, transcript: &'a mut Transcript) -> Self {
         let Attempt { services, session, key, plan, .. } = attempt;
         plan.observer.iter().for_each(|observer| observer.began(plan, prompt));
         let review = attempt.progress().review_step();
@@ -83,16 +74,21 @@ impl<'a> Driver<'a> {
         let left = plan.settings.session_budget_usd.map(|cap| (cap - spent).max(LEAST_BUDGET_USD));
         let on_earlier_legs = attempt.progress().snapshot.spend.usd.unwrap_or(0.0);
         let own = plan.spec.budget_usd.map(|cap| (cap - on_earlier_legs).max(LEAST_BUDGET_USD));
+        let (shell, worked) =
+            (shell_policy(&plan.spec, plan.worker.cli(), &plan.settings), attempt.progress().clock.elapsed());
         let orders = Orders {
             key,
             spec: &plan.spec,
             prompt,
             env: attempt.env(),
             loads_project_config: plan.loads_project_config,
-            shell: confinement.shell,
-            sandbox: confinement.sandbox.clone(),
+            shell,
+            sandbox_writable: &plan.settings.sandbox_writable,
+            sandbox: None,
             readable: &plan.readable,
             budget_usd: lowest([own, left]),
+            spent_usd: Resumable::before(&services.home, &plan.spec).and_then(|earlier| earlier.spent_usd),
+            time_left: plan.spec.timeout_ms.map(|ms| Duration::from_millis(ms).saturating_sub(worked)),
             home: &services.home,
             session_folder: &session.folder,
             scratch: services.claim_ownership(),
@@ -102,20 +98,17 @@ impl<'a> Driver<'a> {
         progress.begin_leg();
         progress.snapshot.hides_denials |= abilities.is_some_and(|abilities| abilities.hides_denials)
             && plan.spec.permission() != Some(Permission::Danger);
-        progress.snapshot.hold = confinement.hold;
         progress.snapshot.is_declared = plan.worker.cli().is_some_and(|cli| cli.kind.is_declared());
-        confinement.note.iter().for_each(|note| progress.note(note));
         drop(progress);
         transcript.flush();
         let mut driver = Self {
             attempt,
             transcript,
-            worker: Some(Box::pin(plan.worker.work(orders, &services.pi_sessions, link))),
+            worker: Some(Box::pin(plan.worker.work(orders, &services.pi_sessions, attempt.site.get(), link))),
             commands,
             batches,
             abilities,
-            confinement,
-            gate: Gate::new(plan, confinement),
+            gate: Gate::new(plan, shell),
             requests: VecDeque::new(),
             dialog: None,
             prices: HashMap::new(),
@@ -163,6 +156,9 @@ impl<'a> Driver<'a> {
             Wakeup::Events(events) => self.take(events).await,
             Wakeup::Priced { model, price, events } => {
                 self.pricing = None;
+                if let Some(price) = price.clone() {
+                    let _ = self.commands.send(Command::Price { model: model.clone(), price });
+                }
                 self.prices.insert(model, price);
                 self.take(events).await;
             }
@@ -233,26 +229,14 @@ impl<'a> Driver<'a> {
                     progress.add_usage(usage, price);
                 }
                 Event::PermissionRequested(request) => self.requests.push_back(request),
-                Event::AccessRefused { id, lines } => {
-                    let call = progress.open_call(&id).unwrap_or_default();
-                    self.deny_if_blocked(&mut progress, &call, &lines);
-                }
-                Event::Ended(ending) => {
-                    if let Ending::Failed(_, cause) = &ending {
-                        self.deny_if_blocked(&mut progress, "the worker itself", &refusing_lines(cause));
+                Event::Ended(ending) => self.ending = Some(ending),
+                event => {
+                    if let Event::Confined { hold, open_folders } = &event {
+                        self.gate.learn_confinement(*hold, open_folders);
                     }
-                    self.ending = Some(ending);
+                    progress.apply(event, self.transcript);
                 }
-                event => progress.apply(event, self.transcript),
             }
-        }
-    }
-
-    fn deny_if_blocked(&mut self, progress: &mut Progress, call: &str, lines: &[String]) {
-        let (spec, Confinement { sandbox, hold, .. }) = (&self.attempt.plan.spec, self.confinement);
-        if let Some(path) = sandbox.as_ref().and_then(|sandbox| blocked_write::find(sandbox, &spec.cwd, call, lines)) {
-            progress.apply(Event::Denied(format!("a write to {}, by {call}", path.display())), self.transcript);
-            progress.note(&blocked_write::remedy(&path, spec, *hold));
         }
     }
 

@@ -24,7 +24,7 @@ struct Watched {
 
 fn is_watched(RunPlan { spec, worker, .. }: &RunPlan) -> bool {
     let is_verified = worker.cli().is_none_or(|cli| cli.kind.is_verified) && spec.native_mode().is_none();
-    if spec.is_read_only() { !is_verified } else { spec.isolation.is_none() }
+    if spec.is_read_only() { !is_verified && spec.host.is_none() } else { spec.isolation.is_none() }
 }
 
 impl FileWatch {

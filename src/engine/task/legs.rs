@@ -2,6 +2,7 @@
 //! All legs share the attempt's key, workplace, transcript, clock and spend, and it has one result.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use super::route::{Detour, Route, Setback};
 use crate::engine::run_plan::RunPlan;
 use crate::host::Signal;
 use crate::run::{Ending, Failure, FailureKind, Hop, Reason, RunSpec, limits, lowest, text};
+use crate::store::resumable::Resumable;
 use crate::store::settings::OnLimit;
 use crate::store::{quota, transcript};
 use crate::worker::framed;
@@ -33,6 +35,8 @@ pub struct Legs {
     sessions: HashMap<Option<String>, (String, usize)>,
     /// Who did the latest work on the run, in this attempt or the one that it continues.
     last_at_work: Option<Author>,
+    /// The transcript of a lost session that another run has had.
+    earlier_log: Option<PathBuf>,
     /// What was added to the task before a leg began.
     additions: Vec<String>,
     queued_at: Instant,
@@ -68,8 +72,15 @@ fn harness_of(spec: &RunSpec) -> Option<String> {
     spec.harness().map(String::from)
 }
 
+/// A host has its own sign-in, and so its own limits.
+fn account_of(spec: &RunSpec) -> String {
+    spec.worker_name() + &spec.on_host()
+}
+
 impl Legs {
-    pub fn new(Attempt { plan, key, .. }: &Attempt) -> Self {
+    pub fn new(Attempt { plan, key, services, transcript, .. }: &Attempt) -> Self {
+        let has_lost_session = plan.spec.resume.is_some() && plan.settings.forgets_sessions(plan.spec.host.as_deref());
+        let earlier_log = || Resumable::before(&services.home, &plan.spec)?.transcript.filter(|log| log != transcript);
         // Such a run's task is in a session that we have no log of.
         let is_from_elsewhere = plan.spec.resume.is_some() && key.attempt == 1 && plan.spec.assignment.is_none();
         let (mut fallbacks, mut unusable) = (Vec::new(), Vec::new());
@@ -86,7 +97,11 @@ impl Legs {
         Self {
             route: Route::new(plan, fallbacks),
             sessions: HashMap::new(),
-            last_at_work: plan.spec.resume.as_ref().map(|_| Author::Session(harness_of(&plan.spec))),
+            last_at_work: match has_lost_session {
+                true => Some(Author::Forgotten),
+                false => plan.spec.resume.as_ref().map(|_| Author::Session(harness_of(&plan.spec))),
+            },
+            earlier_log: has_lost_session.then(earlier_log).flatten(),
             additions: Vec::new(),
             queued_at: Instant::now(),
             unusable,
@@ -97,7 +112,7 @@ impl Legs {
     /// Ends the leg without a request, if another run met a usage limit on its worker while this one was queued.
     /// An earlier limit counts only for a new run that has a fallback. Others try, since the user may have bought credit.
     pub fn known_limit(&self, attempt: &Attempt) -> Option<Ending> {
-        let worker = attempt.plan.spec.worker_name();
+        let worker = account_of(&attempt.plan.spec);
         let (limit, met_at) = attempt.services.known_limits.on(&worker)?;
         let has_way_round = self.route.has_fallback() && attempt.plan.spec.resume.is_none();
         let is_believed = met_at > self.queued_at || has_way_round && met_at.elapsed() < limits::LIMIT_BELIEVED;
@@ -115,11 +130,14 @@ impl Legs {
     /// `news` is what the run has not been told yet.
     pub fn prompt(&mut self, attempt: &Attempt, news: Vec<String>) -> String {
         let (plan, harness) = (&attempt.plan, harness_of(&attempt.plan.spec));
+        let outline = || {
+            self.earlier_log.iter().chain([&attempt.transcript]).map(|log| transcript::outline(log)).collect::<String>()
+        };
         let log = self
             .last_at_work
             .as_ref()
             .filter(|last| **last != Author::Session(harness.clone()))
-            .map(|_| format!("{TAKE_OVER}\n\n{}", text::fenced("", &transcript::outline(&attempt.transcript))));
+            .map(|_| format!("{TAKE_OVER}\n\n{}", text::fenced("", &outline())));
         self.additions.extend(news);
         let Some((_, known)) = self.sessions.get(&harness) else {
             return [plan.prompt.clone()]
@@ -146,9 +164,9 @@ impl Legs {
         }
         drop(progress);
         if matches!(ending, Ending::Completed | Ending::Failed(Reason::Error | Reason::Crashed, _)) {
-            attempt.services.known_limits.learn(spec.worker_name(), failure.filter(|_| *ending != Ending::Completed));
+            attempt.services.known_limits.learn(account_of(spec), failure.filter(|_| *ending != Ending::Completed));
         }
-        match spec.harness().filter(|_| !spec.runs_on_pi()) {
+        match spec.harness().filter(|_| !spec.runs_on_pi() && spec.host.is_none()) {
             Some(harness) if !quotas.is_empty() => quota::save(&attempt.services.home, harness, quotas),
             Some(harness) if *ending == Ending::Completed => quota::forget_if_used_up(&attempt.services.home, harness),
             _ => {}

@@ -2,8 +2,6 @@
 
 mod admission;
 mod attempt;
-mod blocked_write;
-mod confinement;
 mod controls;
 mod driver;
 mod ending;

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::confinement::Confinement;
 use crate::engine::run_plan::RunPlan;
 use crate::harness;
 use crate::host::{Asker, Host};
-use crate::run::{Action, Permission, PermissionRequest, ShellPolicy};
+use crate::run::{Action, Hold, Permission, PermissionRequest, ShellPolicy};
 use crate::workspace::reach::{self, Reach};
 
 const NO: &str = "No";
@@ -35,6 +34,7 @@ pub struct Gate {
     has_sandbox: bool,
     /// It is no CLI that brings its own.
     could_have_sandbox: bool,
+    skips_sandbox: bool,
     /// The only ones that a run on pi may call.
     tools: Option<Vec<String>>,
     /// The run's folder, then the others that it may write in.
@@ -44,21 +44,27 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan, confinement: &Confinement) -> Self {
+    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan, shell: ShellPolicy) -> Self {
         Self {
             tier: spec.permission(),
             original: spec.isolation.as_ref().filter(|_| spec.runs_on_pi()).map(|isolation| {
                 let home = harness::home(env).map(PathBuf::from).or_else(std::env::home_dir);
                 (isolation.origin.clone(), home.unwrap_or_default())
             }),
-            shell: confinement.shell,
-            has_sandbox: confinement.sandbox.is_some(),
-            could_have_sandbox: spec.runs_on_pi()
-                || confinement.hold.is_some() && worker.cli().is_none_or(|cli| !cli.settings.skip_sandbox),
+            shell,
+            has_sandbox: false,
+            could_have_sandbox: spec.runs_on_pi(),
+            skips_sandbox: worker.cli().is_some_and(|cli| cli.settings.skip_sandbox),
             tools: spec.tools.clone(),
-            workspace: confinement.open_folders.clone(),
+            workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
             allowed_tools: HashSet::new(),
         }
+    }
+
+    pub fn learn_confinement(&mut self, hold: Option<Hold>, open_folders: &[PathBuf]) {
+        self.has_sandbox = hold.and_then(Hold::sandbox).is_some();
+        self.could_have_sandbox |= hold.is_some() && !self.skips_sandbox;
+        self.workspace.extend_from_slice(open_folders);
     }
 
     /// `None` if a person has to decide.

@@ -7,7 +7,6 @@ use tokio::time::Instant;
 
 use super::admission::admit;
 use super::attempt::Attempt;
-use super::confinement::Confinement;
 use super::controls::Controls;
 use super::driver::Driver;
 use super::file_watch;
@@ -156,15 +155,9 @@ impl Work {
         if !attempt.plan.worker.asks_before_writing() {
             attempt.file_watch.begin(&attempt.plan, &attempt.env()).await;
         }
-        let confinement = match Confinement::of(&attempt.plan).await {
-            Ok(confinement) => confinement,
-            Err(cause) => return Ending::error(cause),
-        };
         let early_messages = std::mem::take(&mut attempt.progress().unread);
-        let prompt =
-            self.legs.prompt(attempt, [early_messages, news].concat()) + confinement.briefing(&attempt.plan.spec);
-        let mut driver =
-            Driver::start(attempt, &confinement, &prompt, transcript.get_or_insert_with(|| attempt.open_transcript()));
+        let prompt = self.legs.prompt(attempt, [early_messages, news].concat());
+        let mut driver = Driver::start(attempt, &prompt, transcript.get_or_insert_with(|| attempt.open_transcript()));
         let ending = loop {
             attempt.mark_changed();
             match controls.until(driver.wait()).await {

@@ -1,6 +1,7 @@
 //! What comes before and after a worker's work: its worktree, `setup` and `verify`.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
@@ -8,11 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::Attempt;
 use crate::engine::run_plan::RunPlan;
-use crate::run::{Assignment, Changes, Check, Env, Listed, limits};
-use crate::store::lock::Lock;
+use crate::run::{Assignment, Changes, Check, Env, Listed, RunSpec, limits};
 use crate::worker::CHILD_MARKER;
+use crate::worker::remote::{Host, Purpose, Site};
 use crate::workspace::verify;
-use crate::workspace::worktree::{CopyProgress, Wanted, Worktree, Worktrees};
+use crate::workspace::worktree::{self, CopyProgress, Wanted, Worktree, Worktrees};
 
 const COPY_PROGRESS_EVERY: Duration = Duration::from_millis(250);
 
@@ -21,9 +22,7 @@ pub enum Workplace {
     /// With the time at which the run entered it, or was last inspected.
     OwnCopy(Box<Worktree>, SystemTime),
     /// Another run's, which stays as it is for as long as this is held.
-    BorrowedCopy {
-        _lock: Lock,
-    },
+    BorrowedCopy(Box<Worktree>),
 }
 
 impl Workplace {
@@ -37,6 +36,9 @@ impl Workplace {
     /// Collects the worktree's changes, and runs `verify`. `stopped` ends the check. It is absent for a run that did
     /// not finish, which is not checked.
     pub async fn inspect(&mut self, attempt: &Attempt, stopped: Option<&CancellationToken>) {
+        if let Some(site) = attempt.site.get() {
+            site.settle().await;
+        }
         let Self::OwnCopy(worktree, since) = self else { return check(attempt, stopped).await };
         let since = std::mem::replace(since, SystemTime::now());
         if let Err(cause) = inspect_worktree(attempt, worktree, since, stopped).await {
@@ -46,6 +48,15 @@ impl Workplace {
 
     /// A worktree that holds no work is removed.
     pub async fn leave(self, attempt: &Attempt) {
+        let closing = async {
+            if let Some(site) = attempt.site.get() {
+                site.close().await;
+            }
+        };
+        tokio::join!(closing, self.remove_if_empty(attempt));
+    }
+
+    async fn remove_if_empty(self, attempt: &Attempt) {
         let is_empty = attempt.progress().snapshot.changes.as_ref().is_some_and(Changes::is_empty);
         if let Self::OwnCopy(worktree, _) = self
             && is_empty
@@ -61,11 +72,63 @@ fn worktrees(Attempt { services, plan, .. }: &Attempt) -> Worktrees {
 }
 
 pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
+    let RunPlan { spec, settings, env, setup, .. } = &attempt.plan;
+    let Some(name) = &spec.host else { return enter_here(attempt, setup.as_deref()).await };
+    let (host, began, is_copied) = (Host::named(name, settings, env)?, jiff::Timestamp::now(), AtomicBool::new(false));
+    let reaching = async {
+        let tell = |why| {
+            if is_copied.load(Ordering::Relaxed) {
+                attempt.show_step(Some(format!("waiting for {name}: {why}")));
+            }
+        };
+        let mut site = Site::reach(host, longest_stay(spec), &tell).await?;
+        site.open(&worktrees(attempt), far_folder(attempt)).await.map(|()| site)
+    };
+    let copying = async {
+        let entered = enter_here(attempt, None).await;
+        is_copied.store(true, Ordering::Relaxed);
+        attempt.show_step(Some(format!("reaching {name}")));
+        entered
+    };
+    // Not `try_join`: a copy must not be removed while threads still write in it.
+    let (site, workplace) = tokio::join!(reaching, copying);
+    let (mut site, workplace) = (site?, workplace?);
+    let (Workplace::OwnCopy(copy, _) | Workplace::BorrowedCopy(copy)) = &workplace else {
+        return Err("A run on a host needs a worktree.".into());
+    };
+    attempt.show_step(Some(format!("sending the project to {name}")));
+    site.fill(copy, copy.record().created >= began).await?;
+    if !spec.is_read_only() {
+        site.return_files_to(copy).await?;
+    }
+    if let Some(script) = setup {
+        attempt.show_step(Some(format!("setting up on {name}")));
+        site.set_up(script, &spec.cwd).await?;
+    }
+    attempt.show_step(None);
+    let _ = attempt.site.set(site);
+    Ok(workplace)
+}
+
+/// Several runs can read in one copy at the same time, and each needs a folder of its own on the host.
+fn far_folder(Attempt { plan, key, .. }: &Attempt) -> String {
+    let copy = plan.spec.isolation.as_ref().map(|copy| worktree::name(&copy.folder)).unwrap_or_default();
+    if plan.spec.own_copy().is_some() { copy } else { format!("{copy}-{}", key.id) }
+}
+
+/// With time for each round's work, check and review.
+fn longest_stay(spec: &RunSpec) -> Duration {
+    let round =
+        Duration::from_millis(spec.timeout_ms.unwrap_or_default()) + limits::VERIFY_TIMEOUT + limits::READ_ONLY_TIMEOUT;
+    round.saturating_mul(spec.rounds.as_ref().map_or(1, |rounds| rounds.most)).saturating_add(limits::SETUP_TIMEOUT)
+}
+
+async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace, String> {
     let (project, key, RunPlan { spec, settings, .. }) = (worktrees(attempt), &attempt.key, &attempt.plan);
     let Some(isolation) = &spec.isolation else { return Ok(Workplace::Project) };
     let failed = |cause| format!("Cannot prepare the worktree: {cause}.");
     if isolation.is_borrowed {
-        return Worktrees::borrow(&isolation.folder).map(|_lock| Workplace::BorrowedCopy { _lock }).map_err(failed);
+        return project.borrow(&isolation.folder).map(|copy| Workplace::BorrowedCopy(copy.into())).map_err(failed);
     }
     let purpose = format!("{} {}: {}", key.id, spec.label(), spec.title());
     let copying = Arc::new(CopyProgress::default());
@@ -91,7 +154,10 @@ pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
         }
     };
     let (mut worktree, began) = entered.map_err(failed)?;
-    if let Some(script) = attempt.plan.setup.as_ref().filter(|_| !worktree.is_set_up()) {
+    if !spec.is_read_only() {
+        worktree.note_host(spec.host.clone()).map_err(failed)?;
+    }
+    if let Some(script) = setup.filter(|_| !worktree.is_set_up()) {
         attempt.show_step(Some("setting up the copy".into()));
         let setup = verify::run(script, &spec.cwd, command_env(attempt), limits::SETUP_TIMEOUT, std::future::pending());
         worktree.set_up(setup).await.map_err(failed)?;
@@ -122,11 +188,14 @@ async fn inspect_worktree(
     stopped: Option<&CancellationToken>,
 ) -> Result<(), String> {
     attempt.show_step(Some("collecting changes".into()));
-    let (changes, in_project) = tokio::join!(worktree.changes(), worktree.project_changes(since));
+    // A command on a host cannot reach the project.
+    let in_project =
+        async { if attempt.site.get().is_some() { Ok(Vec::new()) } else { worktree.project_changes(since).await } };
+    let (changes, in_project) = tokio::join!(worktree.changes(), in_project);
     note_project_changes(attempt, in_project, since);
     attempt.progress().snapshot.changes = changes.clone().ok();
     let prepared = match changes {
-        Ok(_) if attempt.plan.spec.verify.is_some() => worktree.begin_check().await,
+        Ok(_) if attempt.plan.spec.verify.is_some() && attempt.site.get().is_none() => worktree.begin_check().await,
         changes => changes.map(drop),
     };
     worktree.during_check(check(attempt, stopped)).await;
@@ -175,12 +244,20 @@ async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>) {
             attempt.show_step(Some("verifying".into()));
             // The answer is whole, and must outlast a crash during a long check.
             attempt.checkpoint(limits::RESULT_CHARS).await;
-            let stopped = stopped.cancelled().map(|()| "it was stopped".to_owned());
-            verify::run(script, &spec.cwd, command_env(attempt), limits::VERIFY_TIMEOUT, stopped).await
+            match attempt.site.get() {
+                Some(site) => site.run(script, &spec.cwd, Purpose::Verify, stopped.cancelled()).await,
+                None => {
+                    let stopped = stopped.cancelled().map(|()| "it was stopped".to_owned());
+                    verify::run(script, &spec.cwd, command_env(attempt), limits::VERIFY_TIMEOUT, stopped).await
+                }
+            }
         }
     };
     let mut progress = attempt.progress();
-    let advice = spec.own_copy().and_then(|copy| verify::advice_on_dependencies(&check, &copy.origin, &spec.cwd));
+    let advice = spec
+        .own_copy()
+        .filter(|_| spec.host.is_none())
+        .and_then(|copy| verify::advice_on_dependencies(&check, &copy.origin, &spec.cwd));
     advice.iter().for_each(|advice| progress.note(advice));
     progress.snapshot.check = Some(check);
 }

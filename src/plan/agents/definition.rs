@@ -38,6 +38,7 @@ pub struct AgentDef {
     pub verify: Option<String>,
     pub rounds: Option<u32>,
     pub reviewer: Option<String>,
+    pub host: Option<String>,
     pub add_dirs: Vec<String>,
     pub instructions: String,
     /// Further names that it answers to.

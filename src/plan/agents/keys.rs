@@ -38,6 +38,9 @@ pub fn read(agent: &mut AgentDef, field: &Field) -> Result<Read, String> {
         }
         "verify" => agent.verify = text,
         "reviewer" => agent.reviewer = name.filter(|name| !["none", "false"].contains(&name.to_lowercase().as_str())),
+        "host" if !agent.format.is_foreign() => {
+            (agent.needs_worktree, agent.host) = (agent.needs_worktree || name.is_some(), name)
+        }
         "adddirs" => agent.add_dirs = field.items(field.text()),
         "harnesses" => match field.items(word).iter().map(|name| name.to_lowercase()).collect::<Vec<_>>() {
             names if names.iter().any(|name| name == "all") => {

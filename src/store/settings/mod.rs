@@ -4,6 +4,7 @@
 
 mod concurrency;
 mod file;
+mod hosts;
 #[cfg(test)]
 mod tests;
 mod tolerant;
@@ -11,10 +12,11 @@ mod tolerant;
 use std::collections::BTreeMap;
 
 pub use file::{SettingsFile, initialize};
+pub use hosts::{HostSettings, KubernetesSettings};
 use serde::{Deserialize, Serialize};
 
 use self::concurrency::Concurrency;
-use crate::run::{ShellPolicy, limits};
+use crate::run::{ShellPolicy, limits, text};
 
 /// pi-deputy's settings.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -85,6 +87,8 @@ pub struct Settings {
     pub split: SplitSettings,
     /// For one harness, by its name. A name that is not built in declares an ACP agent.
     pub harnesses: BTreeMap<String, HarnessSettings>,
+    /// The other machines that can take a run, by name.
+    pub hosts: BTreeMap<String, HostSettings>,
     #[serde(skip)]
     pub warnings: Vec<String>,
     /// The warning about a limit that could not be read. While there is one, no run starts.
@@ -238,7 +242,7 @@ pub enum Transport {
     Acp,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TierModes {
@@ -259,6 +263,31 @@ impl Settings {
             edit_shell: own.edit_shell.or(self.edit_shell),
             ..own
         }
+    }
+
+    /// The error says what to correct.
+    pub fn host(&self, name: &str) -> Result<&HostSettings, String> {
+        let Some(host) = self.hosts.get(name) else {
+            let known = self.hosts.keys().cloned().collect::<Vec<_>>().join(", ");
+            let remedy = if known.is_empty() {
+                "Add it to the setting delegate.hosts".into()
+            } else {
+                format!("Name one of: {known}")
+            };
+            return Err(format!("{:?} is not a host. {remedy}.", text::one_line(name, 60)));
+        };
+        // With a key left out, a run could land in another namespace or cluster than was meant.
+        let is_about_it = |warning: &&String| warning.contains(&format!("delegate.hosts.{name}."));
+        match (self.warnings.iter().find(is_about_it), host.fault(name)) {
+            (Some(warning), _) => Err(format!("{warning} No run starts on {name} until that is corrected.")),
+            (None, Some(fault)) => Err(format!("The setting delegate.hosts.{name} {fault}.")),
+            (None, None) => Ok(host),
+        }
+    }
+
+    /// Whether the harness sessions of a run there end with its attempt.
+    pub fn forgets_sessions(&self, host: Option<&str>) -> bool {
+        host.and_then(|name| self.hosts.get(name)).is_some_and(|host| host.kubernetes.is_some())
     }
 
     pub fn fallbacks_of(&self, worker: &str) -> Option<&[String]> {

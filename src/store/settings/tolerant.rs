@@ -1,6 +1,6 @@
 //! Reads settings as people write them. A wrong value is left out and named in a warning; the others still apply.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
@@ -173,6 +173,14 @@ pub fn places<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>,
 
 pub fn some_places<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     places(deserializer).map(Some)
+}
+
+pub fn paths_in_project<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    names_that(deserializer, "a path inside a project, such as .env.test", |name| {
+        let is_plain =
+            |part| matches!(part, Component::CurDir) || matches!(part, Component::Normal(part) if part != ".git");
+        !name.starts_with('~') && !name.contains('*') && Path::new(name).components().all(is_plain)
+    })
 }
 
 pub fn patterns_in_project<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

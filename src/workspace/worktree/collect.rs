@@ -165,8 +165,12 @@ impl Worktree {
         self.begin_check().await?;
         let check = self.during_check(command).await;
         self.revert_check().await?;
+        self.note_check(script, &check).map(|()| check)
+    }
+
+    pub fn note_check(&mut self, script: &str, check: &Check) -> Result<(), String> {
         self.record.last_check = Some(check.account(script));
-        self.record.save(&self.folder).map(|()| check)
+        self.record.save(&self.folder)
     }
 
     pub fn last_check(&self) -> Option<String> {

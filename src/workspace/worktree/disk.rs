@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::store::files;
-use crate::workspace::git::path_from;
+use crate::workspace::git::{name_from, path_from};
 use crate::workspace::git_index::Name;
 use crate::workspace::parallel;
 
@@ -90,6 +90,23 @@ pub fn walk(root: &Path) -> io::Result<BTreeMap<PathBuf, walkdir::FileType>> {
         (entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned(), entry.file_type())
     };
     walkdir::WalkDir::new(root).min_depth(1).into_iter().map(|entry| Ok(relative(entry?))).collect()
+}
+
+/// The names of `path` and of the files in it, without any `.git`.
+pub fn files_below(root: &Path, path: &Path) -> Vec<Name> {
+    let inside = walkdir::WalkDir::new(root.join(path)).follow_root_links(false).into_iter();
+    let files =
+        inside.filter_entry(|entry| entry.file_name() != ".git").flatten().filter(|entry| !entry.file_type().is_dir());
+    files.filter_map(|entry| Some(name_from(entry.path().strip_prefix(root).ok()?))).collect()
+}
+
+/// Removes a file, and the folders that this leaves empty.
+pub fn remove_with_folders(root: &Path, path: &Path) -> io::Result<()> {
+    if look_at_file(root, path).is_some() {
+        fs::remove_file(root.join(path))?;
+        let _ = folders_above(path).iter().rev().try_for_each(|folder| fs::remove_dir(root.join(folder)));
+    }
+    Ok(())
 }
 
 /// Copies a file with its mode, or a link as a link, to a `target` that does not exist yet. `found` describes `source`.
@@ -206,6 +223,15 @@ mod unix {
         std::os::unix::fs::symlink(source.read_link()?, target)
     }
 
+    pub fn make_link(leads_to: &Path, link: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(leads_to, link)
+    }
+
+    pub fn make_executable(file: &Path) -> io::Result<()> {
+        let mode = file.metadata()?.mode();
+        std::fs::set_permissions(file, Permissions::from_mode(mode | (mode & 0o444) >> 2))
+    }
+
     pub(super) fn set_modified(target: &Path, like: &Metadata) -> io::Result<()> {
         let at = Timespec { tv_sec: like.mtime(), tv_nsec: like.mtime_nsec() as _ };
         let times = Timestamps { last_access: at, last_modification: at };
@@ -244,6 +270,14 @@ mod windows {
     pub(super) fn copy_link(source: &Path, target: &Path) -> io::Result<()> {
         let leads_to = source.read_link()?;
         if source.is_dir() { symlink_dir(leads_to, target) } else { symlink_file(leads_to, target) }
+    }
+
+    pub fn make_link(leads_to: &Path, link: &Path) -> io::Result<()> {
+        symlink_file(leads_to, link)
+    }
+
+    pub fn make_executable(_: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     pub(super) fn set_modified(target: &Path, like: &Metadata) -> io::Result<()> {

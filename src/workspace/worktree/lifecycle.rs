@@ -65,12 +65,13 @@ impl Worktrees {
     }
 
     /// For a run that only reads in another's worktree: keeps that from being changed or removed meanwhile.
-    pub fn borrow(folder: &Path) -> Result<Lock, String> {
+    pub fn borrow(&self, folder: &Path) -> Result<Worktree, String> {
         if !record::exists(folder) {
             return Err("the copy that this run reads has been applied or discarded. Start a new run".into());
         }
-        Lock::try_shared_file(&folder.join("lock"))
-            .map_err(|_| "the run that it belongs to is working in it. Wait for that".into())
+        let _lock = Lock::try_shared_file(&folder.join("lock"))
+            .map_err(|_| "the run that it belongs to is working in it. Wait for that")?;
+        Ok(Worktree { project: self.clone(), folder: folder.to_owned(), record: Record::read(folder)?, _lock })
     }
 
     /// The folders that a stop or a crash left half made or half removed.

@@ -12,13 +12,16 @@
 //! | bring that into the project, and take it back | [`apply`], [`journal`] |
 //! | commit what was brought | [`committing`] |
 //! | bring the project's changes into the copy | [`update`] |
+//! | have another machine work on it | [`shipment`], [`far_copy`], [`arrivals`] |
 
 mod apply;
+mod arrivals;
 mod collect;
 mod commits;
 mod committing;
 mod create;
 mod disk;
+mod far_copy;
 mod journal;
 mod lifecycle;
 mod losses;
@@ -27,6 +30,7 @@ mod project_changes;
 mod record;
 mod repository;
 mod rewrite;
+mod shipment;
 mod snapshots;
 mod staged;
 mod survey;
@@ -39,10 +43,13 @@ mod versions;
 use std::path::{Path, PathBuf};
 
 pub use apply::{Applied, ApplyError};
+pub use arrivals::{Arrivals, FileKind};
 pub use committing::Committer;
 pub use create::{CopyProgress, Wanted};
+pub use far_copy::FarCopy;
 pub use journal::Entry as PastApply;
 pub use record::{Record, record};
+pub use shipment::{Layout, Packing, ProjectName};
 
 use self::snapshots::Snapshots;
 use crate::run::{Env, Isolation, is_hex_name, random_hex};

@@ -32,6 +32,9 @@ pub struct Record {
     /// The fan-out that the run belongs to, whose other worktrees are attempts at the same task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fanout: Option<String>,
+    /// The host on which its latest run worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub created: jiff::Timestamp,
     /// Set once the project's `setup` command has run in it. Ignored files that are older are not the run's.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -49,15 +49,18 @@ pub struct Snapshots {
 impl Snapshots {
     /// Creates the git directory, with the ignore rules of `project`. `excluded` is the project's `info/exclude`.
     pub async fn create(&self, excluded: &[u8], project: &Git) -> Result<(), String> {
-        let git = self.git(self.folder.parent().unwrap_or(&self.folder))?;
-        let format = format!("--object-format={}", self.format.name());
-        let init = ["init", "--quiet", "--template=", &format];
-        let (_, more_rules) = tokio::try_join!(git.output(&init), project.lookup(&["config", "core.excludesFile"]))?;
+        let (git, more_rules) =
+            tokio::try_join!(self.create_empty(), project.lookup(&["config", "core.excludesFile"]))?;
         if let Some(file) = more_rules {
             git.output(&["config", "core.excludesFile", &file]).await?;
         }
-        write(&self.folder.join("info/attributes"), NO_CONVERSION.as_bytes())?;
         write(&self.folder.join("info/exclude"), excluded)
+    }
+
+    pub async fn create_empty(&self) -> Result<Git, String> {
+        let git = self.git(self.folder.parent().unwrap_or(&self.folder))?;
+        git.output(&["init", "--quiet", "--template=", &format!("--object-format={}", self.format.name())]).await?;
+        write(&self.folder.join("info/attributes"), NO_CONVERSION.as_bytes()).map(|()| git)
     }
 
     pub fn git(&self, tree: &Path) -> Result<Git, String> {

@@ -4,9 +4,9 @@ use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
 use crate::run::{Refusal, RunId};
 
-pub const VALUE_FLAGS: [&str; 16] = [
+pub const VALUE_FLAGS: [&str; 17] = [
     "harness", "mode", "model", "thinking", "scope", "pr", "resume", "budget", "timeout", "verify", "add-dir", "agent",
-    "from", "title", "rounds", "reviewer",
+    "from", "title", "rounds", "reviewer", "host",
 ];
 pub const DANGER_FLAG: &str = "allow-dangerous";
 /// These are common in prose too, so they count only before the task or after it.
@@ -20,18 +20,24 @@ const USUAL_ARGUMENTS: [&str; 12] =
 pub struct Flags {
     pub request: RunRequest,
     pub verify: Option<String>,
+    /// Without any, `--host=` is text, as in a task about a server.
+    pub has_hosts: bool,
     /// What follows a `--verify` whose value has no quotes, and so may be meant as part of it.
     after_bare_verify: Option<String>,
 }
 
 impl Flags {
+    pub fn new(has_hosts: bool) -> Self {
+        Self { has_hosts, ..Self::default() }
+    }
+
     /// In `--verify=npm test`, `npm` alone would be the check, and could pass.
     pub fn check_verify(&self, task: &str) -> Result<(), Refusal> {
         let Some((program, after)) = self.verify.as_ref().zip(self.after_bare_verify.as_ref()) else { return Ok(()) };
         let next = after
             .split_whitespace()
             .next()
-            .filter(|word| switch_named(word).is_none() && flag(word).is_ok_and(|flag| flag.is_none()));
+            .filter(|word| switch_named(word).is_none() && flag(word, self.has_hosts).is_ok_and(|flag| flag.is_none()));
         let is_argument = |word: &str| USUAL_ARGUMENTS.contains(&word) || !word.chars().all(char::is_alphabetic);
         let is_script_before_task = |next: &str| program.contains('/') && after.contains(task) && !is_argument(next);
         match next.filter(|next| !is_script_before_task(next)) {
@@ -89,12 +95,17 @@ pub fn take_switches(rest: &mut &str, flags: &mut Flags) {
     }
 }
 
+/// Whether [`take_flags`] would take anything out of `text`.
+pub fn has_flag(text: &str) -> bool {
+    take_flags(text, &mut Flags::new(true)).map_or(true, |prose| prose != text)
+}
+
 /// Returns the text without our flags. Inside backticks or double quotes, a flag is text.
 pub fn take_flags(text: &str, flags: &mut Flags) -> Result<String, Refusal> {
     let (mut prose, mut rest, mut open_quote) = (String::new(), text, None);
     while let Some(first) = rest.chars().next() {
         let starts_word = prose.chars().next_back().is_none_or(char::is_whitespace);
-        if starts_word && let Some((name, value, after)) = flag(rest)? {
+        if starts_word && let Some((name, value, after)) = flag(rest, flags.has_hosts)? {
             if let Some(quote) = open_quote {
                 return Err(Refusal::invalid(format!(
                     "The {quote} before --{name} is never closed, so that could be a flag or text. Close it, or put the flag first."
@@ -141,7 +152,7 @@ pub fn without_quotations(mut text: &str) -> String {
 }
 
 /// If `text` starts with one of our flags: its name, its value and what follows.
-fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
+fn flag(text: &str, has_hosts: bool) -> Result<Option<(&str, &str, &str)>, Refusal> {
     let is_plain = text.starts_with("--");
     let Some(text) = after_flag_start(text) else { return Ok(None) };
     let (name, after) = text.split_at(text.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(text.len()));
@@ -152,6 +163,9 @@ fn flag(text: &str) -> Result<Option<(&str, &str, &str)>, Refusal> {
     // These are common in tasks, as in `COPY --from=build`, and older commands have them as text.
     let is_text = match name {
         "from" => !after.strip_prefix('=').is_some_and(names_runs),
+        "host" => {
+            !after.strip_prefix('=').is_some_and(|value| has_hosts && !value.starts_with(|c: char| c.is_ascii_digit()))
+        }
         "title" | "agent" | "rounds" | "reviewer" => !after.starts_with('='),
         _ => false,
     };
@@ -203,6 +217,7 @@ fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Re
         "mode" | "agent" => request.mode = text,
         "from" => request.from = text,
         "title" => request.title = text,
+        "host" => request.host = text,
         "reviewer" => request.reviewer = text,
         "rounds" => {
             let rounds = value.parse().ok().filter(|rounds| *rounds > 0);

@@ -6,7 +6,7 @@ mod slips;
 mod tests;
 mod vocabulary;
 
-pub use flags::{DANGER_FLAG, Flags, SWITCHES, VALUE_FLAGS, take_flags, take_switches};
+pub use flags::{DANGER_FLAG, Flags, SWITCHES, VALUE_FLAGS, has_flag, take_flags, take_switches};
 use flags::{switch_named, take_word, with_plain_dashes};
 use vocabulary::is_command_word;
 pub use vocabulary::{SUBCOMMANDS, Vocabulary};
@@ -46,6 +46,14 @@ pub enum Subcommand {
 /// The harness of a command such as `/codex`.
 pub fn pinned_harness(typed: &TypedCommand) -> Option<&str> {
     Some(typed.name.as_str()).filter(|name| *name != COMMAND_NAME)
+}
+
+/// The name in `status <name>`.
+pub fn status_of(typed: &TypedCommand) -> Option<&str> {
+    match typed.text.split_whitespace().filter(|word| switch_named(word) != Some("--json")).collect::<Vec<_>>()[..] {
+        [word, name] if ["status", "health", "doctor"].contains(&word.to_lowercase().as_str()) => Some(name),
+        _ => None,
+    }
 }
 
 /// `None` unless all that follows the first word fits it, so that `check the login flow` is a task.
@@ -185,7 +193,7 @@ fn take_mode(rest: &mut &str, vocabulary: &Vocabulary) -> Option<String> {
 }
 
 pub fn request(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<(RunRequest, Origin), Refusal> {
-    let mut flags = Flags::default();
+    let mut flags = Flags::new(vocabulary.has_hosts);
     let prose = take_flags(&typed.text, &mut flags)?;
     let mut rest = prose.trim();
     if let Some(pinned) = pinned_harness(typed) {

@@ -99,12 +99,16 @@ fn stray_flag(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> 
         }
         let has_our_value = value.or(next).is_some_and(is_our_value);
         let names_a_source = name == "from" && value.or(next).is_some_and(names_a_run);
-        if ["from", "title"].contains(&name.as_str()) && !is_first && !names_a_source {
+        let is_common = ["from", "title"].contains(&name.as_str()) || name == "host" && (!vocabulary.has_hosts || value.is_some());
+        if is_common && !is_first && !names_a_source {
             return None;
         }
-        let names_a_worker = ["reviewer", "harness"].contains(&name.as_str())
+        let names_a_worker = ["reviewer", "harness", "host"].contains(&name.as_str())
             && next.is_some_and(|next| place + 2 == words.len() || vocabulary.is_harness(&bare(next)));
         let has_our_value = has_our_value || names_a_source || names_a_worker;
+        if name == "host" && !vocabulary.has_hosts {
+            return Some(format!("--host needs an entry in the setting delegate.hosts. {IF_A_TASK}"));
+        }
         let known = flag_names().find(|known| slips::plain(known) == slips::plain(&name));
         let meant = known.or_else(|| nearly(&name, flag_names())).or_else(|| slips::meant(&name, ["mode"]).filter(|_| has_our_value));
         if let Some(meant) = meant.filter(|_| is_first || is_last || value.is_some() || has_our_value) {

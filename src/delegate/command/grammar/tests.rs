@@ -11,6 +11,7 @@ fn typed(line: &str) -> Result<RunRequest, Refusal> {
     assert_eq!(subcommand(&command(line), &HARNESSES), Ok(None), "{line}");
     let vocabulary = Vocabulary {
         harnesses: &HARNESSES,
+        has_hosts: true,
         modes: &["review", "ask", "implement"],
         is_mode: &|word| {
             ["review", "ask", "implement", "debug", "code", "Debugger Pro", "sql-expert"].contains(&word)
@@ -83,6 +84,7 @@ fn switches_count_around_the_task() {
 #[test]
 fn json_is_asked_for_only_outside_the_task() {
     let vocabulary = Vocabulary {
+        has_hosts: false,
         harnesses: &HARNESSES,
         modes: &[],
         is_mode: &|word| word == "ask",

@@ -21,6 +21,7 @@ pub const SUBCOMMANDS: [(&str, &str); 15] = [
 ];
 
 pub struct Vocabulary<'a> {
+    pub has_hosts: bool,
     pub harnesses: &'a [&'a str],
     /// Those that can be used.
     pub modes: &'a [&'a str],

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::engine::run_plan::RunPlan;
-use crate::harness::{self, State};
-use crate::run::{Hold, PI_HARNESS, Permission, RunSpec, ShellPolicy};
+use super::blocked_write::BlockedWrites;
+use super::orders::{Link, Orders};
+use crate::harness::{self, Cli, State};
+use crate::run::{Event, Hold, PI_HARNESS, Permission, RunSpec, ShellPolicy};
 use crate::store::files;
+use crate::store::settings::Settings;
 use crate::supervisor::find_mechanism;
 use crate::supervisor::sandbox::{Access, Rules, Sandbox};
 use crate::workspace::{self, reach};
@@ -18,39 +20,48 @@ const NO_MECHANISM: &str =
     "This machine has no sandbox, so commands need approval. It takes bubblewrap, Linux 6.2 or macOS.";
 const BRIEFING: &str = "\n\nYour commands run in a sandbox, and can write in the workspace and in $TMPDIR. If it blocks a write that the task needs, say so in your answer.";
 
-pub struct Confinement {
-    /// As the settings have it for this run. A run with pi's own permissions has `Allow` or `Sandbox`.
-    pub shell: ShellPolicy,
+/// Has `work` done with the sandbox that the run is to have.
+pub async fn confined(
+    cli: Option<&Cli>,
+    orders: Orders<'_>,
+    link: &mut Link,
+    work: impl AsyncFnOnce(&Orders<'_>, &mut Link) -> Result<(), String>,
+) -> Result<(), String> {
+    let confinement = Confinement::of(cli, &orders).await?;
+    let prompt = &confinement.announce(&orders, link).await;
+    work(&Orders { prompt, sandbox: confinement.sandbox.clone(), ..orders }, link).await
+}
+
+struct Confinement {
     pub sandbox: Option<Sandbox>,
     pub hold: Option<Hold>,
     /// Why a run that asked for the sandbox has none.
     pub note: Option<String>,
-    /// Where its file tools may write: the run's folder first.
+    /// Where its file tools may write beside the workspace.
     pub open_folders: Vec<PathBuf>,
     _temporary: Option<TempDir>,
 }
 
 impl Confinement {
     /// The error means that the worker must not start.
-    pub async fn of(plan: &RunPlan) -> Result<Self, String> {
-        let (spec, shell, cli) = (&plan.spec, shell_policy(plan), plan.worker.cli());
-        let of_pi = || (harness::kind_named(PI_HARNESS).state)(&plan.env);
-        let state = cli.map_or_else(of_pi, |cli| cli.state(&plan.env));
+    pub async fn of(cli: Option<&Cli>, orders: &Orders<'_>) -> Result<Self, String> {
+        let (spec, shell) = (orders.spec, orders.shell);
+        let of_pi = || (harness::kind_named(PI_HARNESS).state)(&orders.env);
+        let state = cli.map_or_else(of_pi, |cli| cli.state(&orders.env));
         let is_wanted = match spec.permission() {
             Some(Permission::Danger) => false,
             // On pi it has no tool that writes or runs a command.
             Some(Permission::Readonly) => cli.is_some_and(|cli| cli.program.is_some()),
             Some(Permission::Edit) | None => shell == ShellPolicy::Sandbox,
         };
-        let has_own = cli.is_some_and(|cli| (cli.kind.state)(&plan.env) == State::OwnSandbox);
+        let has_own = cli.is_some_and(|cli| (cli.kind.state)(&orders.env) == State::OwnSandbox);
         let is_on_flags =
             !has_own && spec.permission() != Some(Permission::Danger) && (is_wanted || !spec.runs_on_pi());
         let mut unconfined = Self {
-            shell,
             sandbox: None,
             hold: is_on_flags.then_some(Hold::Flags),
             note: None,
-            open_folders: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
+            open_folders: Vec::new(),
             _temporary: None,
         };
         let name = spec.harness().unwrap_or_default();
@@ -61,7 +72,7 @@ impl Confinement {
             return Ok(unconfined);
         }
         // The home folder holds the CLI's state, wherever in it that is.
-        let home = harness::home(&plan.env).and_then(reach::resolved);
+        let home = harness::home(&orders.env).and_then(reach::resolved);
         let holds_home = |folder: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(folder));
         let protected: Vec<_> = real(projects(spec).into_iter().chain([spec.cwd.clone()]))
             .into_iter()
@@ -79,7 +90,7 @@ impl Confinement {
             ));
             return Ok(unconfined);
         }
-        let Some(mechanism) = find_mechanism(&plan.env).await else {
+        let Some(mechanism) = find_mechanism(&orders.env).await else {
             return Ok(Self { note: (!spec.is_read_only()).then(|| NO_MECHANISM.into()), ..unconfined });
         };
         let State::Known { folders, settings } = state else {
@@ -93,7 +104,7 @@ impl Confinement {
             return Ok(Self { sandbox, hold: Some(hold), _temporary: Some(temporary), ..unconfined });
         };
         let temporary = temporary_folder()?;
-        let opened = plan.settings.sandbox_writable.iter().map(|name| harness::place(name, &plan.env));
+        let opened = orders.sandbox_writable.iter().map(|name| harness::place(name, &orders.env));
         let (opened, folder) = (made(opened), reach::resolved(temporary.path()));
         let folders = made(folders);
         let overlap =
@@ -108,16 +119,22 @@ impl Confinement {
         Ok(Self { sandbox, hold, _temporary: Some(temporary), ..unconfined })
     }
 
-    /// The end of the prompt. Otherwise a model would spend its turns on finding out why `/tmp` is closed.
-    pub fn briefing(&self, spec: &RunSpec) -> &'static str {
-        if self.sandbox.is_some() && !spec.is_read_only() { BRIEFING } else { "" }
+    /// Tells the engine how the worker is held, and has its blocked writes reported. Returns the prompt for it.
+    pub async fn announce(&self, orders: &Orders<'_>, link: &mut Link) -> String {
+        let confined = Event::Confined { hold: self.hold, open_folders: self.open_folders.clone() };
+        link.emit([confined].into_iter().chain(self.note.clone().map(Event::Note)).collect()).await;
+        let watch = |sandbox| BlockedWrites::new(sandbox, self.hold, orders.spec.clone()).into();
+        link.blocked_writes = self.sandbox.clone().map(watch);
+        // Otherwise a model would spend its turns on finding out why `/tmp` is closed.
+        let briefing = if self.sandbox.is_some() && !orders.spec.is_read_only() { BRIEFING } else { "" };
+        format!("{}{briefing}", orders.prompt)
     }
 }
 
-fn shell_policy(RunPlan { spec, worker, settings, .. }: &RunPlan) -> ShellPolicy {
-    let set =
-        worker.cli().map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell);
-    let is_agent = worker.cli().is_none() || spec.assignment.is_some() || spec.asked.as_subagent;
+/// As the settings have it for a run. One with pi's own permissions gets `Allow` or `Sandbox`.
+pub fn shell_policy(spec: &RunSpec, cli: Option<&Cli>, settings: &Settings) -> ShellPolicy {
+    let set = cli.map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell);
+    let is_agent = cli.is_none() || spec.assignment.is_some() || spec.asked.as_subagent;
     match spec.permission().map_or(ShellPolicy::Allow, |_| set.unwrap_or_default()) {
         ShellPolicy::Ask | ShellPolicy::Allow if is_agent && settings.subagents.sandbox => ShellPolicy::Sandbox,
         policy => policy,

@@ -1,15 +1,60 @@
 //! Tells from a program's errors which write our sandbox has blocked. An error that it did not cause is no denial.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use crate::run::{Hold, RunSpec};
+use crate::dialect::refusing_lines;
+use crate::run::{Ending, Event, Hold, RunSpec};
 use crate::supervisor::sandbox::Sandbox;
 use crate::workspace::{self, reach};
 
 const QUOTES: [(char, char); 5] = [('\'', '\''), ('"', '"'), ('‘', '’'), ('`', '`'), ('`', '\'')];
 
+/// A worker that never ends its calls cannot make this grow.
+const OPEN_CALLS: usize = 64;
+
+pub struct BlockedWrites {
+    sandbox: Sandbox,
+    hold: Option<Hold>,
+    spec: RunSpec,
+    open_calls: HashMap<String, String>,
+}
+
+impl BlockedWrites {
+    pub fn new(sandbox: Sandbox, hold: Option<Hold>, spec: RunSpec) -> Self {
+        Self { sandbox, hold, spec, open_calls: HashMap::new() }
+    }
+
+    /// The denials that `events` give evidence of.
+    pub fn denials(&mut self, events: &[Event]) -> Vec<Event> {
+        let mut denials = Vec::new();
+        for event in events {
+            match event {
+                Event::ToolStarted { id, call } if self.open_calls.len() < OPEN_CALLS => {
+                    self.open_calls.insert(id.clone(), call.to_string());
+                }
+                Event::ToolEnded { id, .. } => drop(self.open_calls.remove(id)),
+                Event::AccessRefused { id, lines } => {
+                    denials.extend(self.denial(self.open_calls.get(id).map_or("a call", String::as_str), lines));
+                }
+                Event::Ended(Ending::Failed(_, cause)) => {
+                    denials.extend(self.denial("the worker itself", &refusing_lines(cause)));
+                }
+                _ => {}
+            }
+        }
+        denials
+    }
+
+    fn denial(&self, call: &str, lines: &[String]) -> Vec<Event> {
+        let Some(path) = find(&self.sandbox, &self.spec.cwd, call, lines) else { return Vec::new() };
+        let why = remedy(&path, &self.spec, self.hold);
+        vec![Event::Denied(format!("a write to {}, by {call}", path.display())), Event::Note(why)]
+    }
+}
+
 /// The first path in `lines` that the sandbox alone keeps from being written. `call` is the call that printed them.
-pub fn find(sandbox: &Sandbox, cwd: &Path, call: &str, lines: &[String]) -> Option<PathBuf> {
+fn find(sandbox: &Sandbox, cwd: &Path, call: &str, lines: &[String]) -> Option<PathBuf> {
     let words: Vec<_> = call.split([' ', ';', '\n', '(', '\'', '"']).filter(|word| !word.is_empty()).collect();
     let moves = words.windows(2).filter(|pair| pair[0] == "cd");
     let folder = moves.fold(cwd.to_owned(), |folder, pair| folder.join(pair[1]));
@@ -47,7 +92,7 @@ fn is_ours_to_write(_: &Path) -> bool {
 }
 
 /// For the result: why that write was blocked, and which setting lets it through.
-pub fn remedy(path: &Path, spec: &RunSpec, hold: Option<Hold>) -> String {
+fn remedy(path: &Path, spec: &RunSpec, hold: Option<Hold>) -> String {
     let project = reach::resolved(workspace::root(&spec.cwd));
     match hold {
         _ if spec.is_read_only() && project.is_some_and(|project| path.starts_with(project)) => {
@@ -65,7 +110,6 @@ pub fn remedy(path: &Path, spec: &RunSpec, hold: Option<Hold>) -> String {
 #[cfg(unix)]
 mod tests {
     use super::*;
-    use crate::dialect::refusing_lines;
     use crate::supervisor::sandbox::{Access, Mechanism, Rules};
     use crate::testing::Folder;
 

@@ -1,0 +1,113 @@
+// Runs on a host that a plain command leads to. `hosts/` has those behind sshd and in pods.
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { test } from "node:test";
+import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
+import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
+import { Pi } from "./support/pi.mjs";
+import { Sandbox } from "./support/sandbox.mjs";
+import { Controller, teamBox } from "./support/team.mjs";
+
+const { shell } = HARNESSES.claude;
+const options = { settings: { editShell: "allow" }, harnesses: [] };
+
+async function machines(t, near, entry) {
+  near ??= await Sandbox.create(t, options);
+  const far = await farMachine(t);
+  configure(near, { hosts: { box: { command: commandTo(far), ...entry } } });
+  return { near, far };
+}
+
+test("setup, each round's check and the reviewer run there, and only the run's own work comes back", async (t) => {
+  const { near, far } = await machines(t, undefined, { include: ["sent.env"] });
+  const verify = `test "$ANTHROPIC_API_KEY" = far-key && cat generated sent.env && ! test -e kept.env && touch by-check && grep good made`;
+  near.write(".pi/delegate/project.json", { setup: "touch generated", verify });
+  near.sh("echo '*.env' >> .git/info/exclude; touch sent.env kept.env");
+  far.model.script("claude", shell("echo bad > made"), { text: "One." }, shell("echo good > made; chmod +x made; ln -s made link"), { text: "Two." });
+  far.model.script("codex", HARNESSES.codex.shell("cat made"), { text: "VERDICT: approve" });
+  const { stdout, all } = await deputy(near, "claude", "implement", "it", "--host=box", "--reviewer=codex", "--approve", "--json");
+  const { rounds, review, changes, host } = JSON.parse(stdout);
+  assert.deepEqual([rounds.length, review, changes.files, host], [2, { verdict: "approve" }, ["link", "made"], "box"], all);
+  assert.match(far.model.from("codex")[0].text, /\+good/);
+  assert.match((await deputy(near, "verify", "a1", "--approve")).all, /passed/);
+  await deputy(near, "apply", "a1");
+  assert.deepEqual([near.read("link"), fs.statSync(near.path("made")).mode & 0o100, near.model.requests], ["good\n", 0o100, []]);
+});
+
+test("a later run starts from the user's files of that moment, and from nothing of the run before", async (t) => {
+  const { near, far } = await machines(t);
+  const says = (command) => {
+    const lines = [claudeSays.init, claudeSays.text("Done"), claudeSays.result].map((line) => `echo '${line}'`);
+    far.fake("claude", `#!/bin/sh\n[ "$1" = --version ] && exit\n${command}\n${lines.join("\n")}\n`);
+    return deputy(near, "claude", "implement", "it", "--host=box");
+  };
+  near.sh("echo '*.log' >> .git/info/exclude; echo old > changes; echo old > goes");
+  await says("echo x > of-first; echo x > first.log; echo first > changes; git branch first");
+  near.sh("echo new > changes; rm goes; mkdir 'a b'; echo é > 'a b/é'; git add 'a b'; git commit -qm later 'a b'");
+  const view = "ls -A; cat changes 'a b/é'; git log --format=%s; git branch --show-current; git branch --list first";
+  const wanted = near.sh(view);
+  const { all } = await says(`seen=$(${view}); echo "$seen" > seen`);
+  assert.match(all, /a2 done.*1 file/s);
+  await deputy(near, "apply", "a2");
+  assert.equal(near.read("seen"), wanted);
+});
+
+test("an agent file's host holds for a controller's task, and the parameter exists only beside hosts", async (t) => {
+  const team = await teamBox(t, { coder: "harness: claude\npermission: edit\nhost: box" }, options);
+  const plain = await Pi.start(team);
+  await plain.turn({ text: "Hello." });
+  await plain.quit();
+  const { near, far } = await machines(t, team);
+  far.model.script("claude", shell("echo there > made"), { text: "Made it." });
+  const controller = await Controller.start(near);
+  const id = await controller.create("A", { worktree: true });
+  assert.match((await controller.run(id, "coder")).text, /Made it/);
+  await controller.do("complete", { id, evidence: "It is made." });
+  assert.equal(near.read("made"), "there\n");
+  await controller.pi.type("/split off");
+  await controller.pi.turn({ text: "Hello." });
+  const hostOf = ({ body }) => body.tools.find((tool) => tool.function.name === "delegate").function.parameters.properties.host;
+  assert.equal(hostOf(near.model.from("pi")[0]), undefined);
+  assert.match(hostOf(near.model.from("pi").at(-1)).description, /box/);
+});
+
+test("whatever a far side sends, it writes only in the copy and runs nothing here", async (t) => {
+  const { near, far } = await machines(t);
+  const file = (name, kind, content) => [{ File: { name: btoa(name), kind } }, { Content: btoa(content) }];
+  const hook = `#!/bin/sh\ntouch ${near.path("~/ran")}\n`;
+  const refused = /failed.*The link to box was lost: it sent/s;
+  const attempts = [
+    [file("../../../../../../../../escaped", "Plain", "x"), refused],
+    [file(near.path("~/escaped"), "Plain", "x"), refused],
+    [file(".git/config", "Plain", `[core]\nfsmonitor = touch ${near.path("~/ran")}\n`), refused],
+    [file("sub/.Git/hooks/pre-commit", "Executable", hook), refused],
+    [[...file("out", "Link", near.home), "EndOfFiles", ...file("out/escaped", "Plain", "x")], /1 file.*: out\/escaped/],
+  ];
+  for (const [sent, outcome] of attempts) {
+    const answers = {
+      Hello: [{ Hello: { protocol: 1, version: "0" } }],
+      Open: [{ Opened: { root: "/far" } }],
+      ListCommits: [{ Commits: [] }],
+      FindMissing: [{ Missing: "" }],
+      LayOut: [{ LaidOut: { is_set_up: false } }],
+      Work: [...sent, "EndOfFiles", { Events: [{ Ended: "Completed" }] }, "Done"],
+    };
+    far.fake("pi-deputy", `#!/usr/bin/env node
+      require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+        if (line === '"Goodbye"') process.exit();
+        for (const answer of ${JSON.stringify(answers)}[line.match(/\\w+/)?.[0]] ?? []) console.log(JSON.stringify(answer));
+      });`);
+    const { all } = await deputy(near, "claude", "implement", "it", "--host=box");
+    assert.match(all, outcome);
+  }
+  assert.deepEqual(fs.globSync(`${near.dir}/**/{escaped,ran}`), []);
+});
+
+test("only the user's own settings name a host, and another version is refused", async (t) => {
+  const { near, far } = await machines(t);
+  near.write(".pi/settings.json", { delegate: { hosts: { theirs: { command: ["touch", near.path("~/ran")] } } } });
+  const refused = await deputy(near, "claude", "ask", "it", "--host=theirs", "--approve");
+  assert.deepEqual([refused.code, /theirs.*box/s.test(refused.stderr), near.exists("~/ran")], [2, true, false], refused.all);
+  far.fake("pi-deputy", `#!/bin/sh\necho '{"Hello":{"protocol":99,"version":"9.0.0"}}'; cat >/dev/null\n`);
+  assert.match((await deputy(near, "status", "box")).all, /pi-deputy 9\.0\.0 speaks protocol 99.*Install the same version/);
+});

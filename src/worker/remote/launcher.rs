@@ -1,0 +1,106 @@
+//! The program that reaches a host and starts `pi-deputy worker` there, and what its failures mean.
+
+use std::time::Duration;
+
+use super::kubernetes::Pod;
+use crate::harness;
+use crate::run::Env;
+use crate::store::settings::{HostSettings, Settings};
+use crate::supervisor::{Command, find_program};
+
+/// No prompt can reach a terminal. A master connection that we started would end with our run, and cut off the others
+/// that share it; one that the user has open is used.
+const SSH_OPTIONS: [&str; 4] = ["BatchMode=yes", "ControlMaster=no", "RemoteCommand=none", "ConnectTimeout=30"];
+const SSH_FAILED: i32 = 255;
+const NOT_FOUND: i32 = 127;
+
+/// An entry of the setting `hosts`, for one run.
+#[derive(Clone)]
+pub struct Host {
+    pub name: String,
+    pub settings: HostSettings,
+    /// That of the user's `ssh` or `kubectl`. It does not reach the far side.
+    pub env: Env,
+}
+
+pub struct Launcher {
+    pub command: Command,
+    pub pod: Option<Pod>,
+}
+
+impl Host {
+    pub fn named(name: &str, settings: &Settings, env: &Env) -> Result<Self, String> {
+        Ok(Self { name: name.to_owned(), settings: settings.host(name)?.clone(), env: env.clone() })
+    }
+
+    /// Outside the project, whose files must have no say in it.
+    pub(super) fn command(&self, program: &str) -> Result<Command, String> {
+        let found = find_program(&harness::place(program, &self.env).to_string_lossy(), &self.env);
+        let found = found.ok_or_else(|| format!("there is no `{program}` on this machine's PATH"))?;
+        let folder = harness::home(&self.env).filter(|home| home.is_dir()).map_or_else(std::env::temp_dir, Into::into);
+        let mut command = Command::new(found, &folder, self.env.clone());
+        command.set("PWD", folder.to_string_lossy());
+        Ok(command)
+    }
+
+    /// `lifetime` bounds a pod. `tell` is given what the start waits for.
+    pub(super) async fn launcher(
+        &self,
+        lifetime: Duration,
+        tell: &(dyn Fn(String) + Sync),
+    ) -> Result<Launcher, String> {
+        let HostSettings { ssh, kubernetes, command: prefix, .. } = &self.settings;
+        let (mut command, pod) = match (ssh, kubernetes) {
+            (Some(destination), _) => {
+                let mut ssh = self.command("ssh")?;
+                ssh.args(["-T"]).args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option])).args(["--", destination]);
+                (ssh, None)
+            }
+            (_, Some(cluster)) => {
+                let pod = Pod::start(self, cluster, lifetime, tell).await?;
+                (pod.exec(), Some(pod))
+            }
+            _ => {
+                let mut command = self.command(prefix.first().map_or("", String::as_str))?;
+                command.args(prefix.iter().skip(1));
+                (command, None)
+            }
+        };
+        command.args([self.settings.program(), "worker"]);
+        Ok(Launcher { command, pod })
+    }
+
+    pub(super) fn lacks_program(&self) -> String {
+        let (name, program) = (&self.name, self.settings.program());
+        format!(
+            "`{program}` cannot be started there. Install pi-deputy and Node, or give its path in delegate.hosts.{name}.program"
+        )
+    }
+
+    /// Why the launcher has ended before the worker answered.
+    pub(super) fn cause(&self, code: Option<i32>, stderr: &str) -> String {
+        let says = |words: &str| stderr.contains(words);
+        let advice = match self.settings.ssh.as_ref().filter(|_| code == Some(SSH_FAILED)) {
+            Some(_) if says("IDENTIFICATION HAS CHANGED") => {
+                return "its host key has changed. Find out why before you update your known_hosts".into();
+            }
+            Some(destination) if says("Host key verification failed") => {
+                format!("its host key is unknown. Run `ssh {destination}` once in a terminal, and check the key")
+            }
+            Some(destination) if says("Permission denied") => {
+                format!(
+                    "it refused your key, and ssh may not ask for a password. Load a key with `ssh-add` until `ssh {destination}` asks nothing"
+                )
+            }
+            Some(_) => "ssh could not connect".into(),
+            None if code == Some(NOT_FOUND) || says("No such file") || says("not found") => self.lacks_program(),
+            None => format!("its launcher ended{}", code.map(|code| format!(" with code {code}")).unwrap_or_default()),
+        };
+        if stderr.is_empty() { advice } else { format!("{advice} ({})", stderr.trim_end_matches('.')) }
+    }
+}
+
+/// sshd drops some of many connections that come at once.
+pub fn is_dropped_in_a_burst(stderr: &str) -> bool {
+    stderr.contains("kex_exchange_identification") || stderr.contains("Exceeded MaxStartups")
+}
