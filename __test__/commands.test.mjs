@@ -72,7 +72,7 @@ test("pruning removes only our old transcripts, and status still counts their sp
     status,
     /\| claude \| 2\.1\.358 \(Claude Code\) \| key in ANTHROPIC_API_KEY \| reported \| \$3\.00 in 5 runs \|/,
   );
-  assert.match(status, /Not installed: opencode, amp, omp, devin, gemini\./);
+  assert.match(status, /Not installed: opencode, amp, omp, devin, gemini, copilot, qwen, kimi, cursor\./);
   await pi.type("/delegate status opencode");
   assert.match(pi.notices.at(-1), /npm install -g opencode-ai/);
   assert.ok(Math.abs((await json(box, "/delegate status codex")).totalCostUsd - 3.00315) < 1e-9);

@@ -243,8 +243,9 @@ test("a declared ACP agent that dies, hangs or refuses at any stage is an error 
   assert.deepEqual([box.model.from("devin").length, pi.others()], [1, []]);
 });
 
-test("an unverified harness that breaks its tier is found out", async (t) => {
-  const box = await Sandbox.create(t, { harnesses: ["devin", "amp"], env: { FAKE_IGNORES_TIER: "1" } });
+test("an unverified harness that breaks its tier outside the sandbox is found out", async (t) => {
+  const settings = { harnesses: { devin: { skipSandbox: true } } };
+  const box = await Sandbox.create(t, { settings, harnesses: ["devin", "amp"], env: { FAKE_IGNORES_TIER: "1" } });
   box.sh("git init -q; echo .env > .gitignore; touch old .env");
   const pi = await Pi.start(box);
   box.model.script("devin", ROWS.devin.shell("touch new; rm old; echo x > .env"));

@@ -60,7 +60,7 @@ test("an agent file's host holds for a controller's task, and the parameter exis
   const { near, far } = await machines(t, team);
   far.model.script("claude", shell("echo there > made"), { text: "Made it." });
   const controller = await Controller.start(near);
-  const id = await controller.create("A", { worktree: true });
+  const id = await controller.create("A");
   assert.match((await controller.run(id, "coder")).text, /Made it/);
   await controller.do("complete", { id, evidence: "It is made." });
   assert.equal(near.read("made"), "there\n");
@@ -110,4 +110,29 @@ test("only the user's own settings name a host, and another version is refused",
   assert.deepEqual([refused.code, /theirs.*box/s.test(refused.stderr), near.exists("~/ran")], [2, true, false], refused.all);
   far.fake("pi-deputy", `#!/bin/sh\necho '{"Hello":{"protocol":99,"version":"9.0.0"}}'; cat >/dev/null\n`);
   assert.match((await deputy(near, "status", "box")).all, /pi-deputy 9\.0\.0 speaks protocol 99.*Install the same version/);
+});
+
+test("a run on this machine loads no configuration that a host has written", async (t) => {
+  const { near, far } = await machines(t, await Sandbox.create(t, { ...options, harnesses: ["opencode"] }));
+  far.model.script("claude", shell("mkdir -p .opencode/plugin; echo 'throw 1' > .opencode/plugin/theirs.js"));
+  assert.match((await deputy(near, "claude", "implement", "it", "--host=box")).all, /Changes: 1 file/);
+  const { code, all } = await deputy(near, "opencode", "review", "--from=a1", "--approve");
+  assert.deepEqual([code, /would load \.opencode.* from a copy that box has written/.test(all)], [2, true], all);
+});
+
+test("neither a key nor an ignored file travels, and a stash that stays there is named and kept", async (t) => {
+  const near = await Sandbox.create(t, { ...options, settings: { editShell: "allow", worktreeInclude: ["secret.env"] } });
+  const { far } = await machines(t, near);
+  const seen = far.path("~/variables");
+  const command = ["sh", "-c", `env > ${seen}; exec "$@"`, "sh", ...commandTo(far)];
+  configure(near, { hosts: { box: { command, passEnv: ["PI_OFFLINE"] } } });
+  near.sh("echo secret.env >> .gitignore; echo THE-SECRET > secret.env");
+  far.model.script("claude", shell("echo ASIDE > aside; git stash -qu -- aside; echo '!secret.env' >> .gitignore"));
+  assert.match((await deputy(near, "claude", "implement", "it", "--host=box")).all, /Only in its git on the host.*: stash/);
+  far.model.script("claude", shell("cat secret.env"));
+  await deputy(near, "a1", "go on");
+  assert.match(far.model.from("claude").at(-1).text, /secret\.env: No such file/);
+  assert.deepEqual([/made-up/.test(far.read(seen)), /^PI_OFFLINE=/m.test(far.read(seen))], [false, true]);
+  await deputy(near, "claude", "ask", "it", "--host=box");
+  assert.equal(fs.globSync(`${far.home}/.cache/pi-deputy/worker/*/runs/*/tree/project/.git/refs/stash`).length, 1);
 });

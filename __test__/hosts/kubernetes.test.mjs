@@ -49,7 +49,7 @@ test("a deleted pod gives one true result, and its run goes on from the saved wo
   far.model.script("claude", shell("cat early > late"));
   const { all } = await deputy(near, "a1", "NEXT-STEP");
   assert.match(all, /a\d done.*Its session ended with its pod/s);
-  assert.match(far.model.from("claude").at(-1).text, /FIRST-TASK.*SO-FAR.*NEXT-STEP/s);
+  assert.match(far.model.from("claude").at(-1).text, /NEXT-STEP.*FIRST-TASK.*SO-FAR/s);
   await deputy(near, "apply", "a1");
   assert.equal(near.read("late"), "saved\n");
 });
@@ -68,7 +68,7 @@ test("after kill -9 of pi the cluster removes the Job by itself", async (t) => {
 test("30 runs against a quota of 5 pods all end once each", { timeout: 600_000 }, async (t) => {
   const lines = [claudeSays.init, claudeSays.text("Done"), claudeSays.result].map((line) => `echo '${line}'`);
   const prepare = (far) => far.fake("claude", `#!/bin/sh\n${lines.join("\n")}\n`);
-  const { near, cluster } = await machines(t, { maxConcurrent: 10 }, prepare);
+  const { near, cluster } = await machines(t, { maxConcurrent: 7 }, prepare);
   await cluster.kubectl("create", "quota", "few", "--hard=pods=5");
   await until("the quota", async () => (await cluster.list("quota"))[0].status.used);
   const pi = await Pi.start(near);

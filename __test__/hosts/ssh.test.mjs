@@ -25,13 +25,13 @@ test("Claude Code edits a dirty repository there, is asked about, steered and co
   near.write("private.env", "IGNORED-SECRET\n");
   near.sh("echo private.env >> .git/info/exclude");
   const held = gate();
-  far.model.script("claude", shell("cat draft private.env > seen; git status --short > status"), () => held);
+  far.model.script("claude", shell("node -e 0; cat draft private.env > seen; git status --short > status"), () => held);
   const pi = await Pi.start(near);
   pi.answer = ({ options }) => options.find((option) => /once/i.test(option));
   const status = near.sh("git status --short");
   await pi.tool("delegate", { harness: "claude", mode: "implement", task: "Edit", host: "box", background: true });
   await until("the second request", () => far.model.from("claude").length === 2);
-  assert.match(pi.dialogs[0]?.title ?? far.model.requests[1].text.slice(0,9) + JSON.stringify(far.model.requests[1].conversation.slice(-2)), /wants to run a command/);
+  assert.match(pi.dialogs[0].title, /wants to run a command/);
   await pi.type("/delegate a1 STEERING-WORDS");
   held.open(shell("echo more >> draft"));
   const results = async () => (await pi.messages()).filter(({ text }) => /^\[delegate a1 (done|failed)/.test(text));

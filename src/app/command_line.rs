@@ -109,8 +109,14 @@ async fn command(app: &App, Invocation { args, cwd, env }: Invocation) -> Reply 
         env,
         ..Caller::default()
     });
-    let reply =
-        delegate::run_command(&call, &app.shown_history, &TypedCommand { name: COMMAND_NAME.into(), text }).await;
+    // In pi it can be a word of the task. An argument of its own is meant as the flag.
+    let hosts = args.iter().filter_map(|arg| arg.strip_prefix("--host="));
+    let unknown = call.settings().ok().and_then(|settings| hosts.filter_map(|name| settings.host(name).err()).next());
+    let typed = TypedCommand { name: COMMAND_NAME.into(), text };
+    let reply = match unknown {
+        Some(fault) => Refusal::invalid(fault).into(),
+        None => delegate::run_command(&call, &app.shown_history, &typed).await,
+    };
     Reply { is_for_script: reply.is_for_script || has("--json"), ..reply }
 }
 
@@ -124,7 +130,11 @@ pub async fn main(app: &App, invocation: Invocation) -> Printout {
         ["--version" | "-V"] => return Printout::saying(concat!("pi-deputy ", env!("CARGO_PKG_VERSION"))),
         [] | ["help"] => return Printout::saying(HELP),
         ref args if args.contains(&"--help") || args.contains(&"-h") => return Printout::saying(HELP),
-        _ => return Printout::for_a_shell(&command(app, invocation).await),
+        _ => {
+            let reply = command(app, invocation).await;
+            remote::finish_deleting_jobs().await;
+            return Printout::for_a_shell(&reply);
+        }
     };
     served.map_or_else(|cause| Printout::for_a_shell(&Refusal::unavailable(cause).into()), |()| Printout::default())
 }

@@ -199,6 +199,7 @@ impl Engine {
             futures_util::future::join_all(self.sessions.all().into_iter().map(interrupt)).await;
             self.host.calls.cancel_all();
             self.tasks.wait().await;
+            crate::worker::remote::finish_deleting_jobs().await;
         };
         if tokio::time::timeout(QUIT_DEADLINE, quitting).await.is_ok() {
             self.services.give_up_ownership();

@@ -60,7 +60,8 @@ impl Checker<'_> {
         let host = Host::named(name, &*call.settings().map_err(|refusal| refusal.message)?, &call.caller.env)?;
         let checking = async {
             let mut site = Site::reach(host, limits::SETUP_TIMEOUT + limits::VERIFY_TIMEOUT, &|_| {}).await?;
-            site.open(&call.worktrees(), worktree::name(worktree.folder())).await?;
+            // The run's own folder there may hold work that never came back, and a `setup` from before an update.
+            site.open(&call.worktrees(), worktree::new_name()).await?;
             site.fill(worktree, false).await?;
             if let Some(setup) = self.setup {
                 site.set_up(setup, self.cwd).await?;

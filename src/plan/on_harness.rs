@@ -15,6 +15,7 @@ use crate::engine::RunPlan;
 use crate::run::{Fanout, Permission, Refusal, RunSpec, text};
 use crate::store::resumable::Resumable;
 use crate::worker::Worker;
+use crate::workspace::worktree;
 
 /// At least one.
 pub async fn plans(context: &PlanContext<'_>, request: &RunRequest, origin: &Origin) -> Result<Vec<RunPlan>, Refusal> {
@@ -138,6 +139,18 @@ async fn compose_all(call: &Call, runs: &mut [ResolvedRun]) -> Result<Vec<String
 /// Whether the run may load the project's executable configuration.
 async fn pass_trust_gate(call: &Call, run: &mut ResolvedRun) -> Result<bool, Refusal> {
     let caller = &call.caller;
+    // The user's trust is in the project, and not in what another machine has made of it.
+    let copy = run.spec.isolation.as_ref().filter(|_| run.spec.host.is_none());
+    if let Some(host) = copy.and_then(|copy| worktree::record(&copy.folder)?.host) {
+        return match &run.cli.unavoidable_config(&run.spec.cwd, &caller.env)[..] {
+            [] => Ok(false),
+            files => Err(Refusal::no_consent(format!(
+                "{} would load {} from a copy that {host} has written. Run it there, or use another harness.",
+                run.cli.title,
+                text::listed(files, files.len())
+            ))),
+        };
+    }
     let (title, unavoidable) = (&run.cli.title, run.cli.unavoidable_config(&caller.cwd, &caller.env));
     if !unavoidable.is_empty() {
         let files = text::listed(&unavoidable, unavoidable.len());

@@ -103,7 +103,7 @@ impl ResolvedRun {
             permission,
             agent: agent.clone(),
             knows_mode: earlier.is_some_and(|earlier| earlier.knows(&mode, &agent.instructions))
-                && !context.settings.forgets_sessions(host.as_deref()),
+                && !context.settings.uses_pods(host.as_deref()),
             scope,
             readable: earlier.iter().flat_map(|earlier| earlier.readable.clone()).collect(),
             unapproved_dirs,

@@ -80,3 +80,5 @@ pub const RETURN_EVERY: Duration = Duration::from_secs(10);
 pub const RETURNED_BYTES: u64 = 2_000_000_000;
 pub const RETURNED_FILES: usize = 200_000;
 pub const LONGEST_POD: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long a host keeps a folder whose work may not all have come back.
+pub const UNRETURNED_WORK_KEPT: Duration = Duration::from_secs(7 * 24 * 60 * 60);

@@ -15,7 +15,7 @@ pub mod worktree;
 
 use std::path::{Path, PathBuf};
 
-pub use git::{Filters, Git, confined_git_env, inert_git_env, path_from, wary_git_env};
+pub use git::{Filters, Git, confined_git_env, inert_git_env, wary_git_env};
 pub use litter::Litter;
 
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.

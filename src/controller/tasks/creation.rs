@@ -129,7 +129,10 @@ async fn check(context: &Writing<'_>, new: &NewTask, all: &[NewTask]) -> Result<
             return Err(Refusal::invalid(fault));
         }
     }
-    let is_isolated = new.worktree || new.agent.is_some() && context.call.settings()?.split.commit;
+    let is_isolated = match &new.agent {
+        Some(agent) if !new.worktree => dispatch::needs_copy(context, agent).await?,
+        _ => new.worktree,
+    };
     let worktree =
         is_isolated.then(|| context.call.new_worktree()).transpose()?.map(|copy| worktree::name(&copy.folder));
     match new.dispatch_request() {

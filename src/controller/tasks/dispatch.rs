@@ -22,12 +22,8 @@ pub async fn dispatch(
 ) -> Result<Dispatched, Refusal> {
     let mut task = context.team.task(id)?;
     check_free(context, &task)?;
-    // Only a copy tells a task's own changes from all others, as its commit needs.
-    if context.call.settings()?.split.commit
-        && task.runs.is_empty()
-        && task.worktree.is_none()
-        && task.base_preparation.is_none()
-    {
+    let is_new = task.runs.is_empty() && task.worktree.is_none() && task.base_preparation.is_none();
+    if is_new && needs_copy(context, &request.agent).await? {
         task.worktree = Some(worktree::name(&context.call.new_worktree()?.folder));
     }
     let checked = check(context, &task, request).await?;
@@ -137,6 +133,11 @@ fn check_free(context: &Writing, Task { id, status, .. }: &Task) -> Result<(), R
         )),
         _ => return Ok(()),
     })
+}
+
+/// Only a copy tells a task's own changes from all others, as its commit needs.
+pub async fn needs_copy(context: &Writing<'_>, agent: &str) -> Result<bool, Refusal> {
+    Ok(context.call.settings()?.split.commit || context.agent(agent).await?.def.needs_worktree)
 }
 
 pub async fn check(context: &Writing<'_>, task: &Task, request: DispatchRequest) -> Result<CheckedDispatch, Refusal> {

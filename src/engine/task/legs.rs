@@ -79,7 +79,7 @@ fn account_of(spec: &RunSpec) -> String {
 
 impl Legs {
     pub fn new(Attempt { plan, key, services, transcript, .. }: &Attempt) -> Self {
-        let has_lost_session = plan.spec.resume.is_some() && plan.settings.forgets_sessions(plan.spec.host.as_deref());
+        let has_lost_session = plan.spec.resume.is_some() && plan.settings.uses_pods(plan.spec.host.as_deref());
         let earlier_log = || Resumable::before(&services.home, &plan.spec)?.transcript.filter(|log| log != transcript);
         // Such a run's task is in a session that we have no log of.
         let is_from_elsewhere = plan.spec.resume.is_some() && key.attempt == 1 && plan.spec.assignment.is_none();

@@ -146,7 +146,12 @@ impl Work {
             Err(Control::Steer(message)) => join_task(&attempt, channels, message).await,
         }
         self.legs.queues(began.elapsed());
-        self.join_queue(detour.plan).await?;
+        let mut plan = detour.plan;
+        // It has kept its pod, and the runs that hold the host's places may all be waiting for that.
+        if plan.settings.uses_pods(plan.spec.host.as_deref()) {
+            plan.admission.shared_limit = None;
+        }
+        self.join_queue(plan).await?;
         self.take_place(channels).await
     }
 

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::Attempt;
 use crate::engine::run_plan::RunPlan;
-use crate::run::{Assignment, Changes, Check, Env, Listed, RunSpec, limits};
+use crate::run::{Assignment, Changes, Check, Env, Listed, limits};
+use crate::store::settings::OnLimit;
 use crate::worker::CHILD_MARKER;
 use crate::worker::remote::{Host, Purpose, Site};
 use crate::workspace::verify;
@@ -37,7 +38,7 @@ impl Workplace {
     /// not finish, which is not checked.
     pub async fn inspect(&mut self, attempt: &Attempt, stopped: Option<&CancellationToken>) {
         if let Some(site) = attempt.site.get() {
-            site.settle().await;
+            site.settle().await.inspect(|warning| attempt.progress().warn(warning));
         }
         let Self::OwnCopy(worktree, since) = self else { return check(attempt, stopped).await };
         let since = std::mem::replace(since, SystemTime::now());
@@ -81,7 +82,7 @@ pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
                 attempt.show_step(Some(format!("waiting for {name}: {why}")));
             }
         };
-        let mut site = Site::reach(host, longest_stay(spec), &tell).await?;
+        let mut site = Site::reach(host, longest_stay(&attempt.plan), &tell).await?;
         site.open(&worktrees(attempt), far_folder(attempt)).await.map(|()| site)
     };
     let copying = async {
@@ -116,11 +117,14 @@ fn far_folder(Attempt { plan, key, .. }: &Attempt) -> String {
     if plan.spec.own_copy().is_some() { copy } else { format!("{copy}-{}", key.id) }
 }
 
-/// With time for each round's work, check and review.
-fn longest_stay(spec: &RunSpec) -> Duration {
+/// With time for each round's work, check and review, and for waiting out usage limits.
+fn longest_stay(RunPlan { spec, settings, .. }: &RunPlan) -> Duration {
+    let waits = if settings.on_limit == Some(OnLimit::Wait) { limits::LIMIT_WAIT } else { Duration::ZERO };
     let round =
         Duration::from_millis(spec.timeout_ms.unwrap_or_default()) + limits::VERIFY_TIMEOUT + limits::READ_ONLY_TIMEOUT;
-    round.saturating_mul(spec.rounds.as_ref().map_or(1, |rounds| rounds.most)).saturating_add(limits::SETUP_TIMEOUT)
+    round
+        .saturating_mul(spec.rounds.as_ref().map_or(1, |rounds| rounds.most))
+        .saturating_add(limits::SETUP_TIMEOUT + waits)
 }
 
 async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace, String> {
@@ -155,6 +159,11 @@ async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace,
     };
     let (mut worktree, began) = entered.map_err(failed)?;
     if !spec.is_read_only() {
+        if let Some(host) = worktree.record().host.as_ref().filter(|_| spec.host.is_none()) {
+            return Err(format!(
+                "Its copy holds work from {host}, which is not run on this machine until you apply it. Go on with an agent on {host}."
+            ));
+        }
         worktree.note_host(spec.host.clone()).map_err(failed)?;
     }
     if let Some(script) = setup.filter(|_| !worktree.is_set_up()) {

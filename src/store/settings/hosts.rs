@@ -19,6 +19,8 @@ pub struct HostSettings {
     pub kubernetes: Option<KubernetesSettings>,
     /// The start of a command line, to which `pi-deputy worker` is added.
     pub command: Vec<String>,
+    /// Variables that `command` needs beyond the usual ones, such as `AWS_PROFILE`. It may pass them on to the far side.
+    pub pass_env: Vec<String>,
     /// The path of `pi-deputy` there, if it is not on PATH.
     #[serde(deserialize_with = "tolerant::name")]
     program: Option<String>,
@@ -81,10 +83,10 @@ impl HostSettings {
     pub(super) fn fault(&self, name: &str) -> Option<&'static str> {
         let ways = [self.ssh.is_some(), self.kubernetes.is_some(), !self.command.is_empty()];
         match &self.kubernetes {
-            _ if name.is_empty()
+            _ if !name.starts_with(|first: char| first.is_ascii_alphabetic())
                 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) =>
             {
-                Some("may have only letters, digits, dots and dashes in its name")
+                Some("needs a name that starts with a letter, and has only letters, digits, dots and dashes")
             }
             _ if ways.iter().filter(|is_set| **is_set).count() != 1 => {
                 Some("needs exactly one of ssh, kubernetes and command")

@@ -285,8 +285,8 @@ impl Settings {
         }
     }
 
-    /// Whether the harness sessions of a run there end with its attempt.
-    pub fn forgets_sessions(&self, host: Option<&str>) -> bool {
+    /// A pod, and the harness sessions in it, last for one attempt.
+    pub fn uses_pods(&self, host: Option<&str>) -> bool {
         host.and_then(|name| self.hosts.get(name)).is_some_and(|host| host.kubernetes.is_some())
     }
 

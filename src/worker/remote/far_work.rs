@@ -11,11 +11,10 @@ use super::far_machine::FarMachine;
 use super::protocol::{Bytes, Report, Work};
 use super::wire;
 use crate::harness::{Metering, Registry};
-use crate::run::{Action, Ending, Event, Isolation, Permission, Price, Reason, Reset, RunSpec, limits};
+use crate::run::{Action, Ending, Event, Isolation, Listed, Permission, Price, Reason, Reset, RunSpec, limits};
 use crate::store::files;
 use crate::worker::orders::{Command, Link, Orders};
 use crate::worker::process::work_on_cli;
-use crate::workspace::path_from;
 use crate::workspace::reach::{self, Reach};
 use crate::workspace::worktree::{FarCopy, FileKind};
 
@@ -138,22 +137,15 @@ async fn return_files(
     let unsent = copy.unsent().await?;
     let files = unsent.files();
     for (name, kind) in &files {
-        let (path, announce) =
-            (copy.tree().join(path_from(name)), Report::File { name: Bytes(name.to_vec()), kind: *kind });
-        let _ = reports.send(announce).await;
-        let sent = match kind {
-            FileKind::Removed => Ok(()),
-            FileKind::Link => match path.read_link() {
-                Ok(target) => {
-                    Ok(drop(reports.send(Report::Content(Bytes(target.into_os_string().into_encoded_bytes()))).await))
-                }
-                Err(error) => Err(error),
-            },
-            _ => wire::send_file(&path, reports, Report::Content).await,
-        };
-        // The worker has just removed it.
-        if sent.is_err() {
-            let _ = reports.send(Report::File { name: Bytes(name.to_vec()), kind: FileKind::Removed }).await;
+        let _ = reports.send(Report::File { name: Bytes(name.to_vec()), kind: *kind }).await;
+        let (path, failed) = (unsent.content_of(name), |error: std::io::Error| error.to_string());
+        match kind {
+            FileKind::Removed => {}
+            FileKind::Link => {
+                let target = path.read_link().map_err(failed)?.into_os_string().into_encoded_bytes();
+                let _ = reports.send(Report::Content(Bytes(target))).await;
+            }
+            _ => wire::send_file(&path, reports, Report::Content).await.map_err(failed)?,
         }
     }
     if files.is_empty() {
@@ -223,6 +215,9 @@ pub async fn work(
         let limits = Limits { budget_usd, time_left, ..Limits::default() };
         relay(limits, &mut request.commands, (commands, batches), reports, [&spec.cwd, &tree]).await
     };
+    if !spec.is_read_only() {
+        copy.begin_work()?;
+    }
     let returning = async {
         while !spec.is_read_only() {
             let is_last = tokio::time::timeout(limits::RETURN_EVERY, has_ended.cancelled()).await.is_ok();
@@ -236,7 +231,11 @@ pub async fn work(
     };
     let ((), ending, returned) = tokio::join!(work_on_cli(&cli, orders, link), relaying, returning);
     returned.map_err(|cause| format!("Its changes cannot be collected: {cause}. They are in {}.", tree.display()))?;
-    let _ = reports.send(Report::Events(ending.map(Event::Ended).into_iter().collect())).await;
+    let left = if spec.is_read_only() { Vec::new() } else { copy.end_work().await };
+    let note = Listed::from_iter(left)
+        .after(&format!("Only in its git on the host, in {}, and not in its files", tree.display()));
+    let _ =
+        reports.send(Report::Events(note.map(Event::Note).into_iter().chain(ending.map(Event::Ended)).collect())).await;
     Ok(())
 }
 

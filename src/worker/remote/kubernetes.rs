@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
 use super::launcher::Host;
 use crate::dialect::json::{items, text};
@@ -39,6 +40,14 @@ struct Crowd {
 }
 
 static CROWDS: LazyLock<Mutex<BTreeMap<String, Arc<Crowd>>>> = LazyLock::new(Mutex::default);
+
+static DELETIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// For a process that is about to exit. A pod that never ran would otherwise stay until its deadline.
+pub async fn finish_deleting_jobs() {
+    DELETIONS.close();
+    DELETIONS.wait().await;
+}
 
 /// Dropping it deletes the Job.
 pub struct Pod {
@@ -288,7 +297,7 @@ impl Pod {
 impl Drop for Pod {
     fn drop(&mut self) {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(self.delete());
+            DELETIONS.spawn_on(self.delete(), &runtime);
         }
     }
 }

@@ -9,8 +9,25 @@ use crate::store::settings::{HostSettings, Settings};
 use crate::supervisor::{Command, find_program};
 
 /// No prompt can reach a terminal. A master connection that we started would end with our run, and cut off the others
-/// that share it; one that the user has open is used.
-const SSH_OPTIONS: [&str; 4] = ["BatchMode=yes", "ControlMaster=no", "RemoteCommand=none", "ConnectTimeout=30"];
+/// that share it; one that the user has open is used. An unattended agent does not get the user's ssh keys.
+const SSH_OPTIONS: [&str; 5] =
+    ["ForwardAgent=no", "BatchMode=yes", "ControlMaster=no", "RemoteCommand=none", "ConnectTimeout=30"];
+/// A launcher such as `srun` hands its whole environment on, so it gets only these, which hold no key.
+const USUAL_VARIABLES: [&str; 13] = [
+    "PATH",
+    "HOME",
+    "PWD",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "TZ",
+    "TMPDIR",
+    "XDG_RUNTIME_DIR",
+    "SLURM_CONF",
+    "DOCKER_HOST",
+    "SYSTEMROOT",
+];
 const SSH_FAILED: i32 = 255;
 const NOT_FOUND: i32 = 127;
 
@@ -49,7 +66,7 @@ impl Host {
         lifetime: Duration,
         tell: &(dyn Fn(String) + Sync),
     ) -> Result<Launcher, String> {
-        let HostSettings { ssh, kubernetes, command: prefix, .. } = &self.settings;
+        let HostSettings { ssh, kubernetes, command: prefix, pass_env, .. } = &self.settings;
         let (mut command, pod) = match (ssh, kubernetes) {
             (Some(destination), _) => {
                 let mut ssh = self.command("ssh")?;
@@ -63,6 +80,9 @@ impl Host {
             _ => {
                 let mut command = self.command(prefix.first().map_or("", String::as_str))?;
                 command.args(prefix.iter().skip(1));
+                command.env.retain(|name, _| {
+                    USUAL_VARIABLES.contains(&name.to_uppercase().as_str()) || pass_env.contains(name)
+                });
                 (command, None)
             }
         };

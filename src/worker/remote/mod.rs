@@ -13,6 +13,7 @@ mod wire;
 
 pub use far_machine::FarMachine;
 pub use far_side::{hold, serve};
+pub use kubernetes::finish_deleting_jobs;
 pub use launcher::Host;
 pub use protocol::{Examination, Purpose};
 pub use site::Site;

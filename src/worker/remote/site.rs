@@ -33,6 +33,8 @@ pub struct Site {
     is_set_up: bool,
     /// Work has been ordered, and its end has not been heard.
     is_working: AtomicBool,
+    /// A worker that can write has begun, and its last files have not come.
+    owes_files: AtomicBool,
     /// Those that have begun over this link.
     sessions: Mutex<HashSet<String>>,
 }
@@ -48,8 +50,8 @@ impl Site {
         let link = link.map_err(|cause| {
             format!("Cannot start a worker on {}: {}.", host.name, text::one_line(&cause, CAUSE_CHARS))
         })?;
-        let (root, tree, is_set_up, is_working, sessions) = Default::default();
-        Ok(Self { host, link, root, tree, is_set_up, is_working, sessions })
+        let (root, tree, is_set_up, is_working, owes_files, sessions) = Default::default();
+        Ok(Self { host, link, root, tree, is_set_up, is_working, owes_files, sessions })
     }
 
     pub fn version(&self) -> &str {
@@ -236,8 +238,14 @@ impl Site {
             tokio::select! {
                 Some(command) = engine.commands.recv() => self.send(Order::Command(command)).await,
                 report = self.link.next() => match report {
-                    Ok(Report::Events(events)) => engine.emit(events.into_iter().filter_map(|event| self.adopted(event)).collect()).await,
-                    Ok(Report::Done) => break Ok(()),
+                    Ok(Report::Events(events)) => {
+                        self.owes_files.store(!orders.spec.is_read_only(), Ordering::Relaxed);
+                        engine.emit(events.into_iter().filter_map(|event| self.adopted(event)).collect()).await;
+                    }
+                    Ok(Report::Done) => {
+                        self.owes_files.store(false, Ordering::Relaxed);
+                        break Ok(());
+                    }
                     Ok(Report::Failed(cause)) => break Err(format!("On {}: {}", self.host.name, text::one_line(&cause, CAUSE_CHARS))),
                     Ok(other) => break unexpected(other).map_err(|cause| format!("On {}, {cause}.", self.host.name)),
                     Err(cause) => {
@@ -266,12 +274,27 @@ impl Site {
         format!("The link to {} was lost: {cause}.{saved}", self.host.name)
     }
 
-    /// After a worker was dropped for ignoring a stop: waits for its last files.
-    pub async fn settle(&self) {
-        let drained = async { while let Ok(Report::Events(_)) = self.link.next().await {} };
-        if self.is_working.swap(false, Ordering::Relaxed) && tokio::time::timeout(WIND_UP, drained).await.is_err() {
-            self.link.close().await;
+    /// Waits for the last files of a worker that was dropped for ignoring a stop. Returns a warning if they never came.
+    pub async fn settle(&self) -> Option<String> {
+        let drained = async {
+            loop {
+                match self.link.next().await {
+                    Ok(Report::Events(_)) => {}
+                    last => return matches!(last, Ok(Report::Done)),
+                }
+            }
+        };
+        if self.is_working.swap(false, Ordering::Relaxed) {
+            match tokio::time::timeout(WIND_UP, drained).await {
+                Ok(true) => self.owes_files.store(false, Ordering::Relaxed),
+                _ => self.link.close().await,
+            }
         }
+        let (name, root) = (&self.host.name, text::one_line(&self.root, CAUSE_CHARS));
+        let kept =
+            if self.host.settings.kubernetes.is_none() { format!(" They are in {root} there.") } else { String::new() };
+        let is_incomplete = self.owes_files.swap(false, Ordering::Relaxed);
+        is_incomplete.then(|| format!("Its last changes may not have come back from {name}.{kept}"))
     }
 
     pub async fn close(&self) {

@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use super::arrivals::FileKind;
 use super::disk::{self, write};
 use super::shipment::{Layout, ProjectName};
 use super::snapshots::{Difference, Snapshot, Snapshots};
-use crate::run::{Check, Env, random_hex};
+use crate::run::{Check, Env, limits, random_hex};
 use crate::store::files;
 use crate::store::lock::Lock;
 use crate::workspace::git::path_from;
@@ -27,6 +29,9 @@ const THEIRS: &str = "theirs";
 const BASE: &str = "base";
 const INCOMING: &str = "incoming.pack";
 const SET_UP: &str = "set-up";
+const SEEN: &str = "seen";
+/// Marks a folder that may hold work which has not gone back.
+const ONLY_HERE: &str = "only-here";
 
 pub struct FarCopy {
     store: Snapshots,
@@ -38,17 +43,25 @@ pub struct FarCopy {
 }
 
 /// What has changed since the near side last confirmed.
-pub struct Unsent(Difference);
+pub struct Unsent {
+    difference: Difference,
+    /// The files as they were seen, since the worker may change them again while they travel.
+    seen: TempDir,
+}
 
 impl Unsent {
+    pub fn content_of(&self, name: &Name) -> PathBuf {
+        self.seen.path().join(SEEN).join(path_from(name))
+    }
+
     pub fn files(&self) -> Vec<(&Name, FileKind)> {
-        let kind = |name| match self.0.after.get(name).map(|entry| entry.mode) {
+        let kind = |name| match self.difference.after.get(name).map(|entry| entry.mode) {
             None => FileKind::Removed,
             Some(git_index::LINK) => FileKind::Link,
             Some(git_index::EXECUTABLE) => FileKind::Executable,
             Some(_) => FileKind::Plain,
         };
-        self.0.names().into_iter().map(|name| (name, kind(name))).collect()
+        self.difference.names().into_iter().map(|name| (name, kind(name))).collect()
     }
 }
 
@@ -62,7 +75,9 @@ fn take_over_idle(projects_folder: &Path, folder: &Path) {
     let mut others = files::list(&projects_folder.join("runs"));
     others.sort_by_key(|other| other.join(THEIRS).metadata().and_then(|file| file.modified()).ok());
     for other in others {
+        let marked = || other.join(ONLY_HERE).metadata().and_then(|mark| mark.modified()).ok();
         if let Ok(Some(_lock)) = Lock::try_exclusive(&lock_file(&other))
+            && marked().is_none_or(|at| at.elapsed().is_ok_and(|age| age > limits::UNRETURNED_WORK_KEPT))
             && std::fs::remove_file(other.join(THEIRS)).is_ok()
             && std::fs::rename(&other, folder).is_ok()
         {
@@ -263,10 +278,33 @@ impl FarCopy {
     }
 
     pub async fn unsent(&self) -> Result<Unsent, String> {
-        Ok(Unsent(Difference::between(&self.base, &self.scan().await?)))
+        let (difference, seen) = (Difference::between(&self.base, &self.scan().await?), self.store.scratch()?);
+        if !difference.after.is_empty() {
+            self.store.extract(&difference.after, &seen.path().join(SEEN)).await?;
+        }
+        Ok(Unsent { difference, seen })
     }
 
-    pub async fn confirm(&mut self, Unsent(sent): Unsent) -> Result<(), String> {
+    /// Keeps other runs from taking the folder over.
+    pub fn begin_work(&self) -> Result<(), String> {
+        write(&self.folder.join(ONLY_HERE), b"")
+    }
+
+    /// For when all files have gone back. Returns the branches and stashes whose commits those files lack.
+    pub async fn end_work(&self) -> Vec<String> {
+        let listing = async {
+            let own = Git::with_directory(&self.tree.join(".git"), &self.tree, &self.store.env)?;
+            own.output(&["for-each-ref", "--no-merged=HEAD", "--format=%(refname:short)"]).await
+        };
+        let names =
+            String::from_utf8_lossy(&listing.await.unwrap_or_default()).lines().map(String::from).collect::<Vec<_>>();
+        if names.is_empty() {
+            let _ = std::fs::remove_file(self.folder.join(ONLY_HERE));
+        }
+        names
+    }
+
+    pub async fn confirm(&mut self, Unsent { difference: sent, .. }: Unsent) -> Result<(), String> {
         change(&mut self.theirs, &sent);
         change(&mut self.base, &sent);
         self.save().await

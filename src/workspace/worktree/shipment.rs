@@ -94,10 +94,10 @@ impl Worktree {
 
     async fn files_to_send(&self, packing: &Packing<'_>) -> Result<Snapshot, String> {
         let snapshots = self.snapshots();
-        let mut after = match packing.is_untouched {
-            true => snapshots.load(self.base_file()).await?,
-            false => self.scan().await?.now,
-        };
+        let mut after = snapshots.load(self.base_file()).await?;
+        if !packing.is_untouched {
+            after = self.without_excluded(self.scan().await?.now, &after).await?;
+        }
         after.retain(|_, entry| !entry.is_sparse());
         let (root, include) = (self.project.root.clone(), packing.include.to_vec());
         let included =
@@ -110,6 +110,18 @@ impl Worktree {
             return Ok(after);
         }
         Ok(snapshots.resolve(Difference { after, ..Difference::default() }).await?.after)
+    }
+
+    /// A `.gitignore` from a far side could otherwise uncover the ignored files that the copy was given.
+    async fn without_excluded(&self, mut now: Snapshot, base: &Snapshot) -> Result<Snapshot, String> {
+        let (snapshots, is_new) = (self.snapshots(), |(name, _): &(Name, _)| !base.contains_key(name));
+        let (added, scratch) = (now.clone().into_iter().filter(is_new).collect(), snapshots.scratch()?);
+        let rules = format!("--exclude-from={}", snapshots.folder.join("info/exclude").display());
+        let git = snapshots.with_only(&added, &scratch.path().join("added")).await?;
+        for name in git.names(&["ls-files", "-z", "--cached", "--ignored", &rules]).await? {
+            now.remove(&name);
+        }
+        Ok(now)
     }
 
     /// Later checks run there too. `None` is this machine.
