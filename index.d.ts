@@ -91,6 +91,10 @@ export type DelegateRequest = {
    * A harness or an agent that reviews the work after each round.
    */
   reviewer?: string;
+  /**
+   * Another machine to work on, by its name in the setting `hosts`.
+   */
+  host?: string;
   addDirs?: Array<string>;
   allowDangerous?: boolean;
   /**

@@ -40,7 +40,13 @@ test("help and slips start nothing", async (t) => {
     const { stdout, code } = await deputy(box, ...args);
     assert.deepEqual([code, /^Usage: pi-deputy/m.test(stdout)], [0, true]);
   }
-  for (const args of [["apply", "a9"], ["stauts"], ["claude", "ask", "it", "--budgt=1"], ["claude", "fix it --allow-dangerous"], ["claude", "fix", "--host=box"]]) {
+  for (const args of [
+    ["apply", "a9"],
+    ["stauts"],
+    ["claude", "ask", "it", "--budgt=1"],
+    ["claude", "fix it --allow-dangerous"],
+    ["claude", "fix", "--host=box"],
+  ]) {
     const { stdout, stderr, code } = await deputy(box, ...args);
     assert.deepEqual([code, stdout, stderr.length > 0], [2, "", true], `${args}: ${stdout}${stderr}`);
   }
@@ -58,6 +64,9 @@ test("a terminal shows what the run does, and Ctrl-C leaves nothing behind", asy
   await until("the command", () => box.processes().some(({ command }) => command === "sleep 600"));
   terminal.press("C-c");
   await terminal.sees(/a1 interrupted.*exit 130/s);
-  assert.deepEqual(box.processes().filter(({ command }) => !/^bash|tmux/.test(command)), []);
+  assert.deepEqual(
+    box.processes().filter(({ command }) => !/^bash|tmux/.test(command)),
+    [],
+  );
   assert.match((await deputy(box, "worktrees")).stdout, /has no worktrees/);
 });

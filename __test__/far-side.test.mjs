@@ -23,15 +23,37 @@ test("setup, each round's check and the reviewer run there, and only the run's o
   const verify = `test "$ANTHROPIC_API_KEY" = far-key && cat generated sent.env && ! test -e kept.env && touch by-check && grep good made`;
   near.write(".pi/delegate/project.json", { setup: "touch generated", verify });
   near.sh("echo '*.env' >> .git/info/exclude; touch sent.env kept.env");
-  far.model.script("claude", shell("echo bad > made"), { text: "One." }, shell("echo good > made; chmod +x made; ln -s made link"), { text: "Two." });
+  far.model.script(
+    "claude",
+    shell("echo bad > made"),
+    { text: "One." },
+    shell("echo good > made; chmod +x made; ln -s made link"),
+    { text: "Two." },
+  );
   far.model.script("codex", HARNESSES.codex.shell("cat made"), { text: "VERDICT: approve" });
-  const { stdout, all } = await deputy(near, "claude", "implement", "it", "--host=box", "--reviewer=codex", "--approve", "--json");
+  const { stdout, all } = await deputy(
+    near,
+    "claude",
+    "implement",
+    "it",
+    "--host=box",
+    "--reviewer=codex",
+    "--approve",
+    "--json",
+  );
   const { rounds, review, changes, host } = JSON.parse(stdout);
-  assert.deepEqual([rounds.length, review, changes.files, host], [2, { verdict: "approve" }, ["link", "made"], "box"], all);
+  assert.deepEqual(
+    [rounds.length, review, changes.files, host],
+    [2, { verdict: "approve" }, ["link", "made"], "box"],
+    all,
+  );
   assert.match(far.model.from("codex")[0].text, /\+good/);
   assert.match((await deputy(near, "verify", "a1", "--approve")).all, /passed/);
   await deputy(near, "apply", "a1");
-  assert.deepEqual([near.read("link"), fs.statSync(near.path("made")).mode & 0o100, near.model.requests], ["good\n", 0o100, []]);
+  assert.deepEqual(
+    [near.read("link"), fs.statSync(near.path("made")).mode & 0o100, near.model.requests],
+    ["good\n", 0o100, []],
+  );
 });
 
 test("a later run starts from the user's files of that moment, and from nothing of the run before", async (t) => {
@@ -62,11 +84,12 @@ test("an agent file's host holds for a controller's task, and the parameter exis
   const controller = await Controller.start(near);
   const id = await controller.create("A");
   assert.match((await controller.run(id, "coder")).text, /Made it/);
-  await controller.do("complete", { id, evidence: "It is made." });
+  assert.equal((await controller.try("complete", { id })).isError, false);
   assert.equal(near.read("made"), "there\n");
   await controller.pi.type("/split off");
   await controller.pi.turn({ text: "Hello." });
-  const hostOf = ({ body }) => body.tools.find((tool) => tool.function.name === "delegate").function.parameters.properties.host;
+  const hostOf = ({ body }) =>
+    body.tools.find((tool) => tool.function.name === "delegate").function.parameters.properties.host;
   assert.equal(hostOf(near.model.from("pi")[0]), undefined);
   assert.match(hostOf(near.model.from("pi").at(-1)).description, /box/);
 });
@@ -92,11 +115,14 @@ test("whatever a far side sends, it writes only in the copy and runs nothing her
       LayOut: [{ LaidOut: { is_set_up: false } }],
       Work: [...sent, "EndOfFiles", { Events: [{ Ended: "Completed" }] }, "Done"],
     };
-    far.fake("pi-deputy", `#!/usr/bin/env node
+    far.fake(
+      "pi-deputy",
+      `#!/usr/bin/env node
       require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
         if (line === '"Goodbye"') process.exit();
         for (const answer of ${JSON.stringify(answers)}[line.match(/\\w+/)?.[0]] ?? []) console.log(JSON.stringify(answer));
-      });`);
+      });`,
+    );
     const { all } = await deputy(near, "claude", "implement", "it", "--host=box");
     assert.match(all, outcome);
   }
@@ -107,9 +133,16 @@ test("only the user's own settings name a host, and another version is refused",
   const { near, far } = await machines(t);
   near.write(".pi/settings.json", { delegate: { hosts: { theirs: { command: ["touch", near.path("~/ran")] } } } });
   const refused = await deputy(near, "claude", "ask", "it", "--host=theirs", "--approve");
-  assert.deepEqual([refused.code, /theirs.*box/s.test(refused.stderr), near.exists("~/ran")], [2, true, false], refused.all);
+  assert.deepEqual(
+    [refused.code, /theirs.*box/s.test(refused.stderr), near.exists("~/ran")],
+    [2, true, false],
+    refused.all,
+  );
   far.fake("pi-deputy", `#!/bin/sh\necho '{"Hello":{"protocol":99,"version":"9.0.0"}}'; cat >/dev/null\n`);
-  assert.match((await deputy(near, "status", "box")).all, /pi-deputy 9\.0\.0 speaks protocol 99.*Install the same version/);
+  assert.match(
+    (await deputy(near, "status", "box")).all,
+    /pi-deputy 9\.0\.0 speaks protocol 99.*Install the same version/,
+  );
 });
 
 test("a run on this machine loads no configuration that a host has written", async (t) => {
@@ -121,14 +154,20 @@ test("a run on this machine loads no configuration that a host has written", asy
 });
 
 test("neither a key nor an ignored file travels, and a stash that stays there is named and kept", async (t) => {
-  const near = await Sandbox.create(t, { ...options, settings: { editShell: "allow", worktreeInclude: ["secret.env"] } });
+  const near = await Sandbox.create(t, {
+    ...options,
+    settings: { editShell: "allow", worktreeInclude: ["secret.env"] },
+  });
   const { far } = await machines(t, near);
   const seen = far.path("~/variables");
   const command = ["sh", "-c", `env > ${seen}; exec "$@"`, "sh", ...commandTo(far)];
   configure(near, { hosts: { box: { command, passEnv: ["PI_OFFLINE"] } } });
   near.sh("echo secret.env >> .gitignore; echo THE-SECRET > secret.env");
   far.model.script("claude", shell("echo ASIDE > aside; git stash -qu -- aside; echo '!secret.env' >> .gitignore"));
-  assert.match((await deputy(near, "claude", "implement", "it", "--host=box")).all, /Only in its git on the host.*: stash/);
+  assert.match(
+    (await deputy(near, "claude", "implement", "it", "--host=box")).all,
+    /Only in its git on the host.*: stash/,
+  );
   far.model.script("claude", shell("cat secret.env"));
   await deputy(near, "a1", "go on");
   assert.match(far.model.from("claude").at(-1).text, /secret\.env: No such file/);

@@ -74,6 +74,8 @@ test("from tarballs: no Rust, no install script, and only this platform's addon 
   const addon = await useBothDoors(await Pi.start(box));
   assert.equal(dirname(addon), join(box.agentDir, `npm/node_modules/pi-deputy-${PLATFORM}`));
 
+  assert.equal(box.sh(`${box.agentDir}/npm/node_modules/.bin/pi-deputy --version`), `pi-deputy ${version}\n`);
+
   await t.test("an addon of another version is refused", async () => {
     box.write(manifestPath, { ...manifest, version: "99.0.0" });
     assert.ok((await complaint(box)).startsWith(`pi-deputy is 99.0.0, but its addon is ${version}. Restart pi.`));

@@ -17,7 +17,8 @@ const { init, text, result } = claudeSays;
 async function onMachines(script, measure) {
   const near = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true });
   const far = await farMachine(undefined, { emptyHome: true });
-  for (const box of [near, far]) box.fake("claude", `#!/bin/bash\n[ "$1" = --version ] && exit\necho '${init}'\n${script(far)}\n`);
+  for (const box of [near, far])
+    box.fake("claude", `#!/bin/bash\n[ "$1" = --version ] && exit\necho '${init}'\n${script(far)}\n`);
   const wire = await sshHost(undefined, near, far);
   try {
     await measure(near, far, wire);
@@ -49,12 +50,17 @@ await onMachines(
       for (const host of round % 2 ? ["box", undefined] : [undefined, "box"]) await run(host);
     console.log(`In a local copy ${spread(seconds.here)} s, on the host ${spread(seconds.box)} s`);
     judge("Sent to a warm host, kB", kilobytes, { atMost: 1000 });
-    judge("Seconds more than in a local copy", seconds.box.map((time, round) => time - seconds.here[round]), { atMost: 1 });
+    judge(
+      "Seconds more than in a local copy",
+      seconds.box.map((time, round) => time - seconds.here[round]),
+      { atMost: 1 },
+    );
   },
 );
 
 await onMachines(
-  (far) => `touch ${far.home}/live.$RANDOM$RANDOM; exec 3<> <(:); while :; do echo '${text("Working. ")}'; read -t 1 -u 3; done`,
+  (far) =>
+    `touch ${far.home}/live.$RANDOM$RANDOM; exec 3<> <(:); while :; do echo '${text("Working. ")}'; read -t 1 -u 3; done`,
   async (near, far) => {
     near.sh("git init -q; touch a; git add a; git commit -qm a");
     configure(near, { hosts: { box: { ssh: "box", maxConcurrent: 0, startTimeoutMs: 300_000 } } });
@@ -63,13 +69,21 @@ await onMachines(
     near.model.script("pi", { calls: Array(LIVE_RUNS).fill({ name: "delegate", input }) });
     await terminal.enter("Go on.");
     const live = () => fs.globSync(`${far.home}/live.*`).length;
-    await until(() => `all runs to be live, not ${live()}:\n${terminal.screen}`, () => sleep(500).then(() => live() === LIVE_RUNS), 300_000);
+    await until(
+      () => `all runs to be live, not ${live()}:\n${terminal.screen}`,
+      () => sleep(500).then(() => live() === LIVE_RUNS),
+      300_000,
+    );
     await sleep(3000);
     const { pid } = near.processes().find(({ command }) => command === "pi");
     const busyMs = () => Number(fs.readFileSync(`/proc/${pid}/task/${pid}/schedstat`, "utf8").split(" ")[0]) / 1e6;
     const before = busyMs();
     await sleep(WATCHED_MS);
-    judge(`pi's JavaScript thread with ${LIVE_RUNS} live runs, % of a core`, [(100 * (busyMs() - before)) / WATCHED_MS], { atMost: 5 });
+    judge(
+      `pi's JavaScript thread with ${LIVE_RUNS} live runs, % of a core`,
+      [(100 * (busyMs() - before)) / WATCHED_MS],
+      { atMost: 5 },
+    );
     assert.equal(far.processes().filter(({ command }) => command.endsWith("pi-deputy worker")).length, LIVE_RUNS);
   },
 );

@@ -20,7 +20,9 @@ function erase() {
 function draw() {
   if (!isLive || !runs.size) return;
   const shown = [...runs.values()].slice(0, Math.max(1, (process.stderr.rows || 24) - 2));
-  const rows = shown.map(({ id, label, clock, cost, activity }) => `${id} ${label} · ${clock} · ${cost} · ${activity}\n`);
+  const rows = shown.map(
+    ({ id, label, clock, cost, activity }) => `${id} ${label} · ${clock} · ${cost} · ${activity}\n`,
+  );
   erase();
   // The terminal cuts each row at its edge, so that they can be counted.
   process.stderr.write(`\x1b[?7l${rows.join("")}\x1b[?7h`);

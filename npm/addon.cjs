@@ -31,7 +31,16 @@ function load(path) {
   }
 }
 
-const { version: addonVersion, Engine, PiEngine, Program, SandboxedShell, TeamAgent, catalog, cleanText } = load(locate());
+const {
+  version: addonVersion,
+  Engine,
+  PiEngine,
+  Program,
+  SandboxedShell,
+  TeamAgent,
+  catalog,
+  cleanText,
+} = load(locate());
 const found = addonVersion?.() ?? "older";
 if (found !== version) {
   // A process cannot unload an addon, so `/reload` after an update still finds the old one.

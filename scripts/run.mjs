@@ -43,7 +43,14 @@ function testsIn(folder, defaultNames = [""], atOnce = 2) {
     .filter((file) => file.endsWith(".test.mjs") && names.some((name) => file.includes(name)))
     .map((file) => join(folder, file));
   if (!files.length) throw new Error(`No test file's name has ${names.join(" or ")} in it.`);
-  return ["--test", `--test-concurrency=${atOnce}`, "--test-timeout=300000", "--test-reporter=spec", ...flags, ...files];
+  return [
+    "--test",
+    `--test-concurrency=${atOnce}`,
+    "--test-timeout=300000",
+    "--test-reporter=spec",
+    ...flags,
+    ...files,
+  ];
 }
 
 const endToEnd = (defaultNames) => offline(testsIn("__test__", defaultNames));

@@ -22,16 +22,32 @@ test("a contest runs in two pods, is checked there, and leaves nothing in their 
   far.model.clientOf = ({ model }) => model.match(/opus|sonnet/)?.[0];
   far.model.script("opus", shell("uname -n > made; echo good >> made"), () => held);
   far.model.script("sonnet", shell("echo bad > made"), () => held);
-  const running = deputy(near, "claude:opus,claude:sonnet", "implement", "THE-PROMPT", "--host=cluster", "--verify=test -d /busybox && grep good made", "--json");
+  const running = deputy(
+    near,
+    "claude:opus,claude:sonnet",
+    "implement",
+    "THE-PROMPT",
+    "--host=cluster",
+    "--verify=test -d /busybox && grep good made",
+    "--json",
+  );
   await until("both pods to be at work", () => far.model.requests.length === 4, 120_000);
   const objects = await cluster.list("jobs,pods");
-  assert.deepEqual(objects.map(({ kind }) => kind), ["Job", "Job", "Pod", "Pod"]);
-  for (const { spec } of objects.slice(0, 2)) assert.ok(spec.activeDeadlineSeconds > 0 && spec.ttlSecondsAfterFinished > 0);
+  assert.deepEqual(
+    objects.map(({ kind }) => kind),
+    ["Job", "Job", "Pod", "Pod"],
+  );
+  for (const { spec } of objects.slice(0, 2))
+    assert.ok(spec.activeDeadlineSeconds > 0 && spec.ttlSecondsAfterFinished > 0);
   for (const { metadata } of objects.slice(2)) assert.equal(await cluster.kubectl("logs", metadata.name), "");
   assert.doesNotMatch(JSON.stringify(objects), /THE-PROMPT/);
   held.open({ text: "Done." });
   const { stdout, all } = await running;
-  assert.deepEqual(JSON.parse(stdout).runs.map(({ verify }) => verify.ok), [true, false], all);
+  assert.deepEqual(
+    JSON.parse(stdout).runs.map(({ verify }) => verify.ok),
+    [true, false],
+    all,
+  );
   await deputy(near, "apply", "a1");
   assert.match(near.read("made"), /good/);
   await cluster.empties();
@@ -41,7 +57,11 @@ test("a deleted pod gives one true result, and its run goes on from the saved wo
   const { near, far, cluster } = await machines(t);
   far.model.script("claude", { text: "SO-FAR", ...shell("echo saved > early; sleep 600") });
   const running = deputy(near, "claude", "implement", "FIRST-TASK", "--host=cluster");
-  await until("the first changes", () => fs.globSync(`${near.agentDir}/delegate/worktrees/*/*/tree/*/early`).length, 120_000);
+  await until(
+    "the first changes",
+    () => fs.globSync(`${near.agentDir}/delegate/worktrees/*/*/tree/*/early`).length,
+    120_000,
+  );
   await cluster.kubectl("delete", "pods", "--all");
   assert.match((await running).all, /^\[delegate a1 failed.*The link to cluster was lost: its pod was deleted/s);
   await cluster.empties();
@@ -84,7 +104,9 @@ test("30 runs against a quota of 5 pods all end once each", { timeout: 600_000 }
 test("a missing image or program, a pod that fits nowhere and a quota each have their own cause", async (t) => {
   const { near, cluster } = await machines(t);
   const status = async (kubernetes, startTimeoutMs) => {
-    configure(near, { hosts: { cluster: { kubernetes: { namespace: cluster.namespace, ...kubernetes }, startTimeoutMs } } });
+    configure(near, {
+      hosts: { cluster: { kubernetes: { namespace: cluster.namespace, ...kubernetes }, startTimeoutMs } },
+    });
     return (await deputy(near, "status", "cluster")).all;
   };
   const withContainer = (more) => {
@@ -93,8 +115,14 @@ test("a missing image or program, a pod that fits nowhere and a quota each have 
   };
   assert.match(await status({ podTemplate: "agent" }), /claude \| \d.*cluster answered in/s);
   assert.match(await status({ image: IMAGE }), /`pi-deputy` cannot be started there/);
-  assert.match(await status(withContainer({ image: "localhost/absent:1", imagePullPolicy: "Never" })), /its image cannot be had/);
-  assert.match(await status(withContainer({ resources: { requests: { cpu: 999 } } }), 8000), /cannot be scheduled.*Insufficient cpu/);
+  assert.match(
+    await status(withContainer({ image: "localhost/absent:1", imagePullPolicy: "Never" })),
+    /its image cannot be had/,
+  );
+  assert.match(
+    await status(withContainer({ resources: { requests: { cpu: 999 } } }), 8000),
+    /cannot be scheduled.*Insufficient cpu/,
+  );
   await cluster.empties();
   await cluster.kubectl("create", "quota", "none", "--hard=pods=0");
   await until("the quota", async () => (await cluster.list("quota"))[0].status.used);

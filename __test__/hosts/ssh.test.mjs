@@ -15,7 +15,11 @@ async function machines(t, settings = { editShell: "allow" }, entry) {
   return { near, far, wire: await sshHost(t, near, far, entry) };
 }
 
-const empties = (far) => until(() => `the host to empty: ${JSON.stringify(far.processes())}`, () => !far.processes().length);
+const empties = (far) =>
+  until(
+    () => `the host to empty: ${JSON.stringify(far.processes())}`,
+    () => !far.processes().length,
+  );
 const sleeps = (far) => until("the command", () => far.processes().some(({ command }) => command === "sleep 600"));
 
 test("Claude Code edits a dirty repository there, is asked about, steered and continued, and its change is applied here", async (t) => {
@@ -68,7 +72,7 @@ for (const [fault, cause] of [
     assert.equal(code, 1);
     await empties(far);
     assert.deepEqual(near.processes(), []);
-    assert.equal(JSON.parse((await deputy(near, "history", "--json")).stdout).runs.length, 1);
+    assert.equal(JSON.parse((await deputy(near, "history", "--json")).stdout).transcripts.length, 1);
     await deputy(near, "apply", "a1");
     assert.equal(near.read("early"), "saved\n");
   });
@@ -101,7 +105,10 @@ test("a stop reaches the far side, and 20 runs at once all get through sshd", as
   far.fake("claude", `#!/bin/sh\necho '{"type":"result","is_error":false,"result":"Fine"}'\n`);
   await pi.turn({ calls: Array(20).fill(call("delegate", ask).calls[0]) });
   const ends = pi.events.filter(({ type }) => type === "tool_execution_end").slice(1);
-  assert.deepEqual(ends.map(({ result }) => result.content[0].text.match(/^\[delegate a\d+ (done|.*)/s)[1]), Array(20).fill("done"));
+  assert.deepEqual(
+    ends.map(({ result }) => result.content[0].text.match(/^\[delegate a\d+ (done|.*)/s)[1]),
+    Array(20).fill("done"),
+  );
 });
 
 test("status names what is there, and each fault has its own cause", async (t) => {

@@ -82,21 +82,34 @@ export async function sshHost(t, near, far, entry) {
   fs.mkdirSync(keys);
   for (const name of ["host", "user"])
     execFileSync(hostProgram("debian/usr/bin/ssh-keygen"), ["-qt", "ed25519", "-N", "", "-f", join(keys, name)]);
-  const passwd = far.write(join(keys, "passwd"), `root:x:0:0::${far.home}:/bin/bash\nsshd:x:990:990::/run/sshd:/bin/false\n`);
+  const passwd = far.write(
+    join(keys, "passwd"),
+    `root:x:0:0::${far.home}:/bin/bash\nsshd:x:990:990::/run/sshd:/bin/false\n`,
+  );
   const settings = far.write(
     join(keys, "sshd_config"),
     `ListenAddress 127.0.0.1:${port}\nHostKey ${keys}/host\nAuthorizedKeysFile ${keys}/user.pub\nStrictModes no\nPidFile none\nSetEnv ${variablesOf(far).join(" ")}\n`,
   );
   const script = `mount --bind ${passwd} /etc/passwd; mount -t tmpfs none /run; mkdir /run/sshd; mount -t tmpfs none ${near.dir}
     ${hostProgram("debian/usr/sbin/sshd")} -D -e -f ${settings} & wait`;
-  const env = { PATH: "/usr/bin:/bin", LD_LIBRARY_PATH: fs.globSync(hostProgram("debian/usr/lib/*-linux-gnu")).join(":") };
+  const env = {
+    PATH: "/usr/bin:/bin",
+    LD_LIBRARY_PATH: fs.globSync(hostProgram("debian/usr/lib/*-linux-gnu")).join(":"),
+  };
   const flags = ["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
-  const sshd = spawn(systemTool("unshare"), [...flags, "sh", "-ec", script], { cwd: "/", env, stdio: ["ignore", "ignore", "pipe"] });
+  const sshd = spawn(systemTool("unshare"), [...flags, "sh", "-ec", script], {
+    cwd: "/",
+    env,
+    stdio: ["ignore", "ignore", "pipe"],
+  });
   let said = "";
   sshd.stderr.on("data", (data) => {
     said += data;
   });
-  await until(() => `sshd to listen: ${said}`, () => said.includes("Server listening"));
+  await until(
+    () => `sshd to listen: ${said}`,
+    () => said.includes("Server listening"),
+  );
 
   const wire = await Wire.to(port);
   wire.close = () => {
@@ -134,7 +147,10 @@ export async function clusterHost(near, far, entry) {
   const spec = {
     hostNetwork: true,
     terminationGracePeriodSeconds: 2,
-    volumes: mounts.map((path, place) => ({ name: `v${place}`, hostPath: { path: path === ROOT ? "/mnt/checkout" : path } })),
+    volumes: mounts.map((path, place) => ({
+      name: `v${place}`,
+      hostPath: { path: path === ROOT ? "/mnt/checkout" : path },
+    })),
     containers: [
       {
         name: "agent",

@@ -79,11 +79,12 @@ impl Limits {
 
 /// Settles what only this machine can know: where a path leads, and what time its clock shows.
 fn make_portable(event: &mut Event, workspace: [&Path; 2]) {
+    let is_guarded = |file: &String| reach::of_name(file, &workspace) != Reach::Inside;
     match event {
-        Event::PermissionRequested(request) if request.action == Action::Write => {
-            if request.call.files.iter().any(|file| reach::of_name(file, &workspace) != Reach::Inside) {
-                request.action = Action::ProtectedWrite;
-            }
+        Event::PermissionRequested(request)
+            if request.action == Action::Write && request.call.files.iter().any(is_guarded) =>
+        {
+            request.action = Action::ProtectedWrite;
         }
         Event::RequestFailed(Some(trouble)) => {
             trouble.reset = trouble.seen_at(&jiff::ZonedDateTime::now()).resets_at.map(Reset::At)
