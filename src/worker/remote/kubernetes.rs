@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::launcher::Host;
+use super::host::Host;
 use crate::dialect::json::{items, text};
 use crate::harness;
 use crate::run::{limits, random_hex};

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::host::Host;
 use super::kubernetes::Pod;
-use super::launcher::{Host, Launcher, is_dropped_in_a_burst};
+use super::launcher::{Launcher, is_dropped_in_a_burst};
 use super::protocol::{Order, Report, VERSION};
 use super::wire::{self, Fault, Reader};
 use crate::run::text;

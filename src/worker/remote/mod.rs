@@ -4,6 +4,7 @@
 mod far_machine;
 mod far_side;
 mod far_work;
+mod host;
 mod kubernetes;
 mod launcher;
 mod link;
@@ -13,7 +14,7 @@ mod wire;
 
 pub use far_machine::FarMachine;
 pub use far_side::{hold, serve};
+pub use host::Host;
 pub use kubernetes::finish_deleting_jobs;
-pub use launcher::Host;
 pub use protocol::{Examination, Purpose};
 pub use site::Site;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::launcher::Host;
+use super::host::Host;
 use super::link::Link;
 use super::protocol::{Examination, Order, Purpose, Report, SharedSettings, Work};
 use super::wire;
