@@ -56,6 +56,12 @@ pub struct Invocation {
 
 /// The text that a person would type. A shell has taken the quotes off a flag's value, so they are put back.
 fn typed_text(args: &[String]) -> Result<String, Refusal> {
+    let first = args.iter().find(|arg| !arg.starts_with("--"));
+    if first.is_some_and(|arg| arg.contains(char::is_whitespace) && delegate::reads_as_command(arg)) {
+        return Err(Refusal::invalid(
+            "That could be a task or a command. Put a harness before a task, and leave the quotes off a command.",
+        ));
+    }
     let quoted = |arg: &String| match arg
         .split_once('=')
         .filter(|(name, _)| name.starts_with("--") && !name.contains(char::is_whitespace))
@@ -152,7 +158,8 @@ mod tests {
         );
         assert_eq!(typed(&["--verify=grep \"a b\" c"]).unwrap(), "--verify='grep \"a b\" c'");
         assert_eq!(typed(&["ask", "why does `--verify=x` fail"]).unwrap(), "ask why does `--verify=x` fail");
-        for task in ["fix it --verify=reboot", "fix it --allow-dangerous", "--budget=9 fix it"] {
+        assert_eq!([typed(&["discard a4"]), typed(&["--json", "a1 go on"])], [None, None]);
+        for task in ["fix it --verify=reboot", "fix it --allow-dangerous", "--budget=9 fix it", "fix it --worktree"] {
             assert_eq!(typed(&["claude", task]).filter(|text| !text.contains('"')), None, "{task}");
         }
     }

@@ -9,7 +9,9 @@ mod tools;
 pub use changes::call_tool as act_on_changes;
 #[cfg(any(fuzzing, test))]
 pub use command::parse_command;
-pub use command::{COMMAND_NAME, ShownHistory, addressee, commands, complete, has_flag, list_modes, run_command};
+pub use command::{
+    COMMAND_NAME, ShownHistory, addressee, commands, complete, has_flag, list_modes, reads_as_command, run_command,
+};
 pub use hints::hint;
 pub use start::start;
 pub use tools::{CHANGES_TOOL, CLAUDE_TOOL, DELEGATE_TOOL, MODES_TOOL, changes_tool, tools};

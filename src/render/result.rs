@@ -101,6 +101,8 @@ pub fn in_shell_words(text: &str) -> String {
         ("use /trust or start pi with --approve", "add --approve"),
         ("with /trust or --approve", "with --approve"),
         ("`/trust`", "`--approve`"),
+        ("pi ended before", "pi-deputy ended before"),
+        ("flag of /delegate", "flag here"),
     ];
     hints.into_iter().fold(text.replace("/delegate ", "pi-deputy "), |text, (in_pi, here)| text.replace(in_pi, here))
 }

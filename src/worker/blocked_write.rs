@@ -17,12 +17,13 @@ pub struct BlockedWrites {
     sandbox: Sandbox,
     hold: Option<Hold>,
     spec: RunSpec,
+    home: PathBuf,
     open_calls: HashMap<String, String>,
 }
 
 impl BlockedWrites {
-    pub fn new(sandbox: Sandbox, hold: Option<Hold>, spec: RunSpec) -> Self {
-        Self { sandbox, hold, spec, open_calls: HashMap::new() }
+    pub fn new(sandbox: Sandbox, hold: Option<Hold>, spec: RunSpec, home: PathBuf) -> Self {
+        Self { sandbox, hold, spec, home, open_calls: HashMap::new() }
     }
 
     /// The denials that `events` give evidence of.
@@ -47,17 +48,20 @@ impl BlockedWrites {
     }
 
     fn denial(&self, call: &str, lines: &[String]) -> Vec<Event> {
-        let Some(path) = find(&self.sandbox, &self.spec.cwd, call, lines) else { return Vec::new() };
+        let Some(path) = find(&self.sandbox, &self.spec.cwd, &self.home, call, lines) else { return Vec::new() };
         let why = remedy(&path, &self.spec, self.hold);
         vec![Event::Denied(format!("a write to {}, by {call}", path.display())), Event::Note(why)]
     }
 }
 
 /// The first path in `lines` that the sandbox alone keeps from being written. `call` is the call that printed them.
-fn find(sandbox: &Sandbox, cwd: &Path, call: &str, lines: &[String]) -> Option<PathBuf> {
+fn find(sandbox: &Sandbox, cwd: &Path, home: &Path, call: &str, lines: &[String]) -> Option<PathBuf> {
     let words: Vec<_> = call.split([' ', ';', '\n', '(', '\'', '"']).filter(|word| !word.is_empty()).collect();
     let moves = words.windows(2).filter(|pair| pair[0] == "cd");
-    let folder = moves.fold(cwd.to_owned(), |folder, pair| folder.join(pair[1]));
+    let folder = moves.fold(cwd.to_owned(), |folder, pair| {
+        let below_home = ["~", "$HOME"].into_iter().find_map(|name| Path::new(pair[1]).strip_prefix(name).ok());
+        below_home.map_or_else(|| folder.join(pair[1]), |rest| home.join(rest))
+    });
     let paths = lines.iter().flat_map(|line| names_in(line)).filter_map(|name| reach::resolved(&folder.join(name)));
     paths.into_iter().find(|path| sandbox.blocks(path) && is_ours_to_write(path))
 }
@@ -102,7 +106,7 @@ fn remedy(path: &Path, spec: &RunSpec, hold: Option<Hold>) -> String {
             "The sandbox blocked a write beside the project. List the CLI's own folders in delegate.harnesses.{0}.stateFolders, or set delegate.harnesses.{0}.skipSandbox.",
             spec.harness().unwrap_or_default()
         ),
-        _ => "The sandbox blocked a write. To allow it, add that path or its folder to delegate.sandboxWritable.".into(),
+        _ => format!("The sandbox blocked a write. To allow it, add that path or its folder to delegate.sandboxWritable{}.", spec.on_host()),
     }
 }
 
@@ -123,7 +127,7 @@ mod tests {
         let sandbox = Sandbox { mechanism: Mechanism::Seatbelt, rules, temporary: None };
         let blocked = |call: &str, output: &str| {
             let lines = refusing_lines(&output.replace('@', root.to_str().unwrap()));
-            let path = find(&sandbox, &root.join("project"), call, &lines)?;
+            let path = find(&sandbox, &root.join("project"), &root, call, &lines)?;
             Some(path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned())
         };
         for output in [
@@ -142,6 +146,10 @@ mod tests {
             assert_eq!(blocked("", output).as_deref(), Some("o ut/x"), "{output}");
         }
         assert_eq!(blocked("bash: cd ../out && echo >x", "bash: line 1: x: Permission denied").unwrap(), "out/x");
+        assert_eq!(
+            blocked("cd .. && cd ~/out && touch x", "touch: cannot touch 'x': Permission denied").unwrap(),
+            "out/x"
+        );
         let config = blocked("", "error: could not write config file .git/config: Device or resource busy");
         assert_eq!(config.unwrap(), "project/.git/config");
         for output in [

@@ -123,7 +123,8 @@ impl Confinement {
     pub async fn announce(&self, orders: &Orders<'_>, link: &mut Link) -> String {
         let confined = Event::Confined { hold: self.hold, open_folders: self.open_folders.clone() };
         link.emit([confined].into_iter().chain(self.note.clone().map(Event::Note)).collect()).await;
-        let watch = |sandbox| BlockedWrites::new(sandbox, self.hold, orders.spec.clone()).into();
+        let home = harness::home(&orders.env).map(PathBuf::from).unwrap_or_default();
+        let watch = |sandbox| BlockedWrites::new(sandbox, self.hold, orders.spec.clone(), home).into();
         link.blocked_writes = self.sandbox.clone().map(watch);
         // Otherwise a model would spend its turns on finding out why `/tmp` is closed.
         let briefing = if self.sandbox.is_some() && !orders.spec.is_read_only() { BRIEFING } else { "" };

@@ -11,7 +11,7 @@ mod rerun;
 mod status;
 
 pub use completion::complete;
-pub use grammar::{COMMAND_NAME, addressee, has_flag};
+pub use grammar::{COMMAND_NAME, addressee, has_flag, reads_as_command};
 pub use history::ShownHistory;
 pub use listing::list_modes;
 

@@ -270,7 +270,7 @@ impl Settings {
         let Some(host) = self.hosts.get(name) else {
             let known = self.hosts.keys().cloned().collect::<Vec<_>>().join(", ");
             let remedy = if known.is_empty() {
-                "Add it to the setting delegate.hosts".into()
+                r#"The setting delegate.hosts takes entries such as {"box": {"ssh": "me@box"}}"#.into()
             } else {
                 format!("Name one of: {known}")
             };
@@ -279,7 +279,9 @@ impl Settings {
         // With a key left out, a run could land in another namespace or cluster than was meant.
         let is_about_it = |warning: &&String| warning.contains(&format!("delegate.hosts.{name}."));
         match (self.warnings.iter().find(is_about_it), host.fault(name)) {
-            (Some(warning), _) => Err(format!("{warning} No run starts on {name} until that is corrected.")),
+            (Some(warning), _) => {
+                Err(format!("{warning} To be safe, no run starts on {name} until the entry is right."))
+            }
             (None, Some(fault)) => Err(format!("The setting delegate.hosts.{name} {fault}.")),
             (None, None) => Ok(host),
         }

@@ -189,7 +189,13 @@ impl Site {
         Work {
             key: orders.key.clone(),
             spent_usd: orders.spent_usd.filter(|_| resume.is_some()),
-            spec: RunSpec { model: spec.model.clone(), thinking: spec.thinking.clone(), resume, ..bare },
+            spec: RunSpec {
+                model: spec.model.clone(),
+                thinking: spec.thinking.clone(),
+                host: spec.host.clone(),
+                resume,
+                ..bare
+            },
             prompt: orders.prompt.replace(&*self.tree.to_string_lossy(), &self.root),
             settings: SharedSettings::of(&cli.settings),
             loads_project_config: orders.loads_project_config,

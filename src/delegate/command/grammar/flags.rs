@@ -95,9 +95,10 @@ pub fn take_switches(rest: &mut &str, flags: &mut Flags) {
     }
 }
 
-/// Whether [`take_flags`] would take anything out of `text`.
+/// Whether [`take_flags`] or [`take_switches`] could take anything out of `text`.
 pub fn has_flag(text: &str) -> bool {
-    take_flags(text, &mut Flags::new(true)).map_or(true, |prose| prose != text)
+    without_quotations(text).split_whitespace().any(|word| switch_named(word).is_some())
+        || take_flags(text, &mut Flags::new(true)).map_or(true, |prose| prose != text)
 }
 
 /// Returns the text without our flags. Inside backticks or double quotes, a flag is text.

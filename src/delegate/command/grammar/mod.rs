@@ -138,6 +138,12 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
     })
 }
 
+/// Whether `text` by itself would be something else than a new task.
+pub fn reads_as_command(text: &str) -> bool {
+    let typed = TypedCommand { name: COMMAND_NAME.into(), text: text.into() };
+    addressee(text).is_some() || subcommand(&typed, &[]) != Ok(None)
+}
+
 fn is_argument(word: &str) -> bool {
     word == "all"
         || word.starts_with('-')
