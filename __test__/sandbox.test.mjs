@@ -326,8 +326,7 @@ test("subagents.sandbox also holds a subagent that runs on a CLI, and an extensi
   );
   const pi = await Pi.start(box);
   pi.answer = () => "No";
-  box.model.script("devin", ROWS.devin.shell("touch made ../outside/new"));
-  await subagentResult(pi, [], { agent: "far" });
+  await subagentResult(pi, [ROWS.devin.shell("touch made ../outside/new")], { agent: "far" });
   await subagentResult(pi, [call("job", { cmd: "touch ../outside/other" })]);
   assert.deepEqual([box.exists("made"), box.sh("ls ../outside"), pi.dialogs.length], [true, "old\n", 1]);
 });

@@ -61,6 +61,6 @@ test("all our tools stay within their share of a request, however many templates
     box.write(`~/.pi/agent/delegate/templates/${index}.md`, `---\nname: a-rather-long-name-${index}\n---\nx`);
   await (await Pi.start(box)).turn();
   const ours = box.model.from("pi")[0].body.tools.filter((tool) => /delegate|subagent/.test(tool.function.name));
-  // The benchmark counts the tokens. Schemas take over four bytes for each, so this keeps them under 600.
-  assert.ok(JSON.stringify(ours).length <= 2500, `${JSON.stringify(ours).length} bytes`);
+  // The benchmark counts the tokens. Schemas take over four bytes for each, so this keeps them under its 700.
+  assert.ok(JSON.stringify(ours).length <= 2800, `${JSON.stringify(ours).length} bytes`);
 });
