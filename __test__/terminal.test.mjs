@@ -1,7 +1,7 @@
 // The real TUI in a real terminal, in both of pi's modes.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { HARNESSES } from "./support/harnesses.mjs";
+import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { call } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
@@ -241,4 +241,15 @@ test("a person reads a contest at 60 columns, pages a diff, and applies the winn
   await terminal.sees("Discard the rest, a2?");
   terminal.press("Down", "Enter");
   await terminal.sees(/Applied a1.*Discarded a2/s);
+});
+
+test("200 calls at once return while their runs keep talking", async (t) => {
+  const box = await Sandbox.create(t, { settings: { maxConcurrent: 0 } });
+  const talk = `exec 3<> <(:); while :; do echo '${claudeSays.text("More. ")}'; read -t 1 -u 3; done`;
+  box.fake("claude", `#!/bin/bash\n[ "$1" = --version ] && exit\necho '${claudeSays.init}'\n${talk}\n`);
+  const terminal = await Terminal.start(box);
+  const input = { harness: "claude", mode: "ask", task: "Look", background: true };
+  box.model.script("pi", { calls: Array(200).fill({ name: "delegate", input }) }, { text: "ALL-STARTED" });
+  await terminal.enter("Go on.");
+  await terminal.sees(/ALL-STARTED.*\+ 195 running/s, 180_000);
 });

@@ -74,6 +74,7 @@ await onMachines(
       () => sleep(500).then(() => live() === LIVE_RUNS),
       300_000,
     );
+    await until("the calls to return", () => near.model.from("pi").length > 1);
     await sleep(3000);
     const { pid } = near.processes().find(({ command }) => command === "pi");
     const busyMs = () => Number(fs.readFileSync(`/proc/${pid}/task/${pid}/schedstat`, "utf8").split(" ")[0]) / 1e6;

@@ -5,7 +5,7 @@ import { Sandbox } from "../__test__/support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "../__test__/support/subagents.mjs";
 import { judge, median, spread } from "./figures.mjs";
 
-const [COMMANDS, COMMAND_ROUNDS, RUN_ROUNDS] = [30, 7, 21];
+const [COMMANDS, COMMAND_ROUNDS, RUN_ROUNDS] = [30, 5, 9];
 
 /** The median time from the model's call of `true` to its next request. */
 async function command(pi) {

@@ -13,6 +13,9 @@ export const RUN_USAGE_KIND = "pi-deputy";
 /** How often a view with a live clock is drawn anew. */
 export const CLOCK_MS = 1000;
 
+/** Up to this many calls at once, each change is drawn as it comes. */
+export const FEW_CALLS = 16;
+
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
 

@@ -1,8 +1,8 @@
 // A model's call of any of our tools: adds what only pi knows, and hands it to the engine.
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { Reply, RunView, ToolDefinition } from "../npm/addon.cjs";
+import type { Board, Reply, RunView, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./contracts.ts";
-import { CLOCK_MS, guarded, storedDetails } from "./deputy.ts";
+import { CLOCK_MS, FEW_CALLS, guarded, storedDetails } from "./deputy.ts";
 import { starter } from "./starter.ts";
 
 /** Each call is sent the tasks of its neighbours, which must not grow with their square. */
@@ -23,13 +23,16 @@ export async function runTool(
   caller.siblingTasks = tasksInLastMessage(at);
   const known = Object.keys((parameters as { properties: object }).properties);
   let hasRuns = false;
-  const show = (changed: RunView[] = []): void => {
-    hasRuns ||= changed.some(({ call, isSidekick }) => call === caller.id && !isSidekick);
-    if (hasRuns) showProgress(at, caller.id, update);
+  const show = (): unknown => hasRuns && showProgress(at, caller.id, update);
+  const hear = (changed: RunView[]): void => {
+    if (!changed.some(({ call, isSidekick }) => call === caller.id && !isSidekick)) return;
+    hasRuns = true;
+    // Beside many other calls the clock has to do, since pi draws them all anew for each update.
+    if (!clock || at.watchers.size <= FEW_CALLS) show();
   };
   const clock = at.ctx.mode === "tui" ? setInterval(() => guarded(at.deputy, show), CLOCK_MS) : undefined;
   const cancel = (): void => engine.cancel(caller.id);
-  at.watchers.add(show);
+  at.watchers.add(hear);
   signal?.addEventListener("abort", cancel);
   try {
     const reply = engine.callTool(caller, { name, known, params });
@@ -37,14 +40,26 @@ export async function runTool(
     return asResult(await reply);
   } finally {
     clearInterval(clock);
-    at.watchers.delete(show);
+    at.watchers.delete(hear);
     signal?.removeEventListener("abort", cancel);
     if (at.isOpen) at.screen.checkMail();
   }
 }
 
-function showProgress({ deputy, sessionId }: Attachment, callId: string, update?: Update): void {
-  const call = deputy.engine.board(sessionId).calls.find(({ id }) => id === callId);
+/** A board has every run on it, so calls that are updated in one go share it. */
+const recentBoards = new Map<string, Board>();
+
+function recentBoard({ deputy, sessionId }: Attachment): Board {
+  const recent = recentBoards.get(sessionId);
+  if (recent) return recent;
+  const board = deputy.engine.board(sessionId);
+  recentBoards.set(sessionId, board);
+  setImmediate(() => recentBoards.delete(sessionId));
+  return board;
+}
+
+function showProgress(at: Attachment, callId: string, update?: Update): void {
+  const call = recentBoard(at).calls.find(({ id }) => id === callId);
   const [first, second] = call?.runs ?? [];
   const lines = second
     ? call?.runs.map((run) => `${run.label}: ${run.activity}`)

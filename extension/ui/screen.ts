@@ -131,7 +131,7 @@ export class SessionScreen implements Screen {
     this.wakeTools();
     if (!this.at.isOpen || !this.at.ctx.hasUI) return;
     this.widget ??= widgetModule().then(({ Widget }) => new Widget(this.at));
-    (await this.widget).refresh();
+    (await this.widget).refreshIfDue();
   }
 
   close(): void {

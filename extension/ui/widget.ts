@@ -3,13 +3,15 @@ import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
-import { CLOCK_MS, guarded } from "../deputy.ts";
+import { CLOCK_MS, FEW_CALLS, guarded } from "../deputy.ts";
 import { fit, hasEditorFocus } from "./layout.ts";
 import { BACKGROUND_KEY, runRows } from "./rows.ts";
 
 const WIDGET_KEY = "pi-deputy";
 const CHIP_KEY = "delegate";
 const SECOND_PRESS_MS = 5000;
+/** A board costs more with each call on it, so it is fetched less often. */
+const PAUSE_PER_CALL_MS = 10;
 
 export class Widget {
   private readonly at: Attachment;
@@ -18,6 +20,7 @@ export class Widget {
   private cache?: { width: number; lines: string[] };
   private tui?: TUI;
   private warnedAt = 0;
+  private refreshedAt = 0;
   private clock?: NodeJS.Timeout;
 
   constructor(attachment: Attachment) {
@@ -32,9 +35,16 @@ export class Widget {
     );
   }
 
+  /** What it leaves out is shown with a later change, or by the clock. */
+  refreshIfDue(): void {
+    const pause = (this.board.calls.length - FEW_CALLS) * PAUSE_PER_CALL_MS;
+    if (!this.clock || performance.now() - this.refreshedAt >= pause) this.refresh();
+  }
+
   refresh(): void {
     const { deputy, ctx, sessionId, isOpen } = this.at;
     clearTimeout(this.clock);
+    [this.clock, this.refreshedAt] = [undefined, performance.now()];
     if (!isOpen) return;
     const board = deputy.engine.board(sessionId);
     const { more, chip } = board;
