@@ -17,6 +17,7 @@ eventually() {
     sleep 0.5
   done
   echo "The test cluster did not start: \`$*\` kept failing." >&2
+  grep -iE -m 5 '^(F[0-9]{4} |fatal|panic)' "$STATE"/*.log >&2 || :
   tail -n 15 "$STATE"/*.log >&2
   return 1
 }
@@ -71,7 +72,13 @@ END
 END
 }
 
-serve() { "$@" &>"$1.log" & }
+# Kubernetes counts on being restarted: kubelet can crash as it starts.
+serve() {
+  while :; do
+    "$@" &>>"$1.log" || echo "Fatal: $1 has ended with $?." >>"$1.log"
+    sleep 1
+  done &
+}
 
 # The first process of the cluster's own namespaces. It waits for its ids, and starts anew to get root's rights there.
 as_newcomer() {
