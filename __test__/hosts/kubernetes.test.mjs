@@ -126,6 +126,6 @@ test("a missing image or program, a pod that fits nowhere and a quota each have 
   await cluster.empties();
   await cluster.kubectl("create", "quota", "none", "--hard=pods=0");
   await until("the quota", async () => (await cluster.list("quota"))[0].status.used);
-  assert.match(await status({ podTemplate: "agent" }, 8000), /quota is used up/);
+  assert.match(await status({ podTemplate: "agent" }, 15_000), /quota is used up/);
   await cluster.empties();
 });

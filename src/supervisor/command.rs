@@ -19,6 +19,7 @@ pub struct Command {
     pub like_a_terminal: bool,
     /// What [`super::capture`] writes to the program's stdin.
     pub input: Vec<u8>,
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows has no sandbox"))]
     pub sandbox: Option<Sandbox>,
 }
 

@@ -1,5 +1,7 @@
 //! A Job Object, with Node as the program: it is on every machine that runs pi.
 
+use tokio::io::AsyncRead;
+
 use super::*;
 use crate::store::files;
 

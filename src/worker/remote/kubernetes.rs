@@ -187,6 +187,7 @@ impl Pod {
         let crowd = CROWDS.lock().entry(host.name.clone()).or_default().clone();
         let mut pod = Self { kubectl, job: None, name: String::new(), container, crowd: None };
         let (patience, mut hopeful_at, mut poll) = (host.settings.start_timeout(), Instant::now(), FIRST_POLL);
+        let mut full_quota = None;
         loop {
             let stage = match pod.job.clone() {
                 None => pod.create(manifest.clone()).await?,
@@ -195,7 +196,9 @@ impl Pod {
             let why = match &stage {
                 Stage::Running => break,
                 Stage::Failed(cause) => return Err(cause.clone()),
-                Stage::Waiting(why) | Stage::OverQuota(why) => why,
+                Stage::OverQuota(why) => &*full_quota.insert(why.clone()),
+                // Until a new Job has a pod, the cause is still what refused the last one.
+                Stage::Waiting(why) => full_quota.as_ref().filter(|_| pod.name.is_empty()).unwrap_or(why),
             };
             if *crowd.running.lock() > 0 {
                 hopeful_at = Instant::now();
