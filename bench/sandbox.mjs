@@ -7,22 +7,26 @@ import { judge, median, spread } from "./figures.mjs";
 
 const [COMMANDS, COMMAND_ROUNDS, RUN_ROUNDS] = [30, 5, 9];
 
+const mechanismIn = (result) => result.match(/^Sandbox: .* with (bubblewrap|Landlock)/m)?.[1].toLowerCase();
+
 /** The median time from the model's call of `true` to its next request. */
 async function command(pi) {
   const [task, count] = [`Task ${crypto.randomUUID()}`, (await pi.messages()).length];
-  scriptChildren(pi.box, { [task]: Array(COMMANDS).fill(call("bash", { command: "true" })) });
+  scriptChildren(pi.box, {
+    [task]: Array.from({ length: COMMANDS }, (_, place) => call("bash", { command: `true ${place}` })),
+  });
   await pi.turn(spawn(task));
-  const { details } = (await results(pi, count + 1)).at(-1);
+  const { text } = (await results(pi, count + 1)).at(-1);
   const requests = pi.box.model.from(task);
-  return [median(requests.slice(1).map(({ at }, place) => at - requests[place].answeredAt)), details.sandbox];
+  return [median(requests.slice(1).map(({ at }, place) => at - requests[place].answeredAt)), mechanismIn(text)];
 }
 
 /** From the end of the parent's reply with the call, to its request with the result. */
 async function run(pi, harness) {
-  const { isError, details } = await pi.tool("delegate", { harness, mode: "ask", task: "Say ok" });
+  const { isError, text } = await pi.tool("delegate", { harness, mode: "ask", task: "Say ok" });
   assert.equal(isError, false);
   const [asking, answered] = pi.box.model.from("pi").slice(-2);
-  return [answered.at - asking.answeredAt, details.sandbox];
+  return [answered.at - asking.answeredAt, mechanismIn(text)];
 }
 
 for (const mechanism of ["bubblewrap", "landlock"]) {
