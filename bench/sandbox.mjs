@@ -5,7 +5,7 @@ import { Sandbox } from "../__test__/support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "../__test__/support/subagents.mjs";
 import { judge, median, spread } from "./figures.mjs";
 
-const [COMMANDS, COMMAND_ROUNDS, RUN_ROUNDS] = [30, 5, 9];
+const [COMMANDS, COMMAND_ROUNDS, RUN_ROUNDS] = [30, 5, 21];
 
 const mechanismIn = (result) => result.match(/^Sandbox: .* with (bubblewrap|Landlock)/m)?.[1].toLowerCase();
 
