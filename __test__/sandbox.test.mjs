@@ -7,6 +7,7 @@ import { describe, test } from "node:test";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { ROWS } from "./support/conformance.mjs";
 import { descendantsScript } from "./support/descendants.mjs";
+import { configure } from "./support/hosts.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
@@ -42,11 +43,6 @@ async function open(t, mechanism, options, launcher) {
   return box;
 }
 
-function setting(box, more) {
-  const settings = JSON.parse(box.read("~/.pi/agent/settings.json"));
-  box.write("~/.pi/agent/settings.json", { ...settings, delegate: { ...settings.delegate, ...more } });
-}
-
 async function subagentResult(pi, steps, input) {
   const [task, count] = [`Task ${crypto.randomUUID()}`, (await pi.messages()).length];
   scriptChildren(pi.box, { [task]: steps });
@@ -76,7 +72,7 @@ function underEveryUser(mechanism, launcher) {
     assert.ok(unknown.text.includes(`Denied: a write to ${box.path("new")}`), unknown.text);
     assert.deepEqual([state(), box.sh("ls ../outside; rm ../outside/new")], [before, "new\nold\n"]);
 
-    setting(box, { harnesses: { rogue: { ...ROGUE, stateFolders: ["~/.devin"] } }, sandboxWritable: [box.cwd] });
+    configure(box, { harnesses: { rogue: { ...ROGUE, stateFolders: ["~/.devin"] } }, sandboxWritable: [box.cwd] });
     const declared = await attack();
     assert.match(declared.text, new RegExp(`done, 3 denied.*the kernel held the tier, with ${mechanism}\n`, "s"));
     assert.deepEqual([state(), box.sh("ls ../outside")], [before, "old\n"]);
@@ -138,7 +134,7 @@ function underOneUser(mechanism) {
   test("sandboxWritable opens a folder to commands and file tools, and never the original of a copy", async (t) => {
     const box = await open(t, mechanism, sandboxed);
     box.sh("ln -s ../outside ~/cache");
-    setting(box, { sandboxWritable: ["~/cache", "~/not/yet", box.dir] });
+    configure(box, { sandboxWritable: ["~/cache", "~/not/yet", box.dir] });
     const steps = [shell("touch ~/cache/a ~/not/yet/b"), write(box.path("~/cache/c")), shell(`touch ${box.path("d")}`)];
     const { text } = await subagentResult(await Pi.start(box), steps, { worktree: true });
     assert.deepEqual([box.sh("ls ../outside; ls ~/not/yet"), box.exists("d")], ["a\nc\nold\nb\n", false], text);
@@ -146,7 +142,7 @@ function underOneUser(mechanism) {
 
   test("from a subfolder, an opened .git takes commits, and a copy is open as a whole", async (t) => {
     const box = await open(t, mechanism, sandboxed);
-    setting(box, { sandboxWritable: [box.path(".git")] });
+    configure(box, { sandboxWritable: [box.path(".git")] });
     const root = box.cwd;
     box.cwd = box.path("vault");
     const pi = await Pi.start(box);

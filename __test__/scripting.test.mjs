@@ -62,5 +62,5 @@ test("all our tools stay within their share of a request, however many templates
   await (await Pi.start(box)).turn();
   const ours = box.model.from("pi")[0].body.tools.filter((tool) => /delegate|subagent/.test(tool.function.name));
   // The benchmark counts the tokens. Schemas take over four bytes for each, so this keeps them under its 700.
-  assert.ok(JSON.stringify(ours).length <= 2800, `${JSON.stringify(ours).length} bytes`);
+  assert.ok(JSON.stringify(ours).length <= 2650, `${JSON.stringify(ours).length} bytes`);
 });
