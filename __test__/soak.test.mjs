@@ -17,6 +17,8 @@ const DEADLINE_MS = 120_000 + RUNS * 2000;
 const WORKERS = { subagent: 12, pi: 2, devin: 2, amp: 2, claude: 1, codex: 1 };
 /** The model that has met its usage limit. */
 const LIMITED = "small-fast";
+/** As pi would by itself, if the scripted model counted tokens. */
+const COMPACT_EVERY_ROUNDS = 40;
 const MAY_BE_GONE = { throwIfNoEntry: false };
 const UPSETS = { none: 3, steer: 3, stop: 2, escape: 2, reload: 1, switch: 1, kill: 1 };
 
@@ -39,6 +41,21 @@ const linesOf = (path) =>
     .split("\n")
     .filter(Boolean)
     .map((line) => JSON.parse(line));
+
+/** Returns a function that gives all journals' records. It parses only the lines that are new since its last call. */
+function journalReader(box) {
+  const [records, bytesRead] = [[], {}];
+  return () => {
+    for (const path of fs.globSync(`${box.agentDir}/delegate/sessions/*/journal.jsonl`)) {
+      const bytes = fs.readFileSync(path);
+      const added = bytes.subarray(bytesRead[path] ?? 0, bytes.lastIndexOf("\n") + 1);
+      bytesRead[path] = (bytesRead[path] ?? 0) + added.length;
+      for (const line of added.toString().split("\n").filter(Boolean)) records.push(JSON.parse(line));
+    }
+    return records;
+  };
+}
+
 const resultKeys = (mark) => (mark?.marks ? mark.marks.flatMap(resultKeys) : mark?.mark === "result" ? [mark.key] : []);
 
 /** A job calls a tool or two and then answers. Returns the output tokens charged so far, by job. */
@@ -86,7 +103,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   );
   const { below, pick } = generator(SEED);
   const charged = scriptJobs(box);
-  const records = () => fs.globSync(`${box.agentDir}/delegate/sessions/*/journal.jsonl`).flatMap(linesOf);
+  const records = journalReader(box);
   const submitted = () => records().filter(({ type }) => type === "submitted");
   const runCount = () => submitted().filter(({ key }) => key.endsWith("/1")).length;
 
@@ -170,6 +187,12 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     assert.ok(!isError, result.content[0].text);
     return pi.until(`the folder of ${title}`, () => idOf(box, title));
   };
+  const compact = async () => {
+    await pi.send("compact").catch(({ message }) => assert.match(message, /Nothing to compact|Already compacted/));
+    // The test's own records would grow with the square of the conversation.
+    box.model.requests.length = pi.events.length = 0;
+    console.error(`${runCount()} of ${RUNS} runs`);
+  };
   const round = async (weights) => {
     const isControlled = rounds++ % 5 === 1;
     await pi.type(`/split ${isControlled ? "on" : "off"}`);
@@ -181,6 +204,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     await upsets[pick(weights)]();
     await pi.until("a pause", isIdle);
     if (applyOldest()) await pi.type(applyOldest());
+    if (rounds % COMPACT_EVERY_ROUNDS === 0) await compact();
   };
   const footprint = async () => {
     box.model.closeIdleConnections();
@@ -253,10 +277,6 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   for (const path of fs.globSync(`${box.cwd}/.pi/tracker/*/state.json`))
     assert.notEqual(JSON.parse(box.read(path)).status, "running");
   for (const path of fs.globSync(`${box.agentDir}/delegate/**/*.{json,jsonl}`)) assert.ok(linesOf(path).length, path);
-  const footprints = JSON.stringify({ before, after });
-  assert.ok(after.files.length <= before.files.length + 2, footprints);
-  assert.ok(after.heapMebibytes <= before.heapMebibytes * 1.25, footprints);
-  assert.ok(after.mebibytes <= before.mebibytes * 1.25 + 30, footprints);
   const reasons = Object.entries(Object.groupBy(outcomes.values(), ({ reason }) => reason)).map(
     ([reason, all]) => `${all.length} ${reason}`,
   );
@@ -265,4 +285,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       `${files.length} files, ${Math.round(heapMebibytes)} MiB of heap, ${Math.round(mebibytes)} MiB resident`,
   );
   t.diagnostic(`${runs.length} runs; attempts: ${reasons.join(", ")}; from ${sizes.join(" to ")}`);
+  const footprints = JSON.stringify({ before, after });
+  assert.ok(after.files.length <= before.files.length + 2, footprints);
+  assert.ok(after.heapMebibytes <= before.heapMebibytes * 1.25, footprints);
+  assert.ok(after.mebibytes <= before.mebibytes * 1.25 + 30, footprints);
 });

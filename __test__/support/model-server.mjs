@@ -30,6 +30,7 @@ export class ModelServer {
   /** Names the client whose script a request follows. */
   clientOf = (request) => request.client;
   #steps = {};
+  #served = 0;
   #server = createServer((request, response) => this.#serve(request, response).catch(() => response.destroy()));
 
   static async start() {
@@ -69,7 +70,8 @@ export class ModelServer {
     const model = body.model ?? path.at(-2);
     const request = { client, model, body, conversation, text: textOf(body), headers: incoming.headers };
     request.client = this.clientOf(request);
-    const id = this.requests.push(request);
+    const id = ++this.#served;
+    this.requests.push(request);
     request.at = performance.now();
 
     const step = this.#steps[request.client]?.shift() ?? this.otherwise;
