@@ -28,6 +28,7 @@ Usage: pi-deputy [harness] [mode] [flags] <task>
   pi-deputy undo                              Take back the last apply
   pi-deputy status [harness or host]          Show what is installed, and who pays
   pi-deputy list | history | worktrees        List the agents, past runs, or copies to apply
+  pi-deputy prune 30d [--yes]                 Show, or remove, what old runs have left on the disk
   pi-deputy worker                            Serve another machine's runs; ssh or kubectl starts it
 
 Without a mode such as ask or review, a run edits your files.

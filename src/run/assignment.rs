@@ -17,6 +17,8 @@ pub struct Assignment {
 impl Assignment {
     /// The project's folder of tasks.
     pub const TRACKER: &str = ".pi/tracker";
+    /// The file in a task's folder that has its status.
+    pub const STATE: &str = "state.json";
     /// The project's folder for its controller's lock and accounts.
     pub const CONTROLLER: &str = ".pi/split-controller";
 

@@ -75,6 +75,10 @@ pub fn list(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+pub fn is_older_than(path: &Path, age: std::time::Duration) -> bool {
+    path.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok()).is_some_and(|actual| actual > age)
+}
+
 pub fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -1,7 +1,7 @@
 //! Past runs: a record for each attempt beside its transcript, in pi-harness-delegate's format, whose own
 //! files are read too.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -227,6 +227,17 @@ fn from_header(transcript: &Path) -> Option<Record> {
     })
 }
 
+/// Each transcript's file, records and marker. Not all of them are ours.
+pub(super) fn files_by_transcript(home: &Home) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for path in files::list(&home.outputs()).iter().flat_map(|folder| files::list(folder)) {
+        if ["md", "json", AWAITED].iter().any(|ending| has_extension(&path, ending)) {
+            groups.entry(transcript_of(&path)).or_default().push(path);
+        }
+    }
+    groups
+}
+
 /// Removes our oldest transcripts in `folder`, with their records, but none whose result is still awaited.
 pub fn prune(folder: &Path, keep: usize) {
     let paths = files::list(folder);
@@ -244,7 +255,7 @@ pub fn prune(folder: &Path, keep: usize) {
 }
 
 /// Whether we may prune it. A copy that the user made has our format mark too, but no record that names it.
-fn is_our_transcript(path: &Path) -> bool {
+pub(super) fn is_our_transcript(path: &Path) -> bool {
     let record = files::read_json::<serde_json::Value>(&path.with_extension("json")).unwrap_or_default();
     let recorded = record["transcript"].as_str().and_then(|recorded| Path::new(recorded).file_name());
     record["writer"] == WRITER && record["version"] == VERSION && recorded == path.file_name()

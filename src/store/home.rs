@@ -31,12 +31,21 @@ impl Home {
         Self { agent_dir }
     }
 
+    /// Holds all that pi-deputy stores.
+    pub fn folder(&self) -> PathBuf {
+        self.agent_dir.join("delegate")
+    }
+
     fn path(&self, name: &str) -> PathBuf {
-        self.agent_dir.join("delegate").join(name)
+        self.folder().join(name)
     }
 
     pub fn settings(&self) -> PathBuf {
         self.agent_dir.join("settings.json")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.path("sessions")
     }
 
     /// Holds a parent session's journal and its subagents' sessions.
@@ -46,7 +55,7 @@ impl Home {
             Ok(uuid) => uuid.to_string(),
             Err(_) => digest(cwd.join(id).as_os_str().as_encoded_bytes()),
         };
-        self.path("sessions").join(name)
+        self.sessions().join(name)
     }
 
     /// Holds a marker for each session in `cwd` that has runs but no file of its own.
@@ -74,14 +83,22 @@ impl Home {
         self.path("session-locks")
     }
 
+    pub fn pi_sessions(&self) -> PathBuf {
+        self.path("pi-sessions")
+    }
+
+    pub fn agent_sessions(&self) -> PathBuf {
+        self.path("agent-sessions")
+    }
+
     /// Holds the one session file of a run on the harness `pi`.
     pub fn pi_session(&self, id: &str) -> PathBuf {
-        self.path("pi-sessions").join(file_safe(id))
+        self.pi_sessions().join(file_safe(id))
     }
 
     /// Holds the session of a controller's agent on one task, and its role.
     pub fn agent_session(&self, id: &str) -> PathBuf {
-        self.path("agent-sessions").join(file_safe(id))
+        self.agent_sessions().join(file_safe(id))
     }
 
     /// pi's own sessions, in a folder for each project.
@@ -153,9 +170,13 @@ impl Home {
         self.path("applies").join("locks").join(project_key(root))
     }
 
+    pub fn diffs(&self) -> PathBuf {
+        self.path("diffs")
+    }
+
     /// In a folder of its own, because the worker is given the folder.
     pub fn new_diff(&self) -> PathBuf {
-        self.path("diffs").join(Uuid::new_v4().to_string()).join("changes.diff")
+        self.diffs().join(Uuid::new_v4().to_string()).join("changes.diff")
     }
 
     pub fn new_transcript(&self, spec: &RunSpec) -> PathBuf {

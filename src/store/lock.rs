@@ -21,6 +21,16 @@ impl Lock {
         Self::try_exclusive_on(files::open_appending(path)?)
     }
 
+    /// `None` if someone uses `folder`.
+    pub fn try_exclusive_folder(folder: &Path) -> io::Result<Option<Self>> {
+        Self::try_exclusive_on(lockable(folder)?)
+    }
+
+    /// Whether someone uses `folder`.
+    pub fn is_held(folder: &Path) -> bool {
+        matches!(Self::try_exclusive_folder(folder), Ok(None))
+    }
+
     /// `None` if someone else still holds it after `wait`. No thread is blocked meanwhile.
     pub async fn exclusive_within(path: &Path, wait: Duration) -> io::Result<Option<Self>> {
         let give_up_at = tokio::time::Instant::now() + wait;
@@ -118,7 +128,7 @@ impl Owner {
         files::create_folder(owners)?;
         let gate = Lock(lockable(owners)?);
         gate.0.lock()?;
-        for abandoned in files::list(owners).iter().filter(|folder| folder.is_dir() && !Self::is_held(folder)) {
+        for abandoned in files::list(owners).iter().filter(|folder| folder.is_dir() && !Lock::is_held(folder)) {
             let _ = std::fs::remove_dir_all(abandoned);
         }
         let folder = owners.join(name);
@@ -127,11 +137,7 @@ impl Owner {
     }
 
     pub fn is_alive(owners: &Path, name: &str) -> bool {
-        Self::is_held(&owners.join(name))
-    }
-
-    fn is_held(folder: &Path) -> bool {
-        matches!(lockable(folder).and_then(Lock::try_exclusive_on), Ok(None))
+        Lock::is_held(&owners.join(name))
     }
 
     pub fn scratch(&self) -> &Path {

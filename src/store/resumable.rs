@@ -1,5 +1,6 @@
 //! The terms on which a harness session last ran. The CLIs forget them, and a resume may come from any pi session.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -74,7 +75,7 @@ impl<'a> HarnessSession<'a> {
 
     fn file_name(self) -> String {
         let place = [self.harness.as_bytes(), self.cwd.as_os_str().as_encoded_bytes()].join(&0);
-        format!("{}-{}", digest(self.id.as_bytes()), digest(&place))
+        format!("{}-{}", name_start(self.id), digest(&place))
     }
 
     /// For a session whose id another has taken.
@@ -87,8 +88,23 @@ impl<'a> HarnessSession<'a> {
     }
 }
 
+/// How the name of each of a session's files starts.
+pub(super) fn name_start(id: &str) -> String {
+    digest(id.as_bytes())
+}
+
+/// The records and locks of all sessions, by [`name_start`].
+pub(super) fn files_by_session(home: &Home) -> BTreeMap<String, Vec<PathBuf>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for path in [home.resumable(), home.session_locks()].iter().flat_map(|folder| files::list(folder)) {
+        let start = files::name(&path).split(['-', '.']).next().unwrap_or_default().to_owned();
+        groups.entry(start).or_default().push(path);
+    }
+    groups
+}
+
 fn usual_file(home: &Home, id: &str) -> PathBuf {
-    home.resumable().join(digest(id.as_bytes())).with_extension("json")
+    home.resumable().join(name_start(id)).with_extension("json")
 }
 
 impl Resumable {
@@ -113,12 +129,12 @@ impl Resumable {
 
     /// Those of all sessions with this id.
     pub fn all(home: &Home, id: &str) -> Vec<Self> {
-        let start = digest(id.as_bytes());
+        let start = name_start(id);
         let with_id = files::list(&home.resumable()).into_iter().filter(|file| files::name(file).starts_with(&start));
         with_id.filter_map(|file| Self::read(&file)).collect()
     }
 
-    fn read(file: &Path) -> Option<Self> {
+    pub(super) fn read(file: &Path) -> Option<Self> {
         let stored: Stored = files::read_json(file)?;
         (stored.version == VERSION).then_some(stored.terms)
     }

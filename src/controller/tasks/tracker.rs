@@ -12,7 +12,7 @@ use crate::controller::project::{TRACKER, unwritable};
 use crate::run::{Refusal, limits, random_hex, text};
 use crate::store::files;
 
-const STATE: &str = "state.json";
+const STATE: &str = crate::run::Assignment::STATE;
 const STATE_BYTES: usize = 64_000_000;
 const SLUG_CHARS: usize = 40;
 /// File times are coarse, so a folder that changed this recently may change again and keep its time.

@@ -28,6 +28,7 @@ const HELP: &str = r#"`/delegate [harness] [agent] [flags] <task>`, or `/codex`,
 - `worktrees` lists the copies that are not applied yet.
 - `list` shows every agent, and `list --find=database` searches them.
 - `status` shows the harnesses and your spend, and `config` the settings.
+- `prune 30d` shows what old runs take on the disk, and with `--yes` removes it.
 
 **Flags**
 

@@ -7,6 +7,7 @@ mod help;
 mod history;
 mod host_status;
 mod listing;
+mod prune;
 mod rerun;
 mod status;
 
@@ -81,6 +82,7 @@ async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<
         Some(Subcommand::Config) => config::show(&context),
         Some(Subcommand::ConfigInit) => config::initialize(&context),
         Some(Subcommand::History(words)) => history::history(&context, shown, &words).await,
+        Some(Subcommand::Prune(request)) => prune::prune(call, request).await,
         Some(Subcommand::Worktrees) => changes::list(call).await,
         Some(Subcommand::Changes { action, id, script }) => changes::run_command(call, action, &id, script).await,
         Some(Subcommand::Rerun(rest)) => {

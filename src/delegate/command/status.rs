@@ -7,8 +7,9 @@ use crate::harness::{self, Account, Cli, Metering, Registry, State};
 use crate::plan::{PlanContext, Trust};
 use crate::render::Reply;
 use crate::run::{Env, PI_HARNESS, Permission, Quota, SandboxKind, Spend, text};
+use crate::store::disk_use::DiskUse;
 use crate::store::quota::{self, Reading};
-use crate::store::{history, spend_log};
+use crate::store::{Home, files, history, spend_log};
 use crate::supervisor::find_mechanism;
 
 /// The harness, its version and its account.
@@ -54,9 +55,21 @@ pub fn sandbox_line(sandbox: Option<SandboxKind>) -> String {
     }
 }
 
+/// The bytes that all stored files take, and those of them in worktrees.
+fn disk_use(home: &Home) -> (u64, u64) {
+    let sizes = files::list(&home.folder()).into_iter().map(|path| (DiskUse::of(&path).bytes, path));
+    sizes.fold((0, 0), |(all, copies), (bytes, path)| {
+        (all + bytes, if path == home.all_worktrees() { bytes } else { copies })
+    })
+}
+
 pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
     let (registry, home) = (context.registry(), &context.call.engine.home);
     let names: Vec<_> = registry.names().into_iter().filter(|name| only.is_none_or(|only| only == *name)).collect();
+    let measuring = tokio::task::spawn_blocking({
+        let home = home.clone();
+        move || disk_use(&home)
+    });
     let found = futures_util::future::join_all(names.iter().map(|name| examine(&registry, name))).await;
     let sandbox = find_mechanism(registry.env).await.map(|mechanism| mechanism.kind());
 
@@ -137,6 +150,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
     let limit =
         context.settings.harness_runs_at_once().map_or("no limit".to_owned(), |limit| format!("at most {limit}"));
     let (untrusted, unapplied) = (context.agents.untrusted_count(), context.call.worktrees().list().len());
+    let (disk_bytes, copy_bytes) = measuring.await.unwrap_or_default();
     let overview = [
         Some(format!(
             "Default: {} {}. Try `/delegate review`, or see `/delegate help`.",
@@ -168,11 +182,19 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             .map(|live| format!("Live harness runs: {live}, {limit}.")),
         (!totals.is_empty())
             .then(|| format!("Spent in all: {}; on subagents: {}.", total.cost_text(), spent(history::SUBAGENT))),
+        (disk_bytes > 0).then(|| {
+            let (all, copies) = (text::size(disk_bytes), text::size(copy_bytes));
+            format!("Disk in use: {all}, of which worktrees take {copies}. `/delegate prune` shows what can go.")
+        }),
     ];
     let table = if rows.len() > 1 { text::table(rows) } else { String::new() };
     let page = format!(
         "{table}\n{}",
         bullets(advice.into_iter().chain(context.warnings()).chain(overview.into_iter().flatten()))
     );
-    Reply::page(&page).with("harnesses", facts).with("totalCostUsd", total.usd).with("sandbox", sandbox)
+    Reply::page(&page)
+        .with("harnesses", facts)
+        .with("totalCostUsd", total.usd)
+        .with("sandbox", sandbox)
+        .with("diskBytes", disk_bytes)
 }

@@ -1,7 +1,8 @@
 //! The sessions of this process. Those of its methods that are not `async` touch no journal and wait for no file, since
 //! the JavaScript thread calls them.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +42,11 @@ impl Sessions {
 
     pub(in crate::engine) fn all(&self) -> Vec<Arc<Session>> {
         self.by_id.iter().map(|session| session.clone()).collect()
+    }
+
+    /// Where the sessions that this process has opened keep their files.
+    pub fn folders(&self) -> HashSet<PathBuf> {
+        self.by_id.iter().map(|session| session.folder.clone()).collect()
     }
 
     pub(in crate::engine) fn of_caller(&self, caller: &Caller) -> Result<Arc<Session>, Refusal> {

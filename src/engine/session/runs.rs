@@ -236,7 +236,7 @@ impl Runs {
             ))),
             Some(run) => Ok(run),
             None if parsed.is_some_and(|id| (1..=self.last_id).contains(&id.0)) => Err(Refusal::invalid(format!(
-                "{} belongs to the session that this one was forked from. Resume that session to reach it.",
+                "{} was pruned, or belongs to the session that this one was forked from. If this is a fork, resume that session to reach it.",
                 id.trim()
             ))),
             None => {

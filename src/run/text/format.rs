@@ -24,6 +24,15 @@ pub fn token_count(count: u64) -> String {
     }
 }
 
+/// `12 kB`, `3.4 MB`, `1.2 GB`.
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..999_500 => format!("{:.0} kB", bytes as f64 / 1e3),
+        999_500..999_950_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
+
 /// `42s`, `3m05s`.
 pub fn duration(ms: u64) -> String {
     match ms / 1000 {
@@ -78,6 +87,7 @@ mod tests {
     #[test]
     fn numbers_read_as_documented() {
         assert_eq!([999, 12_345, 999_999, 1_234_567].map(token_count), ["999", "12.3k", "1.00M", "1.23M"]);
+        assert_eq!([12_288, 999_999, 1_234_000_000].map(size), ["12 kB", "1.0 MB", "1.2 GB"]);
         assert_eq!([42_900, 185_000, 7_200_000].map(duration), ["42s", "3m05s", "120m00s"]);
     }
 

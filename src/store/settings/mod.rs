@@ -211,7 +211,7 @@ pub struct HarnessSettings {
     #[serde(deserialize_with = "tolerant::names")]
     #[cfg_attr(test, schemars(with = "tests::TextOrList"))]
     pub command: Vec<String>,
-    /// Further arguments. A read-only run never gets them.
+    /// Further arguments. A read-only run gets none of them but Codex's `--profile`.
     pub args: Vec<String>,
     /// Further environment variables.
     pub env: BTreeMap<String, String>,

@@ -57,10 +57,6 @@ pub fn look_at_file(root: &Path, path: &Path) -> Option<Metadata> {
     look(root, path).filter(|found| !found.is_dir())
 }
 
-pub fn is_older_than(path: &Path, age: std::time::Duration) -> bool {
-    path.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok()).is_some_and(|actual| actual > age)
-}
-
 pub fn parent_name(name: &[u8]) -> &[u8] {
     &name[..memchr::memrchr(b'/', name).unwrap_or(0)]
 }

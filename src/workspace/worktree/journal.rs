@@ -173,7 +173,7 @@ impl Worktrees {
     pub(super) async fn forget_old_applies(&self) {
         let folders = [self.home.open_applies(), self.home.finished_applies()];
         let forgetting = blocking(move || {
-            let is_old = |folder: &PathBuf| disk::is_older_than(folder, limits::UNDO_KEPT);
+            let is_old = |folder: &PathBuf| files::is_older_than(folder, limits::UNDO_KEPT);
             let [open, finished] = folders.map(|folder| files::list(&folder));
             let remains = open.into_iter().filter(|folder| !folder.join(FILE).exists());
             remains.chain(finished.into_iter().filter(is_old)).try_for_each(|folder| -> io::Result<()> {

@@ -76,7 +76,7 @@ impl Worktrees {
 
     /// The folders that a stop or a crash left half made or half removed.
     pub(super) fn leftovers(&self) -> Vec<PathBuf> {
-        let was_locked = |folder: &Path| files::list(folder).len() > 1 || disk::is_older_than(folder, ABANDONED_AFTER);
+        let was_locked = |folder: &Path| files::list(folder).len() > 1 || files::is_older_than(folder, ABANDONED_AFTER);
         files::list(&self.folder()).into_iter().filter(|folder| !record::exists(folder) && was_locked(folder)).collect()
     }
 

@@ -11,6 +11,7 @@ use flags::{switch_named, take_word, with_plain_dashes};
 use vocabulary::is_command_word;
 pub use vocabulary::{SUBCOMMANDS, Vocabulary};
 
+use super::prune::PruneRequest;
 use crate::delegate::changes::{self, Action};
 use crate::host::TypedCommand;
 use crate::plan::{Origin, RunRequest};
@@ -34,6 +35,7 @@ pub enum Subcommand {
     ConfigInit,
     History(Vec<String>),
     Rerun(String),
+    Prune(PruneRequest),
     Worktrees,
     /// `id` is empty for `undo` of the last apply. `script` is a command for `verify`.
     Changes {
@@ -92,6 +94,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         ["stop" | "cancel" | "kill", id] if is_run(id) => Some(Subcommand::Stop(id.to_owned())),
         ["config"] => Some(Subcommand::Config),
         ["config", "init"] => Some(Subcommand::ConfigInit),
+        ["prune", ref rest @ ..] => PruneRequest::read(rest).transpose()?.map(Subcommand::Prune),
         ["worktrees"] => Some(Subcommand::Worktrees),
         ["history" | "logs", ref rest @ ..] if rest.iter().all(|word| word.starts_with("--") || is_harness(word)) => {
             Some(Subcommand::History(rest.iter().copied().chain(pinned_harness(typed)).map(String::from).collect()))

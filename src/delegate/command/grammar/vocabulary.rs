@@ -2,7 +2,7 @@
 
 use crate::plan::targets::{harness_list, split_member};
 
-pub const SUBCOMMANDS: [(&str, &str); 15] = [
+pub const SUBCOMMANDS: [(&str, &str); 16] = [
     ("status", "Harnesses, their versions and spend"),
     ("list", "The modes and agents"),
     ("watch", "Show the live runs"),
@@ -17,6 +17,7 @@ pub const SUBCOMMANDS: [(&str, &str); 15] = [
     ("undo", "Take back an apply"),
     ("update", "Bring your newer changes into a worktree"),
     ("discard", "Remove a worktree"),
+    ("prune", "Free the disk of old runs, after a preview"),
     ("help", "Examples and flags"),
 ];
 
