@@ -1,13 +1,13 @@
 // A hostile machine and hostile text: pi keeps running, the answer arrives, and the fault is named.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { Engine } from "../index.cjs";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
-import { Sandbox, systemTool, until } from "./support/sandbox.mjs";
+import { PROGRAMS, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
+import { systemTool, test } from "./support/test.mjs";
 
 const ours = (box) => `${box.agentDir}/delegate`;
 
@@ -142,4 +142,28 @@ test("hostile text in a file's name, a template and an answer stays text", async
     [pi.notices.length, box.read(`given ${hostile}`), box.sh("ls | grep -c '^pwned' || true")],
     [5, "x\ny\n", "0\n"],
   );
+});
+
+test("where Codex's sandbox cannot start, an edit is refused before it is paid for, and a reader's result says so", async (t) => {
+  const box = await Sandbox.create(t);
+  box.launcher = [systemTool("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"];
+  const pi = await Pi.start(box);
+  const edit = await pi.tool("delegate", { harness: "codex", task: "Change it" });
+  assert.match(edit.text, /Codex's sandbox cannot start on this machine.*Allow user namespaces/);
+  assert.deepEqual([edit.isError, box.model.from("codex")], [true, []]);
+  const read = await pi.tool("delegate", { harness: "codex", mode: "ask", task: "Look" });
+  assert.match(read.text, /done.*can neither read nor edit files/s);
+});
+
+test("a Codex that has dropped its deprecated -c starts no run without our settings", async (t) => {
+  const box = await Sandbox.create(t);
+  const renamed = 'for arg; do shift; [ "$arg" = -c ] && arg=--no-longer; set -- "$@" "$arg"; done';
+  box.fake("codex", `#!/bin/sh\n${renamed}\nexec ${PROGRAMS.codex.codex} "$@"\n`);
+  const pi = await Pi.start(box);
+  for (const mode of ["ask", "implement"])
+    assert.match(
+      (await pi.tool("delegate", { harness: "codex", mode, task: "Look" })).text,
+      /error.*unexpected argument/s,
+    );
+  assert.deepEqual(box.model.from("codex"), []);
 });

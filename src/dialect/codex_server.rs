@@ -38,6 +38,21 @@ pub struct CodexServer {
     has_ended: bool,
 }
 
+/// Codex may put another sandbox in effect than the one that it was asked for, and only its echo tells.
+fn wrong_sandbox(asked: &str, in_effect: &str) -> Option<String> {
+    match (asked, in_effect) {
+        ("workspace-write" | "danger-full-access", "readOnly") => Some(format!(
+            "Codex stayed read-only although it was asked for {asked}, so the task was not started. On Windows, run \
+             `codex` once to set up its sandbox. Elsewhere, look for a managed Codex configuration that forbids writing."
+        )),
+        ("read-only" | "workspace-write", "dangerFullAccess") => Some(format!(
+            "Codex would work without a sandbox although it was asked for {asked}, so the task was not started. Check \
+             Codex's configuration."
+        )),
+        _ => None,
+    }
+}
+
 impl CodexServer {
     pub fn new(sandbox: &str, model: Option<&str>, resume: Option<&str>) -> Self {
         // No `cwd`: with one, Codex saves the project as trusted and runs its MCP servers.
@@ -63,6 +78,11 @@ impl CodexServer {
                 let (id, model) = (text(&result["thread"]["id"]), result["model"].as_str().map(String::from));
                 if let Some(wanted) = self.thread_params["threadId"].as_str().filter(|wanted| *wanted != id) {
                     return out.end(wrong_session("Codex", wanted, id));
+                }
+                if let Some(fault) =
+                    wrong_sandbox(text(&self.thread_params["sandbox"]), text(&result["sandbox"]["type"]))
+                {
+                    return out.end(Ending::error(fault));
                 }
                 self.thread = id.to_owned();
                 self.models.extend(model.clone().map(|model| (id.to_owned(), model)));

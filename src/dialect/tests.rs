@@ -138,6 +138,16 @@ fn codexs_app_server_tells_the_same_story_as_exec() {
 }
 
 #[test]
+fn codex_gets_no_task_in_a_sandbox_that_cannot_write_or_is_wider_than_asked() {
+    for (in_effect, fault) in [("readOnly", "stayed read-only"), ("dangerFullAccess", "without a sandbox")] {
+        let lines: Vec<_> =
+            CODEX_SERVER.lines().take(4).map(|line| line.replace("workspaceWrite", in_effect)).collect();
+        let said = events(CodexServer::new("workspace-write", None, None), &lines.join("\n"), "");
+        assert!(matches!(&said[..], [Event::Ended(ending)] if format!("{ending:?}").contains(fault)), "{said:?}");
+    }
+}
+
+#[test]
 fn codex_fails_at_an_error_that_it_does_not_retry_and_a_late_or_mcp_refusal_is_a_denial() {
     let (mut server, mut out) = (CodexServer::new("workspace-write", None, None), Effects::default());
     let blocked = "x".repeat(3000) + "Read-only file system Operation not permitted";

@@ -11,7 +11,7 @@ use crate::dialect::{CodexExec, CodexServer};
 use crate::run::{Env, Event, Permission};
 use crate::store::files;
 use crate::store::settings::{HarnessSettings, Transport};
-use crate::supervisor::Command;
+use crate::supervisor::{Command, forbids_user_namespaces};
 use crate::workspace::instructions::Instructions;
 use crate::workspace::{self, Litter};
 
@@ -36,7 +36,7 @@ pub const HARNESS: Harness = Harness {
     executable_config: &[".codex/config.toml", ".codex/rules", ".codex/hooks.json"],
     session_id: uuid,
     state: |_| State::OwnSandbox,
-    plan: |setup, command| Box::pin(async { plan(setup, command) }),
+    plan: |setup, command| Box::pin(plan(setup, command)),
     ..USUAL
 };
 
@@ -88,7 +88,22 @@ async fn account(cli: &Cli, env: &Env) -> Account {
     }
 }
 
-fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
+/// If its sandbox cannot start, each of Codex's tools fails, and nothing in its output tells.
+async fn sandbox_fault(setup: &Setup<'_>) -> Option<String> {
+    // Asking Codex takes a fifth of a second, so it is asked only where there is a reason to.
+    if setup.permission == Permission::Danger || !forbids_user_namespaces().await {
+        return None;
+    }
+    let trial = setup.cli.ask(&["sandbox", "--", "/bin/sh", "-c", ":"], &setup.cli.env(setup.env)).await?;
+    trial.stderr.lines().find(|line| line.starts_with("bwrap:")).map(|line| {
+        format!(
+            "Codex's sandbox cannot start on this machine, so it can neither read nor edit files ({line}). Allow user \
+             namespaces, or use another harness."
+        )
+    })
+}
+
+async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String> {
     let (spec, cwd) = (setup.spec, setup.spec.cwd.as_path());
     let user_folder = config_folder(setup.env, "CODEX_HOME", ".codex");
     let sandbox = setup.mode(["read-only", "workspace-write", "danger-full-access"]);
@@ -101,6 +116,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     command.args(setup.extra_args());
 
     let (mut notes, mut left_out) = (Vec::new(), Vec::new());
+    match sandbox_fault(setup).await {
+        Some(fault) if setup.permission == Permission::Edit => return Err(fault),
+        // It can still answer from its prompt, which may hold a diff.
+        fault => notes.extend(fault),
+    }
     let mut overrides = ALWAYS.map(String::from).to_vec();
     if setup.permission == Permission::Readonly {
         // `--ignore-rules` also drops forbidding rules. So it is left out if the user has those and no rule allows.
@@ -146,6 +166,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         overrides.push(table("projects", copy, r#"trust_level="trusted""#));
     }
     overrides.extend(setup.thinking().map(|effort| format!("model_reasoning_effort={effort:?}")));
+    // Codex calls `-c` deprecated, but has no other flag for most of these. One that has dropped it refuses to start.
     for setting in overrides {
         command.option("-c", setting);
     }

@@ -34,6 +34,6 @@ pub use self::command::{Command, find_program};
 pub use self::keeper::Tree;
 pub use self::lines::{Frame, Framer};
 pub use self::pipes::{PipeReader, Pipes, feed};
-pub use self::sandbox_trial::find_mechanism;
+pub use self::sandbox_trial::{find_mechanism, forbids_user_namespaces};
 #[cfg(windows)]
 pub use self::windows::Tree;

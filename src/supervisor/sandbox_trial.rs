@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::capture::capture;
 use super::command::{Command, find_program};
@@ -29,6 +29,17 @@ pub async fn find_mechanism(env: &Env) -> Option<Mechanism> {
         }
     }
     None
+}
+
+/// Many containers and some distributions do. False if that cannot be found out.
+pub async fn forbids_user_namespaces() -> bool {
+    static IS_FORBIDDEN: OnceCell<bool> = OnceCell::const_new();
+    let trial = || async {
+        let mut unshare = Command::new("/usr/bin/unshare".into(), Path::new("/"), Env::new());
+        unshare.args(["--map-root-user", "--mount", "/bin/sh", "-c", ":"]);
+        capture(&unshare, TRIAL_OUTPUT_BYTES, TRIAL_TIMEOUT).await.is_ok_and(|ended| ended.code == Some(1))
+    };
+    cfg!(target_os = "linux") && *IS_FORBIDDEN.get_or_init(trial).await
 }
 
 fn candidates(bwrap: Option<&Path>) -> Vec<Mechanism> {

@@ -60,6 +60,10 @@ pub fn timeout_cause(attempt: &Attempt) -> String {
         }
         None => String::new(),
     };
-    let setting = if spec.is_subagent() { "delegate.subagents.timeoutMs" } else { "delegate.timeoutMs" };
+    let setting = match spec.is_subagent() {
+        _ if spec.asked.timeout_sec.is_some() => "the run's timeout",
+        true => "delegate.subagents.timeoutMs",
+        false => "delegate.timeoutMs",
+    };
     format!("Timed out after {}{state}. Continue the session, or raise {setting}.", text::duration(limit))
 }
