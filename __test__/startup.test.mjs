@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join, relative } from "node:path";
-import { test } from "node:test";
 import { addonPath, PLATFORM } from "../npm/platform.cjs";
 import { pinned, ROOT } from "../scripts/toolchain.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const OURS = ["delegate", "subagent", "subagent_message", "subagent_stop", "subagent_list"];
 
@@ -35,6 +35,16 @@ test("a pi that delegates nothing has the five tools, and writes no file of ours
   const pi = await Pi.start(box);
   assert.deepEqual(await ourTools(pi), OURS);
   assert.deepEqual([pi.notices, pi.stderr, box.exists("~/.pi/agent/delegate")], [[], "", false]);
+});
+
+test("a lock on the trust decisions that a killed pi has left costs no tool", async (t) => {
+  const box = await Sandbox.create(t);
+  const lock = box.path("~/.pi/agent/trust.json.lock");
+  fs.mkdirSync(lock);
+  // It would go stale after ten seconds.
+  fs.utimesSync(lock, new Date(), new Date(Date.now() + 3_600_000));
+  // Without a flag about trust, pi itself does not start.
+  assert.deepEqual(await ourTools(await Pi.start(box, ["--approve"])), OURS);
 });
 
 test("a missing or broken addon gives a message", async (t) => {

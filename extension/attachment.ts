@@ -1,4 +1,6 @@
 // One pi session's tie to the engine. After `session_shutdown` its `pi` and `ctx` throw, so nothing here outlives that.
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import {
   type ExtensionAPI,
   type ExtensionContext,
@@ -19,6 +21,8 @@ export const DANGER_FLAG = "allow-dangerous-delegation";
 /** What pi writes into a session before anything has happened in it. */
 const BLANK_ENTRIES = ["model_change", "thinking_level_change"];
 
+type StoredTrust = Pick<TrustFacts, "saved" | "defaultTrust">;
+
 const controllerModule = lazy(() => import("./controller/controller.ts"));
 const leftByController = (): typeof import("./controller/saved-mode.ts") => require("./controller/saved-mode.ts");
 
@@ -32,6 +36,7 @@ export class SessionAttachment implements Attachment {
   isStarting = false;
   dormantTools: string[] = [];
   private hidesSpentPrompts = false;
+  private lastRead?: { stamp: string; trust: StoredTrust };
   private split?: SplitOffer | null;
   private controllerMode?: Promise<ControllerMode>;
   // Loaded by `require`, because their callers cannot wait.
@@ -127,15 +132,28 @@ export class SessionAttachment implements Attachment {
 
   private trustFacts(): TrustFacts {
     const { cwd } = this.ctx;
-    // Not `pi.getSettings()`, in which a project could vouch for itself.
-    const global = SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false });
     return {
       piTrusts: this.ctx.isProjectTrusted(),
       hasApproveFlag: parseArgs(process.argv.slice(2)).projectTrustOverride === true,
-      saved: new ProjectTrustStore(getAgentDir()).get(cwd),
       piDecided: this.deputy.protectedAtStart.get(cwd) === true,
-      defaultTrust: global.getDefaultProjectTrust(),
+      ...this.storedTrust(),
     };
+  }
+
+  /** pi locks each file to read it, and a lock that a kill leaves behind stops its next start. So only changes are read. */
+  private storedTrust(): StoredTrust {
+    const [{ cwd }, agentDir] = [this.ctx, getAgentDir()];
+    try {
+      const files = ["trust.json", "settings.json"].map((name) => join(agentDir, name));
+      const stamp = files.map((file) => statSync(file, { bigint: true, throwIfNoEntry: false })?.ctimeNs).join();
+      if (this.lastRead?.stamp === stamp) return this.lastRead.trust;
+      // Not `pi.getSettings()`, in which a project could vouch for itself.
+      const defaultTrust = SettingsManager.create(cwd, agentDir, { projectTrusted: false }).getDefaultProjectTrust();
+      this.lastRead = { stamp, trust: { saved: new ProjectTrustStore(agentDir).get(cwd), defaultTrust } };
+      return this.lastRead.trust;
+    } catch {
+      return { saved: false, defaultTrust: "never" };
+    }
   }
 
   private async close(reason: string): Promise<void> {

@@ -27,11 +27,12 @@ export class Supplies {
     return found;
   }
 
-  /** The parent's own, which is quick and small. pi does not make it public, so it may be absent. */
+  /** The parent's own, which is quick and small. pi does not make it public, so it may be absent or something else. */
   sharedRuntime(models: ModelRegistry, provider: string): ModelRuntime | undefined {
     // An extension's provider goes stale with the parent's session.
     const isFromExtension = models.getRegisteredProviderIds().includes(provider);
-    return isFromExtension ? undefined : (models as unknown as { runtime?: ModelRuntime }).runtime;
+    const { runtime } = models as unknown as { runtime?: unknown };
+    return !isFromExtension && runtime instanceof ModelRuntime ? runtime : undefined;
   }
 
   /** In this one, the child's extensions can register providers without replacing the parent's. */
