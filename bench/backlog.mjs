@@ -1,13 +1,11 @@
 // What a backlog costs the controller: its model's requests, and their tokens.
 import { backlogBox, commits, ORDER, task } from "../__test__/support/backlog.mjs";
 import { printMode } from "../__test__/support/pi.mjs";
-import { pinned } from "../scripts/toolchain.mjs";
+import { tokensIn } from "./extensions.mjs";
 import { judge } from "./figures.mjs";
 
 /** The same three tasks, when the controller dispatched each review and fix itself. */
 const TOKENS_WITHOUT_JOBS = 215_000;
-
-const { encode } = await import(pinned("peers", "gpt-tokenizer/esm/encoding/o200k_base.js"));
 
 /** The tokens of each of the controller's requests. */
 async function work(tasks) {
@@ -15,7 +13,7 @@ async function work(tasks) {
   try {
     const { code, stdout, stderr } = await printMode(box, "--approve", "-p", ORDER);
     if (code !== 0 || commits(box).length !== tasks.length) throw new Error(stdout + stderr);
-    return box.model.from("pi").map(({ body }) => encode(JSON.stringify([body.messages, body.tools])).length);
+    return box.model.from("pi").map(({ body }) => tokensIn(JSON.stringify([body.messages, body.tools])));
   } finally {
     await box.close();
   }

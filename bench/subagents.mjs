@@ -1,97 +1,26 @@
 // pi-deputy's subagents beside both peers, in the real pi. `docs/performance.md` has the method.
 import fs from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { never, textOf } from "../__test__/support/model-server.mjs";
-import { call, Pi } from "../__test__/support/pi.mjs";
-import { Sandbox, until } from "../__test__/support/sandbox.mjs";
+import { never } from "../__test__/support/model-server.mjs";
+import { call } from "../__test__/support/pi.mjs";
+import { until } from "../__test__/support/sandbox.mjs";
 import { Terminal } from "../__test__/support/terminal.mjs";
-import { pinned, ROOT } from "../scripts/toolchain.mjs";
-import { judge, median, spread } from "./figures.mjs";
+import { Comparison, EXTENSIONS, fillCompileCache, inSandbox, ORDINARY, rssMiB, start } from "./extensions.mjs";
+import { judge, median } from "./figures.mjs";
 
-const { encode } = await import(pinned("peers", "gpt-tokenizer/esm/encoding/o200k_base.js"));
-
-const SPAWNS = 9;
-const STARTS = { warm: 11, cold: 11 };
-const TICK_MS = 10;
+const ROUNDS = 3;
+const SPAWNS = 5;
 /** V8 collects garbage once, some seconds after any work. The window holds that, and is long enough not to be all that. */
 const WAITING_MS = 45_000;
-const EXTENSIONS = {
-  "pi-deputy": { path: ROOT, spawn: (task) => ({ name: "subagent", input: { task } }) },
-  tintin: {
-    path: pinned("peers", "@tintinweb/pi-subagents"),
-    spawn: (prompt) => ({
-      name: "Agent",
-      input: { subagent_type: "general-purpose", description: "Job", prompt, run_in_background: true },
-    }),
-  },
-  nico: {
-    path: pinned("peers", "pi-subagents"),
-    spawn: (task) => ({ name: "subagent", input: { agent: "delegate", task, async: true } }),
-  },
-};
-
-async function inSandbox(extension, measure, { emptyHome = true } = {}) {
-  const box = await Sandbox.create(undefined, {
-    emptyHome,
-    emptyProject: true,
-    harnesses: [],
-    pi: { packages: extension ? [extension.path] : [] },
-  });
-  box.model.clientOf = ({ conversation }) =>
-    conversation.some(({ content }) => /^Go on\.$/m.test(textOf(content))) ? "pi" : "child";
-  box.spawning = (count) => ({
-    calls: Array.from({ length: count }, (_, index) => extension.spawn(`Report on part ${index}.`)),
-  });
-  try {
-    return await measure(box);
-  } finally {
-    await box.close();
-  }
-}
-
-async function start(box) {
-  const pi = await Pi.start(box);
-  pi.answer = ({ options }) => options?.find((option) => /take the work/.test(option)) ?? options?.[0] ?? true;
-  return pi;
-}
+const HOMES = { alone: [], "with five extensions": ORDINARY };
 
 /** Summed over every process in the sandbox. */
-function total(box, read) {
-  return box
-    .processes()
-    .reduce((sum, { pid, command }) => (command.includes("tmux") ? sum : sum + read(`/proc/${pid}`)), 0);
-}
-const rssMiB = (proc) => (fs.readFileSync(`${proc}/status`, "utf8").match(/VmRSS:\s*(\d+)/)?.[1] ?? 0) / 1024;
-const cpuMs = (proc) =>
+const total = (box, read) =>
+  box.processes().reduce((sum, { pid, command }) => (command.includes("tmux") ? sum : sum + read(pid)), 0);
+const cpuMs = (pid) =>
   fs
-    .globSync(`${proc}/task/*/schedstat`)
+    .globSync(`/proc/${pid}/task/*/schedstat`)
     .reduce((sum, path) => sum + fs.readFileSync(path, "utf8").split(" ")[0] / 1e6, 0);
-
-async function requestTokens(box) {
-  const pi = await start(box);
-  await pi.turn();
-  await pi.quit();
-  const { conversation, body } = box.model.from("pi")[0];
-  const prompt = conversation.map(({ content }) => textOf(content)).join("\n");
-  return encode(prompt.replaceAll(box.dir, "")).length + encode(JSON.stringify(body.tools)).length;
-}
-
-/** pi's CPU time until it answers its first command. Cold is without any compile cache. */
-async function startUp(box, isCold) {
-  if (isCold) for (const cache of ["jiti", "node-compile-cache"]) fs.rmSync(`${box.dir}/tmp/${cache}`);
-  const pi = await start(box);
-  const [utime, stime] = fs.readFileSync(`/proc/${pi.process.pid}/stat`, "utf8").split(") ")[1].split(" ").slice(11);
-  await pi.quit();
-  return (Number(utime) + Number(stime)) * TICK_MS;
-}
-
-/** Code that an extension loads on first use is compiled only once after it changes. */
-async function fillCompileCache(box) {
-  box.model.script("child", { text: "FINDING" });
-  const pi = await start(box);
-  await pi.turn(box.spawning(1));
-  await pi.until("the wake-up", () => box.model.from("pi").some(({ text }) => text.includes("FINDING")));
-}
 
 async function latencies(box) {
   const pi = await start(box);
@@ -99,13 +28,13 @@ async function latencies(box) {
   for (let index = 0; index <= SPAWNS; index++) {
     const marker = `FINDING-${index}-`;
     const asking = box.model.from("pi").length;
-    box.model.script("child", () => sleep(700, { text: marker }));
+    box.model.script("child", () => sleep(500, { text: marker }));
     await pi.turn(box.spawning(1));
     const woken = await pi.until("the wake-up", () => box.model.from("pi").find(({ text }) => text.includes(marker)));
     const child = box.model.from("child").at(-1);
     toChild.push(child.at - box.model.from("pi")[asking].answeredAt);
     toParent.push(woken.at - child.answeredAt);
-    await sleep(600);
+    await sleep(400);
   }
   // The first spawn also loads code.
   return { firstSpawn: toChild[0], toChild: toChild.slice(1), toParent: toParent.slice(1) };
@@ -136,54 +65,32 @@ async function waitingCpu(box) {
   return (100 * (total(box, cpuMs) - before)) / WAITING_MS;
 }
 
-const bareTokens = await inSandbox(undefined, requestTokens);
-const figures = {};
-for (const [name, extension] of Object.entries(EXTENSIONS)) {
-  await inSandbox(extension, fillCompileCache);
-  figures[name] = {
-    tokens: (await inSandbox(extension, requestTokens)) - bareTokens,
-    ...(await inSandbox(extension, latencies)),
-    besideOthers: (await inSandbox(extension, latencies, { emptyHome: false })).toChild,
-    rss: [],
-    warm: [],
-    cold: [],
-  };
-  figures[name].cpu = await inSandbox(extension, waitingCpu);
-}
-for (let round = 0; round < 3; round++) {
-  for (const [name, extension] of Object.entries(EXTENSIONS))
-    figures[name].rss.push(await inSandbox(extension, memory));
-}
-
-for (const [kind, rounds] of Object.entries(STARTS)) {
-  for (let round = 0; round < rounds; round++) {
-    const measure = (box) => startUp(box, kind === "cold");
-    const bare = await inSandbox(undefined, measure);
-    for (const [name, extension] of Object.entries(EXTENSIONS))
-      figures[name][kind].push((await inSandbox(extension, measure)) / bare);
+const figures = new Comparison();
+for (const [, extension] of EXTENSIONS) await inSandbox(extension, fillCompileCache, ORDINARY);
+for (let round = 0; round < ROUNDS; round++) {
+  for (const [home, others] of Object.entries(HOMES)) {
+    for (const [name, extension] of EXTENSIONS) {
+      // Its figures are many times the others', and each round of them takes minutes.
+      if (name === "nico" && round > 0) continue;
+      const { firstSpawn, toChild, toParent } = await inSandbox(extension, latencies, others);
+      figures.add(`Call to child ${home}, ms`, name, ...toChild);
+      figures.add(`Call to the first child ${home}, ms`, name, firstSpawn);
+      figures.add("Child's end to parent, ms", name, ...toParent);
+      figures.add(`10 children ${home}, MiB`, name, await inSandbox(extension, memory, others));
+    }
   }
 }
+for (const [name, extension] of EXTENSIONS)
+  figures.add("CPU while 3 wait, %", name, await inSandbox(extension, waitingCpu));
+figures.print();
 
-const rows = {
-  "Warm start CPU, times bare pi": ({ warm }) => warm,
-  "Cold start CPU, times bare pi": ({ cold }) => cold,
-  "Tokens added to a request": ({ tokens }) => [tokens],
-  "Call to child's request, ms": ({ toChild }) => toChild,
-  "The same, first spawn, ms": ({ firstSpawn }) => [firstSpawn],
-  "The same, with two other extensions, ms": ({ besideOthers }) => besideOthers,
-  "Child's end to parent's request, ms": ({ toParent }) => toParent,
-  "RSS with 10 children, MiB": ({ rss }) => rss,
-  "CPU while 3 wait, % of a core": ({ cpu }) => [cpu],
-};
-const cells = (pick) => Object.fromEntries(Object.entries(figures).map(([name, own]) => [name, spread(pick(own))]));
-console.table(Object.fromEntries(Object.entries(rows).map(([title, pick]) => [title, cells(pick)])));
-
-const { "pi-deputy": ours, tintin } = figures;
-const timesTintin = (name) => ours[name].map((value) => value / median(tintin[name]));
-judge("Warm start CPU, times bare pi", ours.warm, { atMost: 1.2 });
-judge("Cold start CPU, times bare pi", ours.cold, { atMost: 1.8 });
-judge("Tokens added", [ours.tokens], { atMost: 700 });
-judge("Call to child's request, times tintin", timesTintin("toChild"), { atMost: 0.9 });
-judge("Child's end to parent's request, times tintin", timesTintin("toParent"), { atMost: 0.15 });
-judge("Memory, times tintin", timesTintin("rss"), { atMost: 1 });
-judge("CPU while children wait, % of a core", [ours.cpu], { atMost: 1 });
+function judgeBesideTintin(row, atMost) {
+  const ratios = figures.of(row).map((value) => value / median(figures.of(row, "tintin")));
+  judge(`${row}, times tintin`, ratios, { atMost });
+}
+for (const home of Object.keys(HOMES)) {
+  judgeBesideTintin(`Call to child ${home}, ms`, 0.7);
+  judgeBesideTintin(`10 children ${home}, MiB`, 1);
+}
+judgeBesideTintin("Child's end to parent, ms", 0.15);
+judge("CPU while children wait, % of a core", figures.of("CPU while 3 wait, %"), { atMost: 1 });
