@@ -14,7 +14,7 @@ function locate() {
     if (existsSync(addonPath(PLATFORM))) return addonPath(PLATFORM);
     throw new Error(`pi-deputy's addon is not built. ${remedy}`);
   }
-  const name = `pi-deputy-${PLATFORM}`;
+  const name = `@pi-deputy/${PLATFORM}`;
   if (!prebuilt[name]) throw new Error(`pi-deputy has no addon for ${PLATFORM}. Install it from git to build one.`);
   try {
     return require.resolve(name);

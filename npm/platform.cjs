@@ -6,7 +6,8 @@ function abi() {
   if (process.platform === "win32") return "-msvc";
   if (process.platform !== "linux") return "";
   // What this process has loaded decides. `process.report` knows too, but is slow enough to show in pi's start.
-  return readFileSync("/proc/self/maps", "latin1").includes("/ld-musl-") ? "-musl" : "-gnu";
+  // musl's file has another name on each system, so this looks for glibc's.
+  return /\/libc(\.so\.6|-[\d.]+\.so)/.test(readFileSync("/proc/self/maps", "latin1")) ? "-gnu" : "-musl";
 }
 
 exports.PLATFORM = `${process.platform}-${process.arch}${abi()}`;

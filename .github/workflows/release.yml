@@ -17,7 +17,7 @@ jobs:
     environment: npm
     permissions:
       contents: read
-      id-token: write # For provenance.
+      id-token: write # npm trusts this workflow itself, so there is no token.
     defaults:
       run:
         shell: bash
@@ -26,6 +26,8 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 24
+      - name: Get an npm that knows trusted publishing
+        run: npm install --global npm@^11.5.1
       - name: Compare the tag with the package's version
         run: |
           version=$(npm pkg get version | tr -d '"')
@@ -35,14 +37,10 @@ jobs:
         with:
           path: npm
       - name: Publish the addons, then the package that needs them
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
         run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
           npm run --silent tarballs -- --all | while read -r tarball; do
             # A version can be published only once, and this job may be run again after a failure.
-            package=$(basename "$tarball" "-${GITHUB_REF_NAME#v}.tgz")@${GITHUB_REF_NAME#v}
+            package=$(tar -xzOf "$tarball" package/package.json | jq -r '.name + "@" + .version')
             if [ -n "$(npm view "$package" version 2>/dev/null)" ]; then
               echo "$package is published already."
             else
