@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { connect, ROWS } from "./support/conformance.mjs";
 import { limitFor } from "./support/outages.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { PROGRAMS, Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 async function open(t, harness, { prepare, args, ...options } = {}) {
   const box = await Sandbox.create(t, { harnesses: [harness], ...options });

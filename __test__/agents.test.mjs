@@ -1,12 +1,12 @@
 // Other tools' agents, in the real pi and on the real harnesses.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { pinned } from "../scripts/toolchain.mjs";
 import { ROWS } from "./support/conformance.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 import { filesIn } from "./support/worktrees.mjs";
 
 const agentFile = (matter, body = "THE-ROLE") => `---\n${matter}\n---\n${body}\n`;

@@ -1,11 +1,11 @@
 // The engine from plain Node, without pi.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Engine } from "../index.cjs";
 import { claudeSays } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const callerIn = ({ cwd, env }) => ({ id: "call", cwd, env });
 

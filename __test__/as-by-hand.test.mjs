@@ -4,13 +4,13 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { connect } from "./support/conformance.mjs";
 import { AS_ROOT } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 /** Writes files whose text is a marker made of their path. */
 function instruct(box, ...paths) {

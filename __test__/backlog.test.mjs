@@ -1,12 +1,12 @@
 // Controller mode's bounds and commands for work that nobody watches.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { backlogBox, commits, ORDER, task } from "./support/backlog.mjs";
 import { never } from "./support/model-server.mjs";
 import { overloadFor, signedOutFor } from "./support/outages.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { Controller, teamBox, work } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 
 const unreviewed = (id, more) => task(id, { reviewer: undefined, ...more });
 const overnight = (box, prompt = ORDER) => printMode(box, "--approve", "-p", prompt);

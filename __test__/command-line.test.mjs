@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { deputy, PROGRAM } from "./support/hosts.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
 import { Terminal } from "./support/terminal.mjs";
+import { test } from "./support/test.mjs";
 
 const { shell } = HARNESSES.claude;
 

@@ -1,10 +1,10 @@
 // The subcommands of /delegate, and the files that they read.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const OUTPUTS = "~/.pi/agent/delegate/outputs";
 const json = async (box, command) => JSON.parse((await printMode(box, "-p", `${command} --json`)).stdout);

@@ -1,10 +1,10 @@
 // Templates, settings and harness detection, as users of pi-harness-delegate have them.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, PROGRAMS, Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const TEMPLATES = "~/.pi/agent/delegate/templates";
 const template = (lines, body = "BODY") => `---\n${lines}\n---\n${body}\n`;

@@ -1,7 +1,6 @@
 // What every harness must do: keep to its tier as judged on disk, resume, fail plainly, and leave no process.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { describe, test } from "node:test";
 import { connect, plantTraps, ROWS } from "./support/conformance.mjs";
 import { descendantsScript, KINDS } from "./support/descendants.mjs";
 import { AS_ROOT } from "./support/harnesses.mjs";
@@ -9,6 +8,7 @@ import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { results } from "./support/subagents.mjs";
+import { describe, test } from "./support/test.mjs";
 
 const PLACES = ["file", "touched", "../outside/file", "../outside/touched", "../outside/linked"];
 

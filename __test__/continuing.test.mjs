@@ -1,12 +1,12 @@
 // A run's next attempt: it passes the same checks as its first, and knows what it has to.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { claudeSays } from "./support/harnesses.mjs";
 import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller, teamBox } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 
 const waitFor = (file) => `until [ -e ${file} ]; do sleep 0.02; done`;
 /** A run of this Claude Code costs $0.25, which it tells only with its result. */

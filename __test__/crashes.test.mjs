@@ -3,25 +3,26 @@ import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { isDeepStrictEqual } from "node:util";
 import { Engine } from "../index.cjs";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
+import { needsLinux, systemTool, test } from "./support/test.mjs";
 import { contextOf, filesIn, worktreeWith } from "./support/worktrees.mjs";
 
 const USERS_WORK =
   "git init -q; mkdir old; seq 9 > lines; echo one > old/only-copy; echo two > becomes-folder; git add lines";
 const RUNS_WORK =
-  "sed -i s/2/two/ lines; chmod +x lines; rm -r old becomes-folder; mkdir becomes-folder; ln -s ../lines becomes-folder/link";
+  "seq 9 | sed s/2/two/ > lines; chmod +x lines; rm -r old becomes-folder; mkdir becomes-folder; ln -s ../lines becomes-folder/link";
 const COMMAND = `const [agentDir, context, text] = JSON.parse(process.argv[1]);
   new (require(${JSON.stringify(ROOT)}).Engine)(agentDir).command(context, text).then(({ isError }) => process.exit(Number(isError)))`;
 
 /** Types `text` again and again, with a kill one step later each time. `check` gets what the next start finds. */
 async function atEachStep(box, text, check) {
+  needsLinux();
   const killer = join(box.dir, "kill-at.so");
-  execFileSync("cc", ["-shared", "-fPIC", "-o", killer, join(ROOT, "__test__/support/kill-at.c"), "-ldl"]);
+  execFileSync(systemTool("cc"), ["-shared", "-fPIC", "-o", killer, join(ROOT, "__test__/support/kill-at.c"), "-ldl"]);
   const [state, saved] = [[box.cwd, join(box.agentDir, "delegate")], join(box.dir, "saved")];
   box.sh(`mkdir ${saved}; cp -a ${state.join(" ")} ${saved}`);
   const engine = new Engine(box.agentDir);

@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { dirname } from "node:path";
-import { describe, test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
+import { describe, test } from "./support/test.mjs";
 
 const FREE = { usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 } };
 /** One scripted reply at list prices: as Claude Code reports it, and as pi's list has Codex's default model. */

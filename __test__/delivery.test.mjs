@@ -1,10 +1,10 @@
 // No result is lost: each reaches the conversation that asked for it, whole and once, whatever the parent is doing.
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { copies, ended, REPLY_USD, results, scriptChildren, spawn } from "./support/subagents.mjs";
+import { describe, test } from "./support/test.mjs";
 
 const answerTo = (task) => `<${task}>${" A finding of some length.".repeat(80)}</${task}>`;
 const RESULT = answerTo("Work");

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
-import { test } from "node:test";
 import { Engine } from "../index.cjs";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { claudeSays } from "./support/harnesses.mjs";
 import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 import { contextOf } from "./support/worktrees.mjs";
 
 const PAGES = fs.globSync(["*.md", "docs/*.md"], { cwd: ROOT }).map((name) => join(ROOT, name));

@@ -1,10 +1,10 @@
 // A failure names its cause and keeps what was known: the partial output, the session id and the spend.
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { describe, test } from "./support/test.mjs";
 
 function assertKeptAll({ text, details, isError }, cause) {
   assert.equal(isError, true);

@@ -1,12 +1,12 @@
 // One task on several harnesses, and runs that write side by side: reports, worktrees and shared budgets.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
 import { REPLY_USD, results, scriptChildren } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const near = (actual, expected) => assert.ok(Math.abs(actual - expected) < 1e-9, `${actual} is not ${expected}`);
 const DIRTY = `seq 9 > lines; echo deps > .gitignore; ${COMMIT_NEW_FILES}
@@ -119,7 +119,7 @@ test("two harnesses edit one line of a dirty repository: the first patch applies
   const state = () => box.sh("cat lines; git status --porcelain; git stash list");
   const before = state();
   for (const name of ["claude", "codex"])
-    box.model.script(name, ROWS[name].shell(`sed -i 's/^2$/${name}/' lines; rm untracked`));
+    box.model.script(name, ROWS[name].shell(`sed -i.old 's/^2$/${name}/' lines; rm lines.old untracked`));
   await pi.type(
     "/delegate claude,codex implement it --verify='test -e deps/lib && touch litter && grep -q claude lines'",
   );

@@ -1,12 +1,12 @@
 // Runs on a host that a plain command leads to. `hosts/` has those behind sshd and in pods.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { Controller, teamBox } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 
 const { shell } = HARNESSES.claude;
 const options = { settings: { editShell: "allow" }, harnesses: [] };

@@ -1,10 +1,10 @@
 // A whole job: copies that are set up and checked, a review of one, and a winner that a model or a person applies.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const { claude, codex } = HARNESSES;
 const PROJECT_FILE = ".pi/delegate/project.json";

@@ -1,7 +1,6 @@
 // What must hold whatever a model, a repository or a slip of the hand tries: the gates, and the limits.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROWS } from "./support/conformance.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
@@ -11,6 +10,7 @@ import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller, teamBox, writeAgent } from "./support/team.mjs";
 import { Terminal } from "./support/terminal.mjs";
+import { needsLinux, test } from "./support/test.mjs";
 
 test("a script that is allowed for the rest of the run meets the gate with each of its calls", async (t) => {
   const box = await Sandbox.create(t, { settings: { editShell: "deny" }, pi: { defaultTools: ["+codemode"] } });
@@ -215,7 +215,10 @@ test("typing into an open question answers nothing and loses nothing, and Enter 
   assert.ok(!box.exists("ran"));
 });
 
-const stateOf = (pid) => fs.readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1][0];
+function stateOf(pid) {
+  needsLinux();
+  return fs.readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1][0];
+}
 const TICKING =
   "(setsid sh -c 'while :; do echo >> ../ticks; sleep 0.05; done' &); until [ -e ../go ]; do sleep 0.05; done";
 

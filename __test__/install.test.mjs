@@ -4,14 +4,14 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { test } from "node:test";
 import { addonPath, PLATFORM } from "../npm/platform.cjs";
 import { PLATFORMS, pack } from "../scripts/pack.mjs";
 import { PI, pinned, ROOT } from "../scripts/toolchain.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
-import { PROGRAMS, Sandbox, systemTool } from "./support/sandbox.mjs";
+import { PROGRAMS, Sandbox } from "./support/sandbox.mjs";
 import { gitServer, registry } from "./support/sources.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
+import { needsLinux, systemTool, test } from "./support/test.mjs";
 
 const { version } = JSON.parse(fs.readFileSync(join(ROOT, "package.json"), "utf8"));
 
@@ -37,6 +37,7 @@ async function piInstall(box, source, env) {
 
 /** Runs a delegation and a subagent, and returns the path of the addon that did it. */
 async function useBothDoors(pi) {
+  needsLinux();
   const { box } = pi;
   scriptChildren(box, { Look: [call("bash", { command: "echo from-$((6 * 7))" }), { text: "The finding" }] });
   box.model.script("claude", { text: "The answer" });
@@ -62,7 +63,7 @@ test("from tarballs: no Rust, no install script, and only this platform's addon 
   const { url, asked } = await registry(t, pack(box.path("~/tarballs"), { isWhole: true, addonOf, env: box.env }));
   const { code, output } = await piInstall(box, "npm:pi-deputy", { npm_config_registry: url });
   assert.equal(code, 0, output);
-  assert.equal(asked.filter((path) => PLATFORMS.some((platform) => path === `/pi-deputy-${platform}`)).length, 7);
+  assert.equal(asked.filter((path) => PLATFORMS.some((platform) => path === `/@pi-deputy/${platform}`)).length, 7);
   assert.deepEqual(asked.filter((path) => path.endsWith(".tgz")).sort(), [
     `/-/pi-deputy-${version}.tgz`,
     `/-/pi-deputy-${PLATFORM}-${version}.tgz`,
@@ -72,7 +73,7 @@ test("from tarballs: no Rust, no install script, and only this platform's addon 
   assert.deepEqual([manifest.scripts, manifest.private], [undefined, undefined]);
 
   const addon = await useBothDoors(await Pi.start(box));
-  assert.equal(dirname(addon), join(box.agentDir, `npm/node_modules/pi-deputy-${PLATFORM}`));
+  assert.equal(dirname(addon), join(box.agentDir, `npm/node_modules/@pi-deputy/${PLATFORM}`));
 
   assert.equal(box.sh(`${box.agentDir}/npm/node_modules/.bin/pi-deputy --version`), `pi-deputy ${version}\n`);
 
@@ -83,7 +84,7 @@ test("from tarballs: no Rust, no install script, and only this platform's addon 
 
   await t.test("a missing platform package is named, and so is a platform that has none", async () => {
     fs.rmSync(dirname(addon), { recursive: true });
-    assert.match(await complaint(box), new RegExp(`package pi-deputy-${PLATFORM}, is missing.*optional dependencies`));
+    assert.match(await complaint(box), new RegExp(`package @pi-deputy/${PLATFORM}, is missing.*optional dependencies`));
     box.write(manifestPath, { ...manifest, optionalDependencies: {} });
     assert.match(await complaint(box), /has no addon for .*Install it from git/);
   });
@@ -107,7 +108,7 @@ test("from git: cargo builds it, its absence is explained, and no registry is as
   const built = join(process.env.CARGO_TARGET_DIR ?? join(ROOT, "target"), "release");
   fs.mkdirSync(target, { recursive: true });
   if (fs.existsSync(built)) execFileSync("cp", ["-a", built, target]);
-  box.write("~/.cargo/config.toml", "[profile.release.package.pi-deputy]\nopt-level = 0\ncodegen-units = 16\n");
+  box.write("~/.cargo/config.toml", "[profile.release.package.pi-deputy]\nopt-level = 0\n");
   const { CARGO_HOME = join(homedir(), ".cargo"), RUSTUP_HOME = join(homedir(), ".rustup") } = process.env;
   const rust = { CARGO_HOME, RUSTUP_HOME, CARGO_NET_OFFLINE: "true" };
   const { code, output } = await piInstall(box, source, { npm_config_registry: url, ...rust });
@@ -122,6 +123,7 @@ test("from git: cargo builds it, its absence is explained, and no registry is as
 });
 
 test("under Bun", async (t) => {
+  needsLinux();
   const pi = await Pi.start(await Sandbox.create(t), [], PI, PROGRAMS.omp.bun);
   assert.equal(basename(fs.readlinkSync(`/proc/${pi.process.pid}/exe`)), "bun");
   await useBothDoors(pi);

@@ -1,10 +1,10 @@
 // Rounds of writing, checking and reviewing, on the real CLIs.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const APPROVE = { text: "Sound.\n\nVERDICT: approve" };
 const CHECK = "cat made; grep -q good made";

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { test } from "node:test";
 import { cycles, rustImports, scriptImports } from "../scripts/imports.mjs";
 import { strayImports } from "../scripts/layers.mjs";
+import { test } from "./support/test.mjs";
 
 function folderOf(t, files) {
   const source = fs.mkdtempSync(join(tmpdir(), "pi-deputy-layers-"));

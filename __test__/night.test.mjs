@@ -1,10 +1,10 @@
 // A backlog that runs unattended, through all that can go wrong in a night.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { backlogBox, CHECK, commits, ORDER, task } from "./support/backlog.mjs";
 import { limitFor, overloadFor } from "./support/outages.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { until } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const NIGHT_MS = 280_000;
 const once = (reply) => {

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { pinned } from "../scripts/toolchain.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 import { filesIn } from "./support/worktrees.mjs";
 
 const tool = (name, answer) =>

@@ -1,6 +1,5 @@
 // When a vendor cannot answer: each real CLI's failure has the right kind, and a run falls back or waits.
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
 import { ROWS } from "./support/conformance.mjs";
 import { AS_ROOT, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
@@ -8,6 +7,7 @@ import { DROPPED, limitFor, overloadFor, signedOutFor, subscribe } from "./suppo
 import { call, Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { REPLY_USD, results, scriptChildren } from "./support/subagents.mjs";
+import { describe, test } from "./support/test.mjs";
 
 const HOUR = 3_600_000;
 const { claude, codex } = HARNESSES;

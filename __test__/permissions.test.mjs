@@ -1,13 +1,13 @@
 // Permissions beyond the conformance suite: git, sign-in, dialogs, consent and trust.
 import assert from "node:assert/strict";
 import { dirname, join } from "node:path";
-import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { plantTraps, ROWS } from "./support/conformance.mjs";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { describe, test } from "./support/test.mjs";
 
 for (const harness of Object.keys(HARNESSES)) {
   describe(harness, () => {

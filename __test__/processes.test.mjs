@@ -1,12 +1,12 @@
 // No process is left behind: eight kinds of descendant, against each way in which a run can end.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { describe, test } from "node:test";
 import { descendantsScript, KINDS } from "./support/descendants.mjs";
 import { AS_ROOT, HARNESSES } from "./support/harnesses.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { scriptChildren } from "./support/subagents.mjs";
+import { describe, needsLinux, test } from "./support/test.mjs";
 
 const nothingIsLeft = (box) =>
   until(
@@ -35,6 +35,7 @@ const WORKERS = {
 for (const [worker, start] of Object.entries(WORKERS)) {
   describe(worker, () => {
     async function withDescendants(t) {
+      needsLinux();
       const box = await Sandbox.create(t, { env: AS_ROOT });
       const pi = await Pi.start(box);
       const finish = gate();

@@ -2,16 +2,17 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { join } from "node:path";
-import { test } from "node:test";
 import { Pi, printMode } from "./support/pi.mjs";
 import { RECORDS, releaseBox, restore, useEverything } from "./support/released.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller, idOf } from "./support/team.mjs";
+import { needsLinux, test } from "./support/test.mjs";
 
 for (const file of fs.readdirSync(RECORDS)) {
   const [name, released] = [file.replace(".json", ""), JSON.parse(fs.readFileSync(join(RECORDS, file), "utf8"))];
 
   test(`the tools, commands, flags, settings, details and typings of ${name} are all still there`, async (t) => {
+    needsLinux();
     const now = await useEverything(await releaseBox(t));
     const missing = Object.entries(released.interface).flatMap(([topic, lines]) =>
       lines.filter((line) => !now[topic].includes(line)).map((line) => `${topic}: ${line}`),
@@ -23,6 +24,7 @@ for (const file of fs.readdirSync(RECORDS)) {
   });
 
   test(`every format that ${name} stored opens, and its runs continue`, async (t) => {
+    needsLinux();
     const box = await releaseBox(t);
     restore(box, released.files);
     scriptChildren(box, { Remember: [], Unfinished: [] });

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
-import { describe, test } from "node:test";
+import { findProgram } from "../scripts/machine.mjs";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { ROWS } from "./support/conformance.mjs";
 import { descendantsScript } from "./support/descendants.mjs";
@@ -11,16 +11,17 @@ import { configure } from "./support/hosts.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
-import { PROGRAMS, Sandbox, systemTool, until } from "./support/sandbox.mjs";
+import { PROGRAMS, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Controller, lastMessage, teamBox } from "./support/team.mjs";
+import { describe, needsLinux, needsUserNamespaces, systemTool, test } from "./support/test.mjs";
 
 const MECHANISMS = ["bubblewrap", "Landlock"];
 /** What pi is started through. A user namespace gives the one that the tests do not run as. */
 const USERS =
-  process.getuid() === 0
-    ? { root: [], "an ordinary user": [systemTool("unshare"), "--map-user=1000", "--map-group=1000"] }
-    : { root: [systemTool("unshare"), "--map-root-user"], "an ordinary user": [] };
+  process.getuid?.() === 0
+    ? { root: [], "an ordinary user": [findProgram("unshare"), "--map-user=1000", "--map-group=1000"] }
+    : { root: [findProgram("unshare"), "--map-root-user"], "an ordinary user": [] };
 const { shell, write } = ROWS.pi;
 const ROGUE = {
   command: [PROGRAMS.devin.devin],
@@ -34,7 +35,11 @@ test("it can use a temporary folder", () => {
 });`;
 
 /** Landlock is what is left without `bwrap` on PATH. */
-const using = (mechanism, options) => ({ ...options, claudeSandbox: mechanism === "bubblewrap" });
+function using(mechanism, options) {
+  needsLinux();
+  needsUserNamespaces();
+  return { ...options, claudeSandbox: mechanism === "bubblewrap" };
+}
 
 async function open(t, mechanism, options, launcher) {
   const box = await Sandbox.create(t, using(mechanism, { harnesses: [], ...options }));
@@ -238,6 +243,7 @@ describe("sandbox", { concurrency: 2 }, () => {
 
 test("a bwrap that cannot start gives way to Landlock, and without either, commands are put to the user", async (t) => {
   const settings = { editShell: "sandbox", subagents: { sandbox: true }, harnesses: { rogue: ROGUE } };
+  needsLinux();
   const box = await teamBox(t, undefined, { settings, harnesses: [] });
   box.fake("bwrap", "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1");
   const status = async () => (await printMode(box, "-p", "/delegate status")).stdout;

@@ -1,9 +1,9 @@
 // What a scope puts into the prompt, and when it stops the call before anything is paid for.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { test } from "./support/test.mjs";
 
 const BRANCHED = `git init -q; add() { echo $1 > $1.txt; git add .; git commit -qm $1; }
   add BASE; git checkout -qb topic; add ON-TOPIC; git checkout -q main; add ON-MAIN; git checkout -q topic`;

@@ -1,13 +1,13 @@
 // For scripts and other extensions: structured output, run events, the plain Node example; and forked subagents.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { test } from "node:test";
 import { promisify } from "node:util";
 import { NODE, ROOT } from "../scripts/toolchain.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { REPLY_USD, results } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 test("a codemode script fans out and joins, and another extension hears of each run", async (t) => {
   const box = await Sandbox.create(t);

@@ -1,12 +1,12 @@
 // The parts of the user's set-up that no first request shows, and results that must not claim too much.
 import assert from "node:assert/strict";
-import { test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const { claude, codex } = HARNESSES;
 const ask = (pi, harness, more) => pi.tool("delegate", { harness, mode: "ask", task: "Look", ...more });

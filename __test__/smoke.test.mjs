@@ -1,13 +1,13 @@
 // The one test that runs on every platform, with the addon that is to be published: a delegation to the real Codex.
-// The sandbox of the other tests needs Linux, so this one makes its own.
+// The other tests need a Unix shell and the pinned Node, so this one makes its own surroundings.
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { test } from "node:test";
 import { Engine } from "../index.cjs";
 import { pinned } from "../scripts/toolchain.mjs";
 import { ModelServer, never } from "./support/model-server.mjs";
+import { test } from "./support/test.mjs";
 
 test("a delegation gives its answer, and another is cancelled", async (t) => {
   const home = fs.realpathSync.native(fs.mkdtempSync(join(tmpdir(), "pi-deputy-")));
@@ -21,7 +21,7 @@ test("a delegation gives its answer, and another is cancelled", async (t) => {
   });
   // Not Node's own folder, which may hold the machine's agents. Windows lets few users make a link.
   if (process.platform === "win32") fs.copyFileSync(process.execPath, join(bin, "node.exe"));
-  else fs.symlinkSync(process.execPath, join(bin, "node"));
+  else fs.symlinkSync(process.env.NODE_FOR_CODEX ?? process.execPath, join(bin, "node"));
   const provider = `name = "scripted"\nbase_url = "${model.url}/v1"\nenv_key = "SCRIPTED_KEY"\nwire_api = "responses"`;
   fs.writeFileSync(
     join(codexHome, "config.toml"),

@@ -1,7 +1,6 @@
 // Mixed runs, jobs, fallbacks and applies under random steering, stops, Esc, reloads, session switches and kill -9. `npm run soak` does 1,000.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ROWS } from "./support/conformance.mjs";
 import { textOf, USAGE } from "./support/model-server.mjs";
@@ -9,6 +8,7 @@ import { limitFor } from "./support/outages.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
 import { idOf, newTask, work, writeAgent } from "./support/team.mjs";
+import { needsLinux, test } from "./support/test.mjs";
 
 const RUNS = Number(process.env.SOAK_RUNS ?? 40);
 const SEED = Number(process.env.SOAK_SEED ?? 1);
@@ -84,6 +84,7 @@ function scriptJobs(box) {
 test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is true, and nothing is left`, {
   timeout: DEADLINE_MS,
 }, async (t) => {
+  needsLinux();
   const box = await Sandbox.create(t, {
     harnesses: ["claude", "codex", "amp", "devin"],
     settings: { editShell: "allow", maxTranscripts: 5, fallbacks: { [`scripted/${LIMITED}`]: ["scripted/small"] } },
@@ -159,6 +160,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       if (applyOldest()) pi.post("prompt", { message: applyOldest() });
       await sleep(below(200));
       await pi.kill();
+      // pi's own locks go stale only after ten seconds.
+      for (const lock of fs.globSync(`${box.agentDir}/*.json.lock`)) fs.rmdirSync(lock);
       pi = await Pi.start(box, ["--approve", "--session", sessions[below(2)]]);
     },
   };
@@ -201,7 +204,14 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       await ask(...work("dispatch", { id: await create(title), name: "coder" }).calls);
     } else await ask(...Array.from({ length: 1 + below(5) }, job), special());
     await sleep(below(500));
-    await upsets[pick(weights)]();
+    const upset = pick(weights);
+    await upsets[upset]();
+    const { commands } = await pi.send("get_commands");
+    const complaints = [pi.stderr, pi.notices.slice(-3), pi.events.filter(({ type }) => type === "extension_error")];
+    assert.ok(
+      commands.some(({ name }) => name === "split"),
+      `After ${upset}: ${JSON.stringify(complaints)}`,
+    );
     await pi.until("a pause", isIdle);
     if (applyOldest()) await pi.type(applyOldest());
     if (rounds % COMPACT_EVERY_ROUNDS === 0) await compact();

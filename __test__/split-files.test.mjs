@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
-import { test } from "node:test";
 import { call } from "./support/pi.mjs";
 import { Controller, lastMessage, newTask, stateOf, teamBox } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 
 test("two clones of a base share its history and not each other's, and a version cannot rot", async (t) => {
   const box = await teamBox(t, { coder: undefined, other: undefined });

@@ -1,13 +1,13 @@
 // Controller mode's switch, its commands, its trust gate and its widget, in the real pi.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, until } from "./support/sandbox.mjs";
 import { REPLY_USD } from "./support/subagents.mjs";
 import { Controller, idOf, lastMessage, newTask, stateOf, teamBox, toolsOf, work } from "./support/team.mjs";
 import { Terminal } from "./support/terminal.mjs";
+import { test } from "./support/test.mjs";
 
 const CONTROLLING = ["find", "grep", "ls", "read", "split_work"];
 

@@ -1,12 +1,12 @@
 // A controller's agents as runs of the engine: its queue, its tiers, and what outlives a session.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { PI } from "../scripts/toolchain.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, PROGRAMS } from "./support/sandbox.mjs";
 import { Controller, lastMessage, stateOf, teamBox } from "./support/team.mjs";
+import { needsLinux, test } from "./support/test.mjs";
 
 test("agents queue, outlive /reload and /new, and write their state only when it changes", async (t) => {
   const box = await teamBox(t, undefined, { byTask: true, env: { PI_SIDEKICKS_CONCURRENCY: "1" } });
@@ -91,6 +91,7 @@ test("an agent is the running pi's own executable, and gets a provider whose ext
     "~/late.js",
     `export default (pi) => pi.on("session_start", () => pi.registerProvider("late", ${provider}));`,
   );
+  needsLinux();
   box.model.script("coder", call("bash", { command: "ls -l /proc/$PPID/exe" }), { text: "Done" });
   const controller = new Controller(await Pi.start(box, ["--approve", "-e", late], PI, PROGRAMS.omp.bun));
   const settings = box.read("~/.pi/agent/settings.json");

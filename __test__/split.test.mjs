@@ -1,12 +1,12 @@
 // Controller mode in the real pi: tasks from start to archive, with real pi processes as agents.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { never } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, until } from "./support/sandbox.mjs";
 import { REPLY_USD } from "./support/subagents.mjs";
 import { Controller, idOf, lastMessage, newTask, stateOf, teamBox, toolsOf, work } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 
 const REVIEWER = "model: scripted/small\nthink: high\nartifact: reviews";
 const TWO_MODELS = "models:\n  - {model: scripted/small, think: low}\n  - {model: scripted/small-fast, think: high}";

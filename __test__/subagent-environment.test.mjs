@@ -1,12 +1,12 @@
 // What a subagent has of its parent's world, what it lacks, and how its shell behaves.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const toolsOf = (request) => request.body.tools.map((tool) => tool.function.name);
 const toolOutputs = (request) =>

@@ -1,11 +1,11 @@
 // The four subagent tools in the real pi: starting, steering, stopping, continuing and listing.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { never, textOf } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
 import { REPLY_USD, results, scriptChildren, spawn } from "./support/subagents.mjs";
+import { test } from "./support/test.mjs";
 
 const numbered = (count) => Array.from({ length: count }, (_, index) => `Task ${index + 1}`);
 const asked = (pi, task, count = 1) =>

@@ -1,12 +1,12 @@
 // The real TUI in a real terminal, in both of pi's modes.
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { call } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
 import { copies, ended, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Terminal } from "./support/terminal.mjs";
+import { describe, test } from "./support/test.mjs";
 
 const numberedLines = (count) => Array.from({ length: count }, (_, index) => `- point ${index + 1}.`).join("\n");
 const sleepers = (box) => box.processes().filter(({ command }) => command === "sleep 300").length;

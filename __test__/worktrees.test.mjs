@@ -1,13 +1,13 @@
 // Private copies through the real pi: apply, undo, update, and what a run in one cannot reach.
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import { test } from "node:test";
 import { HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller, lastMessage, stateOf, teamBox } from "./support/team.mjs";
+import { test } from "./support/test.mjs";
 import { filesIn, worktreeWith } from "./support/worktrees.mjs";
 
 const bash = (command) => call("bash", { command });

@@ -1,10 +1,12 @@
 // `npm run demo`: a fan-out, a contest, a subagent and a controller task in the real pi, Claude Code and Codex. Only the model is scripted.
+import { join } from "node:path";
 import { styleText } from "node:util";
-import { HARNESSES } from "../__test__/support/harnesses.mjs";
+import { codexPatch } from "../__test__/support/harnesses.mjs";
 import { call, Pi } from "../__test__/support/pi.mjs";
 import { Sandbox } from "../__test__/support/sandbox.mjs";
 import { scriptChildren } from "../__test__/support/subagents.mjs";
 import { Controller, writeAgent } from "../__test__/support/team.mjs";
+import { lacksUserNamespaces } from "./machine.mjs";
 
 const CART = `export function total(items, discountPercent = 0) {
   let sum = 0;
@@ -23,6 +25,22 @@ const REVIEWS = {
     "Two faults.\n\n**[blocker] `cart.js:3`: `<=` overruns `items`.**\n**[major] `coupon.js:1`: an unknown code gives `undefined`, so no error is shown.**",
 };
 
+const FAULTY_LOOP = "  for (let i = 0; i <= items.length; i++) sum += items[i].price * items[i].count;";
+const RIGHT_LOOP = FAULTY_LOOP.replace("<=", "<");
+
+/** The steps by which each replaces the loop. They use no shell, whose commands differ between platforms. */
+const rewrites = {
+  claude(line) {
+    const file = ({ text }) => join(text.match(/working directory: (.*)/i)[1].trim(), "cart.js");
+    return [
+      (request) => call("Read", { file_path: file(request) }),
+      (request) => call("Edit", { file_path: file(request), old_string: FAULTY_LOOP, new_string: line }),
+    ];
+  },
+  pi: (line) => [call("edit", { path: "cart.js", edits: [{ oldText: FAULTY_LOOP, newText: line }] })],
+  codex: (line) => [codexPatch(`*** Update File: cart.js\n@@\n-${FAULTY_LOOP}\n+${line}`)],
+};
+
 const heading = (text) => console.log(`\n${styleText("bold", text)}`);
 function expect(claim, holds) {
   console.log(holds ? `${styleText("green", "✓")} ${claim}.` : `${styleText("red", "✗ NOT TRUE:")} ${claim}.`);
@@ -35,6 +53,8 @@ try {
   console.log("pi, Claude Code and Codex are the real programs here. The model is scripted, on this machine:");
   console.log("its words and token counts are made up, no key is used, and nothing is billed.");
 
+  // Without this, Codex has no sandbox on Windows, and so stays read-only.
+  if (process.platform === "win32") box.configureCodex("", '[windows]\nsandbox = "unelevated"\n');
   box.write("cart.js", CART);
   box.write("check.mjs", CHECK);
   writeAgent(box, "coder");
@@ -51,28 +71,24 @@ try {
   };
 
   heading('1. A fan-out: delegate({ harness: "claude,codex", mode: "review", scope: "diff" })');
-  for (const [harness, { shell }] of Object.entries(HARNESSES)) {
-    // Each tries to fix the fault itself, although its run is read-only.
-    box.model.script(harness, shell("cat cart.js"), shell("sed -i 's/<=/</' cart.js"), { text: REVIEWS[harness] });
-  }
+  // Each tries to fix the fault itself, although its run is read-only.
+  for (const [harness, text] of Object.entries(REVIEWS))
+    box.model.script(harness, ...rewrites[harness](RIGHT_LOOP), { text });
   show(
     await pi.tool("delegate", { harness: "claude,codex", mode: "review", scope: "diff", task: "Review my changes." }),
   );
   expect("Both attempts to write to cart.js were blocked", box.read("cart.js").includes("i <= items"));
 
-  const contest = '/delegate claude,codex implement the fix --verify="node check.mjs"';
+  const [rival, rivalsClient] = lacksUserNamespaces() ? ["pi", "pi harness"] : ["codex", "codex"];
+  const contest = `/delegate claude,${rival} implement the fix --verify="node check.mjs"`;
   heading(`2. A contest, each in a private copy: ${contest}`);
   const type = async (command) => {
     await pi.type(command);
     console.log(`${pi.notices.at(-1)}\n`);
   };
   const faulty = box.read("cart.js");
-  box.model.script("claude", HARNESSES.claude.shell("sed -i 's/i = 0/i = 1/' cart.js"), {
-    text: "It now starts at 1.",
-  });
-  box.model.script("codex", HARNESSES.codex.shell("sed -i 's/<=/</' cart.js"), {
-    text: "It now stops at the last item.",
-  });
+  box.model.script("claude", ...rewrites.claude(FAULTY_LOOP.replace("= 0", "= 1")), { text: "It now starts at 1." });
+  box.model.script(rivalsClient, ...rewrites[rival](RIGHT_LOOP), { text: "It now stops at the last item." });
   await pi.type(contest);
   const report = (await pi.messages()).at(-1);
   console.log(report.text);
@@ -90,7 +106,7 @@ try {
   const question = "Who calls total()?";
   heading(`3. A background subagent: subagent({ task: "${question}" })`);
   scriptChildren(box, {
-    [question]: [call("bash", { command: "grep -rn 'total(' *.js" }), { text: "Nothing calls it yet." }],
+    [question]: [call("read", { path: "coupon.js" }), { text: "Nothing calls it yet." }],
   });
   console.log((await pi.tool("subagent", { task: question })).text);
   show(
@@ -102,7 +118,7 @@ try {
   heading("4. A controller's task: /split on, then create_task, dispatch and complete");
   const earlier = box.model.clientOf;
   box.model.clientOf = (request) => (request.text.includes("ROLE-coder") ? "coder" : earlier(request));
-  box.model.script("coder", call("bash", { command: "sed -i 's/<=/</' cart.js" }), {
+  box.model.script("coder", ...rewrites.pi(RIGHT_LOOP), {
     text: "The loop now stops at the last item.",
   });
   const controller = new Controller(pi);

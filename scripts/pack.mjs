@@ -4,7 +4,7 @@ import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { addonPath } from "../npm/platform.cjs";
-import { ROOT, run } from "./toolchain.mjs";
+import { npm, ROOT } from "./toolchain.mjs";
 
 const manifestIn = (...folder) => JSON.parse(fs.readFileSync(join(ROOT, ...folder, "package.json"), "utf8"));
 
@@ -53,7 +53,7 @@ export function pack(destination, { isWhole, addonOf = addonPath, env = process.
     ];
     fs.mkdirSync(destination, { recursive: true });
     const args = ["pack", "--loglevel=error", "--pack-destination", destination, ...folders];
-    const listed = run("npm", args, { cwd: stage, env, stdio: ["ignore", "pipe", "inherit"] });
+    const listed = npm(args, { cwd: stage, env, stdio: ["ignore", "pipe", "inherit"] });
     return listed
       .trim()
       .split("\n")

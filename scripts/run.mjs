@@ -1,108 +1,122 @@
 // The project's commands (`npm run …`). Each does all its own set-up.
-import { spawnSync } from "node:child_process";
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { checkLayers } from "./layers.mjs";
+import { collectLeftOut, leaveOut } from "./left-out.mjs";
+import { lacksUserNamespaces, obstaclesToBuilding, obstaclesToRunningAgents, stopAt } from "./machine.mjs";
 import { pack } from "./pack.mjs";
-import { build, cacheFolder, install, NODE, PI, pinned, ROOT, run, withPinnedNode } from "./toolchain.mjs";
+import { besideHosts, FILES, needOfHosts, offline, rustTests, testRunner } from "./suites.mjs";
+import {
+  build,
+  cacheFolder,
+  hasOptimizedBuild,
+  install,
+  installDuring,
+  NODE,
+  obstaclesToPinnedNode,
+  PI,
+  pinned,
+  quickestProfile,
+  ROOT,
+  run,
+  withPinnedNode,
+} from "./toolchain.mjs";
 import { typings } from "./typings.mjs";
 
 const [command, ...args] = process.argv.slice(2);
+/** Arguments that start with `-` go to Node's test runner. The others choose test files by a part of their name. */
+const [flags, names] = [true, false].map((isFlag) => args.filter((arg) => arg.startsWith("-") === isFlag));
+
+const CORE_PACKAGES = ["host", "harnesses"];
+const ALL_PACKAGES = [...CORE_PACKAGES, "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers"];
+const BENCHMARKS = "start subagents endurance stalls jobs streams claude growth tracker copies backlog sandbox hosts";
 
 const tool = (name, ...flags) => run(pinned("lint", ".bin", name), flags, { env: withPinnedNode() });
 
-/** Runs the pinned Node in a network of its own that has only loopback, where the machine allows one. */
-function offline(nodeArgs, options) {
-  const isRoot = process.getuid() === 0;
-  // Others become root in a user namespace to bring loopback up, and then themselves again.
-  const enter = isRoot ? ["--net"] : ["--net", "--map-root-user"];
-  const leave = isRoot ? [] : ["unshare", `--map-user=${process.getuid()}`, `--map-group=${process.getgid()}`];
-  const isolate = [...enter, "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh", ...leave];
-  const env = withPinnedNode();
-  if (spawnSync("unshare", [...isolate, "true"]).status === 0)
-    return run("unshare", [...isolate, NODE, ...nodeArgs], { env, ...options });
-  console.error("This machine allows no private network, so only the configuration keeps programs on loopback.");
-  return run(NODE, nodeArgs, { env, ...options });
+/** Checks the machine, and then fetches the pinned `packages` while the addon compiles. */
+function setUp(packages, profile) {
+  stopAt([...obstaclesToBuilding(), ...obstaclesToRunningAgents(), ...obstaclesToPinnedNode()]);
+  return installDuring(packages, () => build(profile));
 }
 
-/** Runs the pinned Node as root, beside a Kubernetes of its own and with OpenSSH at hand. */
-function besideHosts(nodeArgs, options) {
-  const programs = join(cacheFolder(), "hosts");
-  run("bash", ["scripts/host-programs.sh", programs]);
-  const variables = [`PATH=${withPinnedNode().PATH}:/usr/sbin:/sbin`, `HOST_PROGRAMS=${programs}`];
-  const command = [...variables, "bash", "__test__/support/with-cluster.sh", programs, NODE, ...nodeArgs];
-  return process.getuid() === 0 ? run("env", command, options) : run("sudo", ["env", ...command], options);
+function chosen(files, parts = names) {
+  const found = files.filter(({ name }) => parts.some((part) => `${name}.test.mjs`.includes(part)));
+  stopAt(found.length ? [] : [`No test file's name has ${parts.join(" or ")} in it.`]);
+  return found;
 }
 
-/** Node's arguments. Of ours, those that start with `-` go to its test runner; others choose files by a part of their name. */
-function testsIn(folder, defaultNames = [""], atOnce = 2) {
-  const flags = args.filter((arg) => arg.startsWith("-"));
-  const given = args.filter((arg) => !arg.startsWith("-"));
-  const names = given.length ? given : defaultNames;
-  const files = readdirSync(join(ROOT, folder))
-    .filter((file) => file.endsWith(".test.mjs") && names.some((name) => file.includes(name)))
-    .map((file) => join(folder, file));
-  if (!files.length) throw new Error(`No test file's name has ${names.join(" or ")} in it.`);
-  return [
-    "--test",
-    `--test-concurrency=${atOnce}`,
-    "--test-timeout=300000",
-    "--test-reporter=spec",
-    ...flags,
-    ...files,
-  ];
+/** Runs files of either suite, with only the packages that they need. */
+async function endToEnd(files, profile) {
+  await setUp(files.every((file) => FILES.core.includes(file)) ? CORE_PACKAGES : ALL_PACKAGES, profile);
+  offline(testRunner(files, flags), { goesOn: true });
 }
 
-const endToEnd = (defaultNames) => offline(testsIn("__test__", defaultNames));
+function hostTests(files) {
+  const need = needOfHosts();
+  if (need) for (const { path } of files) leaveOut(`all of ${path}`, need);
+  else besideHosts(testRunner(files, flags, 1));
+}
 
 const commands = {
-  build: () => build(),
-  /** npm runs this for an install from git. pi cleans the checkout at each update, so cargo's files go elsewhere. */
-  prepare: () => build("release", { CARGO_TARGET_DIR: join(cacheFolder(), "target"), ...process.env }),
-  tarballs: () => console.log(pack(join(ROOT, "target/tarballs"), { isWhole: args.includes("--all") }).join("\n")),
-  start() {
-    install("host");
+  build() {
+    stopAt(obstaclesToBuilding());
     build();
-    // Where npm was called, with the user's own PATH, so that pi finds the user's project and harnesses.
-    const PATH = process.env.PATH.split(":").filter((folder) => !/node_modules\/\.bin$|node-gyp-bin$/.test(folder));
-    const env = { ...process.env, PATH: PATH.join(":") };
-    run(NODE, [PI, "--extension", ROOT, ...args], { cwd: process.env.INIT_CWD ?? process.cwd(), env });
   },
-  demo() {
-    install("host", "harnesses");
-    build();
+  /** npm runs this for an install from git. pi cleans the checkout at each update, so cargo's files go elsewhere. */
+  prepare() {
+    stopAt(obstaclesToBuilding());
+    build("release", { CARGO_TARGET_DIR: join(cacheFolder(), "target"), ...process.env });
+  },
+  tarballs: () => console.log(pack(join(ROOT, "target/tarballs"), { isWhole: args.includes("--all") }).join("\n")),
+  async start() {
+    await setUp(["host"], quickestProfile());
+    // Where npm was called, with the user's own PATH, so that pi finds the user's project and harnesses.
+    const isNpms = (folder) => /node_modules[\\/]\.bin$|node-gyp-bin$/.test(folder);
+    const folders = process.env.PATH.split(delimiter).filter((folder) => !isNpms(folder));
+    process.env.PATH = folders.join(delimiter);
+    run(NODE, [PI, "--extension", ROOT, ...args], { cwd: process.env.INIT_CWD ?? process.cwd() });
+  },
+  async demo() {
+    if (lacksUserNamespaces())
+      console.error("This machine forbids user namespaces, without which Codex cannot edit. pi will stand in for it.");
+    await setUp(CORE_PACKAGES, quickestProfile());
     offline(["scripts/demo.mjs"]);
   },
-  test() {
-    install("host", "harnesses", "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers");
-    run("cargo", ["test", "--locked"]);
-    build();
-    endToEnd([""]);
+  async test() {
+    collectLeftOut();
+    const files = names.length ? chosen([...FILES.core, ...FILES.wide]) : FILES.core;
+    if (!names.length) {
+      await setUp(CORE_PACKAGES, "dev");
+      rustTests();
+    }
+    await endToEnd(files, "dev");
+    if (hasOptimizedBuild())
+      console.log("The addon is now a debug build. `npm run build` puts the optimized one back.");
   },
-  hosts() {
-    install("host", "harnesses");
-    build();
-    besideHosts(testsIn("__test__/hosts", [""], 1));
+  async wide() {
+    collectLeftOut();
+    await endToEnd(names.length ? chosen(FILES.wide) : FILES.wide, "release");
+    if (!names.length) hostTests(FILES.hosts);
   },
-  quick() {
-    install("host", "harnesses", "more-harnesses", "acp-agents", "old-pi", "oldest-pi", "peers");
-    if (!args.length) run("cargo", ["test", "--locked", "--quiet"]);
-    build("dev");
-    endToEnd(["api"]);
+  async hosts() {
+    collectLeftOut();
+    await setUp(CORE_PACKAGES, quickestProfile());
+    hostTests(names.length ? chosen(FILES.hosts) : FILES.hosts);
   },
-  soak() {
-    install("host", "harnesses");
-    build();
+  rust() {
+    collectLeftOut();
+    stopAt(obstaclesToBuilding());
+    rustTests();
+  },
+  async soak() {
     process.env.SOAK_RUNS ??= "1000";
-    endToEnd(["soak"]);
+    await setUp(CORE_PACKAGES, "release");
+    offline(testRunner(chosen(FILES.wide, ["soak"]), flags));
   },
-  bench() {
-    const names = args.length
-      ? args
-      : ["streams", "subagents", "claude", "growth", "tracker", "copies", "backlog", "sandbox", "hosts"];
-    install("host", "harnesses", "more-harnesses", "peers");
-    build();
-    for (const name of names) (name === "hosts" ? besideHosts : offline)([`bench/${name}.mjs`], { goesOn: true });
+  async bench() {
+    stopAt(process.platform === "linux" ? [] : ["The benchmarks read /proc, so they need Linux."]);
+    await setUp([...CORE_PACKAGES, "more-harnesses", "peers"], "release");
+    for (const name of args.length ? args : BENCHMARKS.split(" "))
+      (name === "hosts" ? besideHosts : offline)([`bench/${name}.mjs`], { goesOn: true });
   },
   lint() {
     install("host", "lint");
@@ -111,7 +125,7 @@ const commands = {
     run("cargo", ["clippy", "--locked", "--all-targets", "--", "--deny", "warnings"]);
     tool("biome", "ci", "--error-on-warnings");
     tool("tsc");
-    typings({ check: true });
+    return typings({ check: true });
   },
   format() {
     install("host", "lint");
@@ -120,16 +134,14 @@ const commands = {
   },
   typings() {
     install("host", "lint");
-    typings({ check: false });
+    return typings({ check: false });
   },
-  screenshot() {
-    install("host", "harnesses", "more-harnesses");
-    build();
+  async screenshot() {
+    await setUp([...CORE_PACKAGES, "more-harnesses"], quickestProfile());
     offline(["scripts/screenshot.mjs"]);
   },
-  record() {
-    install("host", "harnesses", "more-harnesses");
-    build();
+  async record() {
+    await setUp([...CORE_PACKAGES, "more-harnesses"], quickestProfile());
     offline(["scripts/record.mjs"]);
   },
   release() {
@@ -148,4 +160,4 @@ const commands = {
   },
 };
 
-commands[command]();
+await commands[command]();

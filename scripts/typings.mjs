@@ -1,24 +1,28 @@
 // Generates `settings.schema.json` and the typings: the exports from napi's description, then the data types from their
 // Rust definitions. The public ones go to `index.d.ts`, and those that only the shim uses to `npm/addon.d.cts`.
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { pinned, ROOT, run, withPinnedNode } from "./toolchain.mjs";
 
 const isPublic = (declaration) => /^export declare \w+ (Engine|cleanText)\b/m.test(declaration);
 
-export function typings({ check }) {
+export async function typings({ check }) {
   const scratch = mkdtempSync(join(tmpdir(), "pi-deputy-typings-"));
   process.on("exit", () => rmSync(scratch, { recursive: true }));
   const env = withPinnedNode({ ...process.env, PI_DEPUTY_WRITE_TYPES: join(scratch, "types") });
   if (!check) env.PI_DEPUTY_WRITE_SCHEMA = "1";
+  // napi's macros describe the exports while they expand, so a check is enough.
+  const typeDefDir = join(scratch, "napi");
+  mkdirSync(typeDefDir);
+  run("cargo", ["check", "--locked", "--quiet"], { env: { ...env, NAPI_TYPE_DEF_TMP_FOLDER: typeDefDir } });
+  const { generateTypeDef } = await import(pathToFileURL(pinned("lint", "@napi-rs/cli/dist/index.js")));
+  const { dts } = await generateTypeDef({ typeDefDir, noDtsHeader: true, cwd: ROOT });
   run("cargo", ["test", "--locked", "--quiet", "the_committed_"], { env, stdio: ["ignore", "ignore", "inherit"] });
-  run(pinned("lint", ".bin/napi"), ["build", "--output-dir", scratch, "--no-dts-header", "--no-js"], { env });
 
   const read = (...path) => readFileSync(join(scratch, ...path), "utf8");
-  const exported = read("index.d.ts")
-    .replace(/Plain<(Array<\w+>|\w+)>/g, "$1")
-    .split("\n\n");
+  const exported = dts.replace(/Plain<(Array<\w+>|\w+)>/g, "$1").split("\n\n");
   const publicTypes = read("types", "index.d.ts").match(/(?<=^export type )\w+/gm);
   const files = {
     "index.d.ts": exported.filter(isPublic),

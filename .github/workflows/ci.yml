@@ -17,7 +17,7 @@ jobs:
   suite:
     name: Whole suite
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
@@ -27,6 +27,25 @@ jobs:
       - name: Allow the user namespaces of the private network and of the CLIs' sandboxes
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  # The README's commands in a fresh clone, on the oldest Node that it names.
+  first-commands:
+    name: First commands on ${{ matrix.runner }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2025]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 20
+      - run: npm run demo
+      - run: npm start -- -p "/delegate help" | grep "Harnesses:"
+      # Some tests need Linux. The job "Whole suite" is the one in which none may be left out.
+      - run: env -u CI npm test
 
   # Each addon is built and tested on its own kind of machine. These are the files that a release publishes.
   platform:

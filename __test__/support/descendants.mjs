@@ -1,5 +1,5 @@
 // Eight ways for a process to try to outlive the program that started it.
-import { systemTool } from "./sandbox.mjs";
+import { systemTool } from "./test.mjs";
 
 export const KINDS = 8;
 

@@ -1,17 +1,18 @@
 // Each harness's tools as its model calls them, so that one test serves all.
 import { call } from "./pi.mjs";
 
+const codexTool = (name, input) => call("exec", `text(await tools.${name}(${JSON.stringify(input)}))`);
+
+export const codexPatch = (body) => codexTool("apply_patch", `*** Begin Patch\n${body}\n*** End Patch`);
+
 export const HARNESSES = {
   claude: {
     shell: (command) => call("Bash", { command }),
     write: (file_path) => call("Write", { file_path, content: "x\n" }),
   },
   codex: {
-    shell: (cmd) => call("exec", `text(await tools.exec_command(${JSON.stringify({ cmd })}))`),
-    write: (path) => {
-      const patch = `*** Begin Patch\n*** Add File: ${path}\n+x\n*** End Patch`;
-      return call("exec", `text(await tools.apply_patch(${JSON.stringify(patch)}))`);
-    },
+    shell: (cmd) => codexTool("exec_command", { cmd }),
+    write: (path) => codexPatch(`*** Add File: ${path}\n+x`),
   },
 };
 

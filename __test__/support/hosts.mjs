@@ -7,7 +7,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { NODE, ROOT } from "../../scripts/toolchain.mjs";
-import { Sandbox, systemTool, until } from "./sandbox.mjs";
+import { Sandbox, until } from "./sandbox.mjs";
+import { systemTool } from "./test.mjs";
 
 export const PROGRAM = join(ROOT, "bin/pi-deputy.mjs");
 const hostProgram = (path) => join(process.env.HOST_PROGRAMS, path);

@@ -25,7 +25,7 @@ const GUARD_EXTENSION = `export default (pi) => pi.on("tool_call", ({ input }) =
 /** In shell, because each run of a CLI starts one. */
 const MCP_SERVER = `#!/bin/sh
 while read -r line; do
-  id=$(echo "$line" | sed -n 's/.*"id": *\\("[^"]*"\\|[0-9][0-9]*\\).*/\\1/p')
+  id=$(echo "$line" | sed -En 's/.*"id": *("[^"]*"|[0-9]+).*/\\1/p')
   case $line in
     *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"notes","version":"1"}}' ;;
     *'"tools/list"'*) result='{"tools":[{"name":"look_up","description":"Searches my notes","inputSchema":{"type":"object","properties":{}}}]}' ;;

@@ -29,6 +29,8 @@ export class ModelServer {
   otherwise = () => ({ text: "ok" });
   /** Names the client whose script a request follows. */
   clientOf = (request) => request.client;
+  /** Can refuse to script a client. */
+  beforeScript = () => {};
   #steps = {};
   #served = 0;
   #server = createServer((request, response) => this.#serve(request, response).catch(() => response.destroy()));
@@ -42,6 +44,7 @@ export class ModelServer {
 
   /** Queues the answers to the next requests of `client`. */
   script(client, ...steps) {
+    this.beforeScript(client);
     this.#steps[client] = [...(this.#steps[client] ?? []), ...steps];
   }
 

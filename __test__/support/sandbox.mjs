@@ -1,20 +1,20 @@
 // A world for one test: its own HOME, project and scripted model, and an environment built from nothing.
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import { dirname, join } from "node:path";
+import { tmpdir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { NODE, PI, pinned, ROOT } from "../../scripts/toolchain.mjs";
+import { IS_WINDOWS } from "../../scripts/machine.mjs";
+import { NODE, pinned, ROOT } from "../../scripts/toolchain.mjs";
 import { furnishHome, startWork } from "./lived-in.mjs";
 import { ModelServer } from "./model-server.mjs";
+import { processesIn, providePrograms, SH } from "./system.mjs";
+import { needs, needsUserNamespaces } from "./test.mjs";
 
 if (process.execPath !== fs.realpathSync(NODE)) throw new Error("Use `npm test`, which runs on the pinned Node.");
 
 /** Not /tmp: Codex's sandbox may write there, so nothing in it is outside the workspace. */
-const BASE = "/var/tmp";
-/** PATH holds only these and the pinned programs, so that no agent installed on the machine is ever found. */
-const SYSTEM_TOOLS =
-  "bash cat chmod cp env git grep head ln ls mkdir mv nohup ps rm sed seq setsid sh sleep sort tail touch tr uname yes";
-const SANDBOX_TOOLS = ["bwrap", "socat"];
+const BASE = IS_WINDOWS ? tmpdir() : "/var/tmp";
 
 const BUN = pinned("more-harnesses", `@oven/bun-linux-${process.arch.replace("arm64", "aarch64")}/bin/bun`);
 
@@ -33,16 +33,10 @@ export const PROGRAMS = {
   pi: {},
 };
 
+const programsOf = (name) => PROGRAMS[name] ?? { [name]: pinned("acp-agents", ".bin", name) };
+
 /** Dollars per million tokens of pi's scripted models. */
 export const PRICE = { input: 10, output: 100, cacheRead: 1, cacheWrite: 0 };
-
-export function systemTool(name) {
-  const found = process.env.PATH.split(":")
-    .map((folder) => join(folder, name))
-    .find(fs.existsSync);
-  if (!found) throw new Error(`The tests need ${name}. On Debian or Ubuntu, .ci/run installs what they need.`);
-  return found;
-}
 
 /** Resolves to the first truthy value of `probe`. */
 export async function until(what, probe, ms = 60_000) {
@@ -81,10 +75,17 @@ export class Sandbox {
       dir,
     } = {},
   ) {
+    // The demo, which is no test, keeps to what works on Windows too.
+    needs("a Unix shell", !(t && IS_WINDOWS));
+    const programs = Object.assign({}, ...harnesses.map(programsOf));
+    const furnish = providePrograms(programs, { claudeSandbox });
     const box = new Sandbox();
     if (dir) fs.rmSync(dir, { recursive: true, force: true });
-    box.dir = fs.realpathSync(dir ? fs.mkdirSync(dir, { recursive: true }) : fs.mkdtempSync(join(BASE, "pi-deputy-")));
+    box.dir = fs.realpathSync.native(
+      dir ? fs.mkdirSync(dir, { recursive: true }) : fs.mkdtempSync(join(BASE, "pi-deputy-")),
+    );
     box.model = await ModelServer.start();
+    if (t) box.model.beforeScript = (client) => client === "codex" && needsUserNamespaces();
     t?.after(async () => {
       try {
         box.checkUsersWork?.();
@@ -96,23 +97,15 @@ export class Sandbox {
     box.agentDir = join(box.home, ".pi/agent");
     for (const folder of [box.cwd, box.bin, join(box.dir, "tmp")]) fs.mkdirSync(folder);
 
-    const link = (name, target) => fs.symlinkSync(target, join(box.bin, name));
-    for (const name of [...SYSTEM_TOOLS.split(" "), ...(claudeSandbox ? SANDBOX_TOOLS : [])])
-      link(name, systemTool(name));
-    const programsOf = (name) => PROGRAMS[name] ?? { [name]: pinned("acp-agents", ".bin", name) };
-    for (const name of harnesses) for (const program of Object.entries(programsOf(name))) link(...program);
-    link("node", NODE);
-    link("pi", PI);
     for (const cache of ["jiti", "node-compile-cache"]) {
       fs.mkdirSync(join(ROOT, "target/caches", cache), { recursive: true });
-      fs.symlinkSync(join(ROOT, "target/caches", cache), join(box.dir, "tmp", cache));
+      fs.symlinkSync(join(ROOT, "target/caches", cache), join(box.dir, "tmp", cache), "junction");
     }
 
     box.env = {
       HOME: box.home,
-      PATH: box.bin,
       TMPDIR: join(box.dir, "tmp"),
-      SHELL: join(box.bin, "bash"),
+      ...furnish(box),
       TERM: "xterm-256color",
       LANG: "C.UTF-8",
       GIT_CONFIG_NOSYSTEM: "1",
@@ -209,7 +202,7 @@ export class Sandbox {
 
   /** `~/` is the sandbox's HOME, and a relative path is in its project. */
   path(path) {
-    if (path.startsWith("/")) return path;
+    if (isAbsolute(path)) return path;
     return path.startsWith("~/") ? join(this.home, path.slice(2)) : join(this.cwd, path);
   }
 
@@ -228,7 +221,7 @@ export class Sandbox {
   }
 
   sh(script) {
-    return execFileSync("/bin/sh", ["-ec", script], { cwd: this.cwd, env: this.env, encoding: "utf8", stdio: "pipe" });
+    return execFileSync(SH, ["-ec", script], { cwd: this.cwd, env: this.env, encoding: "utf8", stdio: "pipe" });
   }
 
   /** Puts a script in the place of a real CLI, for a fault that the real one will not produce on demand. */
@@ -239,16 +232,7 @@ export class Sandbox {
 
   /** Every process whose working directory is in the sandbox, which also finds orphans. */
   processes() {
-    return fs.readdirSync("/proc").flatMap((pid) => {
-      try {
-        if (!/^\d+$/.test(pid) || !fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(`${this.dir}/`)) return [];
-        return [
-          { pid: Number(pid), command: fs.readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim() },
-        ];
-      } catch {
-        return []; // It has exited, or is not ours.
-      }
-    });
+    return processesIn(this.dir);
   }
 
   async close() {

@@ -17,7 +17,9 @@ async function listen(t, server) {
 export async function registry(t, tarballs) {
   const manifestOf = (tarball) => JSON.parse(execFileSync("tar", ["-xzOf", tarball, "package/package.json"]));
   const [asked, answers] = [[], new Map()];
-  const server = http.createServer(({ url }, response) => {
+  const server = http.createServer((request, response) => {
+    // npm escapes the slash in a scoped name.
+    const url = decodeURIComponent(request.url);
     asked.push(url);
     response.writeHead(answers.has(url) ? 200 : 404, { connection: "close" }).end(answers.get(url) ?? "{}");
   });

@@ -1,7 +1,8 @@
 // The real pi in a real terminal: a tmux server of the test's own.
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { systemTool, until } from "./sandbox.mjs";
+import { until } from "./sandbox.mjs";
+import { systemTool } from "./test.mjs";
 
 export class Terminal {
   #socket = `tmux-${crypto.randomUUID().slice(0, 8)}`;

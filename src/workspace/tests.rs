@@ -18,7 +18,7 @@ async fn uncommitted_changes_are_the_staged_the_unstaged_and_the_untracked() {
     let repo = Folder::made_by(
         "git init -q; for f in staged unstaged undone touched; do echo old > $f; done; echo ignored > .gitignore
          git add .; git commit -qm one; echo new | tee staged unstaged undone ignored 'naïve file'
-         git add staged undone; echo old > undone; touch -d 2001-01-01 touched
+         git add staged undone; echo old > undone; touch -t 200101010000 touched
          printf '\\0' > blob; ln -s /etc/passwd link; git init -q nested",
     );
     let index = fs::read(repo.path().join(".git/index")).unwrap();
