@@ -42,7 +42,8 @@ test("a preview removes nothing, and --yes removes all that is old but the spend
     await pi.tool("delegate", { harness, mode: "review", scope: "diff", task: "x" });
   await pi.quit();
   assert.equal((await deputy(box, "codex", "ask", "from a shell")).code, 0);
-  box.write(ours(box, "outputs/claude/my-notes.md"), "Mine");
+  const mine = ["diffs/mine.patch", "outputs/claude/my-notes.md", "sessions/.DS_Store", "sessions/backup/notes"];
+  for (const name of mine) box.write(ours(box, name), "Mine");
   box.write(ours(box, "templates/mine.md"), "---\npermission: readonly\n---\n{{task}}");
   age(box, 40);
   const [before, status] = [stored(box), await typed(box, "status")];
@@ -57,7 +58,7 @@ test("a preview removes nothing, and --yes removes all that is old but the spend
   const { pruning } = await typed(box, "prune 30d --yes");
   assert.deepEqual(pruning, { ...preview.pruning, isRemoved: true });
   const isLeft = (name) => !/^quota\//.test(name);
-  assert.deepEqual(stored(box).filter(isLeft), ["outputs/claude/my-notes.md", "spend.jsonl", "templates/mine.md"]);
+  assert.deepEqual(stored(box).filter(isLeft), [...mine, "spend.jsonl", "templates/mine.md"]);
   const after = await typed(box, "status");
   assert.deepEqual([after.totalCostUsd, status.diskBytes - after.diskBytes], [status.totalCostUsd, pruning.bytes]);
 
@@ -95,21 +96,39 @@ test("unapplied work, an undelivered result, a live run and an open session are 
   assert.equal(box.exists("made"), false);
 });
 
-test("an agent's session is kept until its task is archived, and a newer journal is left alone", async (t) => {
+test("an agent's session is kept until its task is archived, also while its project is elsewhere", async (t) => {
   const box = await teamBox(t);
   let controller = await Controller.start(box);
   const id = await controller.create("A");
   await controller.run(id, "coder");
   await controller.pi.quit();
-  box.write(ours(box, "sessions/newer/journal.jsonl"), '{"type":"journal","version":2}\n');
   age(box, 40);
   const before = stored(box);
-  assert.match((await typed(box, "prune --yes")).text, /task that is not archived.*cannot read/s);
+  assert.match((await typed(box, "prune --yes")).text, /task that is not archived/);
+  fs.renameSync(box.cwd, `${box.cwd}-moved`);
+  await typed({ ...box, cwd: `${box.cwd}-moved` }, "prune --yes");
+  fs.renameSync(`${box.cwd}-moved`, box.cwd);
   assert.deepEqual(stored(box), before);
 
   controller = await Controller.start(box);
   await controller.do("complete", { id });
   await controller.pi.quit();
   await typed(box, "prune --yes");
-  assert.deepEqual(stored(box), ["sessions/newer/journal.jsonl", "spend.jsonl"]);
+  assert.deepEqual(stored(box), ["spend.jsonl"]);
 });
+
+for (const [what, spoil] of [
+  ["is of a newer version", (journal) => journal.replace('"version":1', '"version":2')],
+  ["has a record of an unknown kind", (journal) => journal.replaceAll('"type":"ended"', '"type":"finished"')],
+]) {
+  test(`all files of a session are kept if its journal ${what}`, async (t) => {
+    const box = await Sandbox.create(t);
+    await printMode(box, "-p", "/delegate pi ask for something");
+    const [journal] = fs.globSync(ours(box, "sessions/*/journal.jsonl"));
+    box.write(journal, spoil(box.read(journal)));
+    age(box, 40);
+    const before = stored(box);
+    assert.match((await typed(box, "prune --yes")).text, /1 session whose journal this pi-deputy cannot read/);
+    assert.deepEqual(stored(box), before);
+  });
+}

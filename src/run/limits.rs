@@ -43,6 +43,8 @@ pub const HANDED_LOG_CHARS: usize = 30_000;
 pub const DIALOG_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 pub const UNDO_KEPT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 pub const PRUNED_AFTER: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// `prune` leaves younger files that no journal names, because a run that is starting has such files.
+pub const UNNAMED_FILES_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 pub const APPLY_LOCK_WAIT: Duration = Duration::from_secs(30);
 pub const JOURNAL_LOCK_WAIT: Duration = Duration::from_secs(30);
 pub const SHARED_WAKE_UP_WAIT: Duration = Duration::from_secs(10);

@@ -175,6 +175,10 @@ pub fn release(transcript: &Path) {
     let _ = std::fs::remove_file(transcript.with_extension(AWAITED));
 }
 
+pub(super) fn is_awaited(transcript: &Path) -> bool {
+    transcript.with_extension(AWAITED).exists()
+}
+
 fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension == wanted)
 }
@@ -247,7 +251,7 @@ pub fn prune(folder: &Path, keep: usize) {
     }
     ours.retain(|path| is_our_transcript(path));
     ours.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|metadata| metadata.modified()).ok()));
-    let old: HashSet<_> = ours.into_iter().skip(keep).filter(|path| !path.with_extension(AWAITED).exists()).collect();
+    let old: HashSet<_> = ours.into_iter().skip(keep).filter(|path| !is_awaited(path)).collect();
     let is_old_record = |path: &Path| has_extension(path, "json") && old.contains(&transcript_of(path));
     for path in paths.iter().filter(|path| old.contains(path) || is_old_record(path)) {
         let _ = std::fs::remove_file(path);

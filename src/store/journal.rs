@@ -52,11 +52,19 @@ pub struct Journal {
     /// Records that others wrote, met while appending.
     unread: Vec<Record>,
     newer_version: Option<u32>,
+    /// The file could not be read, or a whole line of it is no record that we know.
+    has_failed_to_read: bool,
 }
 
 impl Journal {
     pub fn in_folder(folder: &Path) -> Self {
-        Self { path: folder.join("journal.jsonl"), read_to: 0, unread: Vec::new(), newer_version: None }
+        Self {
+            path: folder.join("journal.jsonl"),
+            read_to: 0,
+            unread: Vec::new(),
+            newer_version: None,
+            has_failed_to_read: false,
+        }
     }
 
     /// Whoever locks this file keeps other processes from choosing a run's id.
@@ -78,8 +86,14 @@ impl Journal {
             && error.kind() != io::ErrorKind::NotFound
         {
             tracing::warn!(%error, path = ?self.path, "cannot read the journal");
+            self.has_failed_to_read = true;
         }
         std::mem::take(&mut self.unread)
+    }
+
+    /// Whether [`Self::read_new`] has had to leave any out.
+    pub fn has_unknown_records(&self) -> bool {
+        self.has_failed_to_read || self.newer_version.is_some()
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
@@ -131,7 +145,11 @@ impl Journal {
                 Ok(Record::Journal { version }) => self.newer_version = (version > VERSION).then_some(version),
                 Ok(record) => self.unread.push(record),
                 Err(_) if !line.ends_with(b"\n") => break,
-                Err(error) => tracing::debug!(%error, "skipped a journal line"),
+                Err(error) => {
+                    tracing::debug!(%error, "skipped a journal line");
+                    // Any other error is that of a line which a crash cut short.
+                    self.has_failed_to_read |= error.is_data();
+                }
             }
             self.read_to += line.len() as u64;
             line.clear();

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
+
+use uuid::Uuid;
 
 use super::disk_use::DiskUse;
 use super::journal::{Journal, Record};
@@ -15,9 +17,6 @@ use super::lock::{Lock, Owner};
 use super::resumable::{self, Resumable};
 use super::{Home, files, history};
 use crate::run::{Assignment, RunKey, RunSpec, limits};
-
-/// A run that is starting has files that no journal names yet, and none takes this long to start.
-const YOUNGEST_WHILE_RUNS_LIVE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -42,6 +41,8 @@ pub struct Item {
     pub kind: Kind,
     pub bytes: u64,
     paths: Vec<PathBuf>,
+    /// Whoever uses it holds one of these.
+    locks: Vec<PathBuf>,
 }
 
 /// All that is old enough and not needed.
@@ -66,12 +67,16 @@ struct Summary {
     specs: Vec<Arc<RunSpec>>,
     /// The attempts whose results have not arrived, each with the process that works on it if it has not ended.
     undelivered: BTreeMap<RunKey, Option<String>>,
+    /// The journal may hold more than could be read, as one in a newer format does.
+    is_incomplete: bool,
 }
 
 impl Summary {
     fn read(folder: &Path) -> Self {
-        let mut summary = Self::default();
-        for record in Journal::in_folder(folder).read_new() {
+        let mut journal = Journal::in_folder(folder);
+        let records = journal.read_new();
+        let mut summary = Self { is_incomplete: journal.has_unknown_records(), ..Self::default() };
+        for record in records {
             let sessions = &mut summary.named.worker_sessions;
             match record {
                 Record::Submitted { key, owner, spec, transcript } => {
@@ -96,24 +101,34 @@ impl Summary {
         self.undelivered.values().flatten().any(|owner| Owner::is_alive(&home.owners(), owner))
     }
 
-    fn hold(&self, folder: &Path) -> Option<Hold> {
+    fn hold(&self) -> Option<Hold> {
         let has_copy = |spec: &Arc<RunSpec>| spec.own_copy().is_some_and(|copy| copy.folder.exists());
         [
             (Hold::UnappliedWork, self.specs.iter().any(has_copy)),
             (Hold::UndeliveredResult, !self.undelivered.is_empty()),
-            (Hold::OpenTask, self.specs.iter().any(|spec| has_open_task(spec))),
-            // A newer format gives no records either.
-            (Hold::Unreadable, self.specs.is_empty() && Journal::exists_in(folder)),
+            (Hold::OpenTask, self.specs.iter().any(|spec| may_have_open_task(spec))),
+            (Hold::Unreadable, self.is_incomplete),
         ]
         .into_iter()
         .find_map(|(hold, applies)| applies.then_some(hold))
     }
 }
 
-fn has_open_task(spec: &RunSpec) -> bool {
+/// Also if the project is not where it was, since it may only have moved.
+fn may_have_open_task(spec: &RunSpec) -> bool {
     let Some(assignment) = &spec.assignment else { return false };
     let state = spec.origin().join(Assignment::TRACKER).join(&assignment.task).join(Assignment::STATE);
-    state.exists() && files::read_json::<serde_json::Value>(&state).is_none_or(|task| task["status"] != "archived")
+    let is_open = || files::read_json::<serde_json::Value>(&state).is_none_or(|task| task["status"] != "archived");
+    !spec.origin().exists() || state.exists() && is_open()
+}
+
+/// Those that have a name which pi-deputy gives, so none that somebody else has put there.
+fn folders_with_ids(parent: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::list(parent).into_iter().filter(|path| is_folder(path) && Uuid::try_parse(&files::name(path)).is_ok())
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
 impl Named {
@@ -123,101 +138,116 @@ impl Named {
     }
 }
 
+/// How old a file must be to go, by which journal names it.
+struct Cutoffs {
+    /// A journal that is removed.
+    released: SystemTime,
+    /// None that could be read.
+    unnamed: SystemTime,
+}
+
 impl Survey {
-    /// Of what was last written before `cutoff`. `open_here` has the folders of this process's sessions.
+    /// Lists what was last written before `cutoff` and is no longer needed. `open_here` holds the folders of this
+    /// process's sessions.
     pub fn take(home: &Home, cutoff: SystemTime, open_here: &HashSet<PathBuf>) -> Self {
         let (mut survey, mut needed, mut released) = (Self::default(), Named::default(), Named::default());
-        let mut has_live_run = false;
-        for folder in files::list(&home.sessions()) {
+        let mut cutoffs =
+            Cutoffs { released: cutoff, unnamed: cutoff.min(SystemTime::now() - limits::UNNAMED_FILES_KEPT) };
+        for folder in folders_with_ids(&home.sessions()) {
             let (summary, disk_use) = (Summary::read(&folder), DiskUse::of(&folder));
-            let is_at_work = summary.has_live_run(home);
-            has_live_run |= is_at_work;
+            if summary.is_incomplete {
+                cutoffs.unnamed = SystemTime::UNIX_EPOCH;
+            }
             let is_old = disk_use.written.is_some_and(|written| written < cutoff);
-            let is_open = || is_at_work || open_here.contains(&folder) || Lock::is_held(&folder);
-            let hold = if is_old && is_open() { Some(Hold::Open) } else { summary.hold(&folder).filter(|_| is_old) };
+            let is_open = || summary.has_live_run(home) || open_here.contains(&folder) || Lock::is_held(&folder);
+            let hold = if is_old && is_open() { Some(Hold::Open) } else { summary.hold().filter(|_| is_old) };
             hold.inspect(|hold| *survey.held.entry(*hold).or_default() += 1);
             if is_old && hold.is_none() {
                 released.add(summary.named);
-                survey.items.push(Item { kind: Kind::Session, bytes: disk_use.bytes, paths: vec![folder] });
+                let locks = vec![Journal::id_lock(&folder)];
+                survey.items.push(Item { kind: Kind::Session, bytes: disk_use.bytes, paths: vec![folder], locks });
             } else {
                 needed.add(summary.named);
             }
         }
 
         for (transcript, paths) in history::files_by_transcript(home) {
-            let is_ours = || released.transcripts.contains(&transcript) || history::is_our_transcript(&transcript);
-            if !needed.transcripts.contains(&transcript) && is_ours() {
-                survey.add_if_older(Kind::Transcript, paths, cutoff);
-            }
+            match [&needed, &released].map(|named| named.transcripts.contains(&transcript)) {
+                [true, _] => false,
+                [_, true] => survey.add_if_older(Kind::Transcript, paths, Vec::new(), cutoffs.released),
+                _ if history::is_awaited(&transcript) || !history::is_our_transcript(&transcript) => false,
+                _ => survey.add_if_older(Kind::Transcript, paths, Vec::new(), cutoffs.unnamed),
+            };
         }
-        let now = SystemTime::now();
-        let unnamed_cutoff = if has_live_run { cutoff.min(now - YOUNGEST_WHILE_RUNS_LIVE) } else { cutoff };
-        survey.add_workers_files(home, &needed.worker_sessions, unnamed_cutoff);
+        survey.add_workers_files(home, &needed, &released, &cutoffs);
         // An apply is dated by its folder, since the files in it keep their own times.
-        let has_expired = |folder: &PathBuf| files::is_older_than(folder, limits::UNDO_KEPT);
+        let has_expired = |folder: &PathBuf| is_folder(folder) && files::is_older_than(folder, limits::UNDO_KEPT);
         for folder in files::list(&home.finished_applies()).into_iter().filter(has_expired) {
-            survey.add_if_older(Kind::ExpiredUndo, vec![folder], cutoff);
+            survey.add_if_older(Kind::ExpiredUndo, vec![folder], Vec::new(), cutoff);
         }
         survey
     }
 
     /// The workers' own sessions, the terms on which they can be resumed, and the diffs that they were pointed to.
-    fn add_workers_files(&mut self, home: &Home, needed: &HashSet<String>, cutoff: SystemTime) {
-        let needed_folders: HashSet<_> =
-            needed.iter().flat_map(|id| [home.pi_session(id), home.agent_session(id)]).collect();
+    fn add_workers_files(&mut self, home: &Home, needed: &Named, released: &Named, cutoffs: &Cutoffs) {
+        let [needed, released] = [needed, released]
+            .map(|named| named.worker_sessions.iter().map(|id| resumable::name_start(id)).collect::<HashSet<_>>());
+        let mut by_session = resumable::files_by_session(home);
         let folders = [home.pi_sessions(), home.agent_sessions()].into_iter().flat_map(|all| files::list(&all));
-        for folder in folders.filter(|folder| !needed_folders.contains(folder)) {
-            self.add_if_older(Kind::WorkerSession, vec![folder], cutoff);
+        for folder in folders.filter(|path| is_folder(path)) {
+            by_session.entry(resumable::name_start(&files::name(&folder))).or_default().push(folder);
         }
-        let mut needed_diffs = HashSet::new();
-        let needed: HashSet<_> = needed.iter().map(|id| resumable::name_start(id)).collect();
-        for (name_start, paths) in resumable::files_by_session(home) {
-            let terms: Vec<_> = paths.iter().filter_map(|path| Resumable::read(path)).collect();
-            let is_free = !needed.contains(&name_start) && !terms.is_empty();
-            if !(is_free && self.add_if_older(Kind::WorkerSession, paths, cutoff)) {
-                needed_diffs.extend(terms.into_iter().flat_map(|terms| terms.readable));
-            }
+        let (mut needed_diffs, mut released_diffs) = (HashSet::new(), HashSet::new());
+        for (session, paths) in by_session {
+            let records = paths.iter().filter(|path| path.starts_with(home.resumable()));
+            let terms: Option<Vec<_>> = records.map(|path| Resumable::read(path)).collect();
+            let locks = paths.iter().filter(|path| path.starts_with(home.session_locks())).cloned().collect();
+            let cutoff = if released.contains(&session) { cutoffs.released } else { cutoffs.unnamed };
+            let goes = terms.is_some()
+                && !needed.contains(&session)
+                && self.add_if_older(Kind::WorkerSession, paths, locks, cutoff);
+            let diffs = if goes { &mut released_diffs } else { &mut needed_diffs };
+            diffs.extend(terms.into_iter().flatten().flat_map(|terms| terms.readable));
         }
-        for folder in files::list(&home.diffs()).into_iter().filter(|folder| !needed_diffs.contains(folder)) {
-            self.add_if_older(Kind::Diff, vec![folder], cutoff);
+        for folder in folders_with_ids(&home.diffs()).filter(|folder| !needed_diffs.contains(folder)) {
+            let cutoff = if released_diffs.contains(&folder) { cutoffs.released } else { cutoffs.unnamed };
+            self.add_if_older(Kind::Diff, vec![folder], Vec::new(), cutoff);
         }
     }
 
-    fn add_if_older(&mut self, kind: Kind, paths: Vec<PathBuf>, cutoff: SystemTime) -> bool {
+    fn add_if_older(&mut self, kind: Kind, paths: Vec<PathBuf>, locks: Vec<PathBuf>, cutoff: SystemTime) -> bool {
         let uses: Vec<_> = paths.iter().map(|path| DiskUse::of(path)).collect();
         let is_older = uses.iter().filter_map(|found| found.written).max().is_some_and(|written| written < cutoff);
         if is_older {
-            self.items.push(Item { kind, bytes: uses.iter().map(|found| found.bytes).sum(), paths });
+            self.items.push(Item { kind, bytes: uses.iter().map(|found| found.bytes).sum(), paths, locks });
         }
         is_older
     }
 
     /// Stops at the first thing that cannot be removed. Sessions go first, so no journal is left naming a missing file.
     pub fn remove(&self, cutoff: SystemTime) -> Result<(), String> {
-        let remove = |kind: Kind, path: &Path| match kind {
-            Kind::Session => remove_session(path, cutoff),
-            _ if path.symlink_metadata().is_ok_and(|found| found.is_dir()) => std::fs::remove_dir_all(path),
-            _ => std::fs::remove_file(path),
-        };
-        for (kind, path) in self.items.iter().flat_map(|item| item.paths.iter().map(|path| (item.kind, path))) {
-            match remove(kind, path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    return Err(format!("{}: {error}", path.display()));
-                }
+        let remove = |item: &Item| item.remove(cutoff).map_err(|error| format!("{}: {error}", item.paths[0].display()));
+        self.items.iter().try_for_each(remove)
+    }
+}
+
+impl Item {
+    /// It may have come into use since the survey, and the locks keep that from happening halfway through.
+    fn remove(&self, cutoff: SystemTime) -> io::Result<()> {
+        let is_written_since = self.paths.iter().any(|path| DiskUse::of(path).written.is_some_and(|at| at >= cutoff));
+        let presence = self.paths.iter().filter(|path| self.kind == Kind::Session && path.exists());
+        let presence = presence.map(|folder| Lock::try_exclusive_folder(folder));
+        let locks: Vec<_> =
+            presence.chain(self.locks.iter().map(|path| Lock::try_exclusive(path))).collect::<io::Result<_>>()?;
+        if is_written_since || locks.iter().any(Option::is_none) {
+            return Err(io::Error::other("another pi has just begun to use it"));
+        }
+        for path in &self.paths {
+            match if is_folder(path) { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) } {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
         Ok(())
     }
-}
-
-/// The locks keep another process from opening the session, or starting a run in it, halfway through.
-fn remove_session(folder: &Path, cutoff: SystemTime) -> io::Result<()> {
-    let journal = Journal::in_folder(folder);
-    let locks = (Lock::try_exclusive_folder(folder)?, Lock::try_exclusive(&Journal::id_lock(folder))?);
-    let is_written_since = journal.path().metadata().and_then(|found| found.modified()).is_ok_and(|at| at >= cutoff);
-    if locks.0.is_none() || locks.1.is_none() || is_written_since {
-        return Err(io::Error::other("another pi has just opened this session"));
-    }
-    std::fs::remove_dir_all(folder)
 }

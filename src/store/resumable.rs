@@ -98,7 +98,9 @@ pub(super) fn files_by_session(home: &Home) -> BTreeMap<String, Vec<PathBuf>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for path in [home.resumable(), home.session_locks()].iter().flat_map(|folder| files::list(folder)) {
         let start = files::name(&path).split(['-', '.']).next().unwrap_or_default().to_owned();
-        groups.entry(start).or_default().push(path);
+        if uuid::Uuid::try_parse(&start).is_ok() {
+            groups.entry(start).or_default().push(path);
+        }
     }
     groups
 }

@@ -24,6 +24,8 @@ pub struct PruneRequest {
 impl PruneRequest {
     /// `None` if the words after `prune` read as a task, as in `prune the dead code`.
     pub fn read(words: &[&str]) -> Option<Result<Self, Refusal>> {
+        let lowered = words.join(" ").to_lowercase();
+        let words: Vec<_> = lowered.split_whitespace().collect();
         const FILLERS: [&str; 4] = ["older", "than", "--older-than", "--age"];
         const NEAR_MISSES: &str = "all everything old the my runs sessions history transcripts logs worktrees disk yes now \
             hour hours day days week weeks month months year years";
@@ -41,7 +43,8 @@ impl PruneRequest {
         let request = if is_usual { Some(limits::PRUNED_AFTER) } else { read_age(&age) }
             .map(|age| Self { age, is_confirmed: words.contains(&CONFIRM) });
         let usage = "Give prune an age in hours, days or weeks, as in /delegate prune 30d. It only shows what would go, until you add --yes. If that is a task, put a mode before it.";
-        words.iter().all(is_argument).then(|| request.ok_or_else(|| Refusal::invalid(usage)))
+        (words.len() == 1 || words.contains(&CONFIRM) || words.iter().all(is_argument))
+            .then(|| request.ok_or_else(|| Refusal::invalid(usage)))
     }
 }
 
@@ -72,7 +75,7 @@ fn hold_line((hold, count): (&Hold, &usize)) -> String {
         Hold::UnappliedWork => "with work that is not applied or discarded",
         Hold::Open => "in use",
         Hold::UndeliveredResult => "with a result that has not reached its conversation",
-        Hold::OpenTask => "with a controller's task that is not archived",
+        Hold::OpenTask => "with a controller's task that is not archived, or whose project has moved",
         Hold::Unreadable => "whose journal this pi-deputy cannot read",
     };
     format!("Kept: {} {why}.", text::count(*count, "session"))
@@ -126,12 +129,23 @@ mod tests {
         let read = |text: &str| PruneRequest::read(&text.split_whitespace().collect::<Vec<_>>()).map(Result::ok);
         let days = |days, is_confirmed| Some(Some(PruneRequest { age: Duration::from_secs(days * DAY), is_confirmed }));
         assert_eq!([read(""), read("--yes"), read("--yes 0")], [days(30, false), days(30, true), days(0, true)]);
-        for text in ["14", "14d", "2w", "336h", "14 days", "older than 2 weeks", "--older-than=14d", "--age 14d"] {
+        for text in ["14", "14d", "2w", "336h", "14 Days", "older than 2 weeks", "--older-than=14d", "--age 14d"] {
             assert_eq!(read(text), days(14, false), "{text}");
         }
-        for text in
-            ["6m", "6 months", "-5d", "1.5d", "1 2", "7d 1d", "7d --yse", "--older-than= --yes", "all", "old runs"]
-        {
+        for text in [
+            "6m",
+            "6 months",
+            "-5d",
+            "1.5d",
+            "1 2",
+            "7d 1d",
+            "7d --yse",
+            "--older-than= --yes",
+            "All",
+            "cache",
+            "the cache --yes",
+            "old runs",
+        ] {
             assert_eq!(read(text), Some(None), "{text}");
         }
         assert_eq!([read("the dead code"), read("3 unused imports")], [None, None]);

@@ -44,9 +44,9 @@ impl Sessions {
         self.by_id.iter().map(|session| session.clone()).collect()
     }
 
-    /// Where the sessions that this process has opened keep their files.
+    /// Where the pi sessions that this process has opened keep their files.
     pub fn folders(&self) -> HashSet<PathBuf> {
-        self.by_id.iter().map(|session| session.folder.clone()).collect()
+        self.by_id.iter().filter(|session| session.id != COMMAND_LINE).map(|session| session.folder.clone()).collect()
     }
 
     pub(in crate::engine) fn of_caller(&self, caller: &Caller) -> Result<Arc<Session>, Refusal> {
