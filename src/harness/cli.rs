@@ -201,15 +201,15 @@ impl Cli {
         (self.kind.abilities)(&self.settings, permission)
     }
 
-    /// `of_pi`, with the variables that the settings add and without those that they withhold.
-    pub fn env(&self, of_pi: &Env) -> Env {
-        let kept = of_pi.clone().into_iter().filter(|(name, _)| !self.settings.withhold_env.contains(name));
+    /// pi's environment, plus the variables that the settings add, minus those that they withhold.
+    pub fn env(&self, pi_env: &Env) -> Env {
+        let kept = pi_env.clone().into_iter().filter(|(name, _)| !self.settings.withhold_env.contains(name));
         kept.chain(self.settings.env.clone()).collect()
     }
 
     /// With the folders that the settings add.
-    pub fn state(&self, of_pi: &Env) -> State {
-        let env = self.env(of_pi);
+    pub fn state(&self, pi_env: &Env) -> State {
+        let env = self.env(pi_env);
         match ((self.kind.state)(&env), &self.settings.state_folders) {
             _ if self.settings.skip_sandbox => State::OwnSandbox,
             (state, Some(declared)) => state.and(declared.iter().map(|name| place(name, &env))),

@@ -31,7 +31,7 @@ pub async fn find_mechanism(env: &Env) -> Option<Mechanism> {
     None
 }
 
-/// Many containers and some distributions do. False if that cannot be found out.
+/// Whether this machine forbids user namespaces, as many containers do. False if that cannot be found out.
 pub async fn forbids_user_namespaces() -> bool {
     static IS_FORBIDDEN: OnceCell<bool> = OnceCell::const_new();
     let trial = || async {

@@ -128,7 +128,7 @@ impl Teams {
         self.0.is_empty()
     }
 
-    /// A session in one project controls none of those that pi has left.
+    /// Turns controller mode off in every project but this one.
     pub fn leave_all_but(&self, project: &Path) {
         let others: Vec<_> = self.0.iter().filter(|team| team.project != project).map(|team| team.clone()).collect();
         others.iter().for_each(|team| team.set_mode(Mode::Off));

@@ -40,7 +40,7 @@ pub struct Driver<'a> {
     /// Absent for a subagent, which tells its cost with each request.
     abilities: Option<Abilities>,
     gate: Gate,
-    /// The first is being put to the user.
+    /// Permission requests that await an answer. The user is being asked about the first.
     requests: VecDeque<PermissionRequest>,
     dialog: Option<Pending<'a, Result<Approval, Denial>>>,
     /// By model.

@@ -94,7 +94,7 @@ impl Job {
         Continue(feedback)
     }
 
-    /// Goes on if the writer is to work again: on a fault, or without one, on a message.
+    /// `Continue` means that the writer works again: to fix a fault, or with `None`, to answer a new message.
     async fn judge(&mut self, writer: &mut Work, channels: &mut Channels) -> ControlFlow<Ending, Option<Fault>> {
         writer.close_accounts().await;
         let attempt = writer.attempt.clone();

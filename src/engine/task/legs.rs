@@ -81,7 +81,7 @@ impl Legs {
     pub fn new(Attempt { plan, key, services, transcript, .. }: &Attempt) -> Self {
         let has_lost_session = plan.spec.resume.is_some() && plan.settings.uses_pods(plan.spec.host.as_deref());
         let earlier_log = || Resumable::before(&services.home, &plan.spec)?.transcript.filter(|log| log != transcript);
-        // Such a run's task is in a session that we have no log of.
+        // A run that resumes another run's session has part of its task in there, and we have no log of that.
         let is_from_elsewhere = plan.spec.resume.is_some() && key.attempt == 1 && plan.spec.assignment.is_none();
         let (mut fallbacks, mut unusable) = (Vec::new(), Vec::new());
         for fallback in plan.fallbacks.clone() {
@@ -122,7 +122,7 @@ impl Legs {
         })
     }
 
-    /// For the next leg that starts.
+    /// Saves messages for the prompt of the next leg.
     pub fn keep(&mut self, news: Vec<String>) {
         self.additions.extend(news);
     }

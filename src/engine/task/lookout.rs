@@ -13,7 +13,7 @@ use crate::supervisor::suspension;
 /// A run that times out after so long a silence, or a quarter of its time if that is less, got no answer.
 const UNANSWERED_AFTER: Duration = Duration::from_secs(120);
 
-/// When its silence will be worth telling of, unless the parent has had its one alert.
+/// When to alert the parent that the run is silent. `None` if it has been alerted already.
 pub fn too_quiet_at(attempt: &Attempt) -> Option<Instant> {
     let patience = attempt.plan.settings.silence_notice_ms.map_or(limits::SILENCE_NOTICE, Duration::from_millis);
     let progress = attempt.progress();

@@ -34,12 +34,12 @@ const IMAGE_FAULTS: [&str; 4] = ["ImagePullBackOff", "ErrImageNeverPull", "Inval
 
 /// This process's running pods on one host. While there are any, a start that waits for room is not hopeless.
 #[derive(Default)]
-struct Crowd {
+struct RunningPods {
     running: Mutex<usize>,
-    one_left: Notify,
+    pod_ended: Notify,
 }
 
-static CROWDS: LazyLock<Mutex<BTreeMap<String, Arc<Crowd>>>> = LazyLock::new(Mutex::default);
+static RUNNING_PODS: LazyLock<Mutex<BTreeMap<String, Arc<RunningPods>>>> = LazyLock::new(Mutex::default);
 
 static DELETIONS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
@@ -56,7 +56,7 @@ pub struct Pod {
     name: String,
     container: String,
     /// Present once it runs.
-    crowd: Option<Arc<Crowd>>,
+    counted_in: Option<Arc<RunningPods>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -184,8 +184,8 @@ impl Pod {
         kubectl.options([("--context", cluster.context.as_ref()), ("--namespace", cluster.namespace.as_ref())]);
         let manifest = manifest(host, cluster, template(host, cluster, &kubectl).await?, lifetime);
         let container = text(&manifest["spec"]["template"]["spec"]["containers"][0]["name"]).to_owned();
-        let crowd = CROWDS.lock().entry(host.name.clone()).or_default().clone();
-        let mut pod = Self { kubectl, job: None, name: String::new(), container, crowd: None };
+        let pods = RUNNING_PODS.lock().entry(host.name.clone()).or_default().clone();
+        let mut pod = Self { kubectl, job: None, name: String::new(), container, counted_in: None };
         let (patience, mut hopeful_at, mut poll) = (host.settings.start_timeout(), Instant::now(), FIRST_POLL);
         let mut full_quota = None;
         loop {
@@ -200,7 +200,7 @@ impl Pod {
                 // Until a new Job has a pod, the cause is still what refused the last one.
                 Stage::Waiting(why) => full_quota.as_ref().filter(|_| pod.name.is_empty()).unwrap_or(why),
             };
-            if *crowd.running.lock() > 0 {
+            if *pods.running.lock() > 0 {
                 hopeful_at = Instant::now();
             }
             let Some(left) = patience.checked_sub(hopeful_at.elapsed()) else {
@@ -210,7 +210,7 @@ impl Pod {
             if let Stage::OverQuota(_) = stage {
                 // Its controller would try again ever more rarely, and the Job would wait on if pi died.
                 pod.delete().await;
-                if tokio::time::timeout(QUOTA_POLL.min(left), crowd.one_left.notified()).await.is_ok() {
+                if tokio::time::timeout(QUOTA_POLL.min(left), pods.pod_ended.notified()).await.is_ok() {
                     hopeful_at = Instant::now();
                 }
                 poll = FIRST_POLL;
@@ -219,8 +219,8 @@ impl Pod {
                 poll = (poll * 3 / 2).min(LONGEST_POLL);
             }
         }
-        *crowd.running.lock() += 1;
-        pod.crowd = Some(crowd);
+        *pods.running.lock() += 1;
+        pod.counted_in = Some(pods);
         Ok(pod)
     }
 
@@ -281,7 +281,7 @@ impl Pod {
 
     /// The future holds all that it needs, so it can outlive this.
     pub fn delete(&mut self) -> impl Future<Output = ()> + use<> {
-        let (kubectl, job, crowd) = (self.kubectl.clone(), self.job.take(), self.crowd.take());
+        let (kubectl, job, pods) = (self.kubectl.clone(), self.job.take(), self.counted_in.take());
         async move {
             if let Some(job) = job
                 && let Err(cause) =
@@ -289,9 +289,9 @@ impl Pod {
             {
                 tracing::warn!(cause, "cannot delete a Job");
             }
-            if let Some(crowd) = crowd {
-                *crowd.running.lock() -= 1;
-                crowd.one_left.notify_one();
+            if let Some(pods) = pods {
+                *pods.running.lock() -= 1;
+                pods.pod_ended.notify_one();
             }
         }
     }

@@ -26,16 +26,16 @@ const LOST_SESSION: &str =
 pub struct Site {
     host: Host,
     link: Link,
-    /// Of the working folder there.
+    /// The root of the working folder on the host.
     root: String,
-    /// Of the copy here.
+    /// The root of the copy on this machine.
     tree: PathBuf,
     is_set_up: bool,
     /// Work has been ordered, and its end has not been heard.
     is_working: AtomicBool,
     /// A worker that can write has begun, and its last files have not come.
     owes_files: AtomicBool,
-    /// Those that have begun over this link.
+    /// The ids of the harness sessions that began over this link.
     sessions: Mutex<HashSet<String>>,
 }
 

@@ -55,9 +55,9 @@ struct Prepared {
 /// Whether the changes are in the user's files.
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
-    /// So if git has one of them already, it undoes work of the user's that git does not have.
+    /// If git has one of the changes already, applying it would undo uncommitted work of the user's.
     BeforeApply,
-    /// So if git has one of them already, an earlier try has put it there.
+    /// If git has one of the changes already, an earlier try has put it there.
     Applied,
 }
 

@@ -157,7 +157,7 @@ impl FarCopy {
         self.store.folder.join("whole").join(ObjectFormat::Sha1.digest(shallow.as_bytes()).to_string())
     }
 
-    /// The latest commits of which the store has all that lies above `shallow`.
+    /// The latest commits whose history the store holds in full, down to the boundary `shallow`.
     pub fn commits(&self, shallow: &str) -> Vec<String> {
         let mut marks = files::list(&self.commits_folder(shallow));
         marks.sort_by_key(|mark| mark.metadata().and_then(|file| file.modified()).ok());
@@ -237,7 +237,7 @@ impl FarCopy {
         self.store.save(self.folder.join(THEIRS), self.theirs.clone()).await
     }
 
-    /// The run's own `.git`, on the user's branch. Nothing of it goes back. One that starts at that commit stays.
+    /// Makes the run's own `.git` on the user's branch, unless one already starts at that commit. It is never sent back.
     async fn make_repository(&self, Layout { head, branch, shallow, excluded, .. }: &Layout) -> Result<(), String> {
         let (replica, start) = (self.tree.join(".git"), head.clone().unwrap_or_default());
         if std::fs::read_to_string(replica.join("START")).is_ok_and(|earlier| earlier == start) {
