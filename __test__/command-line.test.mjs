@@ -6,7 +6,7 @@ import { HARNESSES } from "./support/harnesses.mjs";
 import { deputy, PROGRAM } from "./support/hosts.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
 import { Terminal } from "./support/terminal.mjs";
-import { test } from "./support/test.mjs";
+import { needsLinux, test } from "./support/test.mjs";
 
 const { shell } = HARNESSES.claude;
 
@@ -57,9 +57,10 @@ test("help and slips start nothing", async (t) => {
 
 test("a terminal shows what the run does, and Ctrl-C leaves nothing behind", async (t) => {
   const box = await withoutPi(t);
+  needsLinux();
   box.model.script("claude", shell("setsid sleep 600"));
   const terminal = Terminal.open(box, ["bash", "--norc"]);
-  await terminal.enter(`${PROGRAM} claude implement it --worktree; echo "exit $?"`);
+  await terminal.enter(`"${PROGRAM}" claude implement it --worktree; echo "exit $?"`);
   await terminal.sees(/^a1 claude implement · .*sleep 600/m, 60_000);
   await until("the command", () => box.processes().some(({ command }) => command === "sleep 600"));
   terminal.press("C-c");

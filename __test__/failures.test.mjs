@@ -4,7 +4,7 @@ import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
-import { describe, test } from "./support/test.mjs";
+import { describe, needsLinux, test } from "./support/test.mjs";
 
 function assertKeptAll({ text, details, isError }, cause) {
   assert.equal(isError, true);
@@ -105,6 +105,8 @@ describe("output that a real CLI will not produce on demand", () => {
     ["leaves a grandchild holding stdout", "(setsid sleep 300 &)"],
   ]) {
     test(`a CLI that prints its result and then ${name} ends as a success`, async (t) => {
+      // On macOS, one of Apple's programs can get away like that.
+      if (after.includes("setsid")) needsLinux();
       const got = await delegateTo(t, `say '${init}' '${text("Answer")}' '${result}'; ${after}`);
       assert.match(got.text, /^\[delegate a1 done · .*\n\nAnswer\n/s);
       assert.deepEqual(got.pi.others(), []);

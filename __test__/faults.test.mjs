@@ -158,7 +158,7 @@ test("where Codex's sandbox cannot start, an edit is refused before it is paid f
 test("a Codex that has dropped its deprecated -c starts no run without our settings", async (t) => {
   const box = await Sandbox.create(t);
   const renamed = 'for arg; do shift; [ "$arg" = -c ] && arg=--no-longer; set -- "$@" "$arg"; done';
-  box.fake("codex", `#!/bin/sh\n${renamed}\nexec ${PROGRAMS.codex.codex} "$@"\n`);
+  box.fake("codex", `#!/bin/sh\n${renamed}\nexec "${PROGRAMS.codex.codex}" "$@"\n`);
   const pi = await Pi.start(box);
   for (const mode of ["ask", "implement"])
     assert.match(

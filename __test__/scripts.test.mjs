@@ -17,7 +17,7 @@ test("a missing or old Rust, a missing linker and a missing git are named before
       assert.equal(status, 1);
       return stderr;
     });
-  for (const said of complaints()) assert.match(said, /^cargo was not found.*rustup\.rs/);
+  for (const said of complaints()) assert.match(said, /cargo was not found.*rustup\.rs/);
   box.fake("cargo", `#!/bin/sh\necho "$@" >> ${box.dir}/asked; echo 'cargo 1.9.0'`);
   fs.rmSync(join(box.bin, "git"));
   for (const said of complaints()) assert.match(said, /this is 1\.9\. Run `rustup update`.*linker.*git was not found/s);

@@ -18,7 +18,9 @@ const WORKERS = { subagent: 12, pi: 2, devin: 2, amp: 2, claude: 1, codex: 1 };
 /** The model that has met its usage limit. */
 const LIMITED = "small-fast";
 /** As pi would by itself, if the scripted model counted tokens. */
-const COMPACT_EVERY_ROUNDS = 40;
+const COMPACT_EVERY_ROUNDS = 30;
+/** pi reads a whole session at each switch and restart, so a long soak moves on to new ones. */
+const NEW_SESSIONS_EVERY_ROUNDS = 60;
 const MAY_BE_GONE = { throwIfNoEntry: false };
 const UPSETS = { none: 3, steer: 3, stop: 2, escape: 2, reload: 1, switch: 1, kill: 1 };
 
@@ -47,6 +49,7 @@ function journalReader(box) {
   const [records, bytesRead] = [[], {}];
   return () => {
     for (const path of fs.globSync(`${box.agentDir}/delegate/sessions/*/journal.jsonl`)) {
+      if (fs.statSync(path).size === bytesRead[path]) continue;
       const bytes = fs.readFileSync(path);
       const added = bytes.subarray(bytesRead[path] ?? 0, bytes.lastIndexOf("\n") + 1);
       bytesRead[path] = (bytesRead[path] ?? 0) + added.length;
@@ -110,12 +113,16 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
 
   writeAgent(box, "coder");
   let pi = await Pi.start(box, ["--approve"]);
+  /** The last two are in use. */
   const sessions = [];
-  for (const _session of [1, 2]) {
-    await pi.send("new_session");
-    await pi.turn();
-    sessions.push((await pi.state()).sessionFile);
-  }
+  const openSessions = async () => {
+    for (const _session of [1, 2]) {
+      await pi.send("new_session");
+      await pi.turn();
+      sessions.push((await pi.state()).sessionFile);
+    }
+  };
+  await openSessions();
   const ask = (...calls) => {
     box.model.script("pi", { calls });
     return pi.send("prompt", { message: "Go on.", streamingBehavior: "followUp" });
@@ -146,6 +153,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
   };
   const recentId = () =>
     submitted()
+      .slice(-200)
       .sort((a, b) => a.transcript.split("/").at(-1).localeCompare(b.transcript.split("/").at(-1)))
       .at(-1 - below(4))
       ?.key.split("/")[1] ?? "a1";
@@ -155,14 +163,14 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     stop: () => ask({ name: "subagent_stop", input: { id: recentId() } }),
     escape: () => pi.send("abort"),
     reload: () => pi.until("a pause", isIdle).then(() => pi.type("/again")),
-    switch: () => pi.send("switch_session", { sessionPath: sessions[below(2)] }),
+    switch: () => pi.send("switch_session", { sessionPath: sessions.at(below(2) - 2) }),
     async kill() {
       if (applyOldest()) pi.post("prompt", { message: applyOldest() });
       await sleep(below(200));
       await pi.kill();
       // pi's own locks go stale only after ten seconds.
       for (const lock of fs.globSync(`${box.agentDir}/*.json.lock`)) fs.rmdirSync(lock);
-      pi = await Pi.start(box, ["--approve", "--session", sessions[below(2)]]);
+      pi = await Pi.start(box, ["--approve", "--session", sessions.at(below(2) - 2)]);
     },
   };
   const settle = async () => {
@@ -170,7 +178,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     await until(
       "every result to be delivered",
       async () => {
-        for (const sessionPath of sessions) {
+        for (const sessionPath of sessions.slice(-2)) {
           await pi.send("switch_session", { sessionPath });
           await sleep(300);
           await pi.until("a pause", isIdle);
@@ -215,6 +223,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     await pi.until("a pause", isIdle);
     if (applyOldest()) await pi.type(applyOldest());
     if (rounds % COMPACT_EVERY_ROUNDS === 0) await compact();
+    if (rounds % NEW_SESSIONS_EVERY_ROUNDS === 0) await settle().then(openSessions);
   };
   const footprint = async () => {
     box.model.closeIdleConnections();

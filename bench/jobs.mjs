@@ -74,8 +74,12 @@ function childsReplies(box) {
     const hasActed = conversation.at(-1).role === "tool";
     const part = PARTS.find((part) => asked.includes(part));
     if (part) return hasActed ? { text: `${FINDINGS}FOUND-IN-${part}` } : call("read", { path: "README.md" });
+    // nico's gate also wants the form that its prompt shows.
+    const form = textOf(conversation).match(/^```acceptance-report\n.*?^```/ms)?.[0] ?? "";
     if (!/REVIEW it|# Your verdict/.test(asked))
-      return hasActed ? { text: "Written." } : call("write", { path: "made", content: `${versions.shift()}\n` });
+      return hasActed
+        ? { text: `Written.\n\n${form}` }
+        : call("write", { path: "made", content: `${versions.shift()}\n` });
     if (!hasActed) return call("read", { path: "made" });
     return {
       text: box.read("made").includes("reviewed") ? "ALL-WELL\nVERDICT: approve" : "Say more.\nVERDICT: revise",

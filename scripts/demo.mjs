@@ -47,7 +47,7 @@ function expect(claim, holds) {
   if (!holds) process.exitCode = 1;
 }
 
-const box = await Sandbox.create(undefined, { emptyProject: true });
+const box = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true });
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => box.close().then(() => process.exit(130)));
 try {
   console.log("pi, Claude Code and Codex are the real programs here. The model is scripted, on this machine:");

@@ -29,7 +29,9 @@ export function strayImports(source) {
   const modulesIn = (code) => [...code.matchAll(/^(?:pub )?mod (\w+);/gm)].map(([, name]) => name);
   const groups = read("lib.rs").split("\n\n").map(modulesIn);
   const layers = groups.flat();
-  const files = readdirSync(source, { recursive: true }).filter((file) => file.endsWith(".rs") && file !== "lib.rs");
+  const files = readdirSync(source, { recursive: true })
+    .map((file) => file.replaceAll("\\", "/"))
+    .filter((file) => file.endsWith(".rs") && file !== "lib.rs");
   return files.sort().flatMap((file) => {
     const modulePath = file.replace(/([/\\]mod)?\.rs$/, "").split(/[/\\]/);
     const [layer] = modulePath;

@@ -1,6 +1,7 @@
 // What this machine has. A command asks here before it fetches or compiles anything.
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 
 export const IS_WINDOWS = process.platform === "win32";
@@ -17,6 +18,15 @@ export function findProgram(name) {
 
 export const succeeds = (command, ...args) => spawnSync(command, args, { stdio: "ignore" }).status === 0;
 
+/** Microsoft's is not on PATH, so there Rust has to show that it finds one. */
+function hasLinker() {
+  if (!IS_WINDOWS) return succeeds("cc", "--version");
+  const folder = mkdtempSync(join(tmpdir(), "pi-deputy-"));
+  const { status } = spawnSync("rustc", ["-"], { cwd: folder, input: "fn main() {}" });
+  rmSync(folder, { recursive: true, force: true });
+  return status === 0;
+}
+
 /** Each is a sentence that says what to do. */
 export function obstaclesToBuilding() {
   const { error, stdout } = spawnSync("cargo", ["--version"], { encoding: "utf8" });
@@ -28,13 +38,14 @@ export function obstaclesToBuilding() {
   const linker = {
     darwin: "Rust needs Apple's linker. Run `xcode-select --install`.",
     linux: "Rust needs a C linker. Install your system's C compiler, such as the package build-essential.",
+    win32: "Rust needs Microsoft's linker. Install the Visual Studio Build Tools, with their C++ workload.",
   }[process.platform];
   return [
     !rust && "cargo has no toolchain. Run `rustup default stable`.",
     rust &&
       isOlder(rust, OLDEST_RUST) &&
       `pi-deputy needs Rust ${OLDEST_RUST}, and this is ${rust}. Run \`rustup update\`.`,
-    linker && !succeeds("cc", "--version") && linker,
+    linker && !hasLinker() && linker,
   ].filter(Boolean);
 }
 
@@ -56,7 +67,10 @@ let hasUserNamespaces;
 
 /** Codex's sandbox and bubblewrap need them on Linux. Many containers and Ubuntu 24.04 forbid them. */
 export function lacksUserNamespaces() {
-  hasUserNamespaces ??= process.platform !== "linux" || succeeds("unshare", "--map-root-user", "--mount", "true");
+  hasUserNamespaces ??=
+    process.platform !== "linux" ||
+    !findProgram("unshare") ||
+    succeeds("unshare", "--map-root-user", "--mount", "true");
   return !hasUserNamespaces;
 }
 

@@ -44,7 +44,7 @@ export function withPinnedNode(env = process.env) {
 /** Ends this script if the command fails. */
 export function run(command, args, { goesOn, ...options } = {}) {
   const { status, error, stdout } = spawnSync(command, args, { cwd: ROOT, stdio: "inherit", ...options });
-  if (error?.code === "ENOENT") console.error(`${command} was not found.`);
+  if (error) console.error(error.code === "ENOENT" ? `${command} was not found.` : error.message);
   if (status !== 0) process.exitCode = status ?? 1;
   if (status !== 0 && !goesOn) process.exit();
   return stdout?.toString();
