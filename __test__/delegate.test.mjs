@@ -6,7 +6,7 @@ import { HARNESSES } from "./support/harnesses.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
-import { describe, test } from "./support/test.mjs";
+import { needsUserNamespaces, describe, test } from "./support/test.mjs";
 
 const FREE = { usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 } };
 /** One scripted reply at list prices: as Claude Code reports it, and as pi's list has Codex's default model. */
@@ -188,6 +188,7 @@ test("the spend of Codex's own helper agents is counted", async (t) => {
 });
 
 test("a model without a price has an unknown cost, and its budget is said not to hold", async (t) => {
+  needsUserNamespaces();
   const box = await Sandbox.create(t);
   const pi = await Pi.start(box);
   const { text, details } = await pi.tool("delegate", {

@@ -7,7 +7,7 @@ import { never } from "./support/model-server.mjs";
 import { call, Pi } from "./support/pi.mjs";
 import { PROGRAMS, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
-import { systemTool, test } from "./support/test.mjs";
+import { needsUserNamespaces, systemTool, test } from "./support/test.mjs";
 
 const ours = (box) => `${box.agentDir}/delegate`;
 
@@ -156,6 +156,7 @@ test("where Codex's sandbox cannot start, an edit is refused before it is paid f
 });
 
 test("a Codex that has dropped its deprecated -c starts no run without our settings", async (t) => {
+  needsUserNamespaces();
   const box = await Sandbox.create(t);
   const renamed = 'for arg; do shift; [ "$arg" = -c ] && arg=--no-longer; set -- "$@" "$arg"; done';
   box.fake("codex", `#!/bin/sh\n${renamed}\nexec "${PROGRAMS.codex.codex}" "$@"\n`);

@@ -7,7 +7,7 @@ import { HARNESSES } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
-import { describe, test } from "./support/test.mjs";
+import { needsUserNamespaces, describe, test } from "./support/test.mjs";
 
 for (const harness of Object.keys(HARNESSES)) {
   describe(harness, () => {
@@ -123,6 +123,7 @@ test("danger needs a person's consent: a dialog, or without a UI, the flag", asy
 
 test("trust that the user grants for good is saved as pi's own decision", async (t) => {
   const box = await Sandbox.create(t);
+  needsUserNamespaces();
   const sprung = plantTraps(box, ROWS.codex);
   assert.match((await printMode(box, "-p", "/codex say ok")).stdout, /Skipped \.codex\/config\.toml.*--approve/);
   const pi = await Pi.start(box);
@@ -130,6 +131,16 @@ test("trust that the user grants for good is saved as pi's own decision", async 
   assert.doesNotMatch((await pi.tool("delegate", { harness: "codex", task: "Say ok" })).text, /Skipped/);
   assert.deepEqual(sprung(), ["mcp"]);
   assert.equal(JSON.parse(box.read("~/.pi/agent/trust.json"))[box.cwd], true);
+});
+
+test("the question about trust names the project's commands, whatever has raised it", async (t) => {
+  const box = await Sandbox.create(t);
+  box.write(".pi/delegate/project.json", { setup: "touch ran" });
+  box.write(".claude/agents/reader.md", "---\nname: reader\ntools: Read\n---\nRead.\n");
+  const pi = await Pi.start(box);
+  pi.answer = ({ options }) => options[0];
+  await pi.tool("delegate", { harness: "claude", mode: "reader", task: "Look" });
+  assert.match(pi.dialogs[0].title, /reader\.md\nTrust also covers .* \.pi\/delegate\/project\.json/);
 });
 
 test("a project's settings cannot set ours", async (t) => {

@@ -47,7 +47,7 @@ test("a preview removes nothing, and --yes removes all that is old but the spend
   box.write(ours(box, "templates/mine.md"), "---\npermission: readonly\n---\n{{task}}");
   age(box, 40);
   const [before, status] = [stored(box), await typed(box, "status")];
-  assert.match(status.text, /Disk in use: [\d.]+ MB, of which worktrees take 0 kB/);
+  assert.match(status.text, /Disk in use: [\d.]+ MB for all projects, of which worktrees take 0 kB/);
 
   assert.match((await typed(box, "prune 6w --yes")).text, /^Nothing older than 42 days can be removed/);
   const preview = await typed(box, "prune");

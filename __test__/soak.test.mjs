@@ -17,10 +17,8 @@ const DEADLINE_MS = 120_000 + RUNS * 2000;
 const WORKERS = { subagent: 12, pi: 2, devin: 2, amp: 2, claude: 1, codex: 1 };
 /** The model that has met its usage limit. */
 const LIMITED = "small-fast";
-/** As pi would by itself, if the scripted model counted tokens. */
-const COMPACT_EVERY_ROUNDS = 30;
 /** pi reads a whole session at each switch and restart, so a long soak moves on to new ones. */
-const NEW_SESSIONS_EVERY_ROUNDS = 60;
+const NEW_SESSIONS_EVERY_ROUNDS = 40;
 const MAY_BE_GONE = { throwIfNoEntry: false };
 const UPSETS = { none: 3, steer: 3, stop: 2, escape: 2, reload: 1, switch: 1, kill: 1 };
 
@@ -198,8 +196,9 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     assert.ok(!isError, result.content[0].text);
     return pi.until(`the folder of ${title}`, () => idOf(box, title));
   };
-  const compact = async () => {
-    await pi.send("compact").catch(({ message }) => assert.match(message, /Nothing to compact|Already compacted/));
+  const moveOn = async () => {
+    await settle();
+    await openSessions();
     // The test's own records would grow with the square of the conversation.
     box.model.requests.length = pi.events.length = 0;
     console.error(`${runCount()} of ${RUNS} runs`);
@@ -222,8 +221,7 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     );
     await pi.until("a pause", isIdle);
     if (applyOldest()) await pi.type(applyOldest());
-    if (rounds % COMPACT_EVERY_ROUNDS === 0) await compact();
-    if (rounds % NEW_SESSIONS_EVERY_ROUNDS === 0) await settle().then(openSessions);
+    if (rounds % NEW_SESSIONS_EVERY_ROUNDS === 0) await moveOn();
   };
   const footprint = async () => {
     box.model.closeIdleConnections();

@@ -190,3 +190,11 @@ test("worktrees of format 1 list, apply, update and discard, also after the proj
   assert.equal(box.sh("git status --short -- '*ed' ':!wip'"), "?? applied\n?? updated\n");
   assert.deepEqual(fs.globSync(`${box.agentDir}/delegate/worktrees/*/*`), []);
 });
+
+test("a list that names one harness twice still works in a copy", async (t) => {
+  const box = await Sandbox.create(t);
+  const pi = await Pi.start(box);
+  box.model.script("claude", HARNESSES.claude.write("made"));
+  const { details } = await pi.tool("delegate", { harness: "claude,claude", task: "Make it" });
+  assert.deepEqual([details.runs.map(({ changes }) => changes.files), box.exists("made")], [[["made"]], false]);
+});

@@ -93,7 +93,10 @@ impl Targets {
                 };
                 let host = host_of(context, request, origin, &names).await;
                 let host = host.as_deref();
-                if is_several(&names) {
+                // `claude,claude` is one run, but whoever writes a list counts on its members working in copies.
+                let items =
+                    request.harness.iter().flat_map(|list| list.split(',')).filter(|item| !item.trim().is_empty());
+                if is_several(&names) || items.count() > 1 {
                     return Ok(Self::fanning_out(context, names, host).await);
                 }
                 let only = names.concat();

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 use crate::host::{Asker, Caller, Host, Signal, TrustFacts};
+use crate::workspace::verify::PROJECT_FILE;
 
 const REFUSE: &str = "No, run without them";
 const FOR_NOW: &str = "Trust until pi quits";
@@ -51,7 +52,13 @@ impl TrustGate {
         let files = files.join(", ");
         if self.decision(caller) == Trust::Undecided && host.has_ui() {
             let title = format!("Trust the project {}?", caller.cwd.display());
-            let body = format!("These files can run commands and widen what an agent may do:\n{files}");
+            let has_unlisted_commands = caller.cwd.join(PROJECT_FILE).exists() && !files.contains(PROJECT_FILE);
+            let others =
+                if has_unlisted_commands { format!(", such as those in {PROJECT_FILE}") } else { String::new() };
+            let body = format!(
+                "These files can run commands and widen what an agent may do:\n{files}\n\
+                 Trust also covers the project's other agents, hooks and commands{others}."
+            );
             let choice = host.choose(Asker::Request, &title, &body, &[REFUSE, FOR_NOW, ALWAYS]).await.unwrap_or(REFUSE);
             let answer = if choice == REFUSE { Trust::Refused } else { Trust::Trusted };
             self.answers.lock().insert(caller.cwd.clone(), answer);

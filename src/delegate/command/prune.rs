@@ -72,7 +72,9 @@ fn kind_name(kind: Kind) -> &'static str {
 
 fn hold_line((hold, count): (&Hold, &usize)) -> String {
     let why = match hold {
-        Hold::UnappliedWork => "with work that is not applied or discarded",
+        Hold::UnappliedWork => {
+            "with work that is not applied or discarded, which `/delegate worktrees` lists in its project"
+        }
         Hold::Open => "in use",
         Hold::UndeliveredResult => "with a result that has not reached its conversation",
         Hold::OpenTask => "with a controller's task that is not archived, or whose project has moved",

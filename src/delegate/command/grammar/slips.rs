@@ -2,7 +2,7 @@
 //! texts that are far more likely a mistyped command than a task.
 
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
-use super::vocabulary::{Vocabulary, is_command_word};
+use super::vocabulary::{SUBCOMMANDS, Vocabulary, is_command_word};
 use crate::delegate::changes;
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
@@ -60,6 +60,7 @@ pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Resul
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
     let fault = stray_flag(&words, request, vocabulary)
         .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
+        .or_else(|| misspelt_subcommand(&words).filter(|_| !is_resumed && request.mode.is_none()))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
@@ -146,6 +147,15 @@ fn run_as_task(words: &[&str], request: &RunRequest) -> Option<String> {
         "{id:?} names a run, and this would start a new one. For its worktree there are /delegate diff, apply, update, undo and discard, each with one id. \
          To send it a message, put its id first. {IF_A_TASK}"
     ))
+}
+
+/// Only if nothing but numbers and flags follows, as in `prun 30d`.
+fn misspelt_subcommand(words: &[&str]) -> Option<String> {
+    let (first, rest) = words.split_first()?;
+    let meant = nearly(&bare(first), SUBCOMMANDS.map(|(name, _)| name))?;
+    let is_argument = |word: &&str| word.starts_with(|c: char| c == '-' || c.is_ascii_digit());
+    let hint = format!("Did you mean /delegate {meant}? If {first:?} starts the task, put a mode before it.");
+    rest.iter().all(is_argument).then_some(hint)
 }
 
 fn misplaced_harness(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> Option<String> {

@@ -68,6 +68,17 @@ fn a_subcommand_with_wrong_arguments_is_no_task() {
 }
 
 #[test]
+fn a_misspelt_subcommand_is_no_task() {
+    for (text, meant) in
+        [("prun 30d", "prune"), ("purne 2w --yes", "prune"), ("stauts", "status"), ("histroy 5", "history")]
+    {
+        let refusal = typed(&format!("delegate {text}")).unwrap_err();
+        assert!(refusal.message.starts_with(&format!("Did you mean /delegate {meant}?")), "{}", refusal.message);
+    }
+    assert!(typed("delegate updates 3 tests that fail").is_ok());
+}
+
+#[test]
 fn switches_count_around_the_task() {
     for line in [
         "delegate --background claude,x review --worktree a --json b",
