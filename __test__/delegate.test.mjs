@@ -6,7 +6,7 @@ import { HARNESSES } from "./support/harnesses.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
-import { needsUserNamespaces, describe, test } from "./support/test.mjs";
+import { describe, needsUserNamespaces, test } from "./support/test.mjs";
 
 const FREE = { usage: { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 } };
 /** One scripted reply at list prices: as Claude Code reports it, and as pi's list has Codex's default model. */

@@ -7,7 +7,7 @@ import { HARNESSES } from "./support/harnesses.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
-import { needsUserNamespaces, describe, test } from "./support/test.mjs";
+import { describe, needsUserNamespaces, test } from "./support/test.mjs";
 
 for (const harness of Object.keys(HARNESSES)) {
   describe(harness, () => {

@@ -18,8 +18,6 @@ async function residentMemory(box) {
     samples.push(rssMiB(pi.process.pid));
     // The benchmark's own records would grow with the square of the conversation.
     box.model.requests.length = pi.events.length = 0;
-    if (process.env.TRACE && samples.length % 10 === 0)
-      console.log(samples.length * 10, Math.round(samples.at(-1)), Math.round(performance.now()));
   }
   const after = (count) => median(samples.slice(count / AT_ONCE - BATCHES_IN_A_FIGURE, count / AT_ONCE));
   return [after(EARLY), after(LATE)];

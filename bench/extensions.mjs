@@ -34,14 +34,14 @@ export const ORDINARY = ["permission-gate", "protected-paths", "todo", "claude-r
 
 /** Measures in a home that has `extension`, and of pi's examples those named in `others`. */
 export async function inSandbox(extension, measure, others = []) {
+  // They stay where they are, because pi caches what it has compiled by the path.
+  const examples = pinned("host", "@earendil-works/pi-coding-agent/examples/extensions");
   const box = await Sandbox.create(undefined, {
     emptyHome: true,
     emptyProject: true,
     harnesses: [],
-    pi: { packages: extension ? [extension.path] : [] },
+    pi: { packages: extension ? [extension.path] : [], extensions: others.map((name) => join(examples, `${name}.ts`)) },
   });
-  const examples = pinned("host", "@earendil-works/pi-coding-agent/examples/extensions");
-  for (const name of others) box.write(`~/.pi/agent/extensions/${name}.ts`, box.read(join(examples, `${name}.ts`)));
   box.model.clientOf = ({ conversation }) =>
     conversation.some(({ content }) => /^Go on\.$/m.test(textOf(content))) ? "pi" : "child";
   box.spawning = (count) => ({

@@ -115,7 +115,7 @@ const figures = new Comparison();
 for (const [name, extension] of EXTENSIONS) {
   await inSandbox(extension, fillCompileCache);
   for (const [job, { isDone, [name]: firstReply }] of Object.entries(JOBS)) {
-    for (let round = 0; round < (+process.env.R || ROUNDS); round++) {
+    for (let round = 0; round < ROUNDS; round++) {
       const measured = await inSandbox(extension, (box) => measure(box, firstReply, isDone));
       for (const [what, value] of Object.entries(measured)) figures.add(`${job}: ${what}`, name, value);
     }

@@ -6,7 +6,7 @@ import { call, printMode } from "../__test__/support/pi.mjs";
 import { Sandbox, until } from "../__test__/support/sandbox.mjs";
 import { scriptChildren } from "../__test__/support/subagents.mjs";
 import { Terminal } from "../__test__/support/terminal.mjs";
-import { judge } from "./figures.mjs";
+import { judge, spread } from "./figures.mjs";
 
 const ROUNDS = 3;
 const { init, text, result } = claudeSays;
@@ -84,9 +84,9 @@ const WORK = {
     },
     async work({ terminal, run, round }) {
       await terminal.enter("/delegate history --limit=1000");
-      await terminal.sees(/esc/i);
+      await terminal.sees("esc close");
       terminal.press("Escape");
-      await terminal.loses(/esc /i);
+      await terminal.loses("esc close");
       await terminal.enter(`/delegate prune ${round + 2}h`);
       await terminal.sees(`older than ${round + 2} hours`);
       await terminal.enter("/delegate status claude");
@@ -97,7 +97,6 @@ const WORK = {
 };
 
 for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
-  if (!name.includes(process.argv[2] ?? "")) continue;
   const settings = { maxTranscripts: 100_000 };
   const box = await Sandbox.create(undefined, { emptyHome: true, emptyProject: true, harnesses: [], settings });
   try {
@@ -128,8 +127,7 @@ for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
       await work({ box, terminal, run, round });
       longest.push(await longestStall());
     }
-    judge(`${name}, ms`, longest, { atMost: 50 });
-    if (process.env.TRACE) console.log(longest);
+    judge(`${name}, the longest of ${spread(longest)} ms`, [Math.max(...longest)], { atMost: 50 });
   } finally {
     await box.close();
   }
