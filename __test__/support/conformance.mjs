@@ -157,6 +157,8 @@ export const ROWS = {
       COPILOT_PROVIDER_API_KEY: "made-up",
       COPILOT_MODEL: "usual",
       COPILOT_OFFLINE: "true",
+      // With the window that it assumes, it may compact a long history, in a request that takes a scripted reply.
+      COPILOT_PROVIDER_MAX_PROMPT_TOKENS: "1000000",
     }),
     asks: true,
     quitsAtDenial: true,
