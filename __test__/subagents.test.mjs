@@ -269,3 +269,33 @@ test("a subagent thinks at its parent's level, and the predecessor's first name 
   assert.equal(request.body.reasoning_effort, "high");
   assert.match((await pi.tool("subagent_list", {})).text, /^a1 running.*\na2 queued/);
 });
+
+test("a session that was left long ago is let go, unless a run of its own is still to start", async (t) => {
+  const box = await Sandbox.create(t, { emptyHome: true, env: { PI_SIDEKICKS_CONCURRENCY: "1" } });
+  box.write(
+    "~/.pi/agent/extensions/count.js",
+    `import v8 from "node:v8";
+    const seen = (globalThis.conversations ??= []);
+    export default (pi) => {
+      pi.registerCommand("note", { handler: (_, ctx) => void seen.push(new WeakRef(ctx.sessionManager)) });
+      pi.registerCommand("alive", { handler(_, ctx) {
+        // Counting objects collects all garbage first.
+        v8.queryObjects(WeakMap);
+        ctx.ui.notify(seen.map((one) => (one.deref() ? "x" : "-")).join(""));
+      } });
+    };`,
+  );
+  const finish = gate();
+  scriptChildren(box, { First: [() => finish], Queued: [{ text: "Late" }] });
+  const pi = await Pi.start(box);
+  await pi.turn(spawn("First", "Queued"));
+  for (let session = 0; session < 8; session++) {
+    await pi.type("/note");
+    await pi.send("new_session");
+    await pi.type("/delegate worktrees");
+  }
+  await pi.type("/alive");
+  assert.equal(pi.notices.at(-1), "x----xxx");
+  finish.open({ text: "Done" });
+  await asked(pi, "Queued");
+});

@@ -4,12 +4,16 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "@earendil-works/pi-coding-agent";
 import type { Caller, PiProgram } from "../npm/addon.cjs";
-import type { Attachment } from "./contracts.ts";
+import type { Attachment, Deputy } from "./contracts.ts";
+
+/** A call that was made in one of the latest sessions may still be about to start its run. */
+const LATEST_PARENTS = 4;
 
 /** Listing pi's models is slow, so a call that can use only the current one leaves the list out. */
 export function starter(at: Attachment, { listsModels } = { listsModels: true }): Caller {
   at.mailbox();
   const { pi, ctx, deputy } = at;
+  deputy.parents.delete(at.sessionId);
   deputy.parents.set(at.sessionId, {
     models: ctx.modelRegistry,
     conversation: ctx.sessionManager,
@@ -17,6 +21,7 @@ export function starter(at: Attachment, { listsModels } = { listsModels: true })
     hasUi: ctx.hasUI,
     kept: at.keptForChildren,
   });
+  forgetOldParents(deputy);
   const listed = listsModels ? ctx.modelRegistry.getAvailable() : [];
   const available = listed.map(({ provider, id, name, cost }) => ({
     provider,
@@ -32,6 +37,11 @@ export function starter(at: Attachment, { listsModels } = { listsModels: true })
     activeTools: at.toolsSetAside ?? pi.getActiveTools(),
     isCreatingAgent: at.isCreatingAgent,
   };
+}
+
+/** Each holds a whole conversation. A board has a chip while its session has a live run, which may yet need its parent. */
+function forgetOldParents({ parents, engine }: Deputy): void {
+  for (const id of [...parents.keys()].slice(0, -LATEST_PARENTS)) if (!engine.board(id).chip) parents.delete(id);
 }
 
 /** An agent may work in another folder, where a relative path would miss. */
