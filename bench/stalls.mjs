@@ -1,6 +1,7 @@
 // The longest time for which pi's event loop does not turn, in the terminal UI, while pi-deputy does heavy work.
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { claudeSays } from "../__test__/support/harnesses.mjs";
 import { call, printMode } from "../__test__/support/pi.mjs";
 import { Sandbox, until } from "../__test__/support/sandbox.mjs";
@@ -83,7 +84,10 @@ const WORK = {
       }
     },
     async work({ terminal, run, round }) {
-      await terminal.enter("/delegate history --limit=1000");
+      terminal.write("/delegate history --limit=1000");
+      // A list of completions that is still open would take the Enter.
+      await sleep(500);
+      terminal.press("Enter");
       await terminal.sees("esc close");
       terminal.press("Escape");
       await terminal.loses("esc close");
