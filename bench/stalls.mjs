@@ -84,10 +84,7 @@ const WORK = {
       }
     },
     async work({ terminal, run, round }) {
-      terminal.write("/delegate history --limit=1000");
-      // A list of completions that is still open would take the Enter.
-      await sleep(500);
-      terminal.press("Enter");
+      await terminal.enter("/delegate history --limit=1000");
       await terminal.sees("esc close");
       terminal.press("Escape");
       await terminal.loses("esc close");
@@ -108,6 +105,12 @@ for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
     box.write("~/stalls", "");
     await prepare?.(box);
     const terminal = await Terminal.start(box, { rows: 50 });
+    // A list of completions that is still open would take the Enter.
+    terminal.enter = async (command) => {
+      terminal.write(command);
+      await sleep(500);
+      terminal.press("Enter");
+    };
     const run = async (command, count) => {
       const expected = endedRuns(box) + count;
       await terminal.enter(command);
@@ -122,7 +125,10 @@ for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
     const longestStall = async () => {
       const known = stalls().length;
       await terminal.enter("/stall");
-      return until("the probe", () => stalls()[known]);
+      return until(
+        () => `the probe: ${terminal.screen}`,
+        () => stalls()[known],
+      );
     };
     const longest = [];
     for (let round = 0; round < ROUNDS; round++) {
