@@ -44,6 +44,7 @@ const variablesOf = ({ env }) => Object.entries(env).flatMap(([name, value]) => 
 class Wire {
   sentBytes = 0;
   #ends = new Set();
+  #isSilent = false;
 
   static async to(port) {
     const wire = new Wire();
@@ -53,7 +54,9 @@ class Wire {
         wire.sentBytes += data.length;
       });
       near.pipe(far).pipe(near);
-      for (const end of [near, far]) wire.#ends.add(end.on("error", () => {}));
+      // sshd resets the connections that it drops in a burst, and `pipe` passes on only an orderly end.
+      const passOnReset = () => wire.#isSilent || [near, far].map((end) => end.destroy());
+      for (const end of [near, far]) wire.#ends.add(end.on("error", passOnReset));
     });
     await once(wire.server.listen(0, "127.0.0.1").unref(), "listening");
     return wire;
@@ -65,6 +68,7 @@ class Wire {
 
   /** The open connections stay, and carry nothing. */
   silence() {
+    this.#isSilent = true;
     for (const end of this.#ends) end.unpipe().pause();
   }
 }
