@@ -1,19 +1,14 @@
 // One pi session's tie to the engine. After `session_shutdown` its `pi` and `ctx` throw, so nothing here outlives that.
-import { statSync } from "node:fs";
-import { join } from "node:path";
 import {
   type ExtensionAPI,
   type ExtensionContext,
-  getAgentDir,
   hasTrustRequiringProjectResources,
-  ProjectTrustStore,
   parseArgs,
-  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { Caller, Offer, RunView, SplitOffer, TrustFacts } from "../npm/addon.cjs";
+import type { Caller, Offer, RunView, SplitOffer } from "../npm/addon.cjs";
 import type { Attachment, Deputy, Parent } from "./contracts.ts";
 import type { ControllerMode } from "./controller/controller.ts";
-import { guarded, lazy, tellUser } from "./deputy.ts";
+import { lazy } from "./deputy.ts";
 import type { SessionMailbox } from "./mailbox.ts";
 import type { SessionScreen } from "./ui/screen.ts";
 
@@ -21,10 +16,8 @@ export const DANGER_FLAG = "allow-dangerous-delegation";
 /** What pi writes into a session before anything has happened in it. */
 const BLANK_ENTRIES = ["model_change", "thinking_level_change"];
 
-type StoredTrust = Pick<TrustFacts, "saved" | "defaultTrust">;
-
 const controllerModule = lazy(() => import("./controller/controller.ts"));
-const leftByController = (): typeof import("./controller/saved-mode.ts") => require("./controller/saved-mode.ts");
+const resumption = (): typeof import("./resumption.ts") => require("./resumption.ts");
 
 export class SessionAttachment implements Attachment {
   readonly pi: ExtensionAPI;
@@ -36,7 +29,6 @@ export class SessionAttachment implements Attachment {
   isStarting = false;
   dormantTools: string[] = [];
   private hidesSpentPrompts = false;
-  private lastRead?: { stamp: string; trust: StoredTrust };
   private split?: SplitOffer | null;
   private controllerMode?: Promise<ControllerMode>;
   // Loaded by `require`, because their callers cannot wait.
@@ -104,18 +96,13 @@ export class SessionAttachment implements Attachment {
     pi.on("session_before_switch", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_before_fork", () => deputy.engine.sendToBackground(sessionId));
     pi.on("session_shutdown", ({ reason }) => this.close(reason));
-    const recovered = needsRecovery ? await deputy.engine.recover(this.caller()) : [];
-    for (const news of recovered) tellUser(ctx, deputy.cleanText(news), "warning");
     const hasHistory = ctx.sessionManager.getEntries().some(({ type }) => !BLANK_ENTRIES.includes(type));
-    if (needsRecovery || hasHistory) this.mailbox();
-    if (needsRecovery && (await deputy.engine.runs(sessionId)).length) guarded(deputy, () => this.screen.showRuns());
-    const saved = hasHistory ? leftByController().savedMode(ctx) : undefined;
-    if (hasHistory && leftByController().hasSpentPrompts(ctx)) this.hideSpentPrompts();
-    if (split?.isWanted || saved) await (await this.controller())?.restore(saved);
+    if (needsRecovery || hasHistory || split?.isWanted)
+      await resumption().resume(this, { needsRecovery, hasHistory, wantsController: !!split?.isWanted });
   }
 
   hideSpentPrompts(): void {
-    if (!this.hidesSpentPrompts) leftByController().hideSpentPrompts(this);
+    if (!this.hidesSpentPrompts) resumption().hideSpentPrompts(this);
     this.hidesSpentPrompts = true;
   }
 
@@ -125,35 +112,13 @@ export class SessionAttachment implements Attachment {
       session: this.sessionId,
       cwd: this.ctx.cwd,
       env: { ...process.env },
-      trust: this.trustFacts(),
+      trust: {
+        piTrusts: this.ctx.isProjectTrusted(),
+        hasApproveFlag: parseArgs(process.argv.slice(2)).projectTrustOverride === true,
+        piDecided: this.deputy.protectedAtStart.get(this.ctx.cwd) === true,
+      },
       allowsDanger: this.pi.getFlag(DANGER_FLAG) === true,
     };
-  }
-
-  private trustFacts(): TrustFacts {
-    const { cwd } = this.ctx;
-    return {
-      piTrusts: this.ctx.isProjectTrusted(),
-      hasApproveFlag: parseArgs(process.argv.slice(2)).projectTrustOverride === true,
-      piDecided: this.deputy.protectedAtStart.get(cwd) === true,
-      ...this.storedTrust(),
-    };
-  }
-
-  /** pi locks each file to read it, and a lock that a kill leaves behind stops its next start. So only changes are read. */
-  private storedTrust(): StoredTrust {
-    const [{ cwd }, agentDir] = [this.ctx, getAgentDir()];
-    try {
-      const files = ["trust.json", "settings.json"].map((name) => join(agentDir, name));
-      const stamp = files.map((file) => statSync(file, { bigint: true, throwIfNoEntry: false })?.ctimeNs).join();
-      if (this.lastRead?.stamp === stamp) return this.lastRead.trust;
-      // Not `pi.getSettings()`, in which a project could vouch for itself.
-      const defaultTrust = SettingsManager.create(cwd, agentDir, { projectTrusted: false }).getDefaultProjectTrust();
-      this.lastRead = { stamp, trust: { saved: new ProjectTrustStore(agentDir).get(cwd), defaultTrust } };
-      return this.lastRead.trust;
-    } catch {
-      return { saved: false, defaultTrust: "never" };
-    }
   }
 
   private async close(reason: string): Promise<void> {
@@ -163,13 +128,9 @@ export class SessionAttachment implements Attachment {
     this.openMailbox?.close();
     this.openScreen?.close();
     if (reason === "quit") {
-      const live = this.openScreen && this.ctx.mode === "tui" ? await deputy.engine.runs(sessionId) : [];
-      const ids = live.filter(({ call }) => call !== null).map(({ id }) => id);
+      const farewell = await this.openScreen?.farewell();
       await deputy.engine.quit();
-      if (ids.length)
-        process.stdout.write(
-          `Interrupted ${ids.join(", ")}. After \`pi -c\`, /delegate ${ids[0]} go on continues it.\n`,
-        );
+      if (farewell) process.stdout.write(farewell);
       await (await deputy.subagents)?.releaseAll();
     }
     deputy.engine.detach(sessionId);

@@ -68,6 +68,7 @@ export interface Mailbox {
 }
 
 export interface Controller {
+  restore(saved?: { enabled?: boolean; previousTools?: string[] }): Promise<void>;
   command(text: string, ctx: ExtensionCommandContext): Promise<void>;
   createAgent(text: string, ctx: ExtensionCommandContext): Promise<void>;
 }

@@ -718,7 +718,7 @@ export type ToolRequest = {
 };
 
 /**
- * What pi knows about trust in the caller's project.
+ * What pi knows about trust in the caller's project, beyond what it has saved.
  */
 export type TrustFacts = {
   /**
@@ -730,17 +730,9 @@ export type TrustFacts = {
    */
   hasApproveFlag: boolean;
   /**
-   * The decision that is saved for this folder, or for one above it.
-   */
-  saved: boolean | null;
-  /**
    * The folder had protected files when pi opened it, so pi's answer was a decision.
    */
   piDecided: boolean;
-  /**
-   * The user's global `defaultProjectTrust`.
-   */
-  defaultTrust: string;
 };
 
 export type TypedCommand = {

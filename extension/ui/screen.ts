@@ -1,5 +1,7 @@
 // What a session shows of the engine's signals: dialogs, the widget, the overlay, and events for other extensions.
+import { setTimeout } from "node:timers/promises";
 import { getAgentDir, ProjectTrustStore } from "@earendil-works/pi-coding-agent";
+import { visibleWidth } from "@earendil-works/pi-tui";
 import type { RunView, Signal } from "../../npm/addon.cjs";
 import type { Attachment, Screen } from "../contracts.ts";
 import { guarded, lazy, tellUser } from "../deputy.ts";
@@ -12,6 +14,12 @@ const RUN_EVENT = "pi-deputy:run";
 const widgetModule = lazy(() => import("./widget.ts"));
 const browserModule = lazy(() => import("./browser.ts"));
 const overlayModule = lazy(() => import("./overlay.ts"));
+
+/** The first two symbols that pi measures take it 40 ms, which would come on top of the first frame with a run in it. */
+const measureSymbols = lazy(async () => {
+  for (const symbol of "✓✗") visibleWidth(await setTimeout(0, symbol));
+  await setTimeout(0);
+});
 
 export class SessionScreen implements Screen {
   closeBrowser?: () => void;
@@ -26,6 +34,8 @@ export class SessionScreen implements Screen {
 
   constructor(attachment: Attachment) {
     this.at = attachment;
+    // The views are loaded after it.
+    if (attachment.ctx.mode === "tui") void measureSymbols();
   }
 
   hear(signal: Signal): unknown {
@@ -132,6 +142,14 @@ export class SessionScreen implements Screen {
     if (!this.at.isOpen || !this.at.ctx.hasUI) return;
     this.widget ??= widgetModule().then(({ Widget }) => new Widget(this.at));
     (await this.widget).refreshIfDue();
+  }
+
+  /** For the terminal, once pi has given it back: the runs that quitting interrupts. */
+  async farewell(): Promise<string | undefined> {
+    const { ctx, deputy, sessionId } = this.at;
+    const runs = ctx.mode === "tui" ? await deputy.engine.runs(sessionId) : [];
+    const ids = runs.filter(({ call }) => call !== null).map(({ id }) => id);
+    return ids[0] && `Interrupted ${ids.join(", ")}. After \`pi -c\`, /delegate ${ids[0]} go on continues it.\n`;
   }
 
   close(): void {

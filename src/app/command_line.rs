@@ -1,14 +1,12 @@
 //! The program `pi-deputy`: `/delegate`'s grammar on a shell's arguments, with no pi.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
-use serde_json::Value;
 use ts_rs::TS;
 
 use super::state::App;
 use crate::delegate::{self, COMMAND_NAME};
-use crate::harness::read_json_config;
 use crate::host::{Caller, TrustFacts, TypedCommand};
 use crate::render::{Printout, Reply};
 use crate::run::{Env, Refusal};
@@ -86,15 +84,6 @@ fn typed_text(args: &[String]) -> Result<String, Refusal> {
     Ok(args.iter().filter(|arg| *arg != APPROVE).map(quoted).collect::<Result<Vec<_>, _>>()?.join(" "))
 }
 
-/// The decisions that pi has saved count here too.
-fn trust(settings: &Path, cwd: &Path, has_approve_flag: bool) -> TrustFacts {
-    let read = |path: &Path| Value::from(read_json_config(path).unwrap_or_default());
-    let (decisions, cwd) = (read(&settings.with_file_name("trust.json")), cwd.canonicalize().unwrap_or(cwd.into()));
-    let saved = cwd.ancestors().find_map(|folder| decisions[&*folder.to_string_lossy()].as_bool());
-    let default_trust = read(settings)["defaultProjectTrust"].as_str().unwrap_or_default().to_owned();
-    TrustFacts { pi_trusts: true, has_approve_flag, saved, pi_decided: false, default_trust }
-}
-
 async fn command(app: &App, Invocation { args, cwd, env }: Invocation) -> Reply {
     let has = |flag: &str| args.iter().any(|arg| arg == flag);
     let text = match typed_text(&args) {
@@ -110,7 +99,7 @@ async fn command(app: &App, Invocation { args, cwd, env }: Invocation) -> Reply 
     let call = app.open_call(Caller {
         id: env!("CARGO_PKG_NAME").into(),
         session: Some(app.engine.sessions.open_for_command_line(&cwd).await),
-        trust: Some(trust(&app.engine.home.settings(), &cwd, has(APPROVE))),
+        trust: Some(TrustFacts { pi_trusts: true, has_approve_flag: has(APPROVE), pi_decided: false }),
         allows_danger: Some(has("--allow-dangerous")),
         cwd,
         env,

@@ -38,7 +38,7 @@ pub struct Context {
 
 impl From<Context> for Caller {
     fn from(Context { id, cwd, env, is_trusted, allows_danger }: Context) -> Self {
-        let trust = is_trusted.map(|pi_trusts| TrustFacts { pi_trusts, pi_decided: true, ..TrustFacts::default() });
+        let trust = is_trusted.map(|pi_trusts| TrustFacts { pi_trusts, has_approve_flag: pi_trusts, pi_decided: true });
         Self { id, cwd, env, trust, allows_danger, ..Self::default() }
     }
 }

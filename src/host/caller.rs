@@ -39,7 +39,7 @@ pub struct Caller {
     pub is_creating_agent: Option<bool>,
 }
 
-/// What pi knows about trust in the caller's project.
+/// What pi knows about trust in the caller's project, beyond what it has saved.
 #[derive(Clone, Debug, Default, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub struct TrustFacts {
@@ -47,12 +47,8 @@ pub struct TrustFacts {
     pub pi_trusts: bool,
     /// pi was started with `--approve`.
     pub has_approve_flag: bool,
-    /// The decision that is saved for this folder, or for one above it.
-    pub saved: Option<bool>,
     /// The folder had protected files when pi opened it, so pi's answer was a decision.
     pub pi_decided: bool,
-    /// The user's global `defaultProjectTrust`.
-    pub default_trust: String,
 }
 
 /// How the running pi was started.

@@ -1,11 +1,12 @@
 //! One tool call or typed command, from its arrival to its reply.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::trust::{Trust, TrustGate};
 use crate::engine::Engine;
 use crate::host::{Caller, Cancellation};
 use crate::run::{Isolation, Refusal};
+use crate::store::saved_trust::SavedTrust;
 use crate::store::settings::{Settings, SettingsFile};
 use crate::workspace::worktree::{self, Worktrees};
 use crate::workspace::{self, Filters};
@@ -22,6 +23,7 @@ pub struct Call {
     pub caller: Caller,
     pub cancellation: Cancellation,
     shared: Arc<Calls>,
+    saved_trust: OnceLock<SavedTrust>,
 }
 
 impl Calls {
@@ -32,7 +34,7 @@ impl Calls {
     /// From here on, the host can cancel the call by its id.
     pub fn open(self: &Arc<Self>, caller: Caller) -> Call {
         let cancellation = self.engine.host.calls.open(&caller.id);
-        Call { engine: self.engine.clone(), caller, cancellation, shared: self.clone() }
+        Call { engine: self.engine.clone(), caller, cancellation, shared: self.clone(), saved_trust: OnceLock::new() }
     }
 }
 
@@ -51,7 +53,11 @@ impl Call {
 
     /// Asks nobody.
     pub fn trust(&self) -> Trust {
-        self.shared.trust.decision(&self.caller)
+        self.shared.trust.decision(&self.caller, self.saved_trust())
+    }
+
+    fn saved_trust(&self) -> &SavedTrust {
+        self.saved_trust.get_or_init(|| SavedTrust::read(&self.engine.home, &self.caller.cwd))
     }
 
     pub fn is_trusted(&self) -> bool {
@@ -65,7 +71,7 @@ impl Call {
 
     /// Whether `files` of the project may be loaded. The error is a note for the result.
     pub async fn pass_trust_gate(&self, files: &[String]) -> Result<(), String> {
-        self.shared.trust.pass(&self.engine.host, &self.caller, files).await
+        self.shared.trust.pass(&self.engine.host, &self.caller, self.saved_trust(), files).await
     }
 
     /// The tools of all entry points.

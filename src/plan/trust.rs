@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 use crate::host::{Asker, Caller, Host, Signal, TrustFacts};
+use crate::store::saved_trust::SavedTrust;
 use crate::workspace::verify::PROJECT_FILE;
 
 const REFUSE: &str = "No, run without them";
@@ -27,30 +28,30 @@ pub struct TrustGate {
     asking: tokio::sync::Mutex<()>,
 }
 
-fn decided_in_pi(facts: &TrustFacts) -> Trust {
-    let explicit = if facts.has_approve_flag { Some(true) } else { facts.saved };
-    match facts.default_trust.as_str() {
+fn decided_in_pi(facts: &TrustFacts, saved: &SavedTrust) -> Trust {
+    let explicit = if facts.has_approve_flag { Some(true) } else { saved.decision };
+    match saved.default {
         _ if !facts.pi_trusts || explicit == Some(false) => Trust::Refused,
         _ if explicit == Some(true) || facts.pi_decided => Trust::Trusted,
-        "always" => Trust::Trusted,
-        "never" => Trust::Refused,
-        _ => Trust::Undecided,
+        Some(true) => Trust::Trusted,
+        Some(false) => Trust::Refused,
+        None => Trust::Undecided,
     }
 }
 
 impl TrustGate {
-    pub fn decision(&self, caller: &Caller) -> Trust {
-        match caller.trust.as_ref().map_or(Trust::Refused, decided_in_pi) {
+    pub fn decision(&self, caller: &Caller, saved: &SavedTrust) -> Trust {
+        match caller.trust.as_ref().map_or(Trust::Refused, |facts| decided_in_pi(facts, saved)) {
             Trust::Undecided => self.answers.lock().get(&caller.cwd).copied().unwrap_or(Trust::Undecided),
             decided => decided,
         }
     }
 
     /// Asks once if nobody has decided.
-    pub async fn pass(&self, host: &Host, caller: &Caller, files: &[String]) -> Result<(), String> {
+    pub async fn pass(&self, host: &Host, caller: &Caller, saved: &SavedTrust, files: &[String]) -> Result<(), String> {
         let _only_asker = self.asking.lock().await;
         let files = files.join(", ");
-        if self.decision(caller) == Trust::Undecided && host.has_ui() {
+        if self.decision(caller, saved) == Trust::Undecided && host.has_ui() {
             let title = format!("Trust the project {}?", caller.cwd.display());
             let has_unlisted_commands = caller.cwd.join(PROJECT_FILE).exists() && !files.contains(PROJECT_FILE);
             let others =
@@ -66,7 +67,7 @@ impl TrustGate {
                 host.signal(Signal::SaveTrust { cwd: caller.cwd.clone() });
             }
         }
-        match self.decision(caller) {
+        match self.decision(caller, saved) {
             Trust::Trusted => Ok(()),
             _ => Err(format!(
                 "Skipped {files}, because the project is not trusted. To load them, use /trust or start pi with --approve."
@@ -82,17 +83,19 @@ mod tests {
     #[test]
     fn pis_default_is_no_decision() {
         let unasked = || TrustFacts { pi_trusts: true, ..TrustFacts::default() };
-        for (facts, trust) in [
-            (unasked(), Trust::Undecided),
-            (TrustFacts { saved: Some(true), ..unasked() }, Trust::Trusted),
-            (TrustFacts { saved: Some(false), pi_decided: true, ..unasked() }, Trust::Refused),
-            (TrustFacts { saved: Some(false), has_approve_flag: true, ..unasked() }, Trust::Trusted),
-            (TrustFacts { pi_decided: true, ..unasked() }, Trust::Trusted),
-            (TrustFacts { default_trust: "always".into(), ..unasked() }, Trust::Trusted),
-            (TrustFacts { default_trust: "never".into(), ..unasked() }, Trust::Refused),
-            (TrustFacts { pi_trusts: false, saved: Some(true), ..unasked() }, Trust::Refused),
+        let decided = || TrustFacts { pi_decided: true, ..unasked() };
+        for (facts, decision, default, trust) in [
+            (unasked(), None, None, Trust::Undecided),
+            (unasked(), Some(true), None, Trust::Trusted),
+            (decided(), Some(false), None, Trust::Refused),
+            (TrustFacts { has_approve_flag: true, ..unasked() }, Some(false), None, Trust::Trusted),
+            (decided(), None, None, Trust::Trusted),
+            (unasked(), None, Some(true), Trust::Trusted),
+            (unasked(), None, Some(false), Trust::Refused),
+            (TrustFacts::default(), Some(true), None, Trust::Refused),
         ] {
-            assert_eq!(decided_in_pi(&facts), trust, "{facts:?}");
+            let saved = SavedTrust { decision, default };
+            assert_eq!(decided_in_pi(&facts, &saved), trust, "{facts:?} {saved:?}");
         }
     }
 }

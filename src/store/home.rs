@@ -44,6 +44,10 @@ impl Home {
         self.agent_dir.join("settings.json")
     }
 
+    pub fn trust_decisions(&self) -> PathBuf {
+        self.agent_dir.join("trust.json")
+    }
+
     pub fn sessions(&self) -> PathBuf {
         self.path("sessions")
     }

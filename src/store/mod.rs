@@ -11,6 +11,7 @@ pub mod lock;
 pub mod pruning;
 pub mod quota;
 pub mod resumable;
+pub mod saved_trust;
 pub mod settings;
 pub mod spend_log;
 pub mod transcript;

@@ -29,6 +29,15 @@ impl SettingsFile {
         if text.trim().is_empty() { Ok(Self(Map::new())) } else { serde_json::from_str(text).map(Self) }
     }
 
+    /// pi's own `defaultProjectTrust`, unless that is to ask.
+    pub fn default_trust(&self) -> Option<bool> {
+        match self.0.get("defaultProjectTrust")?.as_str()? {
+            "always" => Some(true),
+            "never" => Some(false),
+            _ => None,
+        }
+    }
+
     /// Our keys as they are written.
     pub fn raw(&self) -> Map<String, Value> {
         [KEY, LEGACY_KEY].into_iter().filter_map(|key| Some((key.to_owned(), self.get(key)?.clone()))).collect()
