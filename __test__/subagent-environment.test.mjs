@@ -122,6 +122,37 @@ test("an extension's provider serves a child through /new, and the parent afterw
   assert.ok(box.model.requests.every(({ body }) => body.model === "custom"));
 });
 
+test("a provider that an extension registers late in one child stays in that child", async (t) => {
+  const box = await Sandbox.create(t);
+  const late = `import fs from "node:fs";
+    const provider = { baseUrl: "${box.model.url}/v1", apiKey: "made-up", api: "openai-completions",
+      models: [{ id: "custom", name: "Custom", input: ["text"], contextWindow: 100000, maxTokens: 1000, cost: { input: 1, output: 1, cacheRead: 0, cacheWrite: 0 } }] };
+    export default (pi) => {
+      pi.on("before_agent_start", ({ prompt }, { modelRegistry }) => {
+        if (prompt.includes("First")) pi.registerProvider("first", provider);
+        if (prompt.includes("Second")) modelRegistry.registerProvider("second", provider);
+      });
+      pi.on("agent_end", (_, { modelRegistry, hasUI }) => {
+        const providers = new Set(modelRegistry.getAvailable().map(({ provider }) => provider));
+        const seen = ["first", "second", "scripted"].filter((name) => providers.has(name));
+        fs.appendFileSync(process.env.HOME + (hasUI ? "/parent" : "/children"), seen + "\\n");
+      });
+    };`;
+  const pi = await Pi.start(box, ["-e", box.write("~/late.js", late)]);
+  scriptChildren(
+    box,
+    Object.fromEntries(
+      ["First", "Second", "Third"].map((task) => [task, [call("bash", { command: "true" }), { text: "Done" }]]),
+    ),
+  );
+  for (const [place, task] of ["First", "Second", "Third"].entries()) {
+    await pi.tool("subagent", { task });
+    await results(pi, place + 1);
+  }
+  assert.equal(box.read("~/children"), "first,scripted\nsecond,scripted\nscripted\n");
+  assert.deepEqual(new Set(box.read("~/parent").trim().split("\n")), new Set(["scripted"]));
+});
+
 test("an ended session spends nothing, even if an extension tries to start a turn in it", async (t) => {
   const box = await Sandbox.create(t);
   const eager = `import fs from "node:fs";

@@ -35,6 +35,7 @@ export class Guest {
   readonly events = new Set<string>();
   readonly providers = new Set<string>();
   provides = false;
+  addsModels = false;
   private readonly lodging: Lodging;
   /** From its shutdown on: an empty folder that stands in for the project. */
   private exile?: string;
@@ -60,6 +61,7 @@ export class Guest {
       name,
       (...args: [string | { id: string }]) => {
         this.provides = true;
+        this.addsModels ||= name === "registerProvider" || name === "registerVirtualModel";
         if (name === "registerProvider") this.providers.add(typeof args[0] === "string" ? args[0] : args[0].id);
         return Reflect.apply(pi[name], pi, args);
       },

@@ -30,13 +30,12 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
   const { supplies } = parent.kept;
   const extensions = await supplies.extensions(start, settingsManager);
   const { loader: resourceLoader, guests } = await loadResources(subagent, start, settingsManager, extensions);
-  const sharedRuntime = guests.length ? undefined : supplies.sharedRuntime(parent.models, provider);
   subagent.hasGuests = guests.length > 0;
   const { session } = await createAgentSession({
     cwd,
     model,
     thinkingLevel: (start.thinking ?? undefined) as CreateAgentSessionOptions["thinkingLevel"],
-    modelRuntime: sharedRuntime ?? (await supplies.ownRuntime(parent.models, provider)),
+    modelRuntime: await supplies.runtimes.forChild(parent.models, provider, guests),
     scopedModels: [...parent.scopedModels],
     settingsManager,
     resourceLoader,
