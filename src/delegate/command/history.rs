@@ -1,7 +1,9 @@
 //! `/delegate history`: past runs, newest first and numbered.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -25,12 +27,7 @@ impl ShownHistory {
 }
 
 fn since(value: &str) -> Option<Timestamp> {
-    let ago = || {
-        let seconds = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)].into_iter().find_map(
-            |(unit, seconds)| i64::from(value.strip_suffix(unit)?.parse::<u32>().ok()?).checked_mul(seconds),
-        )?;
-        Timestamp::now().checked_sub(SignedDuration::from_secs(seconds)).ok()
-    };
+    let ago = || Timestamp::now().checked_sub(text::age(value, Duration::ZERO)?).ok();
     let local =
         || Some(value.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
     ago().or_else(|| value.parse().ok()).or_else(local)

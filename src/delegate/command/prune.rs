@@ -49,15 +49,9 @@ impl PruneRequest {
 }
 
 /// `m` is no unit here, because whoever means months would lose all but the last minutes.
-fn read_age(text: &str) -> Option<Duration> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let seconds = match unit.trim() {
-        "h" | "hour" | "hours" => HOUR,
-        "" | "d" | "day" | "days" => DAY,
-        "w" | "week" | "weeks" => 7 * DAY,
-        _ => return None,
-    };
-    Some(Duration::from_secs(u64::from(number.parse::<u16>().ok()?) * seconds))
+fn read_age(words: &str) -> Option<Duration> {
+    let in_days = || text::age(&format!("{words}d"), Duration::from_secs(HOUR));
+    text::age(words, Duration::from_secs(HOUR)).or_else(in_days)
 }
 
 fn kind_name(kind: Kind) -> &'static str {

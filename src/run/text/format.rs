@@ -1,5 +1,7 @@
 //! How numbers, lists, tables and code blocks are written in every view.
 
+use std::time::Duration;
+
 use super::one_line;
 use crate::run::limits;
 
@@ -45,6 +47,20 @@ pub fn duration(ms: u64) -> String {
 pub fn local_time(time: jiff::Timestamp) -> String {
     let (time, today) = (time.to_zoned_datetime(jiff::tz::TimeZone::system()), jiff::ZonedDateTime::now().date());
     time.strftime(if time.date() == today { "%H:%M %Z" } else { "%a %-d %b %H:%M %Z" }).to_string()
+}
+
+/// Reads `30m`, `12 hours` or `2w`. A unit below `smallest_unit` is none.
+pub fn age(text: &str, smallest_unit: Duration) -> Option<Duration> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let unit = Duration::from_secs(match unit.trim() {
+        "s" => 1,
+        "m" => 60,
+        "h" | "hour" | "hours" => 3600,
+        "d" | "day" | "days" => 86_400,
+        "w" | "week" | "weeks" => 604_800,
+        _ => return None,
+    });
+    unit.checked_mul(number.parse().ok()?).filter(|_| unit >= smallest_unit)
 }
 
 /// Reads `90`, `90s`, `5 min` or `1h` as seconds.
