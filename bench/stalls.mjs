@@ -111,6 +111,10 @@ for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
       await sleep(500);
       terminal.press("Enter");
     };
+    // pi loads its model client with the first request of a process, which is no stall on our account.
+    box.model.script("pi", { text: "Good morning." });
+    await terminal.enter("Hello.");
+    await terminal.sees("Good morning.");
     const run = async (command, count) => {
       const expected = endedRuns(box) + count;
       await terminal.enter(command);

@@ -1,9 +1,12 @@
 //! Shell commands under the supervisor, for the sessions of this process.
 
+use std::cell::Cell;
+
 use napi::Env;
-use napi::bindgen_prelude::{Buffer, Object, Result};
+use napi::bindgen_prelude::{Buffer, Function, JsObjectValue, Object, Result, Unknown};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::convert::{Callback, Plain, promise};
 use crate::host::Cancellations;
@@ -19,12 +22,13 @@ pub fn run<'a>(
 ) -> Result<Object<'a>> {
     let cancellation = calls.open(&command.id);
     let output = move |bytes: Vec<u8>| {
-        let (taken, wait) = tokio::sync::oneshot::channel::<()>();
-        on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, _| {
-            drop(taken);
+        let taken = CancellationToken::new();
+        let guard = taken.clone().drop_guard();
+        on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, env| {
+            drop_on_the_next_turn(&env, guard);
             Ok(())
         });
-        wait
+        taken.cancelled_owned()
     };
     promise(env, async move {
         match shells {
@@ -32,6 +36,15 @@ pub fn run<'a>(
             None => ShellExit::Cancelled,
         }
     })
+}
+
+/// Node goes on calling back for as long as more is waiting, so output that came at once would keep its loop from turning.
+fn drop_on_the_next_turn(env: &Env, guard: DropGuard) {
+    let guard = Cell::new(Some(guard));
+    let _ = (|| {
+        let release = env.create_function_from_closure::<(), _, _>("release", move |_| Ok(drop(guard.take())))?;
+        env.get_global()?.get_named_property::<Function<_, Unknown>>("setImmediate")?.call(release).map(drop)
+    })();
 }
 
 /// For the process of a controller's agent, which has no engine.

@@ -21,12 +21,15 @@ pub struct Command {
     pub input: Vec<u8>,
     #[cfg_attr(windows, expect(dead_code, reason = "Windows has no sandbox"))]
     pub sandbox: Option<Sandbox>,
+    /// It runs at a lower priority than pi.
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows itself favours the program that has the keyboard"))]
+    pub gives_way: bool,
 }
 
 impl Command {
     pub fn new(program: PathBuf, cwd: &Path, env: Env) -> Self {
         let (args, input, sandbox) = Default::default();
-        Self { program, args, cwd: cwd.to_owned(), env, like_a_terminal: false, input, sandbox }
+        Self { program, args, cwd: cwd.to_owned(), env, like_a_terminal: false, input, sandbox, gives_way: false }
     }
 
     /// Runs `script` in the system's shell.

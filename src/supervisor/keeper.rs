@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::sandbox::Sandbox;
 use super::strategy::{self, Strategy};
-use super::{Command, Pipes};
+use super::{Command, Pipes, priority};
 
 const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
@@ -69,10 +69,16 @@ impl Tree {
         shell.env(SCRIPT_VARIABLE, invocation(&strategy, command));
         shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
         shell.stdin(child_in).stdout(child_out);
-        let (far_fd, before_exec) = (far_end.as_raw_fd(), strategy.before_exec);
+        let (far_fd, before_exec, gives_way) = (far_end.as_raw_fd(), strategy.before_exec, command.gives_way);
+        let prepare = move || {
+            if gives_way {
+                priority::lower_for_this_process();
+            }
+            become_keeper(far_fd).and_then(|()| before_exec())
+        };
         // SAFETY: the closure makes only raw system calls, which are safe between fork and exec, and `far_end` stays
         // open until `spawn` returns.
-        unsafe { shell.pre_exec(move || become_keeper(far_fd).and_then(|()| before_exec())) };
+        unsafe { shell.pre_exec(prepare) };
         let keeper = match &command.sandbox {
             Some(sandbox) => {
                 shell.envs(sandbox.temporary.iter().map(|folder| ("TMPDIR", folder)));

@@ -14,6 +14,7 @@ mod keeper;
 mod launcher;
 mod lines;
 mod pipes;
+pub mod priority;
 #[cfg_attr(windows, expect(dead_code, reason = "Windows has no mechanism, so nothing is started in one"))]
 pub mod sandbox;
 mod sandbox_trial;

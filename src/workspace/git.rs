@@ -260,7 +260,7 @@ impl Git {
     }
 
     pub async fn run(&self, args: &[&str]) -> Result<Captured, String> {
-        let mut command = self.command.clone();
+        let mut command = Command { gives_way: true, ..self.command.clone() };
         command.args(["-c", "core.quotePath=false"]).args(args);
         supervisor::capture(&command, limits::DIFF_BYTES, self.timeout).await.map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => {

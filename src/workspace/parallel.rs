@@ -3,6 +3,8 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::supervisor::priority;
+
 const MOST_THREADS: usize = 8;
 /// Adjacent items mostly share a folder. They go to one thread, since two would wait for that folder's lock.
 const LONGEST_BATCH: usize = 256;
@@ -13,6 +15,7 @@ pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> io::Result<R> + S
     let batches: Vec<_> = items.chunks((items.len() / (4 * threads)).clamp(1, LONGEST_BATCH)).collect();
     let next = AtomicUsize::new(0);
     let take_batches = || {
+        priority::lower_for_this_thread();
         let mut done = Vec::new();
         loop {
             let place = next.fetch_add(1, Ordering::Relaxed);
@@ -24,13 +27,10 @@ pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> io::Result<R> + S
             done.push((place, results));
         }
     };
-    let mut done = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads.min(batches.len())).map(|_| scope.spawn(take_batches)).collect();
-        let mut done = take_batches();
-        for helper in helpers {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        done
+    let mut done: Vec<_> = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (0..threads.min(batches.len())).map(|_| scope.spawn(take_batches)).collect();
+        let done = helpers.into_iter().map(|helper| helper.join());
+        done.flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     });
     done.sort_unstable_by_key(|(place, _)| *place);
     let mut all = Vec::with_capacity(items.len());
