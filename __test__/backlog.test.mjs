@@ -119,6 +119,26 @@ test("complete checks work in place again only if the project has moved", async 
   await controller.refuses("complete", { id }, /Its check failed.*has changed since the task was checked/);
 });
 
+test("work that is gone is done again, and a check does not vouch for later edits", async (t) => {
+  const box = await teamBox(t, { coder: "verify: test -e part", scribe: undefined });
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part", { worktree: true });
+  const writes = (agent, path) => box.model.script(agent, call("write", { path, content: "x" }), { text: "Done." });
+  writes("coder", "part");
+  await controller.run(id, "coder");
+  await controller.pi.type("/delegate discard a1");
+  await controller.refuses("complete", { id }, /had changes and is gone/);
+  writes("coder", "part");
+  await controller.run(id, "coder");
+  const hasPassed = () => JSON.parse(box.read(`.pi/tracker/${id}/state.json`)).checkPassed === true;
+  assert.ok(hasPassed());
+  writes("scribe", "notes");
+  await controller.run(id, "scribe");
+  assert.ok(!hasPassed());
+  await controller.do("complete", { id });
+  assert.ok(box.exists("part") && box.exists("notes"));
+});
+
 test("the quick start asks no trust in what the user had written, and leaves git status quiet", async (t) => {
   const box = await Sandbox.create(t);
   const pi = await Pi.start(box);

@@ -100,6 +100,24 @@ for (const [harness, { plant, read }] of Object.entries(DENYING)) {
   }
 }
 
+test("a deny rule also holds for the changes that are handed to a live run", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["claude"] });
+  box.write("~/.claude/settings.json", { permissions: { deny: ["Read(customers.csv)"] } });
+  const write = (path, content) => call("write", { path, content });
+  scriptChildren(box, { Work: [write("customers.csv", "PRIVATE-ROWS"), write("open.txt", "OPEN-ROWS")] });
+  const pi = await Pi.start(box);
+  await pi.tool("subagent", { task: "Work", worktree: true });
+  await results(pi, 1);
+  const held = gate();
+  box.model.script("claude", () => held);
+  await pi.tool("delegate", { harness: "claude", mode: "ask", task: "Look", background: true });
+  await pi.until("its request", () => box.model.from("claude").length);
+  await pi.type("/delegate a2 see this too --from=a1");
+  held.open({ text: "Looked." });
+  const sent = await pi.until("the message", () => box.model.from("claude").find(({ text }) => /OPEN-ROWS/.test(text)));
+  assert.doesNotMatch(sent.text, /\+PRIVATE-ROWS/);
+});
+
 test("a read-only Codex keeps the user's forbidding rules, or says that it cannot", async (t) => {
   const box = await Sandbox.create(t);
   box.write("~/.codex/rules/no-cat.rules", 'prefix_rule(pattern=["cat"], decision="forbidden")\n');

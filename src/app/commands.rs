@@ -6,7 +6,7 @@ use ts_rs::TS;
 use super::control;
 use super::state::App;
 use crate::host::{Completion, TypedCommand};
-use crate::plan::{Call, PlanContext};
+use crate::plan::{self, Call, PlanContext};
 use crate::render::{OutputMode, Printout, Reply};
 use crate::{controller, delegate, subagent};
 
@@ -35,9 +35,14 @@ pub async fn run_command(app: &App, call: &Call, typed: &TypedCommand, output: O
 
 /// `/delegate a1 …` for a run on a controller's task, which only the controller can continue.
 async fn message_to_task(app: &App, call: &Call, typed: &TypedCommand) -> Option<Reply> {
-    let (id, message) = delegate::addressee(&typed.text).map(|(id, message)| (id.to_string(), message))?;
-    call.engine.find(call.session(), &id).await.ok()?.0.assignment.as_ref()?;
-    Some(control::message_in_turn(app, call, app.turns.join().await, &id, message).await.unwrap_or_else(Reply::from))
+    let id = delegate::addressee(&typed.text)?.0.to_string();
+    let spec = call.engine.find(call.session(), &id).await.ok().filter(|(spec, _)| spec.assignment.is_some())?.0;
+    let sending = async {
+        let (request, origin) = delegate::typed_request(call, typed)?;
+        plan::check_only_a_message(&id, &spec, &request, &origin)?;
+        control::message_in_turn(app, call, app.turns.join().await, &id, &request.task).await
+    };
+    Some(sending.await.unwrap_or_else(Reply::from))
 }
 
 pub async fn complete(call: &Call, typed: &TypedCommand) -> Vec<Completion> {

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::state::App;
 use super::turns::Turn;
 use crate::controller;
-use crate::engine::{Delivery, Mark, Stopped};
+use crate::engine::{Delivery, Mark};
 use crate::host::Caller;
 use crate::plan::{self, Call, Messaged};
 use crate::render::{self, Reply};
-use crate::run::{Finished, Permission, Refusal, RunView, Status, limits, text};
+use crate::run::{Permission, Refusal, RunView, Status, text};
 
 const LISTED_RUNS: usize = 50;
 const LISTED_TASK_CHARS: usize = 100;
@@ -67,41 +67,12 @@ pub(super) async fn stop_in_turn(
     stopper: Stopper,
 ) -> Result<Reply, Refusal> {
     let (cause, delivery) = match stopper {
-        Stopper::User => ("Stopped by the user.", Delivery::Quiet),
+        Stopper::User => (render::BY_THE_USER, Delivery::Quiet),
         Stopper::Tool => ("Stopped by subagent_stop.", Delivery::Caller),
     };
     let stopping = app.engine.stop(session, id, cause, delivery).await?;
     drop(turn);
-    Ok(match stopping.await? {
-        Stopped::ForCaller(finished) if has_more_to_tell(&finished) => {
-            Reply { is_error: false, ..render::results(&[finished], limits::RESULT_CHARS) }
-        }
-        Stopped::ForCaller(finished) => stopped(&finished).marked(Mark::Result { key: finished.key.clone() }),
-        Stopped::Now(finished) => stopped(&finished),
-        Stopped::Already(finished) => about(&finished, format!("already {}.", finished.outcome.status())),
-    })
-}
-
-/// Whether "stopped" would leave out something that no message will bring.
-fn has_more_to_tell(Finished { spec, outcome, .. }: &Finished) -> bool {
-    outcome.status() != Status::Stopped
-        || !spec.is_subagent()
-        || spec.own_copy().is_some()
-        || outcome.snapshot.in_place.as_ref().is_some_and(|files| !files.all().is_empty())
-        || !outcome.snapshot.warnings.is_empty()
-}
-
-fn stopped(finished: &Finished) -> Reply {
-    let undelivered = finished.outcome.snapshot.undelivered.iter();
-    let lost: String = undelivered.map(|message| format!("\nMessage not delivered: {message}")).collect();
-    match finished.outcome.status() {
-        Status::Stopped => about(finished, format!("stopped.{lost}")),
-        status => about(finished, format!("already {status}.{lost}")),
-    }
-}
-
-fn about(Finished { key, outcome, .. }: &Finished, news: String) -> Reply {
-    Reply::saying(format!("{} {news}", key.id)).with("id", key.id).with("status", outcome.status())
+    Ok(render::stop(stopping.await?))
 }
 
 /// Oldest first. When there are too many, ended runs give way to live ones.

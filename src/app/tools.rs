@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use ts_rs::TS;
 
@@ -45,7 +44,7 @@ pub fn call_tool(app: Arc<App>, caller: Caller, request: ToolRequest) -> impl Fu
 async fn route(app: &App, call: &Call, turn: Turn, name: &str, params: Value) -> Result<Reply, Refusal> {
     let text = |name: &str| params[name].as_str().unwrap_or_default();
     match name {
-        subagent::START_TOOL => return app.subagents.start(call, read(params)?).await,
+        subagent::START_TOOL => return app.subagents.start(call, Refusal::read_parameters(&params)?).await,
         subagent::MESSAGE_TOOL => return control::message_in_turn(app, call, turn, text("id"), text("message")).await,
         subagent::STOP_TOOL => {
             return control::stop_in_turn(app, turn, call.session(), text("id"), Stopper::Tool).await;
@@ -55,20 +54,20 @@ async fn route(app: &App, call: &Call, turn: Turn, name: &str, params: Value) ->
         _ => drop(turn),
     }
     match name {
-        delegate::DELEGATE_TOOL => delegate::start(call, read(params)?, Origin::Model).await,
+        delegate::DELEGATE_TOOL => delegate::start(call, Refusal::read_parameters(&params)?, Origin::Model).await,
         delegate::CLAUDE_TOOL => {
-            delegate::start(call, RunRequest { harness: Some("claude".into()), ..read(params)? }, Origin::Model).await
+            delegate::start(
+                call,
+                RunRequest { harness: Some("claude".into()), ..Refusal::read_parameters(&params)? },
+                Origin::Model,
+            )
+            .await
         }
         delegate::CHANGES_TOOL => delegate::act_on_changes(call, text("id"), text("action")).await,
         delegate::MODES_TOOL => Ok(modes(call, params["harness"].as_str())),
         controller::TOOL_NAME => controller::call_tool(call, &app.teams, params).await,
         _ => Err(Refusal::invalid(format!("pi-deputy has no tool {name}."))),
     }
-}
-
-fn read<T: DeserializeOwned>(params: Value) -> Result<T, Refusal> {
-    serde_path_to_error::deserialize(params)
-        .map_err(|error| Refusal::invalid(format!("The parameters are not valid: {error}.")))
 }
 
 pub fn modes(call: &Call, harness: Option<&str>) -> Reply {

@@ -8,7 +8,8 @@ use tokio::sync::oneshot;
 #[derive(Default)]
 pub struct Turns(Mutex<Option<oneshot::Receiver<()>>>);
 
-/// The next call goes ahead when this is dropped, which must be before any wait for a person or a run.
+/// The next call goes ahead when this is dropped. `subagent` holds it through planning, dialogs included, so that ids
+/// follow the order of the calls. The others drop it before they wait for a person or a run.
 pub struct Turn {
     _end: oneshot::Sender<()>,
 }

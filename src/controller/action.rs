@@ -88,7 +88,10 @@ impl Action {
             "create_tasks" => Self::Change(Change::CreateTasks(params.new_tasks()?)),
             "requirement" => Self::Change(Change::Requirement { id: id()?, content: params.need("content")? }),
             "dispatch" => Self::Change(Change::Dispatch { request: params.dispatch_request()?, id: id()? }),
-            "continue" => Self::Change(Change::Continue { id: any_id()?, request: params.all()? }),
+            "continue" => Self::Change(Change::Continue {
+                id: any_id()?,
+                request: DispatchRequest { agent: params.get("name")?.unwrap_or_default(), ..params.all()? },
+            }),
             "steer" => {
                 let guidance = params.get("guidance")?.filter(|_| !params.has("content"));
                 Self::Change(Change::Steer { id: id()?, content: guidance.map_or_else(|| params.need("content"), Ok)? })
@@ -166,8 +169,7 @@ impl Params {
     }
 
     fn all<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
-        serde_path_to_error::deserialize(&self.0)
-            .map_err(|error| Refusal::invalid(format!("The parameters are not valid: {error}.")))
+        Refusal::read_parameters(&self.0)
     }
 
     fn agent_edit(&self) -> Result<AgentEdit, Refusal> {
@@ -194,6 +196,10 @@ impl Params {
                 "`worktree` and `after` belong to a task, and are set by `create_task`"
             }
             "create_tasks" if self.has("after") => "`after` is set by each entry of `tasks`",
+            "create_tasks" if ["model", "think", "guidance", "attach", "base"].iter().any(|name| self.has(name)) => {
+                "`model`, `think`, `guidance`, `attach` and `base` belong to one run, and are set by `dispatch`"
+            }
+            "continue" if self.has("ids") => "one task is named by `id`, and `ids` is taken by `complete`",
             "create_task" if self.has("reviewer") || self.has("rounds") => {
                 "`reviewer` and `rounds` belong to a run, and are set by `dispatch` or `create_tasks`"
             }

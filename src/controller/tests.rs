@@ -136,6 +136,7 @@ fn an_edit_keeps_all_that_it_does_not_change() {
         (json!({}), "empty"),
         (json!({"body": "New", "expectedRevision": "0"}), "has changed since"),
         (json!({"think": "deep"}), "would be invalid"),
+        (json!({"think": "high"}), "has a list of models"),
         (json!({"model": "c/d", "models": [{"model": "c/d", "think": "low"}]}), "not both"),
         (json!({"artifact": "x", "clearArtifact": true}), "not both"),
     ] {

@@ -250,7 +250,7 @@ async fn resume_all(context: &Writing<'_>, request: &DispatchRequest) -> Result<
     if rounds.is_some() || reviewer.is_some() {
         return Err(Refusal::invalid("`reviewer` and `rounds` are for one task. Give its `id`."));
     }
-    lift_pause_if_asked(context)?;
+    pausing::check_controller_may_act(context)?;
     let resumed = pausing::continue_all(context).await?;
     Ok(if resumed.is_empty() { json!({"message": "No task is paused."}).into() } else { resumed.into_iter().collect() })
 }

@@ -11,6 +11,7 @@ pub use changes::call_tool as act_on_changes;
 pub use command::parse_command;
 pub use command::{
     COMMAND_NAME, ShownHistory, addressee, commands, complete, has_flag, list_modes, reads_as_command, run_command,
+    typed_request,
 };
 pub use hints::hint;
 pub use start::start;

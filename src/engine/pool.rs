@@ -1,4 +1,5 @@
-//! Admission: first in, first out, in two lanes, after the jobs that are under way. Harness runs also share lock files with other pi processes.
+//! Admission is first in, first out, but a job's next step goes first. Runs on pi share one lane, local CLIs another,
+//! and each host has its own. Lock files hold the last two limits across pi processes.
 //!
 //! A harness with a limit of its own has a lane before the shared one, so that its queue holds up no other harness.
 

@@ -1,4 +1,5 @@
-//! All that the engine needs for one attempt. Only `plan` builds one, and nothing changes it afterwards.
+//! All that the engine needs for one attempt. Only `plan` builds one. For a later leg, round or review, the engine
+//! makes a copy with another session to resume, budget or place in the queue.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -97,7 +98,7 @@ pub enum NextAttempt {
 }
 
 /// For an entry point that keeps its own record of a run, whoever steers or stops it.
-/// Its methods are called while the run's session is locked for recording, so they must not call the engine.
+/// Its methods may be called while the run's session is locked for recording, so they must not call the engine.
 pub trait RunObserver: Send + Sync {
     /// An attempt has left the queue, and its worker is about to get `prompt`.
     fn began(&self, plan: &RunPlan, prompt: &str);

@@ -1,9 +1,10 @@
 //! `from`: what earlier runs of the session said, changed and had checked, for a new run to work on.
 
 use super::call::Call;
+use super::context::PlanContext;
 use super::diff::{Diff, DiffSource};
 use super::scope::Scope;
-use crate::run::{Finished, Isolation, Listed, Refusal, RunSnapshot, text};
+use crate::run::{Finished, Isolation, Listed, Refusal, RunSnapshot, RunSpec, text};
 use crate::workspace::worktree;
 
 const TASK_CHARS: usize = 4_000;
@@ -32,9 +33,14 @@ impl Handover {
         Ok(Self { runs, copy: copy.map(|copy| Isolation { is_borrowed: true, ..copy }) })
     }
 
-    /// For a worker that gets no prompt of ours around its task.
-    pub async fn before(self, call: &Call, task: &str) -> Result<String, Refusal> {
-        let section = Scope::default().with(&self.runs).gather(&DiffSource::of(call)).await?.section;
+    /// For the worker of `run`, which gets no prompt of ours around its task.
+    pub async fn before(self, call: &Call, run: &RunSpec, task: &str) -> Result<String, Refusal> {
+        let mut scope = Scope::default().with(&self.runs);
+        let harness = run.harness().filter(|_| scope.has_diff());
+        if let Some(kind) = harness.and_then(|name| PlanContext::lenient(call).registry().kind_of(name)) {
+            scope.unreadable = (kind.unreadable)(&call.caller.cwd, &call.caller.env).map_err(Refusal::unavailable)?;
+        }
+        let section = scope.gather(&DiffSource::of(call)).await?.section;
         Ok(section.map_or(task.to_owned(), |section| format!("{section}\n\n# Task\n\n{task}")))
     }
 }

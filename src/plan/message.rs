@@ -8,7 +8,7 @@ use super::consent;
 use super::handover::Handover;
 use super::request::{Origin, RunRequest};
 use crate::engine::{RunPlan, Steered};
-use crate::run::{Refusal, RunId, RunKey};
+use crate::run::{Refusal, RunId, RunKey, RunSpec};
 
 pub enum Messaged {
     Steered(RunId, Steered),
@@ -52,21 +52,27 @@ pub async fn next_step(call: &Call, request: RunRequest, origin: &Origin) -> Res
         Ok((spec, ended)) if spec.is_subagent() || ended.is_none() => spec,
         _ => return build(call, request, origin).await.map(NextStep::Start),
     };
-    let RunRequest { task, from, title, session_id, background, harness, .. } = request.clone();
-    let harness = harness.filter(|name| Some(name.as_str()) == spec.harness());
-    if request != (RunRequest { task, from, title, session_id, background, harness, ..RunRequest::default() })
-        || origin.verify().is_some()
-    {
-        return Err(Refusal::invalid(format!(
-            "{id} goes on as it was started, so it takes only a message. Leave out the rest."
-        )));
-    }
-    Refusal::check_prompt("message", &request.task)?;
-    let message = Handover::of(call, request.from.as_deref()).await?.before(call, &request.task).await?;
+    check_only_a_message(&id, &spec, &request, origin)?;
+    let message = Handover::of(call, request.from.as_deref()).await?.before(call, &spec, &request.task).await?;
     let mut step = steer_or_plan(call, &id, &message).await?;
     if let NextStep::Start(plans) = &mut step {
         plans[0].delivery = origin.delivery(call, &request);
         Arc::make_mut(&mut plans[0].spec).asked.by_person = origin.is_person();
     }
     Ok(step)
+}
+
+/// A limit or a check that came with the message would be dropped.
+pub fn check_only_a_message(id: &str, spec: &RunSpec, request: &RunRequest, origin: &Origin) -> Result<(), Refusal> {
+    let RunRequest { task, from, title, session_id, background, harness, .. } = request.clone();
+    let harness = harness.filter(|name| Some(name.as_str()) == spec.harness());
+    let from = from.filter(|_| spec.assignment.is_none());
+    if *request != (RunRequest { task, from, title, session_id, background, harness, ..RunRequest::default() })
+        || origin.verify().is_some()
+    {
+        return Err(Refusal::invalid(format!(
+            "{id} goes on as it was started, so it takes only a message. Leave out the rest."
+        )));
+    }
+    Refusal::check_prompt("message", &request.task)
 }

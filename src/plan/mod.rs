@@ -34,7 +34,7 @@ pub use checking::Checker;
 pub use consent::for_message as consent_to_message;
 pub use context::PlanContext;
 pub use diff::Diff;
-pub use message::{Messaged, NextStep, message, next_step};
+pub use message::{Messaged, NextStep, check_only_a_message, message, next_step};
 pub use model::on_pi as model_on_pi;
 pub use project_file::ProjectCommands;
 pub use request::{AgentTask, Allowances, Origin, RunRequest};

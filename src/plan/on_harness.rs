@@ -77,7 +77,7 @@ async fn taken_over_by(
     if let Some(task) = origin.task().filter(|_| run.spec.resume.is_none()) {
         run.spec.task = task.whole_brief.clone();
     }
-    run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
+    run.loads_project_config = pass_trust_gate(context.call, origin, &mut run).await?;
     let prompt = compose_all(context.call, std::slice::from_mut(&mut run)).await?.concat();
     Ok((run, prompt))
 }
@@ -99,7 +99,7 @@ async fn resolve_all(
             let (settings, earlier) = (&context.settings, earlier.map(AsRef::as_ref));
             let sources = RoundSources { settings, request, origin, agent: &run.agent, earlier };
             run.spec.rounds = sources.resolve(&run.spec, &mut run.notes);
-            run.loads_project_config = pass_trust_gate(context.call, &mut run).await?;
+            run.loads_project_config = pass_trust_gate(context.call, origin, &mut run).await?;
             Ok::<_, Refusal>(run)
         };
         match resolved.await {
@@ -137,11 +137,12 @@ async fn compose_all(call: &Call, runs: &mut [ResolvedRun]) -> Result<Vec<String
 }
 
 /// Whether the run may load the project's executable configuration.
-async fn pass_trust_gate(call: &Call, run: &mut ResolvedRun) -> Result<bool, Refusal> {
+async fn pass_trust_gate(call: &Call, origin: &Origin, run: &mut ResolvedRun) -> Result<bool, Refusal> {
     let caller = &call.caller;
     // The user's trust is in the project, and not in what another machine has made of it.
-    let copy = run.spec.isolation.as_ref().filter(|_| run.spec.host.is_none());
-    if let Some(host) = copy.and_then(|copy| worktree::record(&copy.folder)?.host) {
+    // A reviewer is planned before its copy has been made.
+    let host = run.spec.isolation.as_ref().and_then(|copy| worktree::record(&copy.folder)?.host);
+    if let Some(host) = host.or_else(|| origin.reviewed()?.host.clone()).filter(|_| run.spec.host.is_none()) {
         return match &run.cli.unavoidable_config(&run.spec.cwd, &caller.env)[..] {
             [] => Ok(false),
             files => Err(Refusal::no_consent(format!(

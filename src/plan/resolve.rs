@@ -12,7 +12,8 @@ use super::scope::Scope;
 use super::targets::{Member, Targets};
 use crate::harness::{self, Cli};
 use crate::run::{
-    Asked, Isolation, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind, limits, lowest, text, thinking_level,
+    Asked, Granted, Isolation, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind, limits, lowest, text,
+    thinking_level,
 };
 use crate::store::resumable::Resumable;
 use crate::workspace::reach::{self, Reach};
@@ -283,6 +284,7 @@ impl Sources<'_> {
             model: request.model.clone(),
             budget_usd: granted.budget_usd.or(suggested.budget_usd),
             timeout_sec: granted.timeout_sec.or(suggested.timeout_sec),
+            granted: Some(Granted { budget_usd: granted.budget_usd, timeout_sec: granted.timeout_sec }),
         }
     }
 

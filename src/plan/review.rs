@@ -14,7 +14,7 @@ use super::request::{Origin, RunRequest};
 use super::targets::{harness_list, split_member};
 use crate::engine::{Changed, ReviewPlanner, RunPlan, Submission};
 use crate::harness::Unreadable;
-use crate::run::{PI_HARNESS, Refusal, RunSpec, text};
+use crate::run::{PI_HARNESS, Refusal, text};
 
 const REVIEW_MODE: &str = "review";
 const TASK: &str = "Another agent has done the task below. Judge whether its work does all that the task asks, and \
@@ -46,7 +46,7 @@ pub async fn add(call: &Call, origin: &Origin, mut plan: RunPlan) -> Result<RunP
     let rules =
         all.filter_map(|plan| plan.worker.cli()).map(|cli| (cli.kind.unreadable)(&call.caller.cwd, &call.caller.env));
     let unreadable = rules.collect::<Result<_, _>>().map_err(Refusal::unavailable)?;
-    let task = origin.task().map_or_else(|| whole_task(&plan.spec), |task| task.whole_brief.clone());
+    let task = origin.task().map_or_else(|| super::rounds::whole_task(&plan.spec), |task| task.whole_brief.clone());
     let planner: Arc<dyn ReviewPlanner> =
         Arc::new(Planner { reviewer, task, source: DiffSource::of(call), unreadable });
     plan.fallbacks.iter_mut().flatten().for_each(|fallback| fallback.review = Some(planner.clone()));
@@ -92,11 +92,6 @@ async fn request(
         }
     };
     Ok(RunRequest { task: TASK.into(), harness: Some(harness), mode: Some(mode.into()), ..RunRequest::default() })
-}
-
-fn whole_task(spec: &RunSpec) -> String {
-    let earlier = spec.rounds.iter().map(|rounds| rounds.earlier_task.as_str()).filter(|task| !task.is_empty());
-    earlier.chain([spec.task.as_str()]).collect::<Vec<_>>().join("\n\n")
 }
 
 impl ReviewPlanner for Planner {

@@ -64,8 +64,12 @@ impl RoundSources<'_> {
 
 /// `rounds`, for the attempt that follows `earlier`.
 pub fn after(earlier: &Finished, rounds: Rounds) -> Rounds {
-    let before = earlier.spec.rounds.iter().map(|rounds| rounds.earlier_task.as_str()).filter(|task| !task.is_empty());
-    let tasks = before.chain([earlier.spec.task.as_str()]).collect::<Vec<_>>().join("\n\n");
-    let earlier_task = text::head(&tasks, limits::RECORDED_TASK_CHARS).to_owned();
+    let earlier_task = text::head(&whole_task(&earlier.spec), limits::RECORDED_TASK_CHARS).to_owned();
     Rounds { earlier_task, earlier_files: earlier.files_changed_in_place(), ..rounds }
+}
+
+/// The tasks of all its attempts so far.
+pub fn whole_task(spec: &RunSpec) -> String {
+    let earlier = spec.rounds.iter().map(|rounds| rounds.earlier_task.as_str()).filter(|task| !task.is_empty());
+    earlier.chain([spec.task.as_str()]).collect::<Vec<_>>().join("\n\n")
 }

@@ -9,9 +9,11 @@ mod result;
 mod results;
 mod rounds;
 mod setbacks;
+mod stop;
 mod subagent_run;
 mod task_run;
 
 pub use printout::{OutputMode, Printout};
 pub use reply::{Choice, Reply, ReplyKind};
 pub use results::{MESSAGE_TYPES, NOTICE_TYPE, message_type, results};
+pub use stop::{BY_THE_USER, stop};

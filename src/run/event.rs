@@ -39,7 +39,7 @@ pub enum Event {
         output: String,
     },
     Usage(Usage),
-    /// The worker's own account of the whole attempt. It replaces the sum of the requests.
+    /// The worker's own account of what it has spent since it started. It replaces the sum of its requests.
     Total(Spend),
     /// Something was spent that the worker does not report.
     Unmetered,

@@ -29,7 +29,8 @@ pub use permission::{Hold, Permission, SandboxKind, ShellPolicy};
 pub use refusal::Refusal;
 pub use rounds::{Review, Round, Rounds, Share};
 pub use spec::{
-    Absent, Asked, Env, Fanout, Isolation, PI_HARNESS, RunSpec, THINKING_LEVELS, WorkerKind, lowest, thinking_level,
+    Absent, Asked, Env, Fanout, Granted, Isolation, PI_HARNESS, RunSpec, THINKING_LEVELS, WorkerKind, lowest,
+    thinking_level,
 };
 pub use spend::{Price, Spend, Tokens};
 pub use view::{FeedKind, FeedLine, RunView};

@@ -50,6 +50,11 @@ impl Refusal {
         Self { kind: self.kind, message: reword(self.message) }
     }
 
+    pub fn read_parameters<T: serde::de::DeserializeOwned>(params: &serde_json::Value) -> Result<T, Self> {
+        serde_path_to_error::deserialize(params)
+            .map_err(|error| Self::invalid(format!("The parameters are not valid: {error}.")))
+    }
+
     /// Checks a task or a message, which `noun` names.
     pub fn check_prompt(noun: &str, text: &str) -> Result<(), Self> {
         if text.trim().is_empty() {

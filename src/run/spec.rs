@@ -112,6 +112,17 @@ pub struct Asked {
     /// The tool `subagent` started it, although it is on a harness.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub as_subagent: bool,
+    /// Read it through [`RunSpec::granted`], since older records lack it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted: Option<Granted>,
+}
+
+/// The limits that a person set for a run. They replace the configured ones in its later attempts too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Granted {
+    pub budget_usd: Option<f64>,
+    pub timeout_sec: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -182,6 +193,12 @@ impl RunSpec {
             asked: Asked::default(),
             assignment: None,
         }
+    }
+
+    pub fn granted(&self) -> Granted {
+        let Asked { granted, by_person, budget_usd, timeout_sec, .. } = self.asked;
+        let of_person = by_person.then(|| Granted { budget_usd: budget_usd.and(self.budget_usd), timeout_sec });
+        granted.or(of_person).unwrap_or_default()
     }
 
     pub fn is_subagent(&self) -> bool {

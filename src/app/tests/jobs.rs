@@ -179,3 +179,16 @@ async fn a_wrong_reviewer_refuses_the_job() {
     }
     assert!(scene.next_attempt().await.is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_races_with_an_approval_starts_no_attempt_for_an_unread_message() {
+    let mut scene = job(json!({}), json!({})).await;
+    scene.play(&["Plan A"]).await;
+    let reviewer = scene.next_attempt().await.unwrap();
+    scene.message("a1", "Add a schedule.").await;
+    let stopping = tokio::spawn(app::stop(scene.app.clone(), scene.session.clone(), "a1".into()));
+    settle().await;
+    reviewer.say(APPROVE).await;
+    assert_eq!(scene.only_result().await.outcome.snapshot.undelivered, ["Add a schedule."]);
+    stopping.await.unwrap();
+}

@@ -148,3 +148,40 @@ async fn a_harness_session_takes_one_run_at_a_time_from_all_pi_sessions() {
         assert!(!scene.delegate(json!({"sessionId": session_of(RunId(1))})).await.is_error);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_persons_limits_hold_for_every_follow_up_and_a_models_stay_below_the_settings() {
+    let mut scene = Scene::new(json!({"maxBudgetUsd": 5}));
+    let typed = scene.type_in("delegate", "pi ask look around --timeout=60 --budget=9");
+    scene.play(&["Done"]).await;
+    typed.await;
+    scene.delegate(json!({"maxBudgetUsd": 4, "max_turns": 7})).await;
+    scene.play(&["Done"]).await;
+    scene.write("settings.json", &json!({"delegate": {"maxBudgetUsd": 1}}).to_string());
+    for id in ["a1", "a1", "a2", "a2"] {
+        scene.deliver().await;
+        scene.message(id, "Go on").await;
+        let attempt = scene.next_attempt().await.unwrap();
+        match id {
+            "a1" => assert_eq!((attempt.spec.budget_usd, attempt.spec.timeout_ms), (Some(9.0), Some(60_000))),
+            _ => assert_eq!((attempt.spec.budget_usd, attempt.spec.max_turns), (Some(1.0), Some(7))),
+        }
+        attempt.answer(0.0).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_crosses_the_budget_counts_as_finished_work() {
+    let mut scene = Scene::new(json!({"subagents": {"maxBudgetUsd": 1}}));
+    scene.write("agents/checked.md", "---\ndescription: Works\nverify: exit 3\n---\nWork.");
+    scene.call("subagent", json!({"task": "Work", "agent": "checked"})).await;
+    let mut attempt = scene.next_attempt().await.unwrap();
+    attempt.link.emit(vec![spending(2.0)]).await;
+    settle().await;
+    assert_eq!(attempt.orders(), None);
+    tokio::time::resume();
+    attempt.answer(0.0).await;
+    while scene.deliver().await.is_empty() {}
+    let outcome = &scene.deliver().await[0].outcome;
+    assert!(outcome.snapshot.check.as_ref().is_some_and(|check| check.has_failed()), "{outcome:?}");
+}

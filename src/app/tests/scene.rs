@@ -62,7 +62,7 @@ impl Scene {
             "session": self.session,
             "cwd": self.folder.path().join("project"),
             "env": {"PI_SIDEKICKS_CONCURRENCY": AT_ONCE.to_string(), "HOME": self.folder.path()},
-            "trust": {"piTrusts": true, "hasApproveFlag": true, "piDecided": true, "defaultTrust": "ask"},
+            "trust": {"piTrusts": true, "hasApproveFlag": true, "piDecided": true},
             "models": {"current": MODEL, "available": [{"provider": "acme", "id": "small", "name": "Small"}, {"provider": "rival", "id": "large", "name": "Large"}]},
             "pi": {"command": ["pi"], "extensions": [], "loadsOnlyThose": false, "providerFiles": {}, "agentExtension": ""},
         });

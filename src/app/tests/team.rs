@@ -273,3 +273,29 @@ async fn tidying_up_after_an_earlier_session_does_not_bring_its_spend_into_the_n
     scene.new_task(&[]).await;
     assert_eq!(scene.type_in("split", "report").await.details["totalCostUsd"], 0.0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_parameter_or_a_flag_that_would_be_dropped_starts_nothing() {
+    let mut scene = team(json!({})).await;
+    let id = scene.new_task(&[]).await;
+    scene.dispatch(&id).await.unwrap();
+    drop(scene.next_attempt().await.unwrap());
+    assert_eq!(scene.status(&id).await, "failed");
+    for (action, params, why) in [
+        ("continue", json!({"ids": [id]}), "named by `id`"),
+        ("continue", json!({"id": id, "name": "review"}), "goes on with coder"),
+        ("create_tasks", json!({"name": "coder", "model": MODEL, "tasks": [entry("a", &[])]}), "set by `dispatch`"),
+    ] {
+        let refusal = scene.act(action, params).await.unwrap_err();
+        assert!(refusal.contains(why), "{refusal}");
+    }
+    for text in ["a1 diff", "a1 go on --budget=0.10", "a1 go on --from=a1"] {
+        assert!(scene.type_in("delegate", text).await.is_error, "{text}");
+    }
+    assert!(scene.next_attempt().await.is_none());
+    scene.act("continue", json!({"id": id, "name": "coder"})).await.unwrap();
+    scene.play(&["Done"]).await;
+    settle().await;
+    assert!(!scene.type_in("delegate", "a1 add a test").await.is_error);
+    assert!(scene.next_attempt().await.unwrap().prompt.contains("add a test"));
+}

@@ -29,7 +29,7 @@ pub struct FrontMatter {
     pub harness: Option<String>,
     pub permission: Option<String>,
     pub edit_markdown: Option<bool>,
-    /// These two are only written from here. The definition has them as they are read.
+    /// This and `rounds` are only serialized, for `create_agent` and `edit_agent`. Read them from `Agent::def`.
     #[serde(skip_deserializing)]
     pub reviewer: Option<String>,
     #[serde(skip_deserializing)]

@@ -115,6 +115,12 @@ pub fn edit(project: &Path, edit: &AgentEdit, expected_revision: &str) -> Result
     let body = edit.body.as_ref().map_or(body.to_owned(), |body| format!("{}\n", body.replace("\r\n", "\n")));
     let mut new = format!("---\n{}---\n{body}", edited(matter, &changes));
     let choices: Vec<Choice> = checked(name, &new)?.choices;
+    let has_list = edited(matter, &[("models".into(), Value::Null)]) != matter;
+    if has_list && edit.keys.think.is_some() && edit.keys.model.is_none() {
+        return Err(Refusal::invalid(format!(
+            "{name} has a list of models. Give `models` anew, or `model` with `think`."
+        )));
+    }
     if bytes.windows(2).any(|pair| pair == b"\r\n") {
         new = new.replace('\n', "\r\n");
     }

@@ -21,6 +21,7 @@ const UNCOMMITTED: &str = "It removed work that no commit holds; /delegate undo 
 /// Ends a refusal that only the user can mend. The report has the second wording.
 const ONCE_MENDED: &str = "Tell the user; once they have mended that, `complete` it again.";
 const ONCE_MENDED_FOR_USER: &str = "After that, type /split continue.";
+const EARLIER_APPLY: &str = "Some of its work was applied before its last run, and is not committed with it.";
 const COMMIT_BODY_CHARS: usize = 2_000;
 
 /// What to add to the task's summary, and the runs that have started.
@@ -103,6 +104,8 @@ async fn accept(context: &Writing<'_>, task: &Task) -> Result<Completion, Refusa
         None if task.has_changes == Some(true) => check_was_applied(context, task, &isolation)?,
         None => {}
     }
+    let has_earlier_apply = applies(context, &isolation).any(|apply| !is_after_last_run(task, &apply));
+    warnings.extend((commits && has_earlier_apply && task.commit.is_none()).then(|| EARLIER_APPLY.to_owned()));
     if let Some((committer, apply)) =
         committer.and_then(|committer| Some((committer, its_apply(context, task, &isolation)?)))
     {
@@ -159,10 +162,15 @@ async fn commit(
 
 /// The apply of its worktree that came after its last run.
 fn its_apply(context: &Writing, task: &Task, isolation: &Isolation) -> Option<PastApply> {
-    let last_start = task.runs.last().and_then(|run| run.started_at).unwrap_or_default();
-    let is_its =
-        |apply: &PastApply| apply.worktree == isolation.folder && apply.applied.as_millisecond() as u64 >= last_start;
-    context.call.worktrees().applies().into_iter().rfind(is_its)
+    applies(context, isolation).rfind(|apply| is_after_last_run(task, apply))
+}
+
+fn applies(context: &Writing, isolation: &Isolation) -> impl DoubleEndedIterator<Item = PastApply> {
+    context.call.worktrees().applies().into_iter().filter(|apply| apply.worktree == isolation.folder)
+}
+
+fn is_after_last_run(task: &Task, apply: &PastApply) -> bool {
+    apply.applied.as_millisecond() as u64 >= task.runs.last().and_then(|run| run.started_at).unwrap_or_default()
 }
 
 /// For a task whose worktree had changes and is gone: the user may have applied it, or pi ended just after it did.

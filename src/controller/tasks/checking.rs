@@ -47,7 +47,10 @@ pub async fn of_copy(
     if !must_pass && task.check_passed != Some(true) {
         return Ok(Fit::AsItWas);
     }
-    let Some((setup, script)) = commands(context, task).await? else { return Ok(Fit::AsItWas) };
+    let Some((setup, script)) = commands(context, task).await? else {
+        let why = "Its check has failed, and no agent's file or project file names that check any more. Dispatch an agent to mend it.";
+        return if task.check_passed == Some(false) { Err(stays(task, why)) } else { Ok(Fit::AsItWas) };
+    };
     let failed = |cause| stays(task, &format!("Its worktree cannot be checked: {cause}."));
     let has_conflicts = !worktree.changes().await.map_err(failed)?.unresolved.is_empty();
     if has_conflicts || !worktree.update().await.map_err(failed)?.conflicts.is_empty() {
@@ -70,7 +73,8 @@ pub async fn of_copy(
 
 /// Other tasks work in the same files, so a failure is nobody's to mend until the controller says whose.
 pub async fn in_place(context: &Writing<'_>, task: &Task) -> Result<Fit, Refusal> {
-    let Some(ended) = task.runs.last().and_then(|run| run.ended_at).filter(|_| task.check_passed == Some(true)) else {
+    let checked = writers(context, task).await.first().map(|(_, run)| *run).or(task.runs.first());
+    let Some(ended) = checked.and_then(|run| run.ended_at).filter(|_| task.check_passed == Some(true)) else {
         return Ok(Fit::AsItWas);
     };
     let (cwd, since) = (context.project(), UNIX_EPOCH + Duration::from_millis(ended + 1));

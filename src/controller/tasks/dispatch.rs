@@ -35,6 +35,8 @@ pub async fn dispatch(
     let names: Vec<_> = attached.iter().map(|(name, _)| name.clone()).collect();
     let is_a_repeat = |run: &&TaskRun| {
         (task.status, run.status, run.revision) == (TaskStatus::Review, RunStatus::Done, task.revision)
+            // Its acceptance was refused, and the work has to be done again.
+            && task.reason.is_none()
             && (&run.agent, &run.guidance, &run.attached) == (&checked.request.agent, &checked.request.guidance, &names)
             && (&run.model, &run.think) == (&checked.choice.model, &checked.choice.think)
             && (run.rounds, &run.reviewer) == (checked.request.rounds, &checked.request.reviewer)
@@ -77,7 +79,7 @@ fn set_aside(context: &Writing, id: &str, request: &DispatchRequest, reason: &st
     paused.map(drop)
 }
 
-/// Of `asked`, the agent, the attachments and the base do not count.
+/// Of `asked`, the attachments and the base do not count, and the agent can only be the same.
 pub async fn resume(context: &Writing<'_>, id: &str, asked: DispatchRequest) -> Result<Dispatched, Refusal> {
     let task = context.team.task(id)?;
     let again = |run: &TaskRun| {
@@ -91,6 +93,12 @@ pub async fn resume(context: &Writing<'_>, id: &str, asked: DispatchRequest) -> 
             task.status
         )));
     };
+    if !asked.agent.is_empty() && context.agent(&asked.agent).await?.def.name != request.agent {
+        return Err(Refusal::invalid(format!(
+            "Nothing was done: `continue` goes on with {}. For another agent, use `dispatch`.",
+            request.agent
+        )));
+    }
     if asked.model.is_some() || asked.think.is_some() {
         (request.model, request.think) = (asked.model, asked.think);
     }

@@ -35,7 +35,7 @@ pub struct TaskSync {
 pub enum Dispatcher {
     /// The result wakes the session only while that is the controller, and a repeat of finished work starts nothing.
     Controller,
-    /// A message from another entry point, or a conflict.
+    /// A message from another entry point, or `complete` sending work back after a conflict or a failed check.
     Other,
 }
 
@@ -220,8 +220,9 @@ impl RunObserver for TaskSync {
 impl TaskSync {
     /// What the attempt said and spent.
     fn record_attempt(&self, task: &mut Task, outcome: &mut Outcome, next: NextAttempt) {
+        // A check or an approval is for the work as it was.
+        task.check_passed = task.check_passed.filter(|_| self.is_read_only || outcome.snapshot.changed_nothing());
         record_work(task, &outcome.snapshot);
-        // An approval is for the work as it was.
         let approval = outcome.snapshot.review.as_ref().map(|review| *review == Review::Approve);
         task.approved = approval.or(task.approved.filter(|_| self.is_read_only));
         let Some(run) = task.runs.last_mut() else { return };

@@ -19,11 +19,11 @@ pub use listing::list_modes;
 use self::grammar::{Subcommand, Vocabulary};
 use super::changes;
 use super::start::start;
-use crate::engine::{Delivery, Stopped};
+use crate::engine::Delivery;
 use crate::host::{CommandDefinition, TypedCommand};
 use crate::plan::agents::AgentDef;
-use crate::plan::{Call, PlanContext};
-use crate::render::{Reply, ReplyKind};
+use crate::plan::{Call, Origin, PlanContext, RunRequest};
+use crate::render::{self, BY_THE_USER, Reply, ReplyKind};
 use crate::run::{PI_HARNESS, Refusal, RunId};
 
 pub fn commands(context: &PlanContext) -> Vec<CommandDefinition> {
@@ -48,6 +48,10 @@ pub async fn run_command(call: &Call, shown: &ShownHistory, typed: &TypedCommand
     let is_for_script = typed.text.contains("json")
         && with_vocabulary(&PlanContext::lenient(call), |words| grammar::asks_for_json(typed, words));
     Reply { is_for_script, ..reply }
+}
+
+pub fn typed_request(call: &Call, typed: &TypedCommand) -> Result<(RunRequest, Origin), Refusal> {
+    with_vocabulary(&PlanContext::open(call)?, |words| grammar::request(typed, words))
 }
 
 fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T) -> T {
@@ -122,11 +126,8 @@ async fn watch(call: &Call, run: Option<RunId>) -> Result<Reply, Refusal> {
 }
 
 async fn stop(call: &Call, id: &str) -> Result<Reply, Refusal> {
-    let stopping = call.engine.stop(call.session(), id, "Stopped by the user.", Delivery::Quiet).await?;
-    Ok(Reply::saying(match stopping.await? {
-        Stopped::Already(ended) => format!("{id} already {}.", ended.outcome.status()),
-        Stopped::Now(ended) | Stopped::ForCaller(ended) => format!("{id} {}.", ended.outcome.status()),
-    }))
+    let stopping = call.engine.stop(call.session(), id, BY_THE_USER, Delivery::Quiet).await?;
+    Ok(render::stop(stopping.await?))
 }
 
 #[cfg(any(fuzzing, test))]

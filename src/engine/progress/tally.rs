@@ -39,6 +39,8 @@ pub struct Progress {
     /// The parent has been told that the run seems stuck.
     pub has_alerted: bool,
     pub awaits_approval: bool,
+    /// Those that the user allowed for the rest of the run, through all its legs and rounds.
+    pub allowed_tools: BTreeSet<String>,
     pub is_stopping: bool,
     /// The worker's own time, which its timeout limits.
     pub clock: Clock,

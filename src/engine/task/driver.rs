@@ -53,6 +53,8 @@ pub struct Driver<'a> {
     ending: Option<Ending>,
     /// With the time at which the worker is dropped.
     stop: Option<(Reason, String, Instant)>,
+    /// A stop has come that was not for one of the run's limits.
+    is_unwanted: bool,
 }
 
 pub enum Wakeup {
@@ -117,6 +119,7 @@ impl<'a> Driver<'a> {
             session_lock: None,
             ending: None,
             stop: None,
+            is_unwanted: false,
         };
         match abilities.filter(|abilities| !abilities.holds_a_budget()).map(|abilities| abilities.metering) {
             Some(Metering::Never) => driver.warn_of_budget("the harness never tells its cost"),
@@ -301,7 +304,8 @@ impl<'a> Driver<'a> {
 
     /// Only the first stop counts. A limit does not stop a worker that has given its result already.
     pub fn stop(&mut self, reason: Reason, cause: String) {
-        let is_limit = matches!(reason, Reason::BudgetExceeded | Reason::Timeout);
+        let is_limit = matches!(reason, Reason::BudgetExceeded | Reason::Timeout | Reason::CutOff);
+        self.is_unwanted |= !is_limit;
         if self.stop.is_none() && !(is_limit && self.ending.is_some()) {
             self.stop = Some((reason, cause, suspension::now() + STOP_DEADLINE));
             self.attempt.progress().is_stopping = true;
@@ -327,7 +331,8 @@ impl<'a> Driver<'a> {
             && let Some(request) = self.requests.front().cloned()
         {
             let host = &self.attempt.services.host;
-            match self.gate.decide(&request, host.has_ui()) {
+            let verdict = self.gate.decide(&request, &self.attempt.progress().allowed_tools, host.has_ui());
+            match verdict {
                 Some(verdict) => self.answer_first(verdict),
                 None => {
                     let (title, id) = (self.gate.question(&self.attempt.name(), &request), self.attempt.key.id);
@@ -346,7 +351,10 @@ impl<'a> Driver<'a> {
 
     fn dialog_closed(&mut self, answer: Result<Approval, Denial>) {
         if answer == Ok(Approval::ForTheRun) {
-            self.gate.allowed_tools.extend(self.requests.front().map(|request| request.call.name.clone()));
+            self.attempt
+                .progress()
+                .allowed_tools
+                .extend(self.requests.front().map(|request| request.call.name.clone()));
         }
         self.set_dialog(None);
         self.answer_first(answer.map(drop));
@@ -375,11 +383,16 @@ impl<'a> Driver<'a> {
         self.dialog = dialog;
     }
 
-    /// A finished answer is kept as one, whatever stop raced with it.
+    /// A finished answer is kept as one, whatever stop raced with it. After a limit it is also checked like any other.
     pub fn into_ending(self) -> Ending {
         self.attempt.progress().clock.stop();
         match (self.ending, self.stop) {
-            (Some(Ending::Completed), _) => Ending::Completed,
+            (Some(Ending::Completed), stop) => {
+                if stop.is_some() {
+                    self.attempt.progress().is_stopping = self.is_unwanted;
+                }
+                Ending::Completed
+            }
             (_, Some((reason, cause, _))) => Ending::Failed(reason, cause),
             (ending, None) => {
                 ending.unwrap_or_else(|| Ending::Failed(Reason::Crashed, "The worker ended without a result.".into()))

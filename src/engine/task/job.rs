@@ -7,7 +7,7 @@ use super::attempt::{Attempt, NOT_REACHED};
 use super::review;
 use super::work::{Channels, Work};
 use crate::engine::run_plan::{Changed, ReviewPlanner, Submission};
-use crate::run::{Check, Ending, FeedKind, Listed, Reason, Review, RunSnapshot, Spend, limits, text};
+use crate::run::{Check, Ending, FeedKind, Listed, Reason, Review, RunSnapshot, Spend, limits, random_hex, text};
 use crate::workspace::{self, Git, inventory};
 
 const GIST_CHARS: usize = 160;
@@ -260,6 +260,8 @@ async fn digest(attempt: &Attempt, changed: &Changed, snapshot: &RunSnapshot) ->
     let root = workspace::root(&attempt.plan.spec.cwd);
     match changed {
         Changed::Nothing => snapshot.output.clone(),
+        // Changes that could not be found may be new ones.
+        _ if snapshot.changes.is_none() && snapshot.in_place.is_none() => random_hex(16),
         Changed::InCopy { patch } => inventory::digest(vec![patch.clone()]).await,
         Changed::InPlace { files, .. } => {
             inventory::digest(files.first.iter().map(|name| root.join(name)).collect()).await

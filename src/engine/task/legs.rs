@@ -226,8 +226,8 @@ impl Legs {
 }
 
 /// A stand-in's own cap holds for its leg, unless the user gave the run a budget.
-fn capped(mut plan: RunPlan, spent_usd: f64) -> RunPlan {
-    let is_granted = plan.spec.asked.by_person && plan.spec.asked.budget_usd.is_some();
+pub fn capped(mut plan: RunPlan, spent_usd: f64) -> RunPlan {
+    let is_granted = plan.spec.granted().budget_usd.is_some();
     let own = plan.worker.cli().and_then(|cli| cli.settings.max_budget_usd).filter(|_| plan.is_stand_in && !is_granted);
     let budget_usd = lowest([plan.spec.budget_usd, own.map(|cap| spent_usd + cap)]);
     Arc::make_mut(&mut plan.spec).budget_usd = budget_usd;

@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::admission::admit;
 use super::attempt::{Attempt, Handle};
 use super::controls::Controls;
-use super::ending;
 use super::job::Job;
 use super::work::{Channels, Work, before_work};
 use super::workplace::{self, Workplace};
+use super::{ending, legs};
 use crate::engine::pool::Place;
 use crate::engine::run_plan::{NextAttempt, RunPlan};
 use crate::engine::services::Services;
@@ -137,7 +137,7 @@ impl RunTask {
         let next = if place.is_some() { NextAttempt::Follows } else { NextAttempt::None };
         session.state().deliveries.is_between_attempts = place.is_some();
         if let Some((finished, place)) = ending::finish(attempt, &mut recorder, outcome, transcript, next).zip(place) {
-            let plan = (plan.after_unread)(plan, &finished, &unread.join("\n\n"));
+            let plan = legs::capped((plan.after_unread)(plan, &finished, &unread.join("\n\n")), 0.0);
             let (next, _) = Attempt::begin(services, &mut recorder, plan, Some(key.id), &place, self.handle.clone());
             self.writer = Work::new(next, Some(place));
             self.channels.controls.begin_attempt();

@@ -1,6 +1,6 @@
 //! Answers a worker's permission requests: by its tier, by the `editShell` setting, or by asking the user.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::engine::run_plan::RunPlan;
@@ -39,8 +39,6 @@ pub struct Gate {
     tools: Option<Vec<String>>,
     /// The run's folder, then the others that it may write in.
     workspace: Vec<PathBuf>,
-    /// Tools that the user allowed for the rest of the run.
-    pub allowed_tools: HashSet<String>,
 }
 
 impl Gate {
@@ -57,7 +55,6 @@ impl Gate {
             skips_sandbox: worker.cli().is_some_and(|cli| cli.settings.skip_sandbox),
             tools: spec.tools.clone(),
             workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
-            allowed_tools: HashSet::new(),
         }
     }
 
@@ -68,7 +65,12 @@ impl Gate {
     }
 
     /// `None` if a person has to decide.
-    pub fn decide(&self, request: &PermissionRequest, can_ask: bool) -> Option<Result<(), Denial>> {
+    pub fn decide(
+        &self,
+        request: &PermissionRequest,
+        allowed_tools: &BTreeSet<String>,
+        can_ask: bool,
+    ) -> Option<Result<(), Denial>> {
         let files = &request.call.files;
         // An extension's tool that names the files which it changes, as `apply_patch` does.
         let is_patch = self.tier.is_none() && request.action == Action::Other && !files.is_empty();
@@ -85,7 +87,7 @@ impl Gate {
             (_, Action::Shell, ShellPolicy::Allow) => Ok(()),
             (_, Action::Shell, ShellPolicy::Sandbox) if self.has_sandbox => Ok(()),
             (_, Action::Shell, ShellPolicy::Deny) => Err(ShellPolicy::DENIED),
-            _ if self.allowed_tools.contains(&request.call.name) => Ok(()),
+            _ if allowed_tools.contains(&request.call.name) => Ok(()),
             _ if can_ask => return None,
             (_, Action::Shell, ShellPolicy::Ask) if self.could_have_sandbox => Err(
                 "The shell command needed approval and nobody could be asked. To let commands run, set delegate.editShell to \"sandbox\", or to \"allow\" for no limits.",

@@ -29,6 +29,8 @@ pub async fn of(
     let mut progress = attempt.progress();
     let Some(reviewer) = progress.end_review() else { return Review::unreviewed("the review was lost") };
     pass_on_remarks(&reviewer, &mut progress);
+    let is_unwanted = |stop: &Ending| !matches!(stop, Ending::Failed(Reason::BudgetExceeded, _));
+    progress.is_stopping |= channels.controls.stop.as_ref().is_some_and(is_unwanted);
     match (ending, reviewer.answer(usize::MAX)) {
         (Ending::Completed, (answer, _)) if reviewer.has_an_answer() => match Review::of_answer(&answer) {
             Review::Revise { findings } => {

@@ -143,6 +143,7 @@ async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace,
             purpose,
             run: Some(key.id),
             fanout: spec.fanout_id().map(String::from),
+            host: None,
             include: settings.worktree_include.clone(),
             progress: copying.clone(),
         };
