@@ -174,4 +174,10 @@ test("neither a key nor an ignored file travels, and a stash that stays there is
   assert.deepEqual([/made-up/.test(far.read(seen)), /^PI_OFFLINE=/m.test(far.read(seen))], [false, true]);
   await deputy(near, "claude", "ask", "it", "--host=box");
   assert.equal(fs.globSync(`${far.home}/.cache/pi-deputy/worker/*/runs/*/tree/project/.git/refs/stash`).length, 1);
+
+  near.sh("echo new > new; git add new; git commit -qm Moved new");
+  await deputy(near, "update", "a1");
+  far.model.script("claude", shell("git log -1 --format=AT-%s; git show stash^3:aside"));
+  await deputy(near, "a1", "go on");
+  assert.match(far.model.from("claude").at(-1).text, /AT-Moved\s+ASIDE/);
 });

@@ -1,4 +1,5 @@
-//! Which of pi's models a run gets. A name matches only models that the user can call, and never by a guess.
+//! Which of pi's models a run gets. A name must match exactly one model that the user can call. A size is chosen
+//! among the models of the caller's provider, by words in their ids and then by price.
 
 use serde::Deserialize;
 use ts_rs::TS;

@@ -26,7 +26,7 @@ pub enum Record {
         spec: Arc<RunSpec>,
         transcript: PathBuf,
     },
-    /// A message was added to the task while the run was queued.
+    /// The attempt's spec has changed: a message was added while it was queued, or a further leg has another worker.
     Amended {
         key: RunKey,
         spec: Arc<RunSpec>,

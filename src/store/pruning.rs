@@ -251,3 +251,46 @@ impl Item {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_session_that_came_into_use_after_the_survey_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::new(folder.path().to_owned());
+        let session = home.sessions().join(Uuid::new_v4().to_string());
+        files::write_atomically(&session.join("a1/history"), b"Old").unwrap();
+        let cutoff = SystemTime::now() + Duration::from_secs(60);
+        let survey = Survey::take(&home, cutoff, &HashSet::new());
+
+        let presence = Lock::shared(&session).unwrap();
+        assert!(survey.remove(cutoff).unwrap_err().contains("just begun to use it"));
+        drop(presence);
+        assert!(survey.remove(SystemTime::UNIX_EPOCH).is_err() && session.exists());
+        // A process that another test has just forked holds the lock until it starts its program.
+        while survey.remove(cutoff).is_err() {
+            assert!(SystemTime::now() < cutoff);
+        }
+        assert!(!session.exists());
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn only_an_apply_that_is_too_old_to_undo_goes() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, now) = (Home::new(folder.path().to_owned()), SystemTime::now());
+        let [old, recent] = [("old", limits::UNDO_KEPT * 2), ("recent", limits::UNDO_KEPT / 2)].map(|(name, age)| {
+            let apply = home.finished_applies().join(name);
+            files::write_atomically(&apply.join("before/file"), b"Original").unwrap();
+            std::fs::File::open(&apply).unwrap().set_modified(now - age).unwrap();
+            apply
+        });
+        let cutoff = now + Duration::from_secs(60);
+        Survey::take(&home, cutoff, &HashSet::new()).remove(cutoff).unwrap();
+        assert_eq!((old.exists(), recent.exists()), (false, true));
+    }
+}

@@ -71,10 +71,11 @@ impl Tree {
         shell.stdin(child_in).stdout(child_out);
         let (far_fd, before_exec, gives_way) = (far_end.as_raw_fd(), strategy.before_exec, command.gives_way);
         let prepare = move || {
+            become_keeper(far_fd)?;
             if gives_way {
-                priority::lower_for_this_process();
+                priority::lower_for_this_session();
             }
-            become_keeper(far_fd).and_then(|()| before_exec())
+            before_exec()
         };
         // SAFETY: the closure makes only raw system calls, which are safe between fork and exec, and `far_end` stays
         // open until `spawn` returns.

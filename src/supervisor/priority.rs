@@ -1,17 +1,23 @@
 //! Bulk work gives way to pi's own thread, which would otherwise wait for a core and freeze the screen.
 
-/// At this, a busy core still gives the work about a sixth of its time.
+/// At this, a core that is busy with one other program still gives the work a quarter of its time.
 #[cfg(unix)]
-const NICENESS: i32 = 7;
+const NICENESS: i32 = 5;
 
-/// For a thread that ends with its work, since the priority cannot be raised again. Only Linux has one for each thread.
+/// It cannot be raised again, and a program that the thread starts would inherit it. Only Linux has one for each thread.
 pub fn lower_for_this_thread() {
     #[cfg(target_os = "linux")]
-    lower_for_this_process();
+    let _ = rustix::process::setpriority_process(None, NICENESS);
 }
 
-/// Only raw system calls, so it is safe between fork and exec.
+/// For the leader of a new session. It makes only raw system calls, so it is safe between fork and exec.
 #[cfg(unix)]
-pub(super) fn lower_for_this_process() {
-    let _ = rustix::process::nice(NICENESS);
+pub(super) fn lower_for_this_session() {
+    let _ = rustix::process::setpriority_process(None, NICENESS);
+    // Many Linux systems share the cores equally among sessions, whatever their processes' priorities are.
+    #[cfg(target_os = "linux")]
+    if let Ok(group) = rustix::fs::open(c"/proc/self/autogroup", rustix::fs::OFlags::WRONLY, rustix::fs::Mode::empty())
+    {
+        let _ = rustix::io::write(group, &[b'0' + NICENESS as u8]);
+    }
 }

@@ -36,6 +36,10 @@ pub enum ObjectFormat {
 }
 
 impl ObjectFormat {
+    pub fn named(name: &str) -> Self {
+        if name == Self::Sha256.name() { Self::Sha256 } else { Self::Sha1 }
+    }
+
     pub fn name(self) -> &'static str {
         if self == Self::Sha1 { "sha1" } else { "sha256" }
     }
@@ -100,6 +104,11 @@ impl Stat {
     pub fn of(file: &Metadata) -> Self {
         let [changed, modified] = [file.created(), file.modified()].map(|at| at.map(time).unwrap_or_default());
         Self { changed, modified, size: file.len() as u32, ..Self::default() }
+    }
+
+    /// Whether its content or its mode has changed after `time`.
+    pub fn is_after(&self, time: Time) -> bool {
+        self.changed.max(self.modified) > time
     }
 
     /// Whether a file that had this status is unchanged.

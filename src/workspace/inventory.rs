@@ -1,18 +1,26 @@
 //! The files of a project, and which of them changed between two snapshots.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
+use super::git_index::{self, Stat};
 use super::{Git, blocking};
 use crate::run::{Env, limits, random_hex};
 use crate::store::files;
 
-/// The parts of a repository that a commit, a checkout or a new hook changes.
-pub(super) const GIT_FILES: [&str; 4] = ["HEAD", "config", "logs/HEAD", "refs/stash"];
+/// The parts of a repository that a commit, a checkout or a new hook changes. Each has its name under `.git`, and its
+/// path, which for a linked worktree or a submodule is outside `root`.
+pub(super) fn git_files(root: &Path) -> Vec<(PathBuf, PathBuf)> {
+    let (own, common) = super::git_folders(root);
+    let hooks = files::list(&common.join("hooks")).into_iter().map(|hook| format!("hooks/{}", files::name(&hook)));
+    let shared = ["config", "refs/stash"].map(String::from).into_iter().chain(hooks).map(|name| (name, &common));
+    let all = ["HEAD", "logs/HEAD", "commondir"].map(|name| (name.to_owned(), &own)).into_iter().chain(shared);
+    all.map(|(name, folder)| (Path::new(".git").join(&name), folder.join(name))).collect()
+}
 
 /// Tracked and untracked files, relative to the root, including those of submodules and nested repositories.
 pub async fn unignored(git: &Git) -> Result<Vec<PathBuf>, String> {
@@ -90,18 +98,22 @@ pub async fn has_changed(
     since: SystemTime,
     is_exempt: fn(&Path) -> bool,
 ) -> Result<bool, String> {
-    let paths = match super::is_in_git(cwd) {
+    let (root, paths) = match super::is_in_git(cwd) {
         true => {
             let git = Git::open(cwd, env).await?;
-            unignored(&git).await?.iter().map(|name| git.root().join(name)).collect()
+            let (present, removed) = tokio::try_join!(unignored(&git), git.paths(&["ls-files", "--deleted", "-z"]))?;
+            (git.root().to_owned(), present.iter().chain(&removed).map(|name| git.root().join(name)).collect())
         }
-        false => entries(cwd, env).await?.1,
+        false => entries(cwd, env).await?,
     };
+    let since = git_index::time(since);
     blocking(move || {
-        let is_recent =
-            |path: &Path| path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|at| at > since);
-        // A removal shows in the time of its folder.
-        Ok(paths.iter().filter(|path| !is_exempt(path)).any(|path| path.ancestors().take(2).any(is_recent)))
+        // A removal shows only in the time of a folder above it.
+        let kept = paths.iter().filter(|path| !is_exempt(path));
+        let with_folders: BTreeSet<_> =
+            kept.flat_map(|path| path.ancestors().take_while(|folder| folder.starts_with(&root))).collect();
+        let is_recent = |path: &Path| path.symlink_metadata().is_ok_and(|found| Stat::of(&found).is_after(since));
+        Ok(with_folders.into_iter().any(is_recent))
     })
     .await
 }
@@ -117,16 +129,15 @@ pub struct Snapshot(BTreeMap<PathBuf, Stamp>);
 
 impl Snapshot {
     pub async fn take(cwd: &Path, env: &Env) -> Result<Self, String> {
-        let (root, mut paths) = entries(cwd, env).await?;
+        let (root, paths) = entries(cwd, env).await?;
         blocking(move || {
-            let git = root.join(".git");
-            paths.extend(GIT_FILES.map(|name| git.join(name)));
-            paths.extend(files::list(&git.join("hooks")).into_iter().chain([git.join("commondir")]));
-            let stamped = paths.iter().filter_map(|path| {
+            let named = paths.into_iter().filter_map(|path| Some((path.strip_prefix(&root).ok()?.to_owned(), path)));
+            let stamped = named.chain(git_files(&root)).filter_map(|(name, path)| {
                 let file = path.symlink_metadata().ok()?;
-                let stamp =
-                    Stamp { bytes: file.len(), modified: file.modified().ok(), permissions: file.permissions() };
-                Some((path.strip_prefix(&root).ok()?.to_owned(), stamp))
+                Some((
+                    name,
+                    Stamp { bytes: file.len(), modified: file.modified().ok(), permissions: file.permissions() },
+                ))
             });
             Ok(Self(stamped.collect()))
         })

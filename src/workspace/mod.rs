@@ -15,8 +15,11 @@ pub mod worktree;
 
 use std::path::{Path, PathBuf};
 
+use crate::store::files;
 pub use git::{Filters, Git, confined_git_env, inert_git_env, wary_git_env};
 pub use litter::Litter;
+
+const LINK_FILE_BYTES: usize = 8192;
 
 /// The nearest folder that has a `.git`, or `cwd` outside a repository.
 pub fn root(cwd: &Path) -> &Path {
@@ -27,11 +30,19 @@ pub fn is_in_git(cwd: &Path) -> bool {
     has_repository(root(cwd))
 }
 
+/// Where git keeps what belongs to this checkout alone, and what it shares with linked worktrees.
+pub fn git_folders(root: &Path) -> (PathBuf, PathBuf) {
+    let read = |path: PathBuf| files::read_text(&path, LINK_FILE_BYTES).ok();
+    let linked = read(root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir:")?.trim())));
+    let own = linked.unwrap_or_else(|| root.join(".git"));
+    let common = read(own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim()));
+    (own, common)
+}
+
 /// For a linked worktree or a submodule: the folder outside it that holds its repository.
 pub fn shared_git_folder(root: &Path) -> Option<PathBuf> {
-    let pointer = std::fs::read_to_string(root.join(".git")).ok()?;
-    let own = root.join(pointer.strip_prefix("gitdir:")?.trim());
-    Some(std::fs::read_to_string(own.join("commondir")).map_or(own.clone(), |common| own.join(common.trim())))
+    let (own, common) = git_folders(root);
+    (own != root.join(".git")).then_some(common)
 }
 
 /// An empty `.git` is only a mount point of Codex's sandbox.
@@ -41,6 +52,10 @@ fn has_repository(folder: &Path) -> bool {
 
 /// Runs file system work off the runtime's threads.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T, String> {
+    let work = || {
+        crate::supervisor::priority::lower_for_this_thread();
+        work()
+    };
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
 }
 

@@ -88,3 +88,27 @@ fn only_new_empty_folders_are_litter() {
     drop(litter);
     assert_eq!(["old", "used", "new"].map(|name| folder.path().join(name).exists()), [true, true, false]);
 }
+
+#[tokio::test]
+async fn a_removed_folder_and_a_new_mode_count_as_changes() {
+    for change in [":", "rm -r src/a", "rm src/a/file", "chmod +x src/b/file"] {
+        let folder = Folder::made_by("git init -q; mkdir -p src/a src/b; touch src/a/file src/b/file; git add .");
+        let since = std::time::SystemTime::now();
+        // The file system's clock moves in steps.
+        folder.run(&format!("sleep 0.05; {change}"));
+        let has_changed = inventory::has_changed(folder.path(), &system_env(), since, |_| false).await;
+        assert_eq!(has_changed, Ok(change != ":"), "{change}");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_a_setting_and_a_hook_show_in_a_linked_worktree_too() {
+    let folder =
+        Folder::made_by("git init -q main; cd main; git commit -qm first --allow-empty; git worktree add -q ../linked");
+    let (linked, env) = (folder.path().join("linked"), system_env());
+    let before = inventory::Snapshot::take(&linked, &env).await.unwrap();
+    folder.run("cd linked; git commit -qm more --allow-empty; git config a.b c; mkdir -p ../main/.git/hooks; touch ../main/.git/hooks/new");
+    let changed = before.differences(&inventory::Snapshot::take(&linked, &env).await.unwrap());
+    let changed: Vec<_> = changed.iter().map(|name| name.replace('\\', "/")).collect();
+    assert_eq!(changed, [".git/config", ".git/hooks/new", ".git/logs/HEAD"]);
+}

@@ -88,6 +88,7 @@ fn a_limit_that_cannot_be_read_is_not_passed_over() {
         json!({"maxBudgetUsd": "1,50"}),
         json!({"subagents": {"budget": 1}}),
         json!({"editShell": "never"}),
+        json!({"harnesses": {"claude": {"withholdEnv": ["KEY", 7]}}}),
         json!({"claude": {"maxBudgetUsd": 1}}),
         json!({"harnesses": [{"maxBudgetUsd": 1}]}),
     ] {

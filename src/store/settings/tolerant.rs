@@ -10,7 +10,8 @@ use serde_path_to_error::Segment;
 use crate::run::{limits, slips, text};
 
 /// Keys that limit runs, or hold such keys. A misspelt one is read as meant.
-const LIMITING_KEYS: [&str; 14] = [
+const LIMITING_KEYS: [&str; 15] = [
+    "withholdEnv",
     "sandbox",
     "executableFiles",
     "maxRounds",
@@ -88,7 +89,8 @@ fn holds_limit(key: &str, value: &Value) -> bool {
         Value::Array(items) => items.iter().any(|item| holds_limit("", item)),
         _ => false,
     };
-    let (key, words) = (slips::plain(key), ["budget", "cost", "editshell", "maxrounds", "executablefiles"]);
+    let (key, words) =
+        (slips::plain(key), ["budget", "cost", "editshell", "maxrounds", "executablefiles", "withholdenv"]);
     inside || key == "sandbox" && *value != false || words.iter().any(|word| key.contains(word))
 }
 

@@ -152,6 +152,7 @@ impl Worktree {
         // A file that holds work of the run's stays a change, with whatever the command has done to it.
         let (work, written) = (Difference::between(&base, &before), Difference::between(&before, &now));
         let is_work = |name: &Name| work.before.contains_key(name) || work.after.contains_key(name);
+        self.record.has_setup_files = !written.names().is_empty();
         base.retain(|name, _| is_work(name) || !written.before.contains_key(name));
         base.extend(written.after.into_iter().filter(|(name, _)| !is_work(name)));
         snapshots.save(self.base_file(), base).await?;

@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::rewrite::Rewrite;
 use super::{Worktrees, disk};
 use crate::run::Listed;
-use crate::store::files;
 use crate::workspace::git::name_from;
+use crate::workspace::git_index;
 use crate::workspace::git_index::Name;
 use crate::workspace::{Filters, Git, blocking, has_repository};
 
@@ -179,14 +179,7 @@ impl Committer {
     /// Through the filters and the line endings that `git add` would use.
     async fn store(&self, side: &Path, path: &Path) -> Result<Option<Stored>, String> {
         let (Some(found), file) = (disk::look_at_file(side, path), side.join(path)) else { return Ok(None) };
-        let (is_link, is_executable) = (found.is_symlink(), files::is_executable(&found));
-        let mode = if is_link {
-            LINK
-        } else if is_executable {
-            "100755"
-        } else {
-            "100644"
-        };
+        let (is_link, mode) = (found.is_symlink(), git_index::mode_of(&found).unwrap_or(git_index::FILE));
         let content = blocking(move || match is_link {
             true => Ok(file.read_link()?.into_os_string().into_encoded_bytes()),
             false => std::fs::read(file),
@@ -195,7 +188,7 @@ impl Committer {
         let is_verbatim = is_link || content.contains(&b'\r') && self.keeps_crlf(&name).await?;
         let conversion = if is_verbatim { "--no-filters".to_owned() } else { format!("--path={name}") };
         let id = self.git.with_input(content).line(&["hash-object", "-w", "--stdin", &conversion]).await?;
-        Ok(Some(Stored { mode: mode.into(), id }))
+        Ok(Some(Stored { mode: format!("{mode:o}"), id }))
     }
 
     /// Where git only guesses that a file is text, `git add` leaves the CRLF of one that is stored so. `hash-object`

@@ -29,6 +29,8 @@ pub struct Wanted {
     pub purpose: String,
     pub run: Option<RunId>,
     pub fanout: Option<String>,
+    /// The host that has written the work which it starts out with.
+    pub host: Option<String>,
     /// Ignored paths to bring along.
     pub include: Vec<String>,
     pub progress: Arc<CopyProgress>,
@@ -60,11 +62,11 @@ impl Worktrees {
         &self,
         folder: &Path,
         _lock: Lock,
-        Wanted { purpose, run, fanout, include, progress }: Wanted,
+        Wanted { purpose, run, fanout, host, include, progress }: Wanted,
         work: Option<&Rewrite>,
     ) -> Result<Worktree, String> {
         let mut record = Record::new(&self.root, purpose, run, include);
-        record.fanout = fanout;
+        (record.fanout, record.host) = (fanout, host);
         let mut worktree = Worktree { project: self.clone(), folder: folder.to_owned(), record, _lock };
         match worktree.fill(progress, work).await {
             Ok(()) => Ok(worktree),

@@ -194,7 +194,7 @@ impl FarCopy {
         keep("pack").and_then(|()| keep("idx")).map_err(failed)
     }
 
-    /// Takes the pack, and makes the near side's changes here. Work that was never sent back stays.
+    /// Takes the pack, and makes the near side's changes here. Work that was never sent back stays in all other files.
     pub async fn lay_out(&mut self, layout: &Layout) -> Result<(), String> {
         self.take_pack().await?;
         let scratch = self.store.scratch()?;
@@ -243,7 +243,10 @@ impl FarCopy {
         if std::fs::read_to_string(replica.join("START")).is_ok_and(|earlier| earlier == start) {
             return Ok(());
         }
-        disk::remove_folder(&replica).map_err(|error| error.to_string())?;
+        // It may hold the only copy of a stash or of a side branch.
+        if !self.folder.join(ONLY_HERE).exists() {
+            disk::remove_folder(&replica).map_err(|error| error.to_string())?;
+        }
         let git = Git::with_directory(&replica, &self.tree, &self.store.env)?;
         git.output(&["init", "--quiet", "--template=", &format!("--object-format={}", self.store.format.name())])
             .await?;

@@ -98,6 +98,11 @@ impl Entry {
         record::record(&self.worktree).is_some_and(|record| record.created == self.record.created)
     }
 
+    /// An update makes applied work part of the worktree's starting point.
+    fn is_still_in_its_worktree(&self) -> bool {
+        self.has_its_worktree() && record::record(&self.worktree).is_some_and(|now| now.updated == self.record.updated)
+    }
+
     pub fn title(&self) -> String {
         format!("{} ({})", name(&self.worktree), self.record.purpose)
     }
@@ -327,15 +332,16 @@ impl ProjectLock<'_> {
     /// Makes a worktree with the run's work again, and returns its name. Until then, the open entry holds that work.
     async fn restore_worktree(&self, mut entry: Entry) -> Result<String, String> {
         // At this stage a record can only be that of the worktree which an earlier try has made.
-        let is_restored = entry.has_its_worktree() || entry.stage == Stage::Undone && record::exists(&entry.worktree);
+        let is_restored =
+            entry.is_still_in_its_worktree() || entry.stage == Stage::Undone && record::exists(&entry.worktree);
         if !is_restored {
             if entry.worktree.exists() && entry.stage != Stage::Undone {
                 entry.worktree = self.project.folder().join(new_name());
             }
             entry.reach(Stage::Undone)?;
-            let Record { purpose, run, fanout, include, .. } = entry.record.clone();
+            let Record { purpose, run, fanout, host, include, .. } = entry.record.clone();
             let (wanted, lock) =
-                (Wanted { purpose, run, fanout, include, ..Wanted::default() }, lock(&entry.worktree)?);
+                (Wanted { purpose, run, fanout, host, include, ..Wanted::default() }, lock(&entry.worktree)?);
             self.project.create(&entry.worktree, lock, wanted, Some(&entry.rewrite())).await?;
         }
         let name = name(&entry.worktree);

@@ -1,13 +1,12 @@
 //! What changed in the user's own project while a run worked in a copy of it. A shell command can write anywhere.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::{Worktree, disk};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Stat};
-use crate::workspace::inventory::GIT_FILES;
 use crate::workspace::{Git, blocking, inventory, parallel};
 
 impl Worktree {
@@ -21,12 +20,10 @@ impl Worktree {
             inventory::ignored(&git),
         )?;
         blocking(move || {
-            let is_recent =
-                move |found: &std::fs::Metadata| Stat::of(found).changed.max(Stat::of(found).modified) > since;
+            let is_recent = move |found: &std::fs::Metadata| Stat::of(found).is_after(since);
             let copied: BTreeSet<_> =
                 base.iter().filter(|(_, entry)| !entry.is_sparse()).map(|(name, _)| path_from(name)).collect();
-            let of_git = GIT_FILES.map(|name| Path::new(".git").join(name));
-            let others = listed.into_iter().chain(ignored).chain(of_git).filter(|path| !copied.contains(path));
+            let others = listed.into_iter().chain(ignored).filter(|path| !copied.contains(path));
             let paths: Vec<_> = others.chain(copied.iter().cloned()).collect();
             let has_changed = parallel::map(&paths, |path| {
                 Ok(match root.join(path).symlink_metadata() {
@@ -39,7 +36,9 @@ impl Worktree {
             })?;
             let changed =
                 paths.into_iter().zip(has_changed).filter_map(|(path, has_changed)| has_changed.then_some(path));
-            Ok(changed.collect::<BTreeSet<_>>().into_iter().collect())
+            let of_git = inventory::git_files(&root).into_iter();
+            let of_git = of_git.filter(|(_, path)| path.symlink_metadata().is_ok_and(|found| is_recent(&found)));
+            Ok(changed.chain(of_git.map(|(name, _)| name)).collect::<BTreeSet<_>>().into_iter().collect())
         })
         .await
     }

@@ -39,6 +39,11 @@ pub struct Record {
     /// Set once the project's `setup` command has run in it. Ignored files that are older are not the run's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) set_up: Option<jiff::Timestamp>,
+    /// That command has written files which git does not ignore.
+    #[serde(default)]
+    pub(super) has_setup_files: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) updated: Option<jiff::Timestamp>,
     /// How a check went that was run after its run had ended, and that the run has not been told of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) last_check: Option<String>,

@@ -70,7 +70,7 @@ impl Repository {
         let [git_dir, common_dir, format] = places.lines().collect::<Vec<_>>()[..] else {
             return Err(format!("git cannot tell where the repository of {} is", root.display()));
         };
-        let format = if format == "sha256" { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
+        let format = ObjectFormat::named(format);
         let (git_dir, common_dir) = (root.join(git_dir), root.join(common_dir));
         let head = head(commit.as_deref(), format);
         let (index, staged) = tokio::try_join!(whole_index(&git, &git_dir, format, scratch), staged(&git, &head))?;

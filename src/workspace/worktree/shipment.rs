@@ -53,7 +53,7 @@ pub struct Shipment {
 impl Worktrees {
     pub async fn project_name(&self) -> Result<ProjectName, String> {
         let format = Git::plain(&self.root, &self.env)?.line(&["rev-parse", "--show-object-format"]).await?;
-        let format = if format == ObjectFormat::Sha256.name() { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
+        let format = ObjectFormat::named(&format);
         let key = format!("{}-{}", files::name(&self.folder()), format.name());
         Ok(ProjectName { key, format, folder: super::record::tree_name(&self.root) })
     }

@@ -112,6 +112,11 @@ impl Worktree {
         let open = conflicts.iter().map(|conflict| OpenConflict { path: shown(&conflict.path), kind: conflict.kind });
         self.record.conflicts = open.collect();
         self.record.has_news |= !news.names().is_empty();
+        self.record.updated = Some(jiff::Timestamp::now());
+        // The project lacks those files, so the merge takes them away.
+        if self.record.has_setup_files {
+            self.record.set_up = None;
+        }
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;

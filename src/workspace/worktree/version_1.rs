@@ -8,18 +8,16 @@ use super::disk::{self, write};
 use super::repository::Repository;
 use super::{Worktree, record};
 use crate::store::files;
+use crate::workspace::LINK_FILE_BYTES;
 use crate::workspace::blocking;
 use crate::workspace::git_index::ObjectFormat;
 
 const OLD_BEFORE_CHECK: &str = "before-verify";
-const LINK_FILE_BYTES: usize = 8192;
 
 /// The folder in which the repository at `root` lists `tree` as one of its worktrees.
 pub fn registration(root: &Path, tree: &Path) -> Option<PathBuf> {
     let read = |path: PathBuf| Some(files::read_text(&path, LINK_FILE_BYTES).ok()?.trim().to_owned());
-    let linked = read(root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir: ")?)));
-    let git_dir = linked.unwrap_or_else(|| root.join(".git"));
-    let common_dir = git_dir.join(read(git_dir.join("commondir")).unwrap_or_default());
+    let (_, common_dir) = crate::workspace::git_folders(root);
     // Comparing the path's end is enough, since the worktree's name is random. git may have resolved a link further up.
     let end: PathBuf = tree.iter().skip(tree.iter().count().saturating_sub(3)).chain([".git".as_ref()]).collect();
     let lists_it = |folder: &PathBuf| read(folder.join("gitdir")).is_some_and(|path| Path::new(&path).ends_with(&end));

@@ -155,3 +155,24 @@ async fn a_discarded_worktree_leaves_its_patch() {
     assert!(scene.project.list().is_empty() && scene.project.applies().is_empty());
     assert_eq!(scene.user(&format!("git apply '{}'; cat made", patch.display())), "run\n");
 }
+
+#[tokio::test]
+async fn undone_work_is_still_that_of_its_host() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    scene.open().await.note_host(Some("box".into())).unwrap();
+    scene.run("echo run > made");
+    scene.apply().await.unwrap();
+    scene.undo().await.unwrap();
+    assert_eq!(scene.open().await.record().host.as_deref(), Some("box"));
+}
+
+#[tokio::test]
+async fn undo_gives_the_work_back_after_its_kept_worktree_was_updated() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    scene.run("echo aside > aside; git stash -qu -- aside; echo run > made");
+    assert!(scene.apply().await.unwrap().kept.is_some());
+    scene.open().await.update().await.unwrap();
+    let undone = scene.project.undo(scene.project.applies().pop().unwrap()).await.unwrap();
+    let restored = scene.project.open(&scene.project.folder().join(undone.worktree.unwrap())).await.unwrap();
+    assert_eq!(restored.unwrap().changes().await.unwrap().files, ["made"]);
+}

@@ -90,3 +90,16 @@ async fn every_conflict_that_apply_finds_is_one_that_an_update_brings_to_an_end(
         assert_eq!(scene.user(check), expected);
     }
 }
+
+#[tokio::test]
+async fn setup_is_due_again_if_an_update_takes_its_files_away() {
+    for (script, stays_set_up) in [("echo made > generated", false), ("echo made > deps/made", true)] {
+        let scene = Scene::with_copy(LIVED_IN).await;
+        let (mut worktree, cwd) = (scene.open().await, cwd(&scene.isolation));
+        let limit = crate::run::limits::SETUP_TIMEOUT;
+        let setup = crate::workspace::verify::run(script, &cwd, system_env(), limit, std::future::pending());
+        worktree.set_up(setup).await.unwrap();
+        worktree.update().await.unwrap();
+        assert_eq!(worktree.is_set_up(), stays_set_up, "{script}");
+    }
+}
