@@ -131,10 +131,20 @@ test("a subagent gets the skills and prompts of pi's command line, and stops at 
   const box = await Sandbox.create(t, { settings: { subagents: { timeoutMs: 3000 } } });
   box.write("../skill/SKILL.md", "---\nname: deploy\ndescription: FLAGGED-SKILL\n---\nDeploy.\n");
   scriptChildren(box, { Job: [never] });
-  const pi = await Pi.start(box, ["--skill", "../skill", "--append-system-prompt", "FLAGGED-PROMPT"]);
+  box.write("../package/package.json", { name: "package", pi: { skills: ["skills"] } });
+  box.write("../package/skills/pack/SKILL.md", "---\nname: pack\ndescription: PACKAGED-SKILL\n---\nPack.\n");
+  const pi = await Pi.start(box, [
+    "--skill",
+    "../skill",
+    "-e",
+    "../package",
+    "--append-system-prompt",
+    "FLAGGED-PROMPT",
+  ]);
   await pi.tool("subagent", { task: "Job" });
   assert.match((await results(pi, 1))[0].text, /Timed out after 3s.*subagents\.timeoutMs.*\nFailure: no answer/);
-  for (const marker of ["FLAGGED-SKILL", "FLAGGED-PROMPT"]) assert.ok(box.model.from("Job")[0].text.includes(marker));
+  for (const marker of ["FLAGGED-SKILL", "PACKAGED-SKILL", "FLAGGED-PROMPT"])
+    assert.ok(box.model.from("Job")[0].text.includes(marker));
 });
 
 test("a review sees edits inside a submodule, finds the base branch, and says which diff it took", async (t) => {

@@ -131,6 +131,7 @@ test("a provider that an extension registers late in one child stays in that chi
       pi.on("before_agent_start", ({ prompt }, { modelRegistry }) => {
         if (prompt.includes("First")) pi.registerProvider("first", provider);
         if (prompt.includes("Second")) modelRegistry.registerProvider("second", provider);
+        if (!modelRegistry.hasConfiguredAuth({ provider: "scripted" })) fs.appendFileSync(process.env.HOME + "/children", "signed out");
       });
       pi.on("agent_end", (_, { modelRegistry, hasUI }) => {
         const providers = new Set(modelRegistry.getAvailable().map(({ provider }) => provider));
@@ -208,11 +209,31 @@ test("another extension's shell tool wins", async (t) => {
 
 test("a child whose extension never finishes starting can still be stopped", async (t) => {
   const box = await Sandbox.create(t);
-  const stuck = `export default (pi) => pi.on("session_start", (_, ctx) => ctx.hasUI ? undefined : new Promise(() => {}));`;
+  const stuck = `import fs from "node:fs";
+    export default (pi) => {
+      pi.on("session_start", (_, ctx) => ctx.hasUI ? undefined : new Promise(() => fs.writeFileSync("starting", "")));
+      pi.on("session_shutdown", () => fs.writeFileSync(process.env.HOME + "/shut-down", ""));
+    };`;
   scriptChildren(box, { Work: [never] });
   const pi = await Pi.start(box, ["-e", box.write("~/stuck.js", stuck)]);
   await pi.tool("subagent", { task: "Work" });
+  await pi.until("the child's start", () => box.exists("starting"));
   assert.equal((await pi.tool("subagent_stop", { id: "a1" })).text, "a1 stopped.");
+  await pi.until("the shutdown of its extensions", () => box.exists("~/shut-down"));
+});
+
+test("a continued child loses the tools that its parent has lost since", async (t) => {
+  const box = await Sandbox.create(t);
+  const planMode = `export default (pi) => pi.registerCommand("plan", {
+    handler: () => pi.setActiveTools(pi.getActiveTools().filter((name) => !["bash", "edit", "write"].includes(name))) });`;
+  const { pi } = await lastRequest(box, ["-e", box.write("~/plan.js", planMode)]);
+  await pi.type("/plan");
+  await pi.tool("subagent_message", { id: "a1", message: "Go on" });
+  await results(pi, 2);
+  assert.deepEqual(
+    box.model.from("Work").map((request) => toolsOf(request).includes("write")),
+    [true, false],
+  );
 });
 
 test("installed through a symbolic link, pi-deputy still stays out of its children", async (t) => {

@@ -29,6 +29,7 @@ export async function runCommand(
 async function delegate(at: Attachment, name: string, text: string): Promise<void> {
   const { deputy } = at;
   const { mode, hasUI } = at.ctx;
+  if (mode === "tui") await at.screen.prepare();
   const caller = starter(at);
   const saveOnceStarted = (runs: RunView[]): void => {
     if (runs.some(({ call }) => call === caller.id) && at.watchers.delete(saveOnceStarted)) saveSession(at);

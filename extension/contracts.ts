@@ -1,6 +1,7 @@
 // What the parts of the shim know of each other. They are loaded on first use and call each other back, so they
 // import these types and not each other.
 import type {
+  AgentSession,
   ExtensionAPI,
   ExtensionCommandContext,
   ExtensionContext,
@@ -81,6 +82,8 @@ export interface Screen {
   readonly dialogOpened: PromiseWithResolvers<void>;
   /** In the terminal, once there has been one. */
   readonly questions?: { readonly count: number; isOpen(): boolean };
+  /** In the terminal, before a run starts: does what the first frame needs, while a core is still free for it. */
+  prepare(): Promise<unknown>;
   hear(signal: Signal): unknown;
   checkMail(): void;
   showRuns(): Promise<void>;
@@ -113,6 +116,8 @@ export interface Subagent {
   readonly key?: RunKey;
   /** Other extensions run in its session. */
   hasGuests: boolean;
+  /** Its session, from before its extensions start. One of them may never finish that. */
+  starting?: AgentSession;
   report(report: SubagentReport): void;
   /** Resolves to the reason, if the tool call may not go ahead. */
   ask(name: string, args: unknown, isSupervised: boolean): Promise<string | null>;

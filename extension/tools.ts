@@ -18,6 +18,7 @@ export async function runTool(
   update?: Update,
 ): Promise<AgentToolResult<unknown>> {
   const { engine } = at.deputy;
+  if (at.ctx.mode === "tui") await at.screen.prepare();
   const caller = starter(at, { listsModels: needsModels || Boolean(params.model || params.agent) });
   if (params.fork) caller.lastEntry = entryBeforeCall(at);
   caller.siblingTasks = tasksInLastMessage(at);

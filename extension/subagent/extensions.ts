@@ -1,5 +1,6 @@
 // The extensions that a session's children get: which they are, and a fresh evaluation of them for each child.
 import { existsSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import {
   createCodemodeExtension,
@@ -82,7 +83,10 @@ export class ChildExtensions {
     const options: Partial<LoaderOptions> = {
       noExtensions: true,
       additionalExtensionPaths: this.builtIns,
-      additionalSkillPaths: [...this.skills, ...(parseArgs(process.argv.slice(2)).skills ?? [])],
+      additionalSkillPaths: [
+        ...this.skills,
+        ...(parseArgs(process.argv.slice(2)).skills ?? []).map((path) => resolve(path)),
+      ],
       extensionFactories: [
         ...builtIns,
         ...all.map(({ guest, factory }) => ({ name: guest.path, factory: guest.hosting(factory) })),

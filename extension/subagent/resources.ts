@@ -1,5 +1,4 @@
 // What a subagent loads: the parent's extensions, skills and context files.
-import { resolve } from "node:path";
 import {
   DefaultResourceLoader,
   getAgentDir,
@@ -56,7 +55,6 @@ export async function loadResources(
     settingsManager,
     packageCommandOutput: "capture",
     disabledBuiltinExtensions: flags.noMcp ? ["mcp"] : undefined,
-    additionalSkillPaths: flags.skills?.map((path) => resolve(path)),
     systemPrompt: flags.systemPrompt,
     appendSystemPrompt: flags.appendSystemPrompt,
     noSkills: flags.noSkills,

@@ -1,9 +1,8 @@
 // A child's model runtime: its providers and their sign-ins. What its extensions register must not reach another session.
-import { isAsyncFunction } from "node:util/types";
 import { type ModelRegistry, ModelRuntime, parseArgs } from "@earendil-works/pi-coding-agent";
 import type { Guest } from "./guest.ts";
 
-/** The methods that change nothing in a runtime. One that a later pi adds counts as a change. */
+/** The names of methods that only read. Any other name counts as a change. */
 const READING = /^(get|has|is|check|list|resolve|stream|complete|classify|generate)|^(then|constructor)$/;
 
 export class Runtimes {
@@ -16,24 +15,34 @@ export class Runtimes {
     this.firstProvider = firstProvider;
   }
 
-  /** Filling a runtime checks every provider's sign-in, which is most of a child's memory. So few children get that. */
+  /**
+   * A runtime of its own checks every provider's sign-in, which takes most of a child's memory. So a child uses its
+   * parent's, unless its provider comes from an extension or its extensions register models.
+   */
   async forChild(models: ModelRegistry, provider: string, guests: Guest[]): Promise<ModelRuntime> {
     // pi does not make it public, so it may be absent or something else.
     const { runtime: parents } = models as unknown as { runtime?: unknown };
     // An extension's provider goes stale with the parent's session.
     const isFromExtension = models.getRegisteredProviderIds().includes(provider);
     this.needsSpare = isFromExtension || guests.some(({ addsModels }) => addsModels);
-    if (this.needsSpare || !(parents instanceof ModelRuntime)) return this.filled(models, provider);
+    if (this.needsSpare || !(parents instanceof ModelRuntime)) return this.ownRuntime(models, provider);
     if (!guests.length) return parents;
     const own = await ModelRuntime.create({ refreshOnCreate: false });
-    return untilChanged(parents, own, () => this.furnish(own, models).then(() => own.refresh({ allowNetwork: false })));
+    return untilChanged(parents, () => {
+      // Until its own check ends, it goes by the sign-ins that the parent knows.
+      Reflect.set(own, "snapshot", Reflect.get(parents, "snapshot"));
+      this.furnish(own, models)
+        .then(() => own.refresh({ allowNetwork: false }))
+        .catch(() => {});
+      return own;
+    });
   }
 
   prepare(): void {
     if (this.needsSpare) this.spare ??= ModelRuntime.create().catch(() => undefined);
   }
 
-  private async filled(models: ModelRegistry, provider: string): Promise<ModelRuntime> {
+  private async ownRuntime(models: ModelRegistry, provider: string): Promise<ModelRuntime> {
     const prepared = this.spare;
     this.spare = undefined;
     const spare = await prepared;
@@ -56,16 +65,14 @@ export class Runtimes {
   }
 }
 
-/** Stands for `shared` until the first change, and from then on for `own`. The calls that can wait do so until it is filled. */
-function untilChanged(shared: ModelRuntime, own: ModelRuntime, fill: () => Promise<unknown>): ModelRuntime {
-  let filled: Promise<unknown> | undefined;
+/** Forwards to `shared` until the first change, and from then on to what `takeOwn` returns. */
+function untilChanged(shared: ModelRuntime, takeOwn: () => ModelRuntime): ModelRuntime {
+  let own: ModelRuntime | undefined;
   return new Proxy(shared, {
     get(_shared, name) {
-      if (!READING.test(String(name))) filled ??= fill().catch(() => {});
-      const runtime = filled ? own : shared;
-      const member = Reflect.get(runtime, name);
-      if (!filled || !isAsyncFunction(member)) return typeof member === "function" ? member.bind(runtime) : member;
-      return (...args: unknown[]) => filled?.then(() => member.apply(own, args));
+      if (!READING.test(String(name))) own ??= takeOwn();
+      const member = Reflect.get(own ?? shared, name);
+      return typeof member === "function" ? member.bind(own ?? shared) : member;
     },
   });
 }

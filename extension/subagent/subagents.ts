@@ -42,6 +42,7 @@ class SubagentSession implements Subagent {
   /** By id: the tool calls that wait for the engine's answer. */
   readonly questions = new Map<string, (denial: string | null) => void>();
   hasGuests = false;
+  starting?: AgentSession;
   private session?: AgentSession;
   private earlySteers: string[] = [];
   private isAborted = false;
@@ -105,9 +106,9 @@ class SubagentSession implements Subagent {
   }
 
   async release(): Promise<void> {
-    const { session } = this;
+    const session = this.session ?? this.starting;
     this.isReleased = this.isAborted = true;
-    this.session = undefined;
+    this.session = this.starting = undefined;
     if (!session) return;
     try {
       void session.abort().catch(() => {});

@@ -15,10 +15,9 @@ const widgetModule = lazy(() => import("./widget.ts"));
 const browserModule = lazy(() => import("./browser.ts"));
 const overlayModule = lazy(() => import("./overlay.ts"));
 
-/** The first two symbols that pi measures take it 40 ms, which would come on top of the first frame with a run in it. */
+/** The first two symbols that pi measures take it 40 ms, so they get turns of the loop to themselves. */
 const measureSymbols = lazy(async () => {
   for (const symbol of "✓✗") visibleWidth(await setTimeout(0, symbol));
-  await setTimeout(0);
 });
 
 export class SessionScreen implements Screen {
@@ -34,8 +33,10 @@ export class SessionScreen implements Screen {
 
   constructor(attachment: Attachment) {
     this.at = attachment;
-    // The views are loaded after it.
-    if (attachment.ctx.mode === "tui") void measureSymbols();
+  }
+
+  prepare(): Promise<unknown> {
+    return Promise.all([measureSymbols(), widgetModule(), overlayModule()]);
   }
 
   hear(signal: Signal): unknown {

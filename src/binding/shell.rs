@@ -25,7 +25,8 @@ pub fn run<'a>(
         let taken = CancellationToken::new();
         let guard = taken.clone().drop_guard();
         on_output.call_with_return_value(bytes.into(), ThreadsafeFunctionCallMode::NonBlocking, |_, env| {
-            drop_on_the_next_turn(&env, guard);
+            // An error from here would end the process.
+            let _ = drop_on_the_next_turn(&env, guard);
             Ok(())
         });
         taken.cancelled_owned()
@@ -38,13 +39,11 @@ pub fn run<'a>(
     })
 }
 
-/// Node goes on calling back for as long as more is waiting, so output that came at once would keep its loop from turning.
-fn drop_on_the_next_turn(env: &Env, guard: DropGuard) {
+/// Node calls back for as long as more is waiting, so a flood that is taken at once would keep its loop from turning.
+fn drop_on_the_next_turn(env: &Env, guard: DropGuard) -> Result<()> {
     let guard = Cell::new(Some(guard));
-    let _ = (|| {
-        let release = env.create_function_from_closure::<(), _, _>("release", move |_| Ok(drop(guard.take())))?;
-        env.get_global()?.get_named_property::<Function<_, Unknown>>("setImmediate")?.call(release).map(drop)
-    })();
+    let release = env.create_function_from_closure::<(), _, _>("release", move |_| Ok(guard.take().is_some()))?;
+    env.get_global()?.get_named_property::<Function<_, Unknown>>("setImmediate")?.call(release).map(drop)
 }
 
 /// For the process of a controller's agent, which has no engine.

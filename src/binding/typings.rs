@@ -66,9 +66,14 @@ fn check_or_write(file: &str, by_name: BTreeMap<String, String>) {
 
 #[test]
 fn no_export_lets_a_panic_reach_node() {
-    for source in
-        [include_str!("mod.rs"), include_str!("agent.rs"), include_str!("pi_engine.rs"), include_str!("public.rs")]
-    {
+    for source in [
+        include_str!("mod.rs"),
+        include_str!("agent.rs"),
+        include_str!("pi_engine.rs"),
+        include_str!("program.rs"),
+        include_str!("public.rs"),
+        include_str!("shell.rs"),
+    ] {
         for export in source.split("#[napi").skip(1).filter(|export| !export.starts_with(']')) {
             assert!(export.split("pub fn").next().unwrap().contains("catch_unwind"), "{export}");
         }

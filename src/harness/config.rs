@@ -59,7 +59,7 @@ pub fn merge(target: &mut Value, over: Value) {
     }
 }
 
-fn cannot_read(path: &Path, cause: &str) -> String {
+pub(super) fn cannot_read(path: &Path, cause: &str) -> String {
     format!("Cannot read {}: {cause}. Mend that file and try again.", path.display())
 }
 

@@ -95,6 +95,12 @@ fn deny_rules(folder: &Path) -> Result<String, String> {
     Ok(rules.iter().map(as_toml).collect())
 }
 
+/// For `Launch::left_out`, from the user's settings. Qwen Code's have the same keys.
+pub(super) fn users_servers_and_hooks(users: &Value) -> impl Iterator<Item = String> {
+    let keys = |name: &str| users[name].as_object().into_iter().flatten().map(|(key, _)| key.clone());
+    [named("your MCP servers", keys("mcpServers")), named("your hooks", keys("hooks"))].into_iter().flatten()
+}
+
 fn own_folder(env: &Env) -> PathBuf {
     config_folder(env, "GEMINI_CLI_HOME", "").join(".gemini")
 }
@@ -141,11 +147,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     let mut left_out = Vec::new();
     // In a folder that it does not trust, Gemini starts none of these, not even the user's own.
     if !setup.loads_project_config {
-        let keys =
-            |name: &str| users[name].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
-        left_out.extend(
-            [named("your MCP servers", keys("mcpServers")), named("your hooks", keys("hooks"))].into_iter().flatten(),
-        );
+        left_out.extend(users_servers_and_hooks(&users));
     }
     if setup.permission == Permission::Readonly {
         let denials = deny_rules(&own_folder(setup.env))? + &deny_rules(&of_project)?;

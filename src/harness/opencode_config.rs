@@ -98,7 +98,7 @@ fn add_file(config: &mut Value, path: &Path) -> Result<(), String> {
 }
 
 fn agent_file(path: &Path) -> Result<Value, String> {
-    let cannot = |cause: String| format!("Cannot read {}: {cause}. Mend that file and try again.", path.display());
+    let cannot = |cause: String| super::config::cannot_read(path, &cause);
     let text = files::read_whole_text(path, CONFIG_FILE_BYTES).map_err(|error| cannot(error.to_string()))?;
     let (matter, body) = front_matter::split(&text).unwrap_or(("", &text));
     let keys: Option<serde_json::Map<String, Value>> =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::cli::{named, uuid};
+use super::cli::uuid;
 use super::config::{config_folder, merge, read_json_config};
 use super::log_follower::SessionLogs;
 use super::{Abilities, Harness, Launch, Metering, Setup, State, USUAL};
@@ -86,11 +86,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         ours["security"] = json!({"folderTrust": {"enabled": true}});
         let verdicts = setup.write("trust.json", &json!({spec.cwd.to_string_lossy(): "DO_NOT_TRUST"}).to_string())?;
         command.set("QWEN_CODE_TRUSTED_FOLDERS_PATH", verdicts.to_string_lossy());
-        let keys =
-            |name: &str| users[name].as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>();
-        left_out.extend(
-            [named("your MCP servers", keys("mcpServers")), named("your hooks", keys("hooks"))].into_iter().flatten(),
-        );
+        left_out.extend(super::gemini::users_servers_and_hooks(&users));
         let mut instructions = Instructions::of_project(&spec.cwd, &["QWEN.md", "AGENTS.md"]);
         if setup.permission == Permission::Readonly {
             instructions.add(&own.join("QWEN.md"), Path::new("/"));

@@ -31,10 +31,17 @@ const EVENTS_BESIDE_WORK: [&str; 10] = [
 ];
 
 /// What such a session does not get of the parent's.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SessionResources {
     pub excluded_extensions: Vec<String>,
     pub withheld_tools: Vec<String>,
+}
+
+/// What a session was opened with, and cannot change while it stays in memory.
+#[derive(Clone, PartialEq)]
+struct Terms {
+    resources: SessionResources,
+    loads_project_config: bool,
 }
 
 /// The sessions that the host has in memory.
@@ -42,7 +49,7 @@ pub struct PiSessions {
     host: Arc<Host>,
     working: DashMap<RunKey, (mpsc::UnboundedSender<SubagentReport>, Shells)>,
     /// Oldest first.
-    retained: Mutex<VecDeque<RunKey>>,
+    retained: Mutex<VecDeque<(RunKey, Terms)>>,
 }
 
 /// Ends an attempt's shell commands and retains or releases its session, also when the worker is dropped.
@@ -50,7 +57,8 @@ struct Working<'a> {
     sessions: &'a PiSessions,
     key: &'a RunKey,
     shells: Shells,
-    can_be_retained: bool,
+    /// Present if it can be retained.
+    terms: Option<Terms>,
 }
 
 impl Drop for Working<'_> {
@@ -58,9 +66,9 @@ impl Drop for Working<'_> {
         self.shells.order_end();
         self.sessions.working.remove(self.key);
         let mut retained = self.sessions.retained.lock();
-        let released = if self.can_be_retained {
-            retained.push_back(self.key.clone());
-            (retained.len() > limits::RETAINED_SESSIONS).then(|| retained.pop_front()).flatten()
+        let released = if let Some(terms) = self.terms.take() {
+            retained.push_back((self.key.clone(), terms));
+            (retained.len() > limits::RETAINED_SESSIONS).then(|| retained.pop_front()).flatten().map(|(key, _)| key)
         } else {
             Some(self.key.clone())
         };
@@ -94,11 +102,12 @@ impl PiSessions {
         link: &mut Link,
     ) -> Result<(), String> {
         let (key, spec, (reporter, mut reports)) = (orders.key, orders.spec, mpsc::unbounded_channel());
-        let mut working = Working { sessions: self, key, shells: Shells::of(orders), can_be_retained: false };
+        let mut working = Working { sessions: self, key, shells: Shells::of(orders), terms: None };
+        let terms = Terms { resources: resources.clone(), loads_project_config: orders.loads_project_config };
         self.working.insert(key.clone(), (reporter, working.shells.clone()));
         // `delegate` names a session by an id, where a subagent has the path of its file.
         let name = spec.harness().map(|_| spec.resume.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
-        self.host.signal(Signal::StartSubagent(Box::new(self.start_of(resources, orders, name.as_deref())?)));
+        self.host.signal(Signal::StartSubagent(Box::new(self.start_of(&terms, orders, name.as_deref())?)));
 
         let (mut dialect, mut ready, mut calls) = (PiEvents::default(), Vec::new(), HashMap::new());
         let (mut has_opened, mut has_finished, mut session_file) = (false, false, None);
@@ -158,25 +167,22 @@ impl PiSessions {
             }
             link.emit(events).await;
         }
-        // With a tier it is opened anew each time, since the next attempt can have another.
-        working.can_be_retained = has_opened && name.is_none();
+        // A session of the harness `pi` is opened anew each time, since its next attempt can have another tier.
+        working.terms = (has_opened && name.is_none()).then_some(terms);
         working.shells.end().await;
         Ok(())
     }
 
-    fn start_of(
-        &self,
-        resources: &SessionResources,
-        orders: &Orders,
-        name: Option<&str>,
-    ) -> Result<SubagentStart, String> {
-        let (key, spec) = (orders.key, orders.spec);
+    fn start_of(&self, terms: &Terms, orders: &Orders, name: Option<&str>) -> Result<SubagentStart, String> {
+        let (key, spec, resources) = (orders.key, orders.spec, &terms.resources);
         let mut retained = self.retained.lock();
-        let place = retained.iter().position(|kept| (&kept.session, kept.id) == (&key.session, key.id));
+        let place = retained.iter().position(|(kept, _)| (&kept.session, kept.id) == (&key.session, key.id));
         let mut reuse = place.and_then(|place| retained.remove(place));
         drop(retained);
         // Another pi may have continued the run on disk since, and a further leg may have another model.
-        if let Some(stale) = reuse.take_if(|kept| kept.attempt + 1 != key.attempt) {
+        if let Some((stale, _)) =
+            reuse.take_if(|(kept, its_terms)| kept.attempt + 1 != key.attempt || its_terms != terms)
+        {
             self.host.signal(Signal::ReleaseSubagent { key: stale });
         }
         let (folder, file) = match name.map(|name| orders.home.pi_session(name)) {
@@ -198,7 +204,7 @@ impl PiSessions {
         Ok(SubagentStart {
             key: key.clone(),
             parent: key.session.clone(),
-            reuse,
+            reuse: reuse.map(|(kept, _)| kept),
             file,
             folder: Some(folder).filter(|folder| files::has_room(folder)),
             prompt: orders.prompt.to_owned(),

@@ -181,7 +181,7 @@ impl Connection {
 }
 
 impl Link {
-    /// The error completes "Cannot reach the host:".
+    /// The error completes "Cannot start a worker on <host>:".
     pub async fn open(host: &Host, lifetime: Duration, tell: &(dyn Fn(String) + Sync)) -> Result<Self, String> {
         let (launcher, silence) = (host.launcher(lifetime, tell).await?, host.settings.silence());
         let (patience, mut tries) = (host.settings.start_timeout(), 1);
