@@ -1,4 +1,5 @@
 // pi's resident memory as subagents come and go in one session. Nothing forces a garbage collection.
+import { join } from "node:path";
 import { Comparison, EXTENSIONS, inSandbox, ORDINARY, rssMiB, start } from "./extensions.mjs";
 import { judge, median } from "./figures.mjs";
 
@@ -10,6 +11,7 @@ const BATCHES_IN_A_FIGURE = 5;
 async function residentMemory(box) {
   const pi = await start(box);
   box.model.otherwise = ({ client }) => ({ text: client === "child" ? "FINDING" : "ok" });
+  await pi.send("set_steering_mode", { mode: "all" });
   const samples = [];
   while (samples.length * AT_ONCE < LATE) {
     await pi.turn(box.spawning(AT_ONCE));
@@ -31,4 +33,8 @@ for (const [home, others] of Object.entries({ alone: [], "with five extensions":
   figures.add(`After ${LATE} ${home}, MiB`, name, late);
   judge(`Memory after ${LATE} ${home}, times that after ${EARLY}`, [late / early], { atMost: 1.1 });
 }
+const control = { ...ours, path: join(import.meta.dirname, "no-subagents.mjs") };
+const [early, late] = await inSandbox(control, residentMemory);
+figures.add(`After ${EARLY} alone, MiB`, "no subagents", early);
+figures.add(`After ${LATE} alone, MiB`, "no subagents", late);
 figures.print();
