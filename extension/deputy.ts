@@ -7,15 +7,6 @@ import type { Deputy } from "./contracts.ts";
 /** An entry that the user sees and the model does not. */
 export const SHOWN_TYPE = "deputy-shown";
 
-/** The kind of the usage entries through which our runs count in pi's footer. */
-export const RUN_USAGE_KIND = "pi-deputy";
-
-/** How often a view with a live clock is drawn anew. */
-export const CLOCK_MS = 1000;
-
-/** Up to this many calls at once, each change is drawn as it comes. */
-export const FEW_CALLS = 16;
-
 /** `/reload` evaluates this module anew, and runs have to outlive that. Another copy of the package has another key. */
 const KEY: unique symbol = Symbol.for(`pi-deputy ${import.meta.url}`);
 
@@ -72,9 +63,4 @@ export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
 export function tellUser(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error"): void {
   if (ctx.hasUI) ctx.ui.notify(message, level);
   else process.stderr.write(`${message}\n`);
-}
-
-/** A reply's details as the conversation keeps them: with the parts from which a result is drawn. */
-export function storedDetails({ details, kind }: Addon.Reply): Addon.Reply["details"] & { view?: Addon.RunResult } {
-  return kind.type === "result" ? { ...details, view: kind.view } : details;
 }

@@ -5,7 +5,8 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { Charge, Mail, Mark, Moment, Reply } from "../npm/addon.cjs";
 import type { Attachment, Mailbox } from "./contracts.ts";
-import { guarded, RUN_USAGE_KIND, SHOWN_TYPE, storedDetails } from "./deputy.ts";
+import { guarded, SHOWN_TYPE } from "./deputy.ts";
+import { RUN_USAGE_KIND, storedDetails } from "./display.ts";
 
 /** Compaction and tree navigation end without an event at which pi is idle. */
 const BUSY_POLL_MS = 100;

@@ -2,7 +2,8 @@
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { Board, Reply, RunView, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment } from "./contracts.ts";
-import { CLOCK_MS, FEW_CALLS, guarded, storedDetails } from "./deputy.ts";
+import { guarded } from "./deputy.ts";
+import { CLOCK_MS, FEW_CALLS, storedDetails } from "./display.ts";
 import { starter } from "./starter.ts";
 
 /** Each call is sent the tasks of its neighbours, which must not grow with their square. */

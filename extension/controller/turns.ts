@@ -2,7 +2,8 @@
 import type { SessionEntry } from "@earendil-works/pi-coding-agent";
 import type { Reaction, TeamNews } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
-import { RUN_USAGE_KIND, tellUser } from "../deputy.ts";
+import { tellUser } from "../deputy.ts";
+import { RUN_USAGE_KIND } from "../display.ts";
 import { MODE_ENTRY, type SavedMode } from "./saved-mode.ts";
 
 export async function tellEngine({ deputy }: Attachment, cwd: string, news: TeamNews): Promise<Reaction> {

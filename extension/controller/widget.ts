@@ -4,7 +4,8 @@ import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type TUI, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { SummaryRequest, TaskRow, TeamNews, TeamView } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
-import { CLOCK_MS, guarded, tellUser } from "../deputy.ts";
+import { guarded, tellUser } from "../deputy.ts";
+import { CLOCK_MS } from "../display.ts";
 import { fit } from "../ui/layout.ts";
 import { tellEngine } from "./turns.ts";
 

@@ -2,7 +2,8 @@
 import { decodeKittyPrintable, isKeyRelease, matchesKey } from "@earendil-works/pi-tui";
 import type { CallView } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
-import { CLOCK_MS, guarded } from "../deputy.ts";
+import { guarded } from "../deputy.ts";
+import { CLOCK_MS } from "../display.ts";
 import { AT_THE_BOTTOM, focusOf, framed } from "./layout.ts";
 import { callRows } from "./rows.ts";
 

@@ -9,7 +9,7 @@ import type {
 import { type Component, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 import type { CallView, RunResult, Tone } from "../../npm/addon.cjs";
 import type { Deputy } from "../contracts.ts";
-import type { storedDetails } from "../deputy.ts";
+import type { storedDetails } from "../display.ts";
 import { fit, markdown } from "./layout.ts";
 import { BACKGROUND_KEY, callRows, LOOKS } from "./rows.ts";
 

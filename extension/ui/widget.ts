@@ -3,7 +3,8 @@ import type { Theme } from "@earendil-works/pi-coding-agent";
 import { isKeyRelease, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { Board } from "../../npm/addon.cjs";
 import type { Attachment } from "../contracts.ts";
-import { CLOCK_MS, FEW_CALLS, guarded } from "../deputy.ts";
+import { guarded } from "../deputy.ts";
+import { CLOCK_MS, FEW_CALLS } from "../display.ts";
 import { fit, hasEditorFocus } from "./layout.ts";
 import { BACKGROUND_KEY, runRows } from "./rows.ts";
 
