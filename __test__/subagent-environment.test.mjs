@@ -222,6 +222,17 @@ test("a child whose extension never finishes starting can still be stopped", asy
   await pi.until("the shutdown of its extensions", () => box.exists("~/shut-down"));
 });
 
+test("a lock that a killed pi has left on the settings costs a child none of its extensions", async (t) => {
+  const box = await Sandbox.create(t, { pi: { extensions: ["~/listed.js"] } });
+  box.write("~/listed.js", withTool("listed"));
+  scriptChildren(box, { Work: [] });
+  const pi = await Pi.start(box);
+  fs.mkdirSync(box.path("~/.pi/agent/settings.json.lock"));
+  await pi.tool("subagent", { task: "Work" });
+  await results(pi, 1);
+  assert.ok(toolsOf(box.model.from("Work")[0]).includes("listed"));
+});
+
 test("a continued child loses the tools that its parent has lost since", async (t) => {
   const box = await Sandbox.create(t);
   const planMode = `export default (pi) => pi.registerCommand("plan", {

@@ -49,7 +49,18 @@ function anchored(value: string): string {
   return existsSync(value) ? resolve(value) : value;
 }
 
+let startedAs: ReturnType<typeof readCommandLine> | undefined;
+
 function piProgram({ ctx, deputy, providerFiles }: Attachment): PiProgram {
+  startedAs ??= readCommandLine(deputy);
+  const providers = ctx.modelRegistry.getRegisteredProviderIds();
+  return {
+    ...startedAs,
+    providerFiles: Object.fromEntries(providers.map((id) => [id, providerFiles?.get(id) ?? null])),
+  };
+}
+
+function readCommandLine(deputy: Deputy): Omit<PiProgram, "providerFiles"> {
   const script = process.argv[1];
   // A compiled pi names a script that exists only inside it.
   const hasScript = script && !/^(\/\$bunfs|[A-Za-z]:[\\/]~BUN)[\\/]/.test(script) && existsSync(script);
@@ -57,7 +68,6 @@ function piProgram({ ctx, deputy, providerFiles }: Attachment): PiProgram {
   const { extensions = [], noExtensions = false, apiKey } = flags;
   const withValues = (flag: string, values: (string | undefined)[] = []): string[] =>
     values.flatMap((value) => (value === undefined ? [] : [flag, anchored(value)]));
-  const providers = ctx.modelRegistry.getRegisteredProviderIds();
   return {
     command: hasScript ? [process.execPath, script] : [process.execPath],
     extensions: extensions.map(anchored),
@@ -71,7 +81,6 @@ function piProgram({ ctx, deputy, providerFiles }: Attachment): PiProgram {
     ],
     apiKey: apiKey && deputy.firstProvider ? [deputy.firstProvider, apiKey] : null,
     loadsOnlyThose: noExtensions,
-    providerFiles: Object.fromEntries(providers.map((id) => [id, providerFiles?.get(id) ?? null])),
     agentExtension: fileURLToPath(new URL("./controller/agent.ts", import.meta.url)),
   };
 }

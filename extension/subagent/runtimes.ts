@@ -5,11 +5,16 @@ import type { Guest } from "./guest.ts";
 /** The names of methods that only read. Any other name counts as a change. */
 const READING = /^(get|has|is|check|list|resolve|stream|complete|classify|generate)|^(then|constructor)$/;
 
+type Spare = Promise<ModelRuntime | undefined>;
+
+const createUnchecked = (): Promise<ModelRuntime> => ModelRuntime.create({ refreshOnCreate: false });
+
 export class Runtimes {
   /** The provider that pi started on, which `--api-key` is for. */
   private readonly firstProvider?: string;
-  private spare?: Promise<ModelRuntime | undefined>;
-  private needsSpare = false;
+  /** For the next child, of the kind that the last one needed. Only a checked runtime knows who is signed in. */
+  private spares: { checked?: Spare; unchecked?: Spare } = {};
+  private needsOwn = false;
 
   constructor(firstProvider?: string) {
     this.firstProvider = firstProvider;
@@ -24,10 +29,10 @@ export class Runtimes {
     const { runtime: parents } = models as unknown as { runtime?: unknown };
     // An extension's provider goes stale with the parent's session.
     const isFromExtension = models.getRegisteredProviderIds().includes(provider);
-    this.needsSpare = isFromExtension || guests.some(({ addsModels }) => addsModels);
-    if (this.needsSpare || !(parents instanceof ModelRuntime)) return this.ownRuntime(models, provider);
+    this.needsOwn = isFromExtension || guests.some(({ addsModels }) => addsModels);
+    if (this.needsOwn || !(parents instanceof ModelRuntime)) return this.ownRuntime(models, provider);
     if (!guests.length) return parents;
-    const own = await ModelRuntime.create({ refreshOnCreate: false });
+    const own = (await this.takeSpare("unchecked")) ?? (await createUnchecked());
     return untilChanged(parents, () => {
       // Until its own check ends, it goes by the sign-ins that the parent knows.
       Reflect.set(own, "snapshot", Reflect.get(parents, "snapshot"));
@@ -39,13 +44,18 @@ export class Runtimes {
   }
 
   prepare(): void {
-    if (this.needsSpare) this.spare ??= ModelRuntime.create().catch(() => undefined);
+    if (this.needsOwn) this.spares.checked ??= ModelRuntime.create().catch(() => undefined);
+    else this.spares.unchecked ??= createUnchecked().catch(() => undefined);
+  }
+
+  private takeSpare(kind: "checked" | "unchecked"): Spare | undefined {
+    const spare = this.spares[kind];
+    this.spares = {};
+    return spare;
   }
 
   private async ownRuntime(models: ModelRegistry, provider: string): Promise<ModelRuntime> {
-    const prepared = this.spare;
-    this.spare = undefined;
-    const spare = await prepared;
+    const spare = await this.takeSpare("checked");
     // The user may have signed in since it was made.
     const isUsable = spare?.hasConfiguredAuth(provider) || models.getRegisteredProviderIds().includes(provider);
     const own = (isUsable && spare) || (await ModelRuntime.create());

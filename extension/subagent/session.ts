@@ -4,14 +4,13 @@ import {
   buildSessionContext,
   type CreateAgentSessionOptions,
   createAgentSession,
-  getAgentDir,
   parseArgs,
   SessionManager,
-  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { SubagentStart } from "../../npm/addon.cjs";
 import type { Parent, Subagent } from "../contracts.ts";
 import { loadResources } from "./resources.ts";
+import { childSettings } from "./settings.ts";
 import { Supplies } from "./supplies.ts";
 
 /** A child cannot leave its session, and an extension that asks is told so. */
@@ -24,8 +23,7 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
   const model = parent.models.find(provider, id.join("/"));
   if (!model) throw new Error(`The model ${start.model} is no longer available. Start a new subagent.`);
 
-  // The SDK's own settings manager would trust the project.
-  const settingsManager = SettingsManager.create(start.project, getAgentDir(), { projectTrusted: start.isTrusted });
+  const settingsManager = childSettings(start);
   parent.kept.supplies ??= new Supplies(subagent.deputy.firstProvider);
   const { supplies } = parent.kept;
   const extensions = await supplies.extensions(start, settingsManager);
