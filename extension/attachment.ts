@@ -16,7 +16,7 @@ export const DANGER_FLAG = "allow-dangerous-delegation";
 /** What pi writes into a session before anything has happened in it. */
 const BLANK_ENTRIES = ["model_change", "thinking_level_change"];
 
-const controllerModule = lazy(() => import("./controller/controller.ts"));
+const controllerModule = lazy<typeof import("./controller/controller.ts")>(() => require("./controller/controller.ts"));
 const resumption = (): typeof import("./resumption.ts") => require("./resumption.ts");
 
 export class SessionAttachment implements Attachment {
@@ -31,7 +31,6 @@ export class SessionAttachment implements Attachment {
   private hidesSpentPrompts = false;
   private split?: SplitOffer | null;
   private controllerMode?: Promise<ControllerMode>;
-  // Loaded by `require`, because their callers cannot wait.
   private openMailbox?: SessionMailbox;
   private openScreen?: SessionScreen;
 

@@ -49,13 +49,14 @@ export function guarded(deputy: Deputy, action: () => unknown): void {
   }
 }
 
-let lastLoad: Promise<unknown> = Promise.resolve();
-
-/** Loads a module on first use. One at a time, because pi's loader gives a second importer a half-evaluated module. */
-export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
+/**
+ * Loads a module on first use. `load` must use `require`, which pi's loader supplies: while an `import` is under way,
+ * that loader hands a half-evaluated module to anyone else who asks for it.
+ */
+export function lazy<T>(load: () => T): () => Promise<T> {
   let module: Promise<T> | undefined;
   return () => {
-    if (!module) lastLoad = module = lastLoad.then(load, load);
+    module ??= Promise.resolve().then(load);
     return module;
   };
 }

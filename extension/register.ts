@@ -5,9 +5,9 @@ import type { Offer, TakenName, ToolDefinition } from "../npm/addon.cjs";
 import type { Attachment, Deputy } from "./contracts.ts";
 import { lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 
-const commandsModule = lazy(() => import("./commands.ts"));
-const toolsModule = lazy(() => import("./tools.ts"));
-/** On first use too, but not by `import`: a renderer cannot wait. pi's loader supplies this `require`. */
+const commandsModule = lazy<typeof import("./commands.ts")>(() => require("./commands.ts"));
+const toolsModule = lazy<typeof import("./tools.ts")>(() => require("./tools.ts"));
+/** Without a promise, because a renderer cannot wait. */
 const results = (): typeof import("./ui/results.ts") => require("./ui/results.ts");
 
 /** All tools and commands. pi numbers commands that share a name. */

@@ -3,8 +3,8 @@ import type { OutputMode, Printout, Reply } from "../npm/addon.cjs";
 import type { Attachment } from "./contracts.ts";
 import { lazy, SHOWN_TYPE, tellUser } from "./deputy.ts";
 
-const pagerModule = lazy(() => import("./ui/pager.ts"));
-const diffModule = lazy(() => import("./ui/diff.ts"));
+const pagerModule = lazy<typeof import("./ui/pager.ts")>(() => require("./ui/pager.ts"));
+const diffModule = lazy<typeof import("./ui/diff.ts")>(() => require("./ui/diff.ts"));
 
 export const outputMode = ({ ctx }: Attachment): OutputMode => (ctx.mode === "json" ? "json" : "text");
 

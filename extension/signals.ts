@@ -3,7 +3,7 @@ import type { Signal } from "../npm/addon.cjs";
 import type { Deputy } from "./contracts.ts";
 import { lazy } from "./deputy.ts";
 
-const subagentsModule = lazy(() => import("./subagent/subagents.ts"));
+const subagentsModule = lazy<typeof import("./subagent/subagents.ts")>(() => require("./subagent/subagents.ts"));
 
 export function route(deputy: Deputy, signal: Signal): unknown {
   switch (signal.type) {

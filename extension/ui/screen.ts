@@ -11,9 +11,9 @@ import type { Widget } from "./widget.ts";
 
 /** On `pi.events`: a run's view, each time its status changes. */
 const RUN_EVENT = "pi-deputy:run";
-const widgetModule = lazy(() => import("./widget.ts"));
-const browserModule = lazy(() => import("./browser.ts"));
-const overlayModule = lazy(() => import("./overlay.ts"));
+const widgetModule = lazy<typeof import("./widget.ts")>(() => require("./widget.ts"));
+const browserModule = lazy<typeof import("./browser.ts")>(() => require("./browser.ts"));
+const overlayModule = lazy<typeof import("./overlay.ts")>(() => require("./overlay.ts"));
 
 /** The first two symbols that pi measures take it 40 ms, so they get turns of the loop to themselves. */
 const measureSymbols = lazy(async () => {
