@@ -4,14 +4,12 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
@@ -19,6 +17,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::sandbox::Sandbox;
+use super::spawn::spawn;
 use super::strategy::{self, Strategy};
 use super::{Command, Pipes, priority};
 
@@ -26,7 +25,6 @@ const KEEPER: &str = include_str!("keeper.sh");
 /// The script and the command are not on the keeper's command line, where an agent's `pkill -f` would match them.
 const SCRIPT_VARIABLE: &str = "PI_DEPUTY_KEEPER";
 const BASH: &str = "/bin/bash";
-const SOCKET_FD: RawFd = 3;
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long [`Tree::end`] waits. A keeper may need its grace twice: for the program, then for what that left running.
@@ -67,33 +65,30 @@ impl Tree {
         shell.args(["-c", &format!(r#"eval "${SCRIPT_VARIABLE}""#), "pi-deputy-keeper"]);
         shell.current_dir(&command.cwd).env_clear().envs(&command.env);
         shell.env(SCRIPT_VARIABLE, invocation(&strategy, command));
-        shell.stderr(if command.like_a_terminal { child_out.try_clone()? } else { child_err });
-        shell.stdin(child_in).stdout(child_out);
-        let (far_fd, before_exec, gives_way) = (far_end.as_raw_fd(), strategy.before_exec, command.gives_way);
-        let prepare = move || {
-            become_keeper(far_fd)?;
+        shell.envs(command.sandbox.iter().flat_map(|sandbox| &sandbox.temporary).map(|folder| ("TMPDIR", folder)));
+        let child_err = if command.like_a_terminal { child_out.try_clone()? } else { child_err };
+        let descriptors = [child_in.into(), child_out.into(), child_err.into(), far_end.into()];
+        let (before_exec, gives_way) = (strategy.before_exec, command.gives_way);
+        let become_keeper = move || {
+            rustix::process::setsid()?;
             if gives_way {
                 priority::lower_for_this_session();
             }
             before_exec()
         };
-        // SAFETY: the closure makes only raw system calls, which are safe between fork and exec, and `far_end` stays
-        // open until `spawn` returns.
-        unsafe { shell.pre_exec(prepare) };
+        // SAFETY: `become_keeper` makes only raw system calls.
+        let start = || unsafe { spawn(shell, descriptors, become_keeper) };
         let keeper = match &command.sandbox {
-            Some(sandbox) => {
-                shell.envs(sandbox.temporary.iter().map(|folder| ("TMPDIR", folder)));
-                sandbox.start(|| shell.spawn())?
-            }
-            None => shell.spawn()?,
+            Some(sandbox) => sandbox.start(start)?,
+            None => start()?,
         };
-        tracing::debug!(pid = keeper.id(), program = ?command.program, args = ?command.args, "spawned");
+        tracing::debug!(pid = keeper.as_raw_nonzero().get(), program = ?command.program, args = ?command.args, "spawned");
 
         socket.set_nonblocking(true)?;
         let tree = Self {
             socket: UnixStream::from_std(socket)?,
             report: Vec::new(),
-            keeper: Arc::new(Mutex::new(Some(Pid::from_child(&keeper)))),
+            keeper: Arc::new(Mutex::new(Some(keeper))),
             gone: CancellationToken::new(),
             end_by: None,
         };
@@ -107,16 +102,16 @@ impl Tree {
     }
 
     /// Not `tokio::process`: without pidfd it needs the SIGCHLD handler, which Node replaces.
-    fn reap_on_a_thread(&self, mut child: std::process::Child) -> io::Result<()> {
+    fn reap_on_a_thread(&self, pid: Pid) -> io::Result<()> {
         let (keeper, gone) = (self.keeper.clone(), self.gone.clone());
         let reap = move || {
-            let (pid, options) = (Pid::from_child(&child), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
             let exited = rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(pid), options)).is_ok();
             // If the keeper was killed, only its group can still be found. Until it is reaped, its id cannot be reused.
             if let Some(group) = keeper.lock().take().filter(|_| exited) {
                 let _ = rustix::process::kill_process_group(group, Signal::KILL);
             }
-            let _ = child.wait();
+            let _ = rustix::io::retry_on_intr(|| rustix::process::waitpid(Some(pid), WaitOptions::empty()));
             gone.cancel();
         };
         std::thread::Builder::new().name("deputy-reaper".into()).stack_size(128 * 1024).spawn(reap).map(drop)
@@ -179,15 +174,4 @@ fn invocation(strategy: &Strategy, command: &Command) -> OsString {
         text.extend([&b" '"[..], &between_quotes.join(&br"'\''"[..]), b"'"].concat());
     }
     OsString::from_vec([&text[..], b"\n", strategy.script.as_bytes(), KEEPER.as_bytes()].concat())
-}
-
-fn become_keeper(socket: RawFd) -> io::Result<()> {
-    rustix::process::setsid()?;
-    // SAFETY: the caller keeps `socket` open. The target is only overwritten by dup2, and never closed.
-    let (source, mut target) =
-        unsafe { (BorrowedFd::borrow_raw(socket), std::mem::ManuallyDrop::new(OwnedFd::from_raw_fd(SOCKET_FD))) };
-    if socket != SOCKET_FD {
-        rustix::io::dup2(source, &mut target)?;
-    }
-    Ok(rustix::io::fcntl_setfd(&*target, rustix::io::FdFlags::empty())?)
 }

@@ -19,6 +19,8 @@ pub mod priority;
 pub mod sandbox;
 mod sandbox_trial;
 #[cfg(unix)]
+mod spawn;
+#[cfg(unix)]
 mod strategy;
 pub mod suspension;
 #[cfg(test)]

@@ -3,27 +3,21 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
 use crate::supervisor::priority;
 
 const MOST_THREADS: usize = 8;
 /// Adjacent items mostly share a folder. They go to one thread, since two would wait for that folder's lock.
 const LONGEST_BATCH: usize = 256;
 
-/// Calls at once, as in a contest, take turns on these, so that they leave pi's own thread a share of the cores.
-static CORES: [Mutex<()>; MOST_THREADS] = [const { Mutex::new(()) }; MOST_THREADS];
-
-/// The results are in the order of `items`. The first error stops the other threads too. `work` must not call this.
+/// The results are in the order of `items`. The first error stops the other threads too.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> io::Result<R> + Sync) -> io::Result<Vec<R>> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     let batches: Vec<_> = items.chunks((items.len() / (4 * threads)).clamp(1, LONGEST_BATCH)).collect();
     let next = AtomicUsize::new(0);
-    let take_batches = |core: &Mutex<()>| {
+    let take_batches = || {
         priority::lower_for_this_thread();
         let mut done = Vec::new();
         loop {
-            let _turn = core.lock();
             let place = next.fetch_add(1, Ordering::Relaxed);
             let Some(batch) = batches.get(place) else { return done };
             let results = batch.iter().map(&work).collect::<io::Result<Vec<_>>>();
@@ -34,8 +28,7 @@ pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> io::Result<R> + S
         }
     };
     let mut done: Vec<_> = std::thread::scope(|scope| {
-        let helpers: Vec<_> =
-            CORES[..threads.min(batches.len())].iter().map(|core| scope.spawn(|| take_batches(core))).collect();
+        let helpers: Vec<_> = (0..threads.min(batches.len())).map(|_| scope.spawn(take_batches)).collect();
         let done = helpers.into_iter().map(|helper| helper.join());
         done.flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
     });

@@ -241,3 +241,18 @@ async fn a_stopped_hosts_trees_pause_and_its_other_children_do_not(make: Make) {
     }
     tree.end().await;
 }
+
+#[tokio::test]
+async fn a_program_gets_sigpipe_and_one_that_cannot_start_is_an_error() {
+    let limit = std::time::Duration::from_secs(30);
+    let piped = crate::supervisor::capture(&shell("kill -PIPE $$; echo ignored"), 100, limit).await.unwrap();
+    assert_eq!(piped.code, Some(141));
+    for (value, kind) in [
+        ("x".repeat(4_000_000), std::io::ErrorKind::ArgumentListTooLong),
+        ("a\0b".into(), std::io::ErrorKind::InvalidInput),
+    ] {
+        let mut command = shell(":");
+        command.set("VALUE", value);
+        assert_eq!(Tree::spawn(&command).err().map(|error| error.kind()), Some(kind));
+    }
+}
