@@ -136,6 +136,7 @@ test("work that is gone is done again, and a check does not vouch for later edit
   await controller.run(id, "scribe");
   assert.ok(!hasPassed());
   await controller.do("complete", { id });
+  assert.ok(hasPassed());
   assert.ok(box.exists("part") && box.exists("notes"));
 });
 

@@ -177,7 +177,7 @@ test("neither a key nor an ignored file travels, and a stash that stays there is
 
   near.sh("echo new > new; git add new; git commit -qm Moved new");
   await deputy(near, "update", "a1");
-  far.model.script("claude", shell("git log -1 --format=AT-%s; git show stash^3:aside"));
+  far.model.script("claude", shell("git log -1 --format=AT-%s; git show stash@{0}^3:aside"));
   await deputy(near, "a1", "go on");
   assert.match(far.model.from("claude").at(-1).text, /AT-Moved\s+ASIDE/);
 });

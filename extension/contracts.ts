@@ -118,6 +118,7 @@ export interface Subagent {
   hasGuests: boolean;
   /** Its session, from before its extensions start. One of them may never finish that. */
   starting?: AgentSession;
+  readonly isReleased: boolean;
   report(report: SubagentReport): void;
   /** Resolves to the reason, if the tool call may not go ahead. */
   ask(name: string, args: unknown, isSupervised: boolean): Promise<string | null>;

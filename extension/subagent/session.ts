@@ -47,6 +47,7 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
     subagent.report({ type: "note", text: `The extension ${path.replace(/^<inline:(.*)>$/, "$1")} failed: ${error}` });
   for (const { path, error } of resourceLoader.getExtensions().errors)
     if (!path.startsWith("builtin:")) note(path, error);
+  if (subagent.isReleased) return session;
   subagent.starting = session;
   await session.bindExtensions({
     onError: ({ extensionPath, error }) => note(extensionPath, error),

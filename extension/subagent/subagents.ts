@@ -46,7 +46,7 @@ class SubagentSession implements Subagent {
   private session?: AgentSession;
   private earlySteers: string[] = [];
   private isAborted = false;
-  private isReleased = false;
+  isReleased = false;
   /** An extension can take for ever to start, and a stop must not wait for it. */
   private aborted = Promise.withResolvers<undefined>();
 

@@ -62,7 +62,6 @@ pub fn request_again(ended: &Finished, message: String) -> Result<RunRequest, Re
         title: Some(ended.spec.title()),
         session_id: Some(session.clone()),
         as_subagent: ended.spec.asked.as_subagent,
-        max_turns: ended.spec.max_turns,
         allow_dangerous: Some(ended.spec.permission() == Some(Permission::Danger)),
         ..RunRequest::default()
     })

@@ -58,8 +58,10 @@ impl ResolvedRun {
         targets: &Targets,
         handover: &Handover,
     ) -> Result<Self, Refusal> {
-        let (earlier, request) =
-            (earlier.as_ref(), &RunRequest { model: model.clone().or(request.model.clone()), ..request.clone() });
+        let continued = if let Origin::FollowUp(ended) = origin { Some(ended) } else { ended.as_ref() };
+        let max_turns = request.max_turns.or_else(|| continued?.spec.asked.max_turns);
+        let request = &RunRequest { model: model.clone().or(request.model.clone()), max_turns, ..request.clone() };
+        let earlier = earlier.as_ref();
         let (mode, agent, template_notes) = match origin.agent() {
             Some(agent) => (agent.name.clone(), agent, Vec::new()),
             None => mode(context, request, cli, earlier).await?,
@@ -284,6 +286,7 @@ impl Sources<'_> {
             model: request.model.clone(),
             budget_usd: granted.budget_usd.or(suggested.budget_usd),
             timeout_sec: granted.timeout_sec.or(suggested.timeout_sec),
+            max_turns: request.max_turns,
             granted: Some(Granted { budget_usd: granted.budget_usd, timeout_sec: granted.timeout_sec }),
         }
     }

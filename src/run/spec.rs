@@ -107,6 +107,8 @@ pub struct Asked {
     pub model: Option<String>,
     pub budget_usd: Option<f64>,
     pub timeout_sec: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_turns: Option<u32>,
     /// Its result comes as a message, which has to say what it answers.
     pub in_background: bool,
     /// The tool `subagent` started it, although it is on a harness.

@@ -28,10 +28,10 @@ pub fn append(home: &Home, Finished { key, spec, outcome, .. }: &Finished) -> io
     let shares = snapshot.shares.iter().map(|share| (share.harness.as_deref(), share.spend));
     let last = Some((spec.harness(), snapshot.last_leg_spend()));
     let last = last.filter(|last| has_spent(last) || snapshot.shares.is_empty());
-    let mut lines = String::new();
+    let (mut lines, time) = (String::new(), jiff::Timestamp::now());
     for (harness, spend) in hops.filter(has_spent).chain(shares).chain(last) {
         let worker = harness.unwrap_or("subagent").to_owned();
-        let entry = Entry { version: VERSION, time: jiff::Timestamp::now(), key: key.clone(), worker, spend };
+        let entry = Entry { version: VERSION, time, key: key.clone(), worker, spend };
         // The line feed comes first, in case a crash cut the last line short.
         lines += &format!("\n{}", serde_json::to_string(&entry)?);
     }
@@ -44,7 +44,8 @@ pub fn totals(home: &Home) -> BTreeMap<String, (usize, Spend)> {
     let lines = std::fs::File::open(home.spend_log()).into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
     for entry in lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice::<Entry>(&line).ok()) {
         let (count, spend) = totals.entry(entry.worker.clone()).or_default();
-        *count += usize::from(counted.insert((entry.worker, entry.key)));
+        // The legs of one attempt share its time. A key alone can repeat in another project.
+        *count += usize::from(counted.insert((entry.worker, entry.key, entry.time)));
         *spend += entry.spend;
     }
     totals

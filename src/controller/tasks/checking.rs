@@ -44,7 +44,7 @@ pub async fn of_copy(
     (worktree, isolation): (&mut Worktree, &Isolation),
     must_pass: bool,
 ) -> Result<Fit, Refusal> {
-    if !must_pass && task.check_passed != Some(true) {
+    if !must_pass && !task.is_check_due && task.check_passed != Some(true) {
         return Ok(Fit::AsItWas);
     }
     let Some((setup, script)) = commands(context, task).await? else {
@@ -74,11 +74,15 @@ pub async fn of_copy(
 /// Other tasks work in the same files, so a failure is nobody's to mend until the controller says whose.
 pub async fn in_place(context: &Writing<'_>, task: &Task) -> Result<Fit, Refusal> {
     let checked = writers(context, task).await.first().map(|(_, run)| *run).or(task.runs.first());
-    let Some(ended) = checked.and_then(|run| run.ended_at).filter(|_| task.check_passed == Some(true)) else {
-        return Ok(Fit::AsItWas);
+    let cwd = context.project();
+    let has_moved = match checked.and_then(|run| run.ended_at).filter(|_| task.check_passed == Some(true)) {
+        Some(ended) => {
+            let since = UNIX_EPOCH + Duration::from_millis(ended + 1);
+            inventory::has_changed(cwd, &context.call.caller.env, since, Assignment::is_record).await
+        }
+        None if task.is_check_due => Ok(true),
+        None => return Ok(Fit::AsItWas),
     };
-    let (cwd, since) = (context.project(), UNIX_EPOCH + Duration::from_millis(ended + 1));
-    let has_moved = inventory::has_changed(cwd, &context.call.caller.env, since, Assignment::is_record).await;
     let Some((_, script)) = commands(context, task).await?.filter(|_| has_moved != Ok(false)) else {
         return Ok(Fit::AsItWas);
     };
@@ -94,7 +98,7 @@ fn record(context: &Writing, task: &Task, check: &Check) -> Result<(), Refusal> 
             .reworded(|_| format!("Task {} stays in review, since its check was stopped.", task.id)));
     }
     let recorded = context.team.change(&task.id, |task| {
-        task.check_passed = Some(!check.has_failed());
+        (task.check_passed, task.is_check_due) = (Some(!check.has_failed()), false);
         Ok(())
     });
     recorded.map(drop)

@@ -63,6 +63,9 @@ pub struct Task {
     pub changed_files: Option<Listed>,
     /// How its latest check went.
     pub check_passed: Option<bool>,
+    /// An agent has worked on it since its last check, and had none of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_check_due: bool,
     /// Whether a job's reviewer approved the work as it is now.
     pub approved: Option<bool>,
     /// The commit of its changes. Until the task is accepted, that may not be on the branch.

@@ -221,7 +221,9 @@ impl TaskSync {
     /// What the attempt said and spent.
     fn record_attempt(&self, task: &mut Task, outcome: &mut Outcome, next: NextAttempt) {
         // A check or an approval is for the work as it was.
-        task.check_passed = task.check_passed.filter(|_| self.is_read_only || outcome.snapshot.changed_nothing());
+        if !self.is_read_only && !outcome.snapshot.changed_nothing() {
+            task.is_check_due |= task.check_passed.take().is_some();
+        }
         record_work(task, &outcome.snapshot);
         let approval = outcome.snapshot.review.as_ref().map(|review| *review == Review::Approve);
         task.approved = approval.or(task.approved.filter(|_| self.is_read_only));
@@ -268,6 +270,7 @@ fn record_work(task: &mut Task, snapshot: &RunSnapshot) {
     }
     let check = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. }));
     task.check_passed = check.map(|check| !check.has_failed()).or(task.check_passed);
+    task.is_check_due &= check.is_none();
 }
 
 /// Why a job that has ended by itself is not ready.

@@ -134,8 +134,9 @@ impl Worktree {
         std::fs::remove_file(marker).map_err(|error| error.to_string())
     }
 
+    /// A repeat waits until conflicts are resolved, since their markers could make it fail and keep the run from that.
     pub fn is_set_up(&self) -> bool {
-        self.record.set_up.is_some()
+        self.record.set_up.is_some() && !(self.record.is_setup_due && self.unresolved().is_empty())
     }
 
     /// Runs the project's `setup` command. What it writes stays in the copy, and is no part of the run's work.
@@ -157,7 +158,9 @@ impl Worktree {
         base.extend(written.after.into_iter().filter(|(name, _)| !is_work(name)));
         snapshots.save(self.base_file(), base).await?;
         std::fs::remove_file(marker).map_err(|error| error.to_string())?;
-        self.record.set_up = Some(if work.names().is_empty() { jiff::Timestamp::now() } else { self.record.created });
+        let before_the_work = self.record.set_up.unwrap_or(self.record.created);
+        self.record.set_up = Some(if work.names().is_empty() { jiff::Timestamp::now() } else { before_the_work });
+        self.record.is_setup_due = false;
         self.record.save(&self.folder)
     }
 

@@ -32,6 +32,8 @@ const SET_UP: &str = "set-up";
 const SEEN: &str = "seen";
 /// Marks a folder that may hold work which has not gone back.
 const ONLY_HERE: &str = "only-here";
+/// The run's `.git`, while another is made.
+const EARLIER_GIT: &str = "earlier-git";
 
 pub struct FarCopy {
     store: Snapshots,
@@ -68,6 +70,19 @@ impl Unsent {
 fn change(snapshot: &mut Snapshot, difference: &Difference) {
     difference.before.keys().for_each(|name| drop(snapshot.remove(name)));
     snapshot.extend(difference.after.clone());
+}
+
+/// Brings over stashes and side branches. The run could write in `from`, so no link, hook or setting comes along.
+fn copy_commits(from: &Path, to: &Path) -> std::io::Result<()> {
+    for file in walkdir::WalkDir::new(from).follow_root_links(false).into_iter().flatten() {
+        let name = file.path().strip_prefix(from).unwrap_or(Path::new(""));
+        let is_wanted = ["objects", "refs", "packed-refs", "logs/refs/stash"].iter().any(|part| name.starts_with(part));
+        if file.file_type().is_file() && is_wanted && !name.starts_with("objects/info") {
+            disk::make_parent(&to.join(name))?;
+            std::fs::copy(file.path(), to.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 /// Renames the idle folder that was used longest ago to `folder`.
@@ -131,7 +146,8 @@ impl FarCopy {
     async fn forget_earlier_run(&mut self) -> Result<(), String> {
         let (folder, git) = (self.folder.clone(), self.tree.join(".git"));
         blocking(move || {
-            disk::if_present(std::fs::remove_file(folder.join(SET_UP))).and_then(|_| disk::remove_folder(&git))
+            disk::if_present(std::fs::remove_file(folder.join(SET_UP)))?;
+            disk::remove_folder(&folder.join(EARLIER_GIT)).and_then(|()| disk::remove_folder(&git))
         })
         .await?;
         let known = self.base.iter().map(|(name, entry)| (name.clone(), Some(entry.clone()))).collect();
@@ -243,13 +259,16 @@ impl FarCopy {
         if std::fs::read_to_string(replica.join("START")).is_ok_and(|earlier| earlier == start) {
             return Ok(());
         }
-        // It may hold the only copy of a stash or of a side branch.
-        if !self.folder.join(ONLY_HERE).exists() {
-            disk::remove_folder(&replica).map_err(|error| error.to_string())?;
+        let earlier = self.folder.join(EARLIER_GIT);
+        if self.folder.join(ONLY_HERE).exists() && !earlier.exists() {
+            disk::if_present(std::fs::rename(&replica, &earlier)).map_err(|error| error.to_string())?;
         }
+        disk::remove_folder(&replica).map_err(|error| error.to_string())?;
         let git = Git::with_directory(&replica, &self.tree, &self.store.env)?;
         git.output(&["init", "--quiet", "--template=", &format!("--object-format={}", self.store.format.name())])
             .await?;
+        let (from, to) = (earlier.clone(), replica.clone());
+        blocking(move || copy_commits(&from, &to)).await?;
         let objects = format!("{}\n", self.store.folder.join("objects").display());
         let written = [
             Some(("HEAD", branch.as_ref().map_or(start.clone(), |branch| format!("ref: {branch}")) + "\n")),
@@ -264,6 +283,7 @@ impl FarCopy {
             self.store.save(replica.join("index"), self.base.clone()).await?;
             git.output(&["read-tree", "--reset", "HEAD"]).await?;
         }
+        disk::remove_folder(&earlier).map_err(|error| error.to_string())?;
         write(&replica.join("START"), start.as_bytes())
     }
 

@@ -42,6 +42,9 @@ pub struct Record {
     /// That command has written files which git does not ignore.
     #[serde(default)]
     pub(super) has_setup_files: bool,
+    /// An update has taken those away, since the project lacks them.
+    #[serde(default)]
+    pub(super) is_setup_due: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) updated: Option<jiff::Timestamp>,
     /// How a check went that was run after its run had ended, and that the run has not been told of.

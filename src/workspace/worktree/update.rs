@@ -72,7 +72,7 @@ impl Worktree {
         known.chain(marked).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    fn unresolved(&self) -> Vec<&OpenConflict> {
+    pub(super) fn unresolved(&self) -> Vec<&OpenConflict> {
         let tree = self.tree();
         self.record.conflicts.iter().filter(|conflict| !conflict.is_resolved(&tree)).collect()
     }
@@ -113,10 +113,7 @@ impl Worktree {
         self.record.conflicts = open.collect();
         self.record.has_news |= !news.names().is_empty();
         self.record.updated = Some(jiff::Timestamp::now());
-        // The project lacks those files, so the merge takes them away.
-        if self.record.has_setup_files {
-            self.record.set_up = None;
-        }
+        self.record.is_setup_due = self.record.has_setup_files;
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;
