@@ -31,6 +31,16 @@ function linesOf(patch: string): Line[] {
   });
 }
 
+/** Most lines plainly fit, and having pi measure each would hold up the screen for a large patch. */
+function wrapped(line: Line, width: number): Line | Line[] {
+  if (line.text.length <= width && /^[ -~]*$/.test(line.text)) return line;
+  return wrapTextWithAnsi(line.text, width).map((text, row) => ({
+    ...line,
+    text,
+    startsFile: line.startsFile && !row,
+  }));
+}
+
 export async function showDiff(at: Attachment, title: string, file: string): Promise<void> {
   const stream = createReadStream(file, { end: SHOWN_BYTES });
   const lines = linesOf(
@@ -50,15 +60,8 @@ export async function showDiff(at: Attachment, title: string, file: string): Pro
     return {
       invalidate() {},
       render(width) {
-        if (drawn.width !== width) {
-          const wrapped = (line: Line): Line[] =>
-            wrapTextWithAnsi(line.text || " ", Math.max(1, width - 4)).map((text, row) => ({
-              ...line,
-              text,
-              startsFile: line.startsFile && !row,
-            }));
-          drawn = { width, rows: lines.flatMap(wrapped) };
-        }
+        if (drawn.width !== width)
+          drawn = { width, rows: lines.flatMap((line) => wrapped(line, Math.max(1, width - 4))) };
         const height = Math.min(pageRows(), drawn.rows.length);
         top = Math.max(0, Math.min(top, drawn.rows.length - height));
         const page = drawn.rows
