@@ -166,8 +166,8 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
       if (applyOldest()) pi.post("prompt", { message: applyOldest() });
       await sleep(below(200));
       await pi.kill();
-      // pi's own locks go stale only after ten seconds.
-      for (const lock of fs.globSync(`${box.agentDir}/*.json.lock`)) fs.rmdirSync(lock);
+      // pi's own locks go stale only after ten seconds. An agent's pi that is still ending may remove its own.
+      for (const lock of fs.globSync(`${box.agentDir}/*.json.lock`)) fs.rmSync(lock, { recursive: true, force: true });
       pi = await Pi.start(box, ["--approve", "--session", sessions.at(below(2) - 2)]);
     },
   };
