@@ -1,14 +1,16 @@
 // A kill at each step of apply, undo and discard. The steps are the process's own system calls, so none is left out.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import fs from "node:fs";
+import { constants } from "node:os";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { Engine } from "../index.cjs";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { Pi } from "./support/pi.mjs";
 import { Sandbox, until } from "./support/sandbox.mjs";
-import { needsLinux, systemTool, test } from "./support/test.mjs";
+import { preload } from "./support/preload.mjs";
+import { test } from "./support/test.mjs";
 import { contextOf, filesIn, worktreeWith } from "./support/worktrees.mjs";
 
 const USERS_WORK =
@@ -20,9 +22,7 @@ const COMMAND = `const [agentDir, context, text] = JSON.parse(process.argv[1]);
 
 /** Types `text` again and again, with a kill one step later each time. `check` gets what the next start finds. */
 async function atEachStep(box, text, check) {
-  needsLinux();
-  const killer = join(box.dir, "kill-at.so");
-  execFileSync(systemTool("cc"), ["-shared", "-fPIC", "-o", killer, join(ROOT, "__test__/support/kill-at.c"), "-ldl"]);
+  const killer = preload(box, "kill-at");
   const [state, saved] = [[box.cwd, join(box.agentDir, "delegate")], join(box.dir, "saved")];
   box.sh(`mkdir ${saved}; cp -a ${state.join(" ")} ${saved}`);
   const engine = new Engine(box.agentDir);
@@ -86,11 +86,12 @@ for (const signal of ["SIGKILL", "SIGHUP"]) {
     const box = await Sandbox.create(t);
     for (let index = 1000; index < 2000; index++) box.write(`many/${index}`, "uncommitted\n");
     const name = await worktreeWith(box, "for file in many/*; do echo run >> $file; done");
+    const [RENAMED_TO, SIGNAL] = [box.path("many/1010"), constants.signals[signal]];
+    Object.assign(box.env, { LD_PRELOAD: preload(box, "signal-at-rename"), RENAMED_TO, SIGNAL });
     const pi = await Pi.start(box);
-    const watcher = fs.watch(box.path("many"), (_event, file) => file === "1010" && pi.process.kill(signal));
+    delete box.env.LD_PRELOAD;
     pi.post("prompt", { message: `/delegate apply ${name}` });
     await pi.exited;
-    watcher.close();
     const versions = () => [...new Set(Object.values(filesIn(box.path("many"))))];
     assert.equal(versions().length, signal === "SIGKILL" ? 2 : 1);
 

@@ -1,10 +1,8 @@
 // The kernel's hold on workers that have no sandbox of their own, as judged on disk.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import { join } from "node:path";
 import { findProgram } from "../scripts/machine.mjs";
-import { ROOT } from "../scripts/toolchain.mjs";
+import { preload } from "./support/preload.mjs";
 import { ROWS } from "./support/conformance.mjs";
 import { descendantsScript } from "./support/descendants.mjs";
 import { configure } from "./support/hosts.mjs";
@@ -14,7 +12,7 @@ import { call, Pi, printMode } from "./support/pi.mjs";
 import { PROGRAMS, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Controller, lastMessage, teamBox } from "./support/team.mjs";
-import { describe, needsLinux, needsUserNamespaces, systemTool, test } from "./support/test.mjs";
+import { describe, needsLinux, needsUserNamespaces, test } from "./support/test.mjs";
 
 const MECHANISMS = ["bubblewrap", "Landlock"];
 /** What pi is started through. A user namespace gives the one that the tests do not run as. */
@@ -249,14 +247,7 @@ test("a bwrap that cannot start gives way to Landlock, and without either, comma
   const status = async () => (await printMode(box, "-p", "/delegate status")).stdout;
   assert.match(await status(), /rogue .* kernel, project only.*Sandbox: Landlock/s);
 
-  box.env.LD_PRELOAD = join(box.dir, "no-landlock.so");
-  execFileSync(systemTool("cc"), [
-    "-shared",
-    "-fPIC",
-    "-o",
-    box.env.LD_PRELOAD,
-    join(ROOT, "__test__/support/no-landlock.c"),
-  ]);
+  box.env.LD_PRELOAD = preload(box, "no-landlock");
   assert.match(await status(), /rogue .* flags only.*Sandbox: none on this machine/s);
   const pi = await Pi.start(box, ["--approve"]);
   const answers = ["No", "Allow once", "No"];
