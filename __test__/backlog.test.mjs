@@ -103,7 +103,7 @@ test("an agent that is dispatched to review is told what changed, in a copy and 
 });
 
 test("complete checks work in place again only if the project has moved", async (t) => {
-  const box = await teamBox(t);
+  const box = await teamBox(t, { coder: undefined, idler: undefined });
   box.write(".pi/delegate/project.json", { verify: "echo >> ../checks; test ! -e broken" });
   const controller = await Controller.start(box);
   const finish = async (title) => {
@@ -116,7 +116,30 @@ test("complete checks work in place again only if the project has moved", async 
   assert.equal(box.read("../checks").length, 1);
   const id = await finish("second");
   box.write("broken", "");
+  // An agent that changes nothing is not checked, so its end vouches for nothing.
+  await controller.run(id, "idler");
   await controller.refuses("complete", { id }, /Its check failed.*has changed since the task was checked/);
+});
+
+test("a setup that fails after an update keeps no agent from mending its cause", async (t) => {
+  const box = await teamBox(t);
+  const setup = "if test -e flaw; then echo SETUP-SAYS; exit 3; fi; touch generated";
+  box.write(".pi/delegate/project.json", { setup, verify: "true" });
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part", { worktree: true });
+  const runs = (command) => box.model.script("coder", call("bash", { command }), { text: "Done." });
+  runs("touch flaw part");
+  await controller.run(id, "coder");
+  box.write("news", "");
+  runs("rm flaw");
+  assert.equal((await controller.do("complete", { id })).checkFailed, true);
+  await controller.event(2);
+  assert.match(box.model.from("coder").at(-1).text, /SETUP-SAYS/);
+  await controller.do("complete", { id });
+  assert.deepEqual(
+    ["part", "flaw", "generated"].map((name) => box.exists(name)),
+    [true, false, false],
+  );
 });
 
 test("work that is gone is done again, and a check does not vouch for later edits", async (t) => {

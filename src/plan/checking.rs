@@ -33,7 +33,10 @@ impl Checker<'_> {
             return self.on_host(&host, worktree).await;
         }
         if let Some(setup) = self.setup.filter(|_| !worktree.is_set_up()) {
-            worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?;
+            let ended = worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?;
+            if ended.has_failed() {
+                return worktree.note_check(setup, &ended).map(|()| ended);
+            }
         }
         worktree.check(self.script, self.run(self.script, env, limits::VERIFY_TIMEOUT)).await
     }

@@ -73,11 +73,10 @@ pub async fn of_copy(
 
 /// Other tasks work in the same files, so a failure is nobody's to mend until the controller says whose.
 pub async fn in_place(context: &Writing<'_>, task: &Task) -> Result<Fit, Refusal> {
-    let checked = writers(context, task).await.first().map(|(_, run)| *run).or(task.runs.first());
     let cwd = context.project();
-    let has_moved = match checked.and_then(|run| run.ended_at).filter(|_| task.check_passed == Some(true)) {
-        Some(ended) => {
-            let since = UNIX_EPOCH + Duration::from_millis(ended + 1);
+    let has_moved = match task.checked_at.filter(|_| task.check_passed == Some(true)) {
+        Some(checked_at) => {
+            let since = UNIX_EPOCH + Duration::from_millis(checked_at + 1);
             inventory::has_changed(cwd, &context.call.caller.env, since, Assignment::is_record).await
         }
         None if task.is_check_due => Ok(true),
@@ -98,7 +97,7 @@ fn record(context: &Writing, task: &Task, check: &Check) -> Result<(), Refusal> 
             .reworded(|_| format!("Task {} stays in review, since its check was stopped.", task.id)));
     }
     let recorded = context.team.change(&task.id, |task| {
-        (task.check_passed, task.is_check_due) = (Some(!check.has_failed()), false);
+        task.note_check(check);
         Ok(())
     });
     recorded.map(drop)

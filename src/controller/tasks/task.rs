@@ -5,8 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::controller::project::now_ms;
 pub use crate::run::TaskStatus;
-use crate::run::{Listed, slips};
+use crate::run::{Check, Listed, slips};
 
 pub const VERSION: u32 = 1;
 
@@ -63,6 +64,8 @@ pub struct Task {
     pub changed_files: Option<Listed>,
     /// How its latest check went.
     pub check_passed: Option<bool>,
+    /// When that was recorded, in milliseconds since the epoch.
+    pub checked_at: Option<u64>,
     /// An agent has worked on it since its last check, and had none of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_check_due: bool,
@@ -186,6 +189,10 @@ impl Task {
     /// pi-split-work did not record how a task came to be archived, so there a finished last run counts.
     pub fn is_accepted(&self) -> bool {
         self.status == TaskStatus::Archived && self.accepted.unwrap_or_else(|| self.last_run_is(RunStatus::Done))
+    }
+
+    pub fn note_check(&mut self, check: &Check) {
+        (self.check_passed, self.checked_at, self.is_check_due) = (Some(!check.has_failed()), Some(now_ms()), false);
     }
 
     pub fn last_run_is(&self, status: RunStatus) -> bool {

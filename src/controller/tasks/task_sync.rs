@@ -268,9 +268,9 @@ fn record_work(task: &mut Task, snapshot: &RunSnapshot) {
     if let Some(files) = snapshot.in_place.as_ref().map(InPlace::all).filter(|files| !files.is_empty()) {
         task.changed_files = Some(files.and(&task.changed_files.take().unwrap_or_default()));
     }
-    let check = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. }));
-    task.check_passed = check.map(|check| !check.has_failed()).or(task.check_passed);
-    task.is_check_due &= check.is_none();
+    if let Some(check) = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. })) {
+        task.note_check(check);
+    }
 }
 
 /// Why a job that has ended by itself is not ready.

@@ -170,7 +170,12 @@ async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace,
     if let Some(script) = setup.filter(|_| !worktree.is_set_up()) {
         attempt.show_step(Some("setting up the copy".into()));
         let setup = verify::run(script, &spec.cwd, command_env(attempt), limits::SETUP_TIMEOUT, std::future::pending());
-        worktree.set_up(setup).await.map_err(failed)?;
+        let ended = worktree.set_up(setup).await.map_err(failed)?;
+        if ended.has_failed() {
+            attempt
+                .progress()
+                .warn(&format!("After the update, the setup command {ended}: {}", ended.gist().join(" ")));
+        }
     }
     attempt.show_step(None);
     Ok(Workplace::OwnCopy(worktree.into(), began))

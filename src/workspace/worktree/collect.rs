@@ -140,11 +140,16 @@ impl Worktree {
     }
 
     /// Runs the project's `setup` command. What it writes stays in the copy, and is no part of the run's work.
-    pub async fn set_up(&mut self, command: impl Future<Output = Check>) -> Result<(), String> {
+    ///
+    /// A repeat that fails is no error, and stays due: the run's work may be the cause, and a run must get in to mend that.
+    pub async fn set_up(&mut self, command: impl Future<Output = Check>) -> Result<Check, String> {
         self.begin_check().await?;
         let ended = self.during_check(command).await;
         if ended.has_failed() {
             self.revert_check().await?;
+            if self.record.set_up.is_some() {
+                return Ok(ended);
+            }
             return Err(format!("the setup command {ended}: {}", text::tail(ended.output_tail(), SETUP_OUTPUT_BYTES)));
         }
         let (Scan { mut base, now, .. }, snapshots, marker) =
@@ -161,7 +166,7 @@ impl Worktree {
         let before_the_work = self.record.set_up.unwrap_or(self.record.created);
         self.record.set_up = Some(if work.names().is_empty() { jiff::Timestamp::now() } else { before_the_work });
         self.record.is_setup_due = false;
-        self.record.save(&self.folder)
+        self.record.save(&self.folder).map(|()| ended)
     }
 
     /// Runs a command outside any run, and reverts what it writes. A run that goes on here is told how `script` went.

@@ -176,8 +176,11 @@ fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
     }
 }
 
-/// Removes a folder of ours, also where a run has made parts of it read-only.
+/// Removes a folder of ours, also where a run has made parts of it read-only, or has put a link or a file in its place.
 pub fn remove_folder(folder: &Path) -> io::Result<()> {
+    if folder.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+        return if_present(fs::remove_file(folder)).map(drop);
+    }
     let mut parts = vec![folder.to_owned()];
     for _ in 0..REMOVAL_DEPTH {
         let inside = parts.iter().flat_map(fs::read_dir).flatten().flatten();

@@ -294,3 +294,11 @@ async fn what_changes_in_the_project_meanwhile_is_found() {
     let changed = worktree.project_changes(began).await.unwrap();
     assert_eq!(changed, [".env", ".git/config", "lines", "nested/file", "new", "untracked"].map(Path::new));
 }
+
+#[test]
+fn removing_a_folder_does_not_follow_a_link_in_its_place() {
+    let folder = Folder::made_by("mkdir -p theirs/deep; touch theirs/deep/file; ln -s theirs ours");
+    disk::remove_folder(&folder.path().join("ours")).unwrap();
+    assert!(folder.path().join("ours").symlink_metadata().is_err());
+    assert!(folder.path().join("theirs/deep/file").exists());
+}
