@@ -3,6 +3,10 @@
 export "$keeper_mark=1"
 
 find_processes() {
+  # The grace counts rounds, which a busy machine makes slow. So it also ends by the clock, before the host gives up.
+  keeper_now=$(command -p date +%s)
+  [ -n "$keeper_notes" ] || keeper_began=$keeper_now
+  [ $((keeper_now - keeper_began)) -ge 3 ] && keeper_ticks=0
   keeper_all=$(
     export LC_ALL=C
     command -p ps $keeper_listing -o pid= -o ppid= -o pgid= -o stat= -o command= |

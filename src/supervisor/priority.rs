@@ -15,6 +15,7 @@ pub fn lower_for_this_thread() {
 pub(super) fn lower_for_this_session() {
     let _ = rustix::process::setpriority_process(None, NICENESS);
     // Many Linux systems share the cores equally among sessions, whatever their processes' priorities are.
+    // The kernel takes ten such writes a second from ordinary users. A retry would hold up the thread that starts us.
     #[cfg(target_os = "linux")]
     if let Ok(group) = rustix::fs::open(c"/proc/self/autogroup", rustix::fs::OFlags::WRONLY, rustix::fs::Mode::empty())
     {

@@ -65,7 +65,7 @@ mod linux {
         cwd: CString,
         signal_mask: libc::sigset_t,
         prepare: &'a dyn Fn() -> io::Result<()>,
-        /// Set by the new process if it gets no further.
+        /// Set by the new process if it gets no further. Under qemu-user, which shares no memory, only its exit tells.
         failure: Option<c_int>,
     }
 
