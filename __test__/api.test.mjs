@@ -56,9 +56,13 @@ test("a flood of output becomes at most 20 snapshots a second, and silence none"
   await until("the last word", () => snapshots.at(-1)?.feed.at(-1)?.text.endsWith("LAST"));
   const count = snapshots.length;
   assert.ok(count <= (performance.now() - began) / 50);
-  // That nothing comes can only be seen by waiting.
-  await sleep(500);
-  assert.equal(snapshots.length, count);
+  // That nothing comes can only be seen by waiting. The last batch and a checkpoint may each still cause one.
+  await until("a silence", async () => {
+    const seen = snapshots.length;
+    await sleep(1500);
+    return snapshots.length === seen;
+  });
+  assert.ok(snapshots.length <= count + 2);
   await engine.quit();
   assert.equal((await running).details.status, "interrupted");
 });

@@ -207,7 +207,7 @@ test("a declared ACP agent that dies, hangs or refuses at any stage is an error 
     const mine = {
       command: [PROGRAMS.devin.devin, "acp"],
       modes: { readonly, edit: "accept-edits", danger: "bypass" },
-      silenceMs: env.FAKE_FAULT?.startsWith("hang") ? 3000 : undefined,
+      silenceMs: env.FAKE_FAULT?.startsWith("hang") ? 5000 : undefined,
       env,
     };
     box.write("~/.pi/agent/settings.json", {

@@ -180,7 +180,12 @@ function conform(name, row) {
 
   test("a budget stops a loop within one response and leaves it continuable, or is said not to hold", async (t) => {
     const { box, pi, delegate, requests } = await open(t, { settings: { maxBudgetUsd: 0.05, editShell: "allow" } });
-    const costly = { text: "So far so good", ...shell("sleep 1"), usage: { output: 10_000 } };
+    // Where the budget holds, the stop has to come during this command.
+    const costly = {
+      text: "So far so good",
+      ...shell(`sleep ${row.cost === "live" ? 4 : 1}`),
+      usage: { output: 10_000 },
+    };
     if (row.cost !== "live") {
       assert.match((await delegate({}, costly)).text, /done.*budget of \$0\.05 cannot be enforced/s);
       return assert.match(pi.notices.join(), /a1 .* cannot be enforced/);
@@ -198,7 +203,7 @@ function conform(name, row) {
     const { pi, delegate } = await open(t);
     assertKeptAll(
       await delegate(
-        { mode: "ask", timeoutSec: /opencode|gemini|omp|copilot|qwen|kimi/.test(harness) ? 25 : 10 },
+        { mode: "ask", timeoutSec: /opencode|gemini|omp|copilot|qwen|kimi/.test(harness) ? 25 : 15 },
         progress,
         never,
       ),

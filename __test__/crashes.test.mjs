@@ -8,8 +8,8 @@ import { isDeepStrictEqual } from "node:util";
 import { Engine } from "../index.cjs";
 import { ROOT } from "../scripts/toolchain.mjs";
 import { Pi } from "./support/pi.mjs";
-import { Sandbox, until } from "./support/sandbox.mjs";
 import { preload } from "./support/preload.mjs";
+import { Sandbox, until } from "./support/sandbox.mjs";
 import { test } from "./support/test.mjs";
 import { contextOf, filesIn, worktreeWith } from "./support/worktrees.mjs";
 

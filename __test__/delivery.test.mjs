@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
-import { copies, ended, REPLY_USD, results, scriptChildren, spawn } from "./support/subagents.mjs";
+import { announced, copies, ended, REPLY_USD, results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { describe, test } from "./support/test.mjs";
 
 const answerTo = (task) => `<${task}>${" A finding of some length.".repeat(80)}</${task}>`;
@@ -53,7 +53,7 @@ describe("a result arrives whole and once when the parent is", () => {
 
   test("just ending its turn", async (t) => {
     const { box, pi, finish, requests } = await withChild(t);
-    await pi.turn({ text: "Bye", afterText: finish });
+    await pi.turn({ text: "Bye", afterText: () => finish().then(() => announced(pi)) });
     assert.deepEqual([requests(), copies(box, RESULT)], [4, 1]);
     await assertOnce(pi);
   });
@@ -95,6 +95,7 @@ describe("a result arrives whole and once when the parent is", () => {
     const settled = await pi.begin(LONG_TOOL);
     await pi.until("the tool", () => box.exists("in-tool"));
     await finish();
+    await announced(pi);
     await pi.send("abort");
     await settled();
     assert.deepEqual(
@@ -179,6 +180,7 @@ test("12 results that end during one tool call are all in the next request, and 
   const pi = await Pi.start(box);
   const settled = await pi.begin(spawn(...tasks), LONG_TOOL);
   await ended(box, 12);
+  await announced(pi);
   box.write("go", "");
   await settled();
   await pi.quit();
@@ -270,6 +272,7 @@ describe("the result of a session that was never saved is shown to the user", ()
     const { box, pi, finish } = await withChild(t, ["--no-session"]);
     await pi.send("new_session");
     await finish();
+    await pi.until("the notice", () => shown(pi).length);
     await pi.turn();
     assert.deepEqual([shown(pi).length, shown(pi)[0].includes(RESULT), copies(box, RESULT)], [1, true, 0]);
   });
@@ -329,13 +332,20 @@ test("a script that is interrupted does not take its delegate call's result with
   await pi.until("the second request", () => box.model.from("claude").length === 2);
   await pi.send("abort");
   await ended(box, 1);
+  // A list waits until the result has been posted.
+  await pi.tool("subagent_list", {});
   await pi.turn();
   assert.equal(copies(box, "Partial output:\nPARTIAL"), 1);
 });
 
 test("a request that the user's own queued message causes holds what is ready", async (t) => {
   const { box, pi, finish, requests } = await withChild(t);
-  await pi.turn({ text: "Bye", afterText: () => pi.send("steer", { message: "One more" }).then(finish) });
+  const afterText = async () => {
+    await pi.send("steer", { message: "One more" });
+    await finish();
+    await announced(pi);
+  };
+  await pi.turn({ text: "Bye", afterText });
   assert.deepEqual([requests(), copies(box, RESULT), copies(box, "One more")], [4, 1, 1]);
 });
 

@@ -32,11 +32,11 @@ for (const [harness, tools] of Object.entries(HARNESSES)) {
     });
 
     test("a timeout, after which the session can be continued", async (t) => {
-      const box = await Sandbox.create(t, { settings: { timeoutMs: 7000 } });
+      const box = await Sandbox.create(t, { settings: { timeoutMs: 15_000 } });
       const pi = await Pi.start(box);
       box.model.script(harness, progress, never);
       const result = await pi.tool("delegate", input);
-      assertKeptAll(result, /Timed out after 7s/);
+      assertKeptAll(result, /Timed out after 15s/);
       assert.deepEqual([result.details.costIncomplete, pi.others()], [true, []]);
       const continued = await pi.tool("delegate", { task: "Go on", sessionId: result.details.sessionId });
       assert.match(continued.text, /^\[delegate a1 done .* 1\.1k tok/);

@@ -5,7 +5,7 @@ import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { gate, Sandbox } from "./support/sandbox.mjs";
-import { REPLY_USD, results, scriptChildren } from "./support/subagents.mjs";
+import { ended, REPLY_USD, results, scriptChildren } from "./support/subagents.mjs";
 import { test } from "./support/test.mjs";
 
 const near = (actual, expected) => assert.ok(Math.abs(actual - expected) < 1e-9, `${actual} is not ${expected}`);
@@ -96,6 +96,7 @@ test("after kill -9, a fan-out's ended and interrupted members arrive as one rep
   box.model.script("codex", never);
   await pi.begin(call("delegate", { harness: "claude,codex", mode: "ask", task: "Why?" }));
   await pi.until("Codex's request", () => box.model.from("codex").length);
+  await ended(box, 1);
   await pi.kill();
   for (const _reopening of [1, 2]) {
     const reopened = await Pi.start(box, ["--continue"]);
@@ -231,11 +232,12 @@ test("two live runs that edit one file both say so", async (t) => {
 test("a subagent stops at its cap and all runs at the session's, and the footer is the sum of the runs", async (t) => {
   const box = await Sandbox.create(t, { settings: { subagents: { maxBudgetUsd: 0.15 }, sessionBudgetUsd: 0.25 } });
   const pi = await Pi.start(box);
-  const loop = Array(9).fill({
+  // Each reply after the first goes over a cap, so only the stop ends its command.
+  const loop = ["true", ...Array(8).fill("sleep 300")].map((command) => ({
     text: "Again",
-    ...call("bash", { command: "sleep 0.3" }),
+    ...call("bash", { command }),
     usage: { input: 0, cacheRead: 0, output: 1000 },
-  });
+  }));
   scriptChildren(box, { Loop: loop, Wait: [never] });
   await pi.tool("subagent", { task: "Loop" });
   assert.match(

@@ -41,7 +41,10 @@ for (const [fault, mount, said] of [
 test("our folder deleted in mid-run loses no answer, and the journal starts anew", async (t) => {
   const box = await Sandbox.create(t);
   const pi = await Pi.start(box);
-  box.model.script("claude", () => {
+  box.model.script("claude", async () => {
+    // The checkpoint is the last of the writes that a session's start causes.
+    const journals = () => fs.globSync(`${ours(box)}/sessions/*/journal.jsonl`).map((path) => box.read(path));
+    await until("the checkpoint", () => journals().join().includes('"type":"progressed"'));
     fs.rmSync(ours(box), { recursive: true });
     return { text: "STILL-HERE" };
   });
@@ -74,7 +77,7 @@ test("files of a newer format are left as they are, and runs still answer", asyn
 test("four pi processes keep to one cap, and the queue moves when one is killed", async (t) => {
   const box = await Sandbox.create(t, { settings: { maxConcurrent: 2 } });
   const { init, text, result } = claudeSays;
-  const hold = `mkdir -p live; touch live/$$; ls live | grep -c . >> counts; trap 'rm live/$$; exit' TERM
+  const hold = `mkdir -p live; touch live/$$; ls live | grep -c . >> counts; trap 'rm killed/$$; exit' TERM
     until test -e go; do sleep 0.05; done; sleep 0.2; rm live/$$`;
   box.fake("claude", `#!/bin/sh\n${hold}\necho '${init}'; echo '${text("ok")}'; echo '${result}'`);
   const all = await Promise.all([1, 2, 3, 4].map(() => Pi.start(box)));
@@ -83,7 +86,11 @@ test("four pi processes keep to one cap, and the queue moves when one is killed"
     for (const _run of [1, 2]) await pi.type("/claude --background do it");
     if (index === 0) await until("both slots to be taken", () => counts().length === 2);
   }
+  // A killed pi's slots are free at once, and its runs end a moment later.
+  assert.equal(counts().length, 2);
+  fs.renameSync(box.path("live"), box.path("killed"));
   await all[0].kill();
+  await until("its runs to end", () => !fs.readdirSync(box.path("killed")).length);
   await until("the queue to move", () => counts().length === 4);
   box.write("go", "");
   for (const pi of all.slice(1))

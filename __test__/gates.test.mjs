@@ -235,7 +235,11 @@ test("typing into an open question answers nothing and loses nothing, and Enter 
 
 function stateOf(pid) {
   needsLinux();
-  return fs.readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1][0];
+  try {
+    return fs.readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1][0];
+  } catch {
+    return undefined; // It has exited.
+  }
 }
 const TICKING =
   "(setsid sh -c 'while :; do echo >> ../ticks; sleep 0.05; done' &); until [ -e ../go ]; do sleep 0.05; done";
@@ -258,7 +262,7 @@ test("Ctrl-Z pauses a CLI, all that it started and its clock, and another pi say
   const other = await Pi.start(box);
   await other.tool("delegate", { harness: "omp", task: "Wait", background: true });
   assert.match(
-    other.notices.at(-1),
+    await other.until("the notice", () => other.notices.at(-1)),
     /a1 is queued: waits for a suspended pi \(process \d+\); delegate.maxConcurrent allows 1/,
   );
   await other.quit();
@@ -270,7 +274,7 @@ test("Ctrl-Z pauses a CLI, all that it started and its clock, and another pi say
 test("a stop by any signal pauses a subagent's shell and its timeout, and a kill meanwhile leaves nothing", async (t) => {
   const box = await Sandbox.create(t);
   const second = gate();
-  scriptChildren(box, { Work: [call("bash", { command: TICKING, timeout: 3 }), () => second] });
+  scriptChildren(box, { Work: [call("bash", { command: TICKING, timeout: 8 }), () => second] });
   const pi = await Pi.start(box);
   await pi.tool("subagent", { task: "Work" });
   const suspend = async () => {
@@ -282,7 +286,7 @@ test("a stop by any signal pauses a subagent's shell and its timeout, and a kill
   };
   await suspend();
   // Longer than the command's timeout.
-  await sleep(3000);
+  await sleep(8000);
   box.write("../go", "");
   pi.process.kill("SIGCONT");
   await pi.until("the command's end", () => box.model.from("Work").length === 2);

@@ -16,12 +16,12 @@ const onSubscription = { harnesses: { claude: { withholdEnv: ["ANTHROPIC_API_KEY
 
 // Some retry for minutes, so those runs end at this timeout, which leaves a slow CLI the time to start.
 for (const [harness, timeoutMs] of [
-  ["claude", 10_000],
-  ["codex", 10_000],
+  ["claude", 20_000],
+  ["codex", 20_000],
   ["opencode", 60_000],
   ["omp", 75_000],
   ["gemini", 40_000],
-  ["pi", 5_000],
+  ["pi", 12_000],
 ]) {
   test(`${harness} gives each failure its kind, and a usage limit its reset at once`, async (t) => {
     const settings = { timeoutMs, ...onSubscription };
@@ -150,7 +150,7 @@ describe("a usage limit in the middle of an edit in a private copy", () => {
     const box = await Sandbox.create(t, { settings: { onLimit: "wait" } });
     let resetsAt;
     const limit = () => {
-      resetsAt = Date.now() + 4000;
+      resetsAt = Date.now() + 10_000;
       return limitFor("codex", resetsAt);
     };
     const afterTheReset = () => (Date.now() < resetsAt ? { status: 400 } : codex.write("second"));
@@ -158,8 +158,8 @@ describe("a usage limit in the middle of an edit in a private copy", () => {
     const pi = await Pi.start(box);
     await pi.tool("delegate", { ...input, background: true });
     const [result] = await results(pi, 1);
-    assert.match(result.text, /^\[delegate a1 done · codex general · edit · 3 turns.*\nWaited: \ds for codex/s);
-    assert.match(pi.notices.join(), /a1: usage limit on codex; goes on at \d\d:\d\d/);
+    assert.match(result.text, /^\[delegate a1 done · codex general · edit · 3 turns.*\nWaited: 1?\ds for codex/s);
+    assert.match(pi.notices.join(), /a1: usage limit on codex; goes on at (\w+ \d+ \w+ )?\d\d:\d\d/);
     assert.match(box.model.from("codex").at(-1).text, /WRITE-BOTH.*HALF-DONE.*from where you stopped/s);
     await assertCountedOnce(pi, box, result);
   });

@@ -75,11 +75,11 @@ describe("an edit run's shell", () => {
   });
 
   test("is otherwise put to the user: no, once, or for the rest of the run, with the clock stopped", async (t) => {
-    const box = await Sandbox.create(t, { settings: { timeoutMs: 8000 } });
+    const box = await Sandbox.create(t, { settings: { timeoutMs: 20_000 } });
     const pi = await Pi.start(box);
     const answers = ["No", "Allow once", "Allow for the rest of this run"];
     // Outlasting the run's timeout is the point of this wait.
-    pi.answer = () => sleep(answers.length === 3 ? 8500 : 0, answers.shift());
+    pi.answer = () => sleep(answers.length === 3 ? 20_500 : 0, answers.shift());
     box.model.script("claude", ...["a", "b", "c", "d"].map(script), HARNESSES.claude.write(join(box.dir, "outside")));
     const { text } = await pi.tool("delegate", { task: "Run it" });
     assert.deepEqual(

@@ -42,7 +42,7 @@ for (const [worker, start] of Object.entries(WORKERS)) {
       const run = await start(pi, `sh ${descendantsScript(box)}`, () => finish);
       await pi.until("the descendants", () => box.exists("all-started"));
       assert.equal(fs.readdirSync(box.path("started")).length, KINDS);
-      assert.ok(pi.others().some(({ command }) => command === "sleep 304"));
+      await pi.until("the daemon", () => pi.others().some(({ command }) => command === "sleep 304"));
       return { box, pi, finish, ...run };
     }
 

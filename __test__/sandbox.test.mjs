@@ -2,13 +2,13 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { findProgram } from "../scripts/machine.mjs";
-import { preload } from "./support/preload.mjs";
 import { ROWS } from "./support/conformance.mjs";
 import { descendantsScript } from "./support/descendants.mjs";
 import { configure } from "./support/hosts.mjs";
 import { COMMIT_NEW_FILES } from "./support/lived-in.mjs";
 import { never } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
+import { preload } from "./support/preload.mjs";
 import { PROGRAMS, Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Controller, lastMessage, teamBox } from "./support/team.mjs";

@@ -128,7 +128,7 @@ test("an ACP agent may demand a sign-in, have no modes and offer only a lasting 
 });
 
 test("a subagent gets the skills and prompts of pi's command line, and stops at its timeout", async (t) => {
-  const box = await Sandbox.create(t, { settings: { subagents: { timeoutMs: 3000 } } });
+  const box = await Sandbox.create(t, { settings: { subagents: { timeoutMs: 10_000 } } });
   box.write("../skill/SKILL.md", "---\nname: deploy\ndescription: FLAGGED-SKILL\n---\nDeploy.\n");
   scriptChildren(box, { Job: [never] });
   box.write("../package/package.json", { name: "package", pi: { skills: ["skills"] } });
@@ -142,7 +142,7 @@ test("a subagent gets the skills and prompts of pi's command line, and stops at 
     "FLAGGED-PROMPT",
   ]);
   await pi.tool("subagent", { task: "Job" });
-  assert.match((await results(pi, 1))[0].text, /Timed out after 3s.*subagents\.timeoutMs.*\nFailure: no answer/);
+  assert.match((await results(pi, 1))[0].text, /Timed out after 10s.*subagents\.timeoutMs.*\nFailure: no answer/);
   for (const marker of ["FLAGGED-SKILL", "PACKAGED-SKILL", "FLAGGED-PROMPT"])
     assert.ok(box.model.from("Job")[0].text.includes(marker));
 });

@@ -228,7 +228,13 @@ test(`${RUNS} runs with seed ${SEED}: each outcome arrives once, the spend is tr
     await pi.type("/heap");
     const proc = `/proc/${pi.process.pid}`;
     return {
-      files: fs.readdirSync(`${proc}/fd`).map((fd) => fs.readlinkSync(`${proc}/fd/${fd}`).replace(/:\[\d+\]/, "")),
+      files: fs.readdirSync(`${proc}/fd`).flatMap((fd) => {
+        try {
+          return fs.readlinkSync(`${proc}/fd/${fd}`).replace(/:\[\d+\]/, "");
+        } catch {
+          return []; // It has been closed.
+        }
+      }),
       heapMebibytes: pi.notices.at(-1) / 2 ** 20,
       mebibytes: fs.readFileSync(`${proc}/status`, "utf8").match(/VmRSS:\s*(\d+)/)[1] / 1024,
     };

@@ -174,8 +174,8 @@ test("a wrong model or reasoning level pauses the task with the reason, and noth
 
 test("a budget stops an agent, and three failures in a row hold its task until the user speaks", async (t) => {
   const box = await teamBox(t, undefined, { settings: { subagents: { maxBudgetUsd: 1.5 * REPLY_USD } } });
-  const loop = call("bash", { command: "sleep 1" });
-  box.model.script("coder", loop, loop, { status: 500, message: "down" }, { status: 500, message: "still down" });
+  const steps = ["true", "sleep 300"].map((command) => call("bash", { command }));
+  box.model.script("coder", ...steps, { status: 500, message: "down" }, { status: 500, message: "still down" });
   const controller = await Controller.start(box);
   const id = await controller.create("Flaky");
   const retry = work("dispatch", { id, name: "coder" });

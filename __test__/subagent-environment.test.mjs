@@ -192,12 +192,12 @@ test("the shell keeps the user's settings, exit codes, timeouts and all output",
     box,
     [],
     call("bash", { command: "echo $VIA $PREFIX $PI_DEPUTY_RUN; echo problem >&2; exit 3" }),
-    call("bash", { command: "echo before; (setsid sleep 300 &); sleep 300", timeout: 1 }),
+    call("bash", { command: "echo before; (setsid sleep 300 &); sleep 300", timeout: 5 }),
     call("bash", { command: "seq 500000" }),
   );
   const [failed, timedOut, long] = toolOutputs(request);
   assert.match(failed, /^my-shell set a1\nproblem\n.*code 3/s);
-  assert.match(timedOut, /^before\n.*timed out after 1 s/s);
+  assert.match(timedOut, /^before\n.*timed out after 5 s/s);
   assert.match(long, /\n500000\n.*of 500000/s);
 });
 

@@ -26,7 +26,7 @@ test("an id comes at once, the result wakes the parent, and the transcript holds
   await asked(pi, "Look", 2);
   assert.match(
     (await pi.tool("subagent_list", {})).text,
-    /^a1 running \[thinking\] · parent · 1\.1k tok · \$0\.004 · \ds · Look$/,
+    /^a1 running \[thinking\] · parent · 1\.1k tok · \$0\.004 · \d+s · Look$/,
   );
   // While the child is still at work.
   await pi.until(
@@ -37,7 +37,7 @@ test("an id comes at once, the result wakes the parent, and the transcript holds
 
   const [{ customType, text, details }] = await results(pi, 1);
   assert.equal(customType, "subagent-result");
-  assert.match(text, /^\[subagent a1 done · 2\.2k tok · \$0\.008 · \ds\]\nTask: Look\n\nThe finding\n\nTranscript: /);
+  assert.match(text, /^\[subagent a1 done · 2\.2k tok · \$0\.008 · \d+s\]\nTask: Look\n\nThe finding\n\nTranscript: /);
   assert.deepEqual([details.id, details.status, details.body], ["a1", "done", "The finding"]);
   assert.match(box.read(details.file), /Look.*An early remark.*▶ bash: echo seen.*seen.*The finding/s);
   assert.doesNotMatch(box.model.from("Look")[0].text, /Go on/);
@@ -230,7 +230,8 @@ test("harness runs share the ids, the list and the stop", async (t) => {
 
 test("a stop that comes just after the answer returns the answer", async (t) => {
   // The job holds the run's end back for the length of the grace period.
-  const command = `sh -c 'trap "touch ending" TERM; while :; do sleep 0.05; done' >/dev/null 2>&1 &`;
+  const job = `sh -c 'trap ": > ending" TERM; : > ready; while :; do sleep 0.05; done' >/dev/null 2>&1`;
+  const command = `${job} & until [ -e ready ]; do sleep 0.02; done`;
   const { box, pi } = await started(t, { Work: [call("bash", { command }), { text: "THE-ANSWER" }] });
   await pi.turn(spawn("Work"), () =>
     pi.until("the end", () => box.exists("ending")).then(() => call("subagent_stop", { id: "a1" })),

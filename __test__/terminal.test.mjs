@@ -4,10 +4,12 @@ import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { call } from "./support/pi.mjs";
 import { gate, Sandbox, until } from "./support/sandbox.mjs";
-import { copies, ended, scriptChildren, spawn } from "./support/subagents.mjs";
+import { copies, scriptChildren, spawn } from "./support/subagents.mjs";
 import { Terminal } from "./support/terminal.mjs";
 import { describe, test } from "./support/test.mjs";
 
+/** In one write, since an earlier press counts for only two seconds. */
+const ESC_TWICE = "\u001b[27u\u001b[27u";
 const numberedLines = (count) => Array.from({ length: count }, (_, index) => `- point ${index + 1}.`).join("\n");
 const sleepers = (box) => box.processes().filter(({ command }) => command === "sleep 300").length;
 
@@ -54,7 +56,7 @@ for (const mode of ["fullscreen", "regular"]) {
       await terminal.sees("m minimize");
       terminal.press("Escape");
       await terminal.sees("esc again to cancel");
-      terminal.press("Escape");
+      terminal.write(ESC_TWICE);
       await terminal.sees(/■ delegate a1 stopped.*Starting now/s);
       assert.deepEqual([sleepers(box), box.model.from("pi").length], [0, 0]);
     });
@@ -70,9 +72,11 @@ for (const mode of ["fullscreen", "regular"]) {
       box.model.script("pi", spawn(...tasks));
       await terminal.enter("Go on.");
       await terminal.sees(
-        /● a5 Task 5 宽字符.*bash: sleep 300 # +1\.1k tok +\$0\.004 +\ds\n +\+ 5 running, 2 queued · ↓ all runs/,
+        /● a5 Task 5 宽字符.*bash: sleep 300 # +1\.1k tok +\$0\.004 +\d+s\n +\+ 5 running, 2 queued · ↓ all runs/,
       );
-      await terminal.sees(/● a1 .* 2s\n/);
+      const clock = () => terminal.screen.match(/● a1 .* (\d\w*s)\n/)?.[1];
+      const first = await until("the clock", clock);
+      await until("the clock to go on", () => ![undefined, first].includes(clock()));
       for (const [key, view] of [[], ["Down", "Runs · 12 live"], ["Enter", "│ Activity"]]) {
         if (key) {
           terminal.press(key);
@@ -96,6 +100,7 @@ for (const mode of ["fullscreen", "regular"]) {
       box.model.script("pi", spawn("Work"));
       await terminal.enter("Go on.");
       await terminal.sees(/ok\n.*↓ all runs/s);
+      await until("the child's request", () => box.model.from("Work").length);
       terminal.press("Down");
       await terminal.sees("Runs · 1 live");
       terminal.press("Enter", "m");
@@ -121,7 +126,7 @@ for (const mode of ["fullscreen", "regular"]) {
       });
       box.model.script("pi", spawn("Work"), call("bash", { command: "sleep 300" }));
       await terminal.enter("Go on.");
-      await ended(box, 1);
+      await terminal.sees("✓ a1 Work");
       terminal.press("Escape");
       await terminal.sees(/✓ subagent a1 done.*THE-FINDING/s);
       await terminal.enter("And now?");
@@ -163,7 +168,7 @@ test("a dangerous fan-out has a banner and one overlay, Esc twice cancels all of
   );
   terminal.press("Escape");
   await terminal.sees("esc again to cancel all");
-  terminal.press("Escape");
+  terminal.write(ESC_TWICE);
   await terminal.sees(/■ delegate a2 stopped/);
   assert.deepEqual([sleepers(box), box.model.from("claude").length], [0, 0]);
   await terminal.enter("/delegate history");

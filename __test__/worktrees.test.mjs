@@ -7,7 +7,7 @@ import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
 import { Controller, lastMessage, stateOf, teamBox } from "./support/team.mjs";
-import { test } from "./support/test.mjs";
+import { systemTool, test } from "./support/test.mjs";
 import { filesIn, worktreeWith } from "./support/worktrees.mjs";
 
 const bash = (command) => call("bash", { command });
@@ -135,15 +135,21 @@ test("of two tasks that change one line, the second goes back to its coder, and 
 test("a run copies the project only once it leaves the queue, and says what it waits for", async (t) => {
   const box = await Sandbox.create(t, { settings: { maxConcurrent: 1 } });
   box.model.script("claude", never);
+  // Holds the copy until its step has been shown.
+  const isHeld = `[ ! -e ${box.dir}/go ] && ls -d ${box.agentDir}/delegate/worktrees/*/*/ >/dev/null 2>&1`;
+  box.fake("git", `#!/bin/sh\nwhile ${isHeld}; do sleep 0.05; done\nexec ${systemTool("git")} "$@"\n`);
   const pi = await Pi.start(box);
-  await pi.tool("delegate", { harness: "claude,codex", task: "Edit", background: true });
+  const isCopying = ({ widgetLines }) => widgetLines?.some((line) => line.includes("copying the project"));
+  await Promise.all([
+    pi.tool("delegate", { harness: "claude,codex", task: "Edit", background: true }),
+    pi.until("the copy's step", () => pi.events.some(isCopying)).then(() => box.write("../go", "")),
+  ]);
   await pi.until("the first run", () => box.model.from("claude").length);
   assert.match(
     (await pi.tool("subagent_list", {})).text,
     /a2 queued.*waits for this pi's runs; delegate.maxConcurrent allows 1/,
   );
   assert.equal(fs.globSync(`${box.agentDir}/delegate/worktrees/*/*`).length, 1);
-  assert.ok(pi.events.some(({ widgetLines }) => widgetLines?.some((line) => line.includes("copying the project"))));
 });
 
 test("Codex in a copy keeps a trusted project's configuration, and writes nothing into its own", async (t) => {

@@ -37,7 +37,8 @@ test("Claude Code edits a dirty repository there, is asked about, steered and co
   await until("the second request", () => far.model.from("claude").length === 2);
   assert.match(pi.dialogs[0].title, /wants to run a command/);
   await pi.type("/delegate a1 STEERING-WORDS");
-  held.open(shell("echo more >> draft"));
+  // This command asks, and the answer follows the message over the link.
+  held.open(shell("node -e 0; echo more >> draft"));
   const results = async () => (await pi.messages()).filter(({ text }) => /^\[delegate a1 (done|failed)/.test(text));
   const first = await pi.until("the result", async () => (await results())[0]);
   assert.match(first.text, /^\[delegate a1 done · claude implement on box.*\$0\.\d/);

@@ -37,6 +37,8 @@ export class ModelServer {
 
   static async start() {
     const model = new ModelServer();
+    // A client that reuses a connection just as it times out gets a reset.
+    model.#server.keepAliveTimeout = 0;
     await once(model.#server.listen(0, "127.0.0.1"), "listening");
     model.url = `http://127.0.0.1:${model.#server.address().port}`;
     return model;

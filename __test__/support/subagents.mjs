@@ -36,3 +36,9 @@ export function ended(box, count) {
   const journals = () => fs.globSync(`${box.agentDir}/delegate/sessions/*/journal.jsonl`).map((path) => box.read(path));
   return until(`${count} runs to end`, () => journals().join().split('"type":"ended"').length > count);
 }
+
+/** Waits until every row of the widget is done. By then the parent can have the results, which the journal has sooner. */
+export function announced(pi) {
+  const rows = () => pi.events.findLast(({ widgetLines }) => widgetLines)?.widgetLines ?? [];
+  return pi.until(`the rows to be done`, () => /done/.test(rows().join()) && !/running|queued/.test(rows().join()));
+}
