@@ -7,6 +7,7 @@ import { call, printMode } from "../__test__/support/pi.mjs";
 import { Sandbox, until } from "../__test__/support/sandbox.mjs";
 import { scriptChildren } from "../__test__/support/subagents.mjs";
 import { Terminal } from "../__test__/support/terminal.mjs";
+import { ROOT } from "../scripts/toolchain.mjs";
 import { judge, spread } from "./figures.mjs";
 
 const ROUNDS = 3;
@@ -37,11 +38,27 @@ function largeProject(box) {
   fakeClaude(box, "for file in src/[0-9]/*; do echo $$ >> $file; done");
 }
 
+const contest = ({ run }) => run("/delegate claude:a,claude:b,claude:c implement the change", 3);
+
+/** pi compiles each file of the shim on its first use after an install or a change, and keeps the result. */
+async function compileShim(box) {
+  const loads = fs.globSync(`${ROOT}/extension/**/*.ts`).map((file) => `require(${JSON.stringify(file)});`);
+  const loader = box.write("~/compile.ts", `${loads.join("\n")}\nexport default () => {};`);
+  assert.equal((await printMode(box, "-e", loader, "-p", "/delegate help")).code, 0);
+}
+
 /** Each has what it prepares, and what is timed. `run` types a command and waits until `count` more runs have ended. */
 const WORK = {
   "A contest of three, each changing 2,000 of 20,000 files": {
     prepare: largeProject,
-    work: ({ run }) => run("/delegate claude:a,claude:b,claude:c implement the change", 3),
+    work: contest,
+  },
+  "The same as the first use after an install": {
+    prepare(box) {
+      largeProject(box);
+      fs.unlinkSync(box.path("../tmp/jiti"));
+    },
+    work: contest,
   },
   "A diff, an apply and an undo of 2,000 files": {
     prepare: largeProject,
@@ -103,6 +120,7 @@ for (const [name, { prepare, before, work }] of Object.entries(WORK)) {
   try {
     box.write("~/.pi/agent/extensions/stall.js", PROBE);
     box.write("~/stalls", "");
+    await compileShim(box);
     await prepare?.(box);
     const terminal = await Terminal.start(box, { rows: 50 });
     // A list of completions that is still open would take the Enter.
