@@ -49,7 +49,8 @@ pub fn parse_markdown(format: Format, stem: &str, file: &str) -> Option<Result<A
 }
 
 pub fn parse_toml(stem: &str, file: &str) -> Option<Result<AgentDef, String>> {
-    match toml::from_str(file) {
+    match toml::from_str::<Map<_, _>>(file) {
+        Ok(keys) if keys.is_empty() => None,
         Ok(keys) => of_keys(Format::Codex, stem, keys),
         Err(error) => Some(Err(format!("since it is not TOML: {}", text::one_line(error.message(), 200)))),
     }

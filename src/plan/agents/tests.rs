@@ -272,3 +272,10 @@ fn among_a_thousand_agents_one_is_found_by_its_purpose_or_a_near_name() {
         assert!(refusal.contains("best:\n- schema-smith: Writes") && refusal.len() < 1000, "{refusal}");
     }
 }
+
+#[test]
+fn a_codex_file_that_says_nothing_is_no_agent() {
+    for file in ["", "\n", "# name = 'later'\n"] {
+        assert!(super::foreign::parse_toml("blank", file).is_none(), "{file:?}");
+    }
+}
