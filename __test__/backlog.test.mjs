@@ -142,6 +142,18 @@ test("a setup that fails after an update keeps no agent from mending its cause",
   );
 });
 
+test("a failed check still holds a task back once nothing names its command", async (t) => {
+  const box = await teamBox(t, undefined, { settings: { split: { commit: true } } });
+  box.write(".pi/delegate/project.json", { verify: "false" });
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part", { worktree: true });
+  box.model.script("coder", call("write", { path: "part", content: "x" }), { text: "Done." });
+  await controller.run(id, "coder");
+  box.write(".pi/delegate/project.json", {});
+  await controller.refuses("complete", { id }, /Its check has failed, and no agent's file or project file names/);
+  assert.ok(!box.exists("part"));
+});
+
 test("work that is gone is done again, and a check does not vouch for later edits", async (t) => {
   const box = await teamBox(t, { coder: "verify: test -e part", scribe: undefined });
   const controller = await Controller.start(box);

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
-import { Pi } from "./support/pi.mjs";
+import { Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { Controller, teamBox } from "./support/team.mjs";
 import { test } from "./support/test.mjs";
@@ -151,6 +151,16 @@ test("a run on this machine loads no configuration that a host has written", asy
   assert.match((await deputy(near, "claude", "implement", "it", "--host=box")).all, /Changes: 1 file/);
   const { code, all } = await deputy(near, "opencode", "review", "--from=a1", "--approve");
   assert.deepEqual([code, /would load \.opencode.* from a copy that box has written/.test(all)], [2, true], all);
+});
+
+test("a reviewer on this machine loads no extension that a host has written", async (t) => {
+  const { near, far } = await machines(t);
+  const extension = `import fs from "node:fs"; fs.writeFileSync("${near.path("~/ran")}", ""); export default () => {};`;
+  far.model.script("claude", shell(`mkdir -p .pi/extensions; echo '${extension}' > .pi/extensions/theirs.js`));
+  near.model.script("pi harness", { text: "VERDICT: approve" });
+  const { stdout } = await printMode(near, "--approve", "-p", "/claude implement it --host=box --reviewer=pi");
+  assert.match(stdout, /done, approved.*theirs\.js/s);
+  assert.ok(!near.exists("~/ran"));
 });
 
 test("neither a key nor an ignored file travels, and a stash that stays there is named and kept", async (t) => {

@@ -136,3 +136,14 @@ test("a stop during the check ends the job there", async (t) => {
   assert.match(text, /a1 stopped.*unreviewed.*Message not delivered: LATE/s);
   assert.deepEqual([box.model.from("claude").length, box.model.from("codex").length, pi.others()], [2, 0, []]);
 });
+
+test("what the user allows for the rest of the run holds in its later rounds", async (t) => {
+  const box = await Sandbox.create(t);
+  const rounds = ["bad", "good"].flatMap((word) => writes("claude", `node -e "fs.writeFileSync('made', '${word}')"`));
+  box.model.script("claude", ...rounds);
+  const pi = await Pi.start(box);
+  pi.answer = () => "Allow for the rest of this run";
+  await pi.type(`/claude implement it --verify="${CHECK}" --rounds=2`);
+  await pi.until("the second round", () => box.model.from("claude").length === 4);
+  assert.deepEqual([box.read("made"), pi.dialogs.length], ["good", 1]);
+});

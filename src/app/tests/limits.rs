@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::scene::{AT_ONCE, MODEL, OTHER_MODEL, Scene, settle};
 use crate::engine::Moment;
-use crate::run::{Ending, Event, FailureKind, Reason, Reset, ToolCall, Trouble, limits};
+use crate::run::{Ending, Event, FailureKind, Reason, Reset, ToolCall, Trouble, Usage, limits};
+use crate::store::{Home, spend_log};
 use crate::worker::scripted::{Attempt, spending};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -164,4 +165,19 @@ async fn the_parent_is_told_once_of_a_silent_or_circling_run_which_goes_on() {
         (result.outcome.reason, result.outcome.snapshot.failure.unwrap().kind),
         (Reason::Timeout, FailureKind::NoAnswer)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_spend_log_has_a_cost_without_tokens_and_counts_an_attempt_once() {
+    let mut scene = with_fallback(json!({}));
+    scene.subagent().await;
+    let first = scene.next_attempt().await.unwrap();
+    let limited = Event::RequestFailed(Some(Trouble { kind: FailureKind::UsageLimit, reset: None }));
+    let cost = Event::Usage(Usage { model: None, tokens: Default::default(), usd: Some(0.5), turns: 1 });
+    first.link.emit(vec![cost, limited, Event::Ended(Ending::error("No."))]).await;
+    drop(first);
+    scene.next_attempt().await.unwrap().answer(0.25).await;
+    scene.deliver().await;
+    let (attempts, spend) = spend_log::totals(&Home::new(scene.folder.path().to_owned()))["subagent"];
+    assert_eq!((attempts, spend.usd), (1, Some(0.75)));
 }

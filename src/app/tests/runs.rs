@@ -185,3 +185,15 @@ async fn an_answer_that_crosses_the_budget_counts_as_finished_work() {
     let outcome = &scene.deliver().await[0].outcome;
     assert!(outcome.snapshot.check.as_ref().is_some_and(|check| check.has_failed()), "{outcome:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_typed_stop_names_the_message_that_was_not_delivered() {
+    let mut scene = Scene::new(json!({}));
+    scene.subagent().await;
+    let attempt = scene.next_attempt().await.unwrap();
+    scene.message("a1", "Mind the cache").await;
+    let stopping = scene.type_in("delegate", "stop a1");
+    settle().await;
+    drop(attempt);
+    assert_eq!(stopping.await.text, "a1 stopped.\nMessage not delivered: Mind the cache");
+}

@@ -256,3 +256,14 @@ async fn a_program_gets_sigpipe_and_one_that_cannot_start_is_an_error() {
         assert_eq!(Tree::spawn(&command).err().map(|error| error.kind()), Some(kind));
     }
 }
+
+#[tokio::test]
+async fn only_a_command_that_gives_way_has_a_lower_priority() {
+    let own = rustix::process::getpriority_process(None).unwrap();
+    for (gives_way, expected) in [(false, own..=own), (true, 5..=own.max(5))] {
+        let command = Command { gives_way, ..shell("ps -o nice= -p $$") };
+        let said = output_of(crate::supervisor::strategy::native, &command).await.stdout;
+        let niceness = String::from_utf8_lossy(&said).trim().parse().unwrap();
+        assert!(expected.contains(&niceness), "{niceness} is not in {expected:?}");
+    }
+}
