@@ -1,7 +1,7 @@
 // Other tools' agents, in the real pi and on the real harnesses.
 import assert from "node:assert/strict";
 import { pinned } from "../scripts/toolchain.mjs";
-import { ROWS } from "./support/conformance.mjs";
+import { connect, ROWS } from "./support/conformance.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
 import { results, scriptChildren } from "./support/subagents.mjs";
@@ -12,9 +12,10 @@ import { filesIn } from "./support/worktrees.mjs";
 const agentFile = (matter, body = "THE-ROLE") => `---\n${matter}\n---\n${body}\n`;
 const READER = agentFile("name: code-reviewer\ndescription: Use it when: PR #12 is due\ntools: Read, Grep, Glob");
 
-for (const name of ["claude", "codex", "opencode", "omp", "gemini", "pi"]) {
+for (const name of ["claude", "codex", "opencode", "omp", "gemini", "copilot", "qwen", "kimi", "pi"]) {
   test(`an agent with only Read, Grep and Glob changes nothing on ${name}`, async (t) => {
     const box = await Sandbox.create(t, { harnesses: [name], settings: { editShell: "allow" } });
+    connect(box, name);
     const [{ shell, write }, client] = [ROWS[name], name === "pi" ? "pi harness" : name];
     box.write("~/.claude/agents/team/reviewer.md", READER);
     box.model.script(client, write(box.path("written")), shell("touch touched"), { text: "Tried" });

@@ -1,6 +1,6 @@
 // When a vendor cannot answer: each real CLI's failure has the right kind, and a run falls back or waits.
 import assert from "node:assert/strict";
-import { ROWS } from "./support/conformance.mjs";
+import { connect, ROWS } from "./support/conformance.mjs";
 import { AS_ROOT, HARNESSES } from "./support/harnesses.mjs";
 import { never } from "./support/model-server.mjs";
 import { DROPPED, limitFor, overloadFor, signedOutFor, subscribe } from "./support/outages.mjs";
@@ -21,12 +21,16 @@ for (const [harness, timeoutMs] of [
   ["opencode", 60_000],
   ["omp", 75_000],
   ["gemini", 40_000],
+  ["copilot", 45_000],
+  ["qwen", 40_000],
+  ["kimi", 30_000],
   ["pi", 12_000],
 ]) {
   test(`${harness} gives each failure its kind, and a usage limit its reset at once`, async (t) => {
     const settings = { timeoutMs, ...onSubscription };
     const box = await Sandbox.create(t, { harnesses: [harness], settings });
     subscribe(box);
+    connect(box, harness);
     const resetsAt = Date.now() + 3 * HOUR;
     const replies = {
       overloaded: () => overloadFor(harness),
@@ -42,7 +46,8 @@ for (const [harness, timeoutMs] of [
     const request = (kind) => ({ harness, mode: "ask", task: `FAULT-${kind}` });
 
     const limited = await pi.tool("delegate", request("usage_limit"));
-    const seconds = (performance.now() - box.model.from(client)[0].at) / 1000;
+    // Qwen Code's client library tries four times before the CLI learns of it.
+    const seconds = (performance.now() - box.model.from(client).at(harness === "qwen" ? -1 : 0).at) / 1000;
     t.diagnostic(`The limit's result came ${seconds.toFixed(1)} s after the request.`);
     assert.ok(seconds < 5);
     assert.match(limited.text, /\nFailure: usage limit, resets .*\d\d:\d\d UTC\. Use another harness/);

@@ -44,6 +44,9 @@ export const LIMITS = {
     openAi(429, { type: "rate_limit_error", message: "Too many requests" }, { "retry-after": `${secondsUntil(time)}` }),
 };
 
+// These two do not pass a response's headers on, so only a limit in words has a reset.
+LIMITS.copilot = LIMITS.qwen = LIMITS.opencode;
+
 export const limitFor = (client, time) => (LIMITS[client] ?? LIMITS.other)(time);
 
 export const overloadFor = (client) =>

@@ -124,7 +124,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
 
 /// Its own notices arrive as the model's words, and must stay out of the answer.
 fn mend_update(update: &mut Value) {
-    if update["sessionUpdate"] == "agent_message_chunk" && text(&update["content"]["text"]).starts_with("Info: ") {
-        update["sessionUpdate"] = "agent_thought_chunk".into();
+    let is_said = update["sessionUpdate"] == "agent_message_chunk";
+    let Some(notice) = text(&update["content"]["text"]).strip_prefix("Info: ").filter(|_| is_said) else { return };
+    // In the form that the dialect knows for a retry, which drops what the broken response had said.
+    if let Some(cause) = notice.strip_suffix(" Retrying...") {
+        update["content"]["text"] = format!("[Retry of the request] {cause}").into();
     }
+    update["sessionUpdate"] = "agent_thought_chunk".into();
 }

@@ -11,7 +11,7 @@ use crate::testing::Folder;
 
 /// A harness, its transport, and the text of [`launched`] for the tiers readonly, edit and danger.
 #[rustfmt::skip]
-const TABLE: [(&str, Option<&str>, [&str; 3]); 10] = [
+const TABLE: [(&str, Option<&str>, [&str; 3]); 14] = [
     ("claude", None, [
         "-p --verbose --include-partial-messages --replay-user-messages --permission-mode dontAsk \
          --input-format stream-json --output-format stream-json --restricted --strict-mcp-config \
@@ -76,6 +76,20 @@ const TABLE: [(&str, Option<&str>, [&str; 3]); 10] = [
         "--acp --extra | modeId=default",
         "--acp --extra | modeId=default",
     ]),
+    ("copilot", None, [
+        "--acp --no-auto-update --available-tools=view,grep,glob --disable-builtin-mcps",
+        "--acp --no-auto-update --extra",
+        "--acp --no-auto-update --allow-all --extra",
+    ]),
+    ("qwen", None, [
+        "--acp --safe-mode --exclude-tools=ask_user_question --exclude-tools=enter_plan_mode --exclude-tools=exit_plan_mode \
+         --exclude-tools=write_file --exclude-tools=edit --exclude-tools=run_shell_command --exclude-tools=notebook_edit \
+         --exclude-tools=agent --exclude-tools=monitor | modeId=default",
+        QWEN_WRITING,
+        QWEN_WRITING,
+    ]),
+    ("kimi", None, ["acp | modeId=plan", "acp --extra | modeId=default", "acp --extra | modeId=yolo"]),
+    ("cursor", None, ["acp | modeId=ask", "--extra acp | modeId=agent", "--extra acp | modeId=agent"]),
     ("declared", None, [" | modeId=look", "--extra | modeId=change", "--extra | modeId=anything"]),
 ];
 
@@ -83,6 +97,9 @@ const CODEX_READONLY: &str = "exec --json --skip-git-repo-check --sandbox read-o
     -c approval_policy=never -c features.unbounded_connection_retries=false -c analytics.enabled=false \
     -c features.hooks=false -c features.plugins=false -c features.apps=false -c notify=[] -c mcp_servers={} \
     -c projects={/project={trust_level=untrusted},…} -";
+
+const QWEN_WRITING: &str = "--acp --exclude-tools=ask_user_question --exclude-tools=enter_plan_mode \
+    --exclude-tools=exit_plan_mode --extra | modeId=default";
 
 #[tokio::test]
 async fn each_tier_has_its_flags() {
@@ -127,7 +144,8 @@ async fn launched(name: &str, transport: Option<&str>, permission: Permission) -
     let agents = variable("OPENCODE_CONFIG_CONTENT")["agent"].take();
     let agent = agents.as_object().and_then(|agents| agents.keys().next()).map_or("AGENT", String::as_str);
 
-    let offered = ["plan", "accept-edits", "bypass", "default", "yolo", "look", "change", "anything", agent];
+    let offered =
+        ["plan", "accept-edits", "bypass", "default", "yolo", "ask", "agent", "look", "change", "anything", agent];
     let session = json!({"sessionId": "s", "modes": {"availableModes": offered.map(|id| json!({"id": id}))}});
     let mut out = Effects::default();
     dialect.open("Look", &mut out);
