@@ -124,17 +124,20 @@ test("complete checks work in place again only if the project has moved", async 
 test("a setup that fails after an update keeps no agent from mending its cause", async (t) => {
   const box = await teamBox(t);
   const setup = "if test -e flaw; then echo SETUP-SAYS; exit 3; fi; touch generated";
-  box.write(".pi/delegate/project.json", { setup, verify: "true" });
+  box.write(".pi/delegate/project.json", { setup, verify: "test -e generated" });
   const controller = await Controller.start(box);
   const id = await controller.create("Part", { worktree: true });
   const runs = (command) => box.model.script("coder", call("bash", { command }), { text: "Done." });
   runs("touch flaw part");
   await controller.run(id, "coder");
   box.write("news", "");
-  runs("rm flaw");
+  runs("touch no-mend");
   assert.equal((await controller.do("complete", { id })).checkFailed, true);
-  await controller.event(2);
+  assert.match((await controller.event(2)).text, /Verify: failed \(in the setup command before it\)/);
   assert.match(box.model.from("coder").at(-1).text, /SETUP-SAYS/);
+  runs("rm flaw");
+  const { text } = await controller.run(id, "coder", { guidance: "Mend it." });
+  assert.deepEqual([/Verify: passed/.test(text), /Warning/.test(text)], [true, false], text);
   await controller.do("complete", { id });
   assert.deepEqual(
     ["part", "flaw", "generated"].map((name) => box.exists(name)),

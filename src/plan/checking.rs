@@ -25,36 +25,19 @@ impl Checker<'_> {
         self.run(self.script, self.call.caller.env.clone(), limits::VERIFY_TIMEOUT).await
     }
 
-    /// Sets the copy up first, if that has not been done.
+    /// Sets the copy up first, if that is due.
     pub async fn in_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
         let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
         worktree.revert_check().await?;
         if let Some(host) = worktree.record().host.clone() {
             return self.on_host(&host, worktree).await;
         }
-        if let Some(setup) = self.setup.filter(|_| !worktree.is_set_up()) {
-            let ended = worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?;
-            if ended.has_failed() {
-                return worktree.note_check(setup, &ended).map(|()| ended);
-            }
+        if let Some(setup) = self.setup.filter(|_| !worktree.is_set_up())
+            && let Some(failed) = worktree.set_up(self.run(setup, env.clone(), limits::SETUP_TIMEOUT)).await?
+        {
+            return Ok(failed);
         }
         worktree.check(self.script, self.run(self.script, env, limits::VERIFY_TIMEOUT)).await
-    }
-
-    /// An update may have brought new dependencies, so a failure counts only after a fresh `setup`.
-    pub async fn in_updated_copy(&self, worktree: &mut Worktree) -> Result<Check, String> {
-        let check = self.in_copy(worktree).await?;
-        let Some(setup) = self.setup.filter(|_| check.has_failed() && worktree.record().host.is_none()) else {
-            return Ok(check);
-        };
-        let env = confined_git_env(self.call.caller.env.clone(), worktree.folder());
-        let both = async {
-            match self.run(setup, env.clone(), limits::SETUP_TIMEOUT).await {
-                failed if failed.has_failed() => check,
-                _ => self.run(self.script, env.clone(), limits::VERIFY_TIMEOUT).await,
-            }
-        };
-        worktree.check(self.script, both).await
     }
 
     /// What a host has written is never run on this machine.

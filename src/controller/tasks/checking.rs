@@ -62,7 +62,7 @@ pub async fn of_copy(
     }
     let cwd = worktree::cwd(isolation);
     let checker = Checker { call: context.call, cwd: &cwd, setup: setup.as_deref(), script: &script };
-    let check = checker.in_updated_copy(worktree).await.map_err(failed)?;
+    let check = checker.in_copy(worktree).await.map_err(failed)?;
     record(context, task, &check)?;
     match (check.has_failed(), has_moved) {
         (false, _) => Ok(Fit::PassesAgain),

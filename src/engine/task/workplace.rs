@@ -40,7 +40,7 @@ impl Workplace {
         if let Some(site) = attempt.site.get() {
             site.settle().await.inspect(|warning| attempt.progress().warn(warning));
         }
-        let Self::OwnCopy(worktree, since) = self else { return check(attempt, stopped).await };
+        let Self::OwnCopy(worktree, since) = self else { return check(attempt, stopped, None).await };
         let since = std::mem::replace(since, SystemTime::now());
         if let Err(cause) = inspect_worktree(attempt, worktree, since, stopped).await {
             warn_of_worktree(attempt, cause);
@@ -74,7 +74,7 @@ fn worktrees(Attempt { services, plan, .. }: &Attempt) -> Worktrees {
 
 pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
     let RunPlan { spec, settings, env, setup, .. } = &attempt.plan;
-    let Some(name) = &spec.host else { return enter_here(attempt, setup.as_deref()).await };
+    let Some(name) = &spec.host else { return enter_here(attempt).await };
     let (host, began, is_copied) = (Host::named(name, settings, env)?, jiff::Timestamp::now(), AtomicBool::new(false));
     let reaching = async {
         let tell = |why| {
@@ -86,7 +86,7 @@ pub async fn enter(attempt: &Attempt) -> Result<Workplace, String> {
         site.open(&worktrees(attempt), far_folder(attempt)).await.map(|()| site)
     };
     let copying = async {
-        let entered = enter_here(attempt, None).await;
+        let entered = enter_here(attempt).await;
         is_copied.store(true, Ordering::Relaxed);
         attempt.show_step(Some(format!("reaching {name}")));
         entered
@@ -127,7 +127,7 @@ fn longest_stay(RunPlan { spec, settings, .. }: &RunPlan) -> Duration {
         .saturating_add(limits::SETUP_TIMEOUT + waits)
 }
 
-async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace, String> {
+async fn enter_here(attempt: &Attempt) -> Result<Workplace, String> {
     let (project, key, RunPlan { spec, settings, .. }) = (worktrees(attempt), &attempt.key, &attempt.plan);
     let Some(isolation) = &spec.isolation else { return Ok(Workplace::Project) };
     let failed = |cause| format!("Cannot prepare the worktree: {cause}.");
@@ -167,18 +167,27 @@ async fn enter_here(attempt: &Attempt, setup: Option<&str>) -> Result<Workplace,
         }
         worktree.note_host(spec.host.clone()).map_err(failed)?;
     }
-    if let Some(script) = setup.filter(|_| !worktree.is_set_up()) {
-        attempt.show_step(Some("setting up the copy".into()));
-        let setup = verify::run(script, &spec.cwd, command_env(attempt), limits::SETUP_TIMEOUT, std::future::pending());
-        let ended = worktree.set_up(setup).await.map_err(failed)?;
-        if ended.has_failed() {
-            attempt
-                .progress()
-                .warn(&format!("After the update, the setup command {ended}: {}", ended.gist().join(" ")));
-        }
+    if spec.host.is_none() {
+        set_up(attempt, &mut worktree, std::future::pending()).await.map_err(failed)?;
     }
     attempt.show_step(None);
     Ok(Workplace::OwnCopy(worktree.into(), began))
+}
+
+/// Runs the project's `setup` if it is due. Returns the failure of a repeat, as a check.
+async fn set_up(
+    attempt: &Attempt,
+    worktree: &mut Worktree,
+    stopped: impl Future<Output = String>,
+) -> Result<Option<Check>, String> {
+    let Some(script) = attempt.plan.setup.as_ref().filter(|_| !worktree.is_set_up()) else { return Ok(None) };
+    attempt.show_step(Some("setting up the copy".into()));
+    let cwd = &attempt.plan.spec.cwd;
+    worktree.set_up(verify::run(script, cwd, command_env(attempt), limits::SETUP_TIMEOUT, stopped)).await
+}
+
+fn stop_of(token: &CancellationToken) -> impl Future<Output = String> {
+    token.cancelled().map(|()| "it was stopped".to_owned())
 }
 
 /// After [`enter`] was stopped or has failed.
@@ -202,6 +211,16 @@ async fn inspect_worktree(
     since: SystemTime,
     stopped: Option<&CancellationToken>,
 ) -> Result<(), String> {
+    // The run may have resolved the conflicts that held a repeat back, or mended what made it fail.
+    let failed_setup = match stopped.filter(|_| attempt.site.get().is_none()) {
+        Some(stopped) => set_up(attempt, worktree, stop_of(stopped))
+            .await
+            .unwrap_or_else(|why| Some(Check::Unfinished { why, output_tail: String::new() })),
+        None => None,
+    };
+    if let Some(failed) = failed_setup.as_ref().filter(|_| attempt.plan.spec.verify.is_none()) {
+        attempt.progress().warn(&format!("After the update, the setup command fails: {}", failed.gist().join(" ")));
+    }
     attempt.show_step(Some("collecting changes".into()));
     // A command on a host cannot reach the project.
     let in_project =
@@ -213,7 +232,7 @@ async fn inspect_worktree(
         Ok(_) if attempt.plan.spec.verify.is_some() && attempt.site.get().is_none() => worktree.begin_check().await,
         changes => changes.map(drop),
     };
-    worktree.during_check(check(attempt, stopped)).await;
+    worktree.during_check(check(attempt, stopped, failed_setup)).await;
     prepared?;
     if attempt.progress().snapshot.turns > 0 {
         worktree.forget_news()?;
@@ -243,7 +262,7 @@ fn note_project_changes(attempt: &Attempt, changed: Result<Vec<std::path::PathBu
     note.iter().for_each(|note| attempt.progress().note(note));
 }
 
-async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>) {
+async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>, failed_setup: Option<Check>) {
     let spec = &attempt.plan.spec;
     let Some(script) = &spec.verify else { return };
     let has_earlier_work = spec.rounds.as_ref().is_some_and(|rounds| !rounds.earlier_files.is_empty());
@@ -252,18 +271,18 @@ async fn check(attempt: &Attempt, stopped: Option<&CancellationToken>) {
     if spec.verify_is_default && is_needless && attempt.open_fault.is_none() || waits_for_an_answer {
         return;
     }
-    let check = match stopped {
+    let check = match (stopped, failed_setup) {
         _ if spec.is_read_only() => Check::Skipped { why: "the run is read-only".into() },
-        None => Check::Skipped { why: "the run did not finish".into() },
-        Some(stopped) => {
+        (None, _) => Check::Skipped { why: "the run did not finish".into() },
+        (_, Some(failed)) => failed,
+        (Some(stopped), None) => {
             attempt.show_step(Some("verifying".into()));
             // The answer is whole, and must outlast a crash during a long check.
             attempt.checkpoint(limits::RESULT_CHARS).await;
             match attempt.site.get() {
                 Some(site) => site.run(script, &spec.cwd, Purpose::Verify, stopped.cancelled()).await,
                 None => {
-                    let stopped = stopped.cancelled().map(|()| "it was stopped".to_owned());
-                    verify::run(script, &spec.cwd, command_env(attempt), limits::VERIFY_TIMEOUT, stopped).await
+                    verify::run(script, &spec.cwd, command_env(attempt), limits::VERIFY_TIMEOUT, stop_of(stopped)).await
                 }
             }
         }

@@ -10,14 +10,13 @@ use super::record::Record;
 use super::rewrite::Rewrite;
 use super::snapshots::{Difference, Snapshot};
 use super::{Worktree, losses};
-use crate::run::{Changes, Check, Listed, limits, text};
+use crate::run::{Changes, Check, Listed, limits};
 use crate::workspace::git::path_from;
 use crate::workspace::git_index::{self, Name};
 use crate::workspace::{Git, blocking, has_repository, inventory};
 
 /// The snapshot from before a `verify` command. A heartbeat renews its modification time while the command runs.
 pub(super) const BEFORE_CHECK: &str = "snapshots/before-verify";
-const SETUP_OUTPUT_BYTES: usize = 1_000;
 const CHECK_HEARTBEAT: Duration = Duration::from_millis(500);
 /// How long after the last heartbeat a check can have gone on writing, if pi was killed.
 const CHECK_EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -134,41 +133,6 @@ impl Worktree {
         std::fs::remove_file(marker).map_err(|error| error.to_string())
     }
 
-    /// A repeat waits until conflicts are resolved, since their markers could make it fail and keep the run from that.
-    pub fn is_set_up(&self) -> bool {
-        self.record.set_up.is_some() && !(self.record.is_setup_due && self.unresolved().is_empty())
-    }
-
-    /// Runs the project's `setup` command. What it writes stays in the copy, and is no part of the run's work.
-    ///
-    /// A repeat that fails is no error, and stays due: the run's work may be the cause, and a run must get in to mend that.
-    pub async fn set_up(&mut self, command: impl Future<Output = Check>) -> Result<Check, String> {
-        self.begin_check().await?;
-        let ended = self.during_check(command).await;
-        if ended.has_failed() {
-            self.revert_check().await?;
-            if self.record.set_up.is_some() {
-                return Ok(ended);
-            }
-            return Err(format!("the setup command {ended}: {}", text::tail(ended.output_tail(), SETUP_OUTPUT_BYTES)));
-        }
-        let (Scan { mut base, now, .. }, snapshots, marker) =
-            (self.scan().await?, self.snapshots(), self.folder.join(BEFORE_CHECK));
-        let before = snapshots.load(marker.clone()).await?;
-        // A file that holds work of the run's stays a change, with whatever the command has done to it.
-        let (work, written) = (Difference::between(&base, &before), Difference::between(&before, &now));
-        let is_work = |name: &Name| work.before.contains_key(name) || work.after.contains_key(name);
-        self.record.has_setup_files = !written.names().is_empty();
-        base.retain(|name, _| is_work(name) || !written.before.contains_key(name));
-        base.extend(written.after.into_iter().filter(|(name, _)| !is_work(name)));
-        snapshots.save(self.base_file(), base).await?;
-        std::fs::remove_file(marker).map_err(|error| error.to_string())?;
-        let before_the_work = self.record.set_up.unwrap_or(self.record.created);
-        self.record.set_up = Some(if work.names().is_empty() { jiff::Timestamp::now() } else { before_the_work });
-        self.record.is_setup_due = false;
-        self.record.save(&self.folder).map(|()| ended)
-    }
-
     /// Runs a command outside any run, and reverts what it writes. A run that goes on here is told how `script` went.
     pub async fn check(&mut self, script: &str, command: impl Future<Output = Check>) -> Result<Check, String> {
         self.begin_check().await?;
@@ -271,18 +235,19 @@ impl Worktree {
         losses::wiped_out(&self.project, &rewrite, at_risk.into_iter().collect()).await
     }
 
-    async fn written_though_ignored(&self, collected: &Difference) -> Result<Vec<String>, String> {
-        let (tree, made) = (self.tree(), self.record.set_up.unwrap_or(self.record.created));
+    pub(super) async fn written_though_ignored(&self, collected: &Difference) -> Result<Vec<String>, String> {
+        let (tree, Record { created, set_up, written_before_setup, .. }) = (self.tree(), self.record.clone());
         let collected: HashSet<_> = collected.after.keys().map(|name| tree.join(path_from(name))).collect();
         let ignored = inventory::ignored(&self.snapshots().git(&tree)?.with_index(&self.base_file())).await?;
         blocking(move || {
-            let is_new = |entry: walkdir::DirEntry| {
+            let is_newer = |entry: walkdir::DirEntry, made| {
                 let file = entry.metadata().ok().filter(|file| !file.is_dir() && !collected.contains(entry.path()));
                 file.and_then(|file| jiff::Timestamp::try_from(file.modified().ok()?).ok()).is_some_and(|at| at > made)
             };
             let was_written = |name: &&PathBuf| {
                 let inside = walkdir::WalkDir::new(tree.join(name)).follow_root_links(false);
-                disk::look(&tree, name).is_some() && inside.into_iter().flatten().any(is_new)
+                let made = set_up.filter(|_| !written_before_setup.contains(&shown(name))).unwrap_or(created);
+                disk::look(&tree, name).is_some() && inside.into_iter().flatten().any(|entry| is_newer(entry, made))
             };
             Ok(ignored.iter().filter(was_written).take(limits::LISTED_FILES).map(|name| shown(name)).collect())
         })

@@ -30,6 +30,7 @@ mod project_changes;
 mod record;
 mod repository;
 mod rewrite;
+mod setup;
 mod shipment;
 mod snapshots;
 mod staged;

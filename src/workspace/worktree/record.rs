@@ -36,13 +36,13 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
     pub created: jiff::Timestamp,
-    /// Set once the project's `setup` command has run in it. Ignored files that are older are not the run's.
+    /// When the project's `setup` command last ran in it, once it has passed. Ignored files that are older are not the run's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) set_up: Option<jiff::Timestamp>,
-    /// That command has written files which git does not ignore.
-    #[serde(default)]
-    pub(super) has_setup_files: bool,
-    /// An update has taken those away, since the project lacks them.
+    /// The exceptions to that: the ignored paths that the run had written by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) written_before_setup: Vec<String>,
+    /// An update has changed files since, perhaps the list of dependencies.
     #[serde(default)]
     pub(super) is_setup_due: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -111,19 +111,21 @@ impl Worktree {
         // In this order a crash loses nothing: at worst, the same changes are merged again.
         let open = conflicts.iter().map(|conflict| OpenConflict { path: shown(&conflict.path), kind: conflict.kind });
         self.record.conflicts = open.collect();
-        self.record.has_news |= !news.names().is_empty();
+        let of_user = self.changed_by_user(&news, &project).await?;
+        self.record.has_news |= !of_user.is_empty();
         self.record.updated = Some(jiff::Timestamp::now());
-        self.record.is_setup_due = self.record.has_setup_files;
+        self.record.is_setup_due |= !news.names().is_empty();
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;
         let now = self.scan().await?.now;
         snapshots.save(self.base_file(), with_status_from(&project, &now)).await?;
+        self.forget_base_before_setup();
         if in_git_only.is_empty() {
             self.follow_history(&survey, &project, &now).await?;
         }
         Ok(Updated {
-            files: news.names().into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
+            files: of_user.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect(),
             conflicts: self.record.conflicts.iter().map(|conflict| conflict.path.clone()).collect(),
         })
     }

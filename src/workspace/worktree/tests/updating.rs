@@ -92,20 +92,27 @@ async fn every_conflict_that_apply_finds_is_one_that_an_update_brings_to_an_end(
 }
 
 #[tokio::test]
-async fn setup_is_due_again_if_an_update_takes_its_files_away() {
+async fn setup_is_due_again_after_an_update_and_its_files_are_neither_the_runs_nor_the_users() {
     for (script, work, stays_set_up) in [
-        ("echo made > generated", ":", false),
-        ("echo made > deps/made", ":", true),
-        ("echo made > generated", "edit s/^2$/run/ lines", true),
+        (
+            "echo made > generated; echo made >> doomed; mkdir -p web/deps; echo > web/deps/made",
+            "echo > run.log",
+            false,
+        ),
+        ("echo made > deps/made", "echo > run.log", false),
+        ("echo made > generated", "echo > run.log; edit s/^2$/run/ lines", true),
     ] {
         let scene = Scene::with_copy(LIVED_IN).await;
         let (mut worktree, cwd) = (scene.open().await, cwd(&scene.isolation));
         let limit = crate::run::limits::SETUP_TIMEOUT;
-        let setup = crate::workspace::verify::run(script, &cwd, system_env(), limit, std::future::pending());
-        worktree.set_up(setup).await.unwrap();
-        scene.run(work);
+        let setup = || crate::workspace::verify::run(script, &cwd, system_env(), limit, std::future::pending());
+        assert_eq!(worktree.set_up(setup()).await, Ok(None));
+        // File times are coarser than the clock.
+        scene.run(&format!("sleep 0.05; {work}"));
         scene.user("edit s/^2$/user/ lines");
-        worktree.update().await.unwrap();
+        assert_eq!(worktree.update().await.unwrap().files.first, ["lines"]);
         assert_eq!(worktree.is_set_up(), stays_set_up, "{script}; {work}");
+        assert_eq!(worktree.set_up(setup()).await, Ok(None));
+        assert_eq!(worktree.changes().await.unwrap().ignored, ["run.log"], "{script}");
     }
 }
