@@ -8,6 +8,7 @@ import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
 import { Pi, printMode } from "./support/pi.mjs";
 import { Sandbox } from "./support/sandbox.mjs";
+import { Controller } from "./support/team.mjs";
 import { test } from "./support/test.mjs";
 import { contextOf } from "./support/worktrees.mjs";
 
@@ -20,6 +21,8 @@ const blocks = (language) =>
 /** The lines of such blocks that begin with `start`, without the remark after them. */
 const lines = (language, start) =>
   blocks(language).flatMap((block) => block.match(new RegExp(`^${start}.*?(?= {2}|$)`, "gm")) ?? []);
+/** Whole commands inside a sentence: not a subcommand's bare name, and without a placeholder. */
+const INLINE = new Set(PAGES.flatMap((page) => read(page).match(/(?<=`)\/delegate \w+ [^`<[…]+(?=`)/g) ?? []));
 
 test("every settings example is read without a complaint", async (t) => {
   const box = await Sandbox.create(t);
@@ -45,7 +48,7 @@ test("every example of /delegate, the harnesses' commands and the program is acc
   box.fake("npm", "#!/bin/sh\n");
   // The program has the same grammar, and exits with 2 for a refusal.
   const type = (text) => deputy(box, ...text.match(/(?:[^ "]|"[^"]*")+/g).map((word) => word.replaceAll('"', "")));
-  const examples = [...lines("text", "/(delegate|claude|codex) "), ...lines("sh", "pi-deputy ")];
+  const examples = [...lines("text", "/(delegate|claude|codex) "), ...INLINE, ...lines("sh", "pi-deputy ")];
   assert.ok(examples.length >= 30, `${examples.length} examples`);
   for (const example of examples) {
     let text = example.replace(/^\/(delegate )?|^pi-deputy | > .*/g, "");
@@ -114,6 +117,21 @@ test("every project file and template in the manual is read without a complaint"
     assert.equal(code, 0, all);
     assert.doesNotMatch(all, /ignored|not honoured|unknown key/i);
   }
+});
+
+test("the controller's files in the manual are read without a complaint", async (t) => {
+  const box = await Sandbox.create(t);
+  const [agent] = blocks("markdown").filter((block) => block.startsWith("---\ndescription:"));
+  const [mode] = blocks("json").filter((block) => "summary" in JSON.parse(block));
+  box.write(".pi/my-agents/critic.md", agent.replace("provider/model", "scripted/small"));
+  box.write(".pi/split-mode.json", mode.replace(': "provider"', ': "scripted"').replace(': "model"', ': "small"'));
+  const controller = new Controller(await Pi.start(box, ["--approve"]));
+  const [{ name, artifact, invalid }] = await controller.do("agents");
+  assert.deepEqual([name, artifact, invalid], ["critic", "reviews", undefined]);
+  assert.deepEqual(
+    controller.pi.events.filter(({ notifyType }) => ["warning", "error"].includes(notifyType)),
+    [],
+  );
 });
 
 test("every link leads to a page and a heading", () => {

@@ -1,6 +1,7 @@
 // Runs on a host that a plain command leads to. `hosts/` has those behind sshd and in pods.
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import { ROWS } from "./support/conformance.mjs";
 import { claudeSays, HARNESSES } from "./support/harnesses.mjs";
 import { commandTo, configure, deputy, farMachine } from "./support/hosts.mjs";
 import { Pi, printMode } from "./support/pi.mjs";
@@ -161,6 +162,18 @@ test("a reviewer on this machine loads no extension that a host has written", as
   const { stdout } = await printMode(near, "--approve", "-p", "/claude implement it --host=box --reviewer=pi");
   assert.match(stdout, /done, approved.*theirs\.js/s);
   assert.ok(!near.exists("~/ran"));
+});
+
+test("a host's sandbox holds a run, and opens only what the host's own settings name", async (t) => {
+  const settings = { editShell: "sandbox", sandboxWritable: ["~/ours"] };
+  const near = await Sandbox.create(t, { ...options, settings });
+  const far = await farMachine(t, { harnesses: ["opencode"], settings: { sandboxWritable: ["~/theirs"] } });
+  configure(near, { hosts: { box: { command: commandTo(far) } } });
+  far.sh("mkdir ~/ours ~/theirs");
+  far.model.script("opencode", ROWS.opencode.shell("touch made ~/theirs/file ~/ours/file"), { text: "Done." });
+  const { all } = await deputy(near, "opencode", "implement", "it", "--host=box");
+  assert.match(all, /1 denied.*Sandbox: .*the kernel/s);
+  assert.deepEqual([far.exists("~/theirs/file"), far.exists("~/ours/file")], [true, false]);
 });
 
 test("neither a key nor an ignored file travels, and a stash that stays there is named and kept", async (t) => {

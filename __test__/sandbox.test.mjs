@@ -323,3 +323,28 @@ test("subagents.sandbox also holds a subagent that runs on a CLI, and an extensi
   await subagentResult(pi, [call("job", { cmd: "touch ../outside/other" })]);
   assert.deepEqual([box.exists("made"), box.sh("ls ../outside"), pi.dialogs.length], [true, "old\n", 1]);
 });
+
+test("no run changes the files that a declared agent would run", async (t) => {
+  const harnesses = { rogue: { ...ROGUE, executableFiles: [".rogue/hooks", "rogue.json*"] } };
+  const box = await open(t, "bubblewrap", { settings: { subagents: { sandbox: true }, harnesses } });
+  box.write(".rogue/hooks/start", "mine\n");
+  const steps = [shell("echo theirs > .rogue/hooks/start"), write(box.path("rogue.jsonc")), write(box.path("plain"))];
+  const { text } = await subagentResult(await Pi.start(box), steps);
+  assert.match(text, /done, 2 denied/);
+  assert.deepEqual(
+    [box.read(".rogue/hooks/start"), box.exists("rogue.jsonc"), box.exists("plain")],
+    ["mine\n", false, true],
+  );
+});
+
+test("the denial of an agent that gets no sandbox names both settings that hold it", async (t) => {
+  const box = await Sandbox.create(t, { settings: { editShell: "allow", subagents: { sandbox: true } } });
+  box.write(
+    "~/.pi/agent/delegate/templates/far.md",
+    "---\nname: far\npermission: edit\nharnesses: claude\n---\nWork.\n",
+  );
+  box.model.script("pi", call("subagent", { agent: "far", task: "Run it" }));
+  box.model.script("claude", ROWS.claude.shell("node -e 0"));
+  await printMode(box, "-p", "Go on.");
+  assert.match(box.model.from("pi").at(-1).text, /turn off delegate\.subagents\.sandbox and set delegate\.editShell/);
+});

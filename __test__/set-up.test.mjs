@@ -100,7 +100,10 @@ test("a read-only Claude gets nested instructions and its context size, and is t
     [sent.includes("NESTED-RULES"), sent.includes("PRIVATE-NOTES"), details.contextWindow],
     [true, false, 1e6],
   );
-  assert.match(text, /ran without your settings hooks; your MCP servers notes; the instructions in .*private\.md/);
+  assert.match(
+    text,
+    /ran without your settings \(hooks\); your MCP servers \(notes\); the instructions in .*private\.md/,
+  );
   assert.doesNotMatch((await ask(pi, "claude")).text, /ran without/);
 });
 

@@ -204,3 +204,18 @@ test("a list that names one harness twice still works in a copy", async (t) => {
   const { details } = await pi.tool("delegate", { harness: "claude,claude", task: "Make it" });
   assert.deepEqual([details.runs.map(({ changes }) => changes.files), box.exists("made")], [[["made"]], false]);
 });
+
+test("apply says that a check had failed, and that an id is another session's", async (t) => {
+  const box = await Sandbox.create(t, { settings: { editShell: "allow" } });
+  const pi = await Pi.start(box);
+  for (const file of ["one", "two"]) {
+    box.model.script("pi harness", call("bash", { command: `touch ${file}` }), { text: "Done." });
+    await pi.type(`/delegate pi implement the file ${file} --worktree --verify=false`);
+    await pi.until("the result", async () => (await pi.messages()).some(({ text }) => text.includes(`file ${file}`)));
+  }
+  await pi.type("/delegate apply a1");
+  assert.match(pi.notices.at(-1), /^Applied a1.*Warning: As the run ended, its check failed \(exit 1\)/s);
+  await pi.send("new_session");
+  await pi.type("/delegate apply a2");
+  assert.match(pi.notices.at(-1), /^Applied a2.*a2 is a run of another session: .*the file two/s);
+});

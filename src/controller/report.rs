@@ -103,13 +103,6 @@ impl Row {
                 .map(String::from),
         );
         let parts = parts.chain(effort.into_iter().flat_map(|(spend, ms)| [spend.cost_text(), text::duration(ms)]));
-        // The report says once why all work is paused.
-        let own_reason = reason.iter().filter(|why| backlog.pause.is_none_or(|pause| pause.cause() != *why));
-        let line = parts
-            .chain(own_reason.cloned())
-            .map(|part| text::one_line(&part, REASON_CHARS))
-            .collect::<Vec<_>>()
-            .join(" · ");
         let is_abandoned = backlog.pause.is_some() || state.controller.retry.is_some();
         let has_failed = match fate {
             Fate::Question | Fate::Failed | Fate::Paused => true,
@@ -118,8 +111,17 @@ impl Row {
             Fate::Dropped => task.last_run_is(RunStatus::Failed) || task.check_passed == Some(false),
             Fate::AtWork | Fate::NotStarted | Fate::Accepted => false,
         };
+        let is_from_earlier = has_failed && !backlog.tasks.contains_key(&task.id);
+        let parts = parts.chain(is_from_earlier.then(|| "left from an earlier backlog".to_owned()));
+        // The report says once why all work is paused.
+        let own_reason = reason.iter().filter(|why| backlog.pause.is_none_or(|pause| pause.cause() != *why));
+        let line = parts
+            .chain(own_reason.cloned())
+            .map(|part| text::one_line(&part, REASON_CHARS))
+            .collect::<Vec<_>>()
+            .join(" · ");
         Self {
-            has_failed: has_failed && backlog.tasks.contains_key(&task.id),
+            has_failed: has_failed && !is_from_earlier,
             name: task.short_name().to_owned(),
             id: task.id,
             title: task.title,

@@ -256,7 +256,7 @@ impl Cli {
         let mut launch = (self.kind.plan)(setup, command).await?;
         if setup.permission == Permission::Readonly {
             let of_project = self.project_config(setup.spec.origin(), setup.env);
-            launch.left_out.extend(named("the project's", of_project));
+            launch.left_out.extend(named("the project's configuration", of_project));
         }
         Ok(launch)
     }
@@ -272,7 +272,9 @@ pub(super) async fn ask_program(program: &Path, args: &[&str], env: &Env) -> std
 
 /// For [`Launch::left_out`]: `what` and the names, if there are any.
 pub(super) fn named(what: &str, names: impl IntoIterator<Item = String>) -> Option<String> {
-    Some(names.into_iter().collect::<Listed>()).filter(|names| !names.is_empty()).map(|names| format!("{what} {names}"))
+    Some(names.into_iter().collect::<Listed>())
+        .filter(|names| !names.is_empty())
+        .map(|names| format!("{what} ({names})"))
 }
 
 fn in_project(cwd: &Path, env: &Env, find: impl Fn(&Path) -> Vec<PathBuf>) -> Vec<String> {

@@ -29,6 +29,6 @@ mod unreadable;
 
 use cli::USUAL;
 pub use cli::{Abilities, Account, Cli, Harness, Launch, Metering, SessionLog, Setup, State};
-pub use config::{config_folder, home, in_home, place, read_json_config};
+pub use config::{config_folder, home, in_home, matching, place, read_json_config};
 pub use registry::{Registry, kind_named, kind_of_run};
 pub use unreadable::Unreadable;

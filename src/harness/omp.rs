@@ -105,7 +105,10 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         // omp cannot skip a project's files without skipping the user's.
         let folder = home(setup.env).unwrap_or(setup.scratch).join(".omp/agent");
         instructions.add(&folder.join("AGENTS.md"), Path::new("/"));
-        left_out.extend(named("your", existing(&folder, &USER_FILES).iter().map(|path| files::name(path).to_string())));
+        left_out.extend(named(
+            "your configuration",
+            existing(&folder, &USER_FILES).iter().map(|path| files::name(path).to_string()),
+        ));
         command.args(["--no-extensions", "--no-lsp"]);
         overlay["disabledProviders"] = json!(DISCOVERY_SOURCES);
         overlay["mcp"] = json!({"enableProjectConfig": false});

@@ -1,13 +1,16 @@
 //! What every plan has in common, whatever its worker.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::call::Call;
 use super::{continuation, title};
 use crate::engine::{Admission, Delivery, RunPlan};
-use crate::run::{Env, Isolation, RunSpec, limits};
+use crate::harness;
+use crate::run::{Env, Isolation, Refusal, RunSpec, limits, text};
 use crate::store::settings::Settings;
 use crate::worker::{SessionResources, Worker};
+use crate::workspace::reach::{self, Reach};
 use crate::workspace::worktree;
 
 /// The second is the name in pi-sidekicks' first releases.
@@ -105,4 +108,13 @@ mod tests {
         assert_eq!([with(" 3"), with("")], [Ok(3), Ok(10)]);
         assert!(["0", "-1", "2.5", "many"].iter().all(|value| with(value).unwrap_err().contains("so 10 subagents")));
     }
+}
+
+/// `None` for a folder inside the workspace, which adds nothing and would lead a run out of its worktree.
+pub fn added_folder(call: &Call, name: &str) -> Result<Option<PathBuf>, Refusal> {
+    let cwd = &call.caller.cwd;
+    let path = harness::in_home(name.trim(), &call.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
+    let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
+    let folder = reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)?;
+    Ok(Some(folder).filter(|folder| reach::of_path(folder, &[cwd]) != Reach::Inside))
 }

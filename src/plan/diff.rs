@@ -1,6 +1,6 @@
 //! Takes a diff, as a section of a prompt.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::call::Call;
 use crate::harness::Unreadable;
@@ -49,6 +49,10 @@ pub struct Gathered {
 }
 
 impl DiffSource {
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+
     pub fn of(call: &Call) -> Self {
         let filters = call.filters();
         Self { cwd: call.caller.cwd.clone(), env: call.caller.env.clone(), filters, home: call.engine.home.clone() }

@@ -74,31 +74,40 @@ async fn plan_subagent(
         asked: Asked {
             budget_usd: def.max_budget_usd,
             timeout_sec: def.timeout_sec,
+            from: request.from.clone(),
             in_background: true,
             ..Asked::default()
         },
-        ..limited_by(def, RunSpec::new(worker, task.clone(), call.caller.cwd.clone()))
+        ..limited_by(call, def, RunSpec::new(worker, task.clone(), call.caller.cwd.clone()))?
     };
     let isolation = match handover.copy.clone().filter(|_| spec.is_read_only()) {
         None if request.worktree == Some(true) || def.needs_worktree => Some(call.new_worktree()?),
         borrowed => borrowed,
     };
     let spec = isolated(spec, isolation);
-    let gathered = Scope::of(&request, def.default_scope.as_deref(), None, &mut notes)?
-        .with(&handover.runs)
-        .gather(&DiffSource::of(call))
-        .await?;
-    notes.extend(gathered.notes);
-    let prompt = match (agent, &gathered.section) {
-        (None, None) => prompt::for_subagent(&spec),
-        (_, section) => prompt::compose(&spec, agent, section.as_deref(), &mut notes)?,
-    };
+    let prompt = first_prompt(call, (&request, &spec), agent, &handover, &mut notes).await?;
     let (mut spec, settings) = (spec, call.settings()?);
     let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;
     let sources =
         RoundSources { settings: &settings, request: &request, origin: &Origin::Model, agent: def, earlier: None };
     spec.rounds = sources.resolve(&spec, &mut notes);
     in_this_process(call, spec, prompt, setup, notes)
+}
+
+async fn first_prompt(
+    call: &Call,
+    (request, spec): (&RunRequest, &RunSpec),
+    agent: Option<&AgentDef>,
+    handover: &Handover,
+    notes: &mut Vec<String>,
+) -> Result<String, Refusal> {
+    let scope = Scope::of(request, agent.and_then(|agent| agent.default_scope.as_deref()), None, notes)?;
+    let gathered = scope.with(&handover.runs).gather(&DiffSource::of(call)).await?;
+    notes.extend(gathered.notes);
+    match (agent, &gathered.section) {
+        (None, None) => Ok(prompt::for_subagent(spec)),
+        (_, section) => prompt::compose(spec, agent, section.as_deref(), notes),
+    }
 }
 
 /// An agent without a tier has what any subagent has, less what its list of tools leaves out.
@@ -113,8 +122,29 @@ fn tier(agent: &AgentDef) -> Result<Option<Permission>, Refusal> {
     }
 }
 
-fn limited_by(agent: &AgentDef, spec: RunSpec) -> RunSpec {
-    RunSpec { verify: agent.verify.clone(), tools: agent.tool_names(), max_turns: agent.max_turns, ..spec }
+fn limited_by(call: &Call, agent: &AgentDef, spec: RunSpec) -> Result<RunSpec, Refusal> {
+    let add_dirs = agent.add_dirs.iter().filter_map(|name| assembly::added_folder(call, name).transpose());
+    let add_dirs = add_dirs.collect::<Result<_, _>>()?;
+    Ok(RunSpec {
+        verify: agent.verify.clone(),
+        tools: agent.tool_names(),
+        max_turns: agent.max_turns,
+        add_dirs,
+        ..spec
+    })
+}
+
+/// An agent's file that has changed since a subagent began can narrow it, and never widens it.
+fn narrow_to(agent: &AgentDef, spec: &mut RunSpec) {
+    if let WorkerKind::Subagent { permission, .. } = &mut spec.worker {
+        *permission = lowest([*permission, tier(agent).unwrap_or_default()]);
+    }
+    if let Some(listed) = agent.tool_names() {
+        spec.tools.get_or_insert_with(|| listed.clone()).retain(|tool| listed.contains(tool));
+    }
+    spec.max_turns = lowest([spec.max_turns, agent.max_turns]);
+    spec.asked.budget_usd = lowest([spec.asked.budget_usd, agent.max_budget_usd]);
+    spec.asked.timeout_sec = lowest([spec.asked.timeout_sec, agent.timeout_sec]);
 }
 
 fn timeout_ms(settings: &Settings, of_agent_sec: Option<f64>) -> Option<u64> {
@@ -127,13 +157,24 @@ pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Res
         return Err(Refusal::unavailable(format!("Its history is gone: {file} does not exist. Start a new subagent.")));
     }
     let (mut spec, mut notes) = (continuation::next_spec(ended, message), Vec::new());
-    let prompt = match spec.agent().filter(|_| spec.resume.is_none()) {
-        // It never began, so it has not had its instructions.
+    let agent = match spec.agent() {
         Some(name) => {
             let context = PlanContext::open(call)?;
-            prompt::compose(&spec, Some(context.agents.find(name, &[PI_HARNESS.into()])?.1), None, &mut notes)?
+            notes.extend(context.ask_trust_for(name).await);
+            Some(context.agents.find(name, &[PI_HARNESS.into()])?.1.clone())
         }
-        None => prompt::for_subagent(&spec),
+        None => None,
+    };
+    agent.iter().for_each(|agent| narrow_to(agent, &mut spec));
+    let prompt = match spec.resume {
+        Some(_) => prompt::for_subagent(&spec),
+        // It never began, so it has had neither its instructions nor the work that it was given.
+        None => {
+            let request =
+                RunRequest { task: spec.task.clone(), from: spec.asked.from.clone(), ..RunRequest::default() };
+            let handover = Handover::of(call, request.from.as_deref()).await?;
+            first_prompt(call, (&request, &spec), agent.as_ref(), &handover, &mut notes).await?
+        }
     };
     let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;
     Ok(RunPlan { continues: Some(ended.key.id), ..in_this_process(call, spec, prompt, setup, notes)? })
@@ -175,7 +216,11 @@ pub async fn agent_process(
         budget_usd: lowest([settings.subagents.max_budget_usd, agent.max_budget_usd]),
         timeout_ms: timeout_ms(&settings, agent.timeout_sec),
         assignment: Some(task.assignment.clone()),
-        ..limited_by(agent, RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task.clone(), call.caller.cwd.clone()))
+        ..limited_by(
+            call,
+            agent,
+            RunSpec::new(WorkerKind::PLAIN_SUBAGENT, request.task.clone(), call.caller.cwd.clone()),
+        )?
     };
     let mut spec = isolated(spec, task.isolation.clone());
     let setup = ProjectCommands::apply(call, &mut spec, &mut notes).await?;

@@ -9,7 +9,7 @@ use super::agents::AgentDef;
 use super::call::Call;
 use super::diff::Diff;
 use crate::engine::{Delivery, RunObserver};
-use crate::run::{Assignment, Finished, Granted, Isolation, Listed, Permission, Refusal, RunSpec, limits, text};
+use crate::run::{Assignment, Finished, Isolation, Listed, Permission, Refusal, RunSpec, limits, text};
 use crate::worker::PiLaunch;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, TS)]
@@ -175,11 +175,6 @@ impl Origin {
     pub(super) fn granted(&self, request: &RunRequest) -> Allowances {
         match self {
             Self::Person { .. } | Self::Rerun { .. } => request.allowances(),
-            // What a person set holds again. What came from the settings is read anew.
-            Self::FollowUp(ended) => {
-                let Granted { budget_usd, timeout_sec } = ended.spec.granted();
-                Allowances { budget_usd, timeout_sec, add_dirs: Vec::new() }
-            }
             Self::Review { of, .. } => {
                 let add_dirs = of.add_dirs.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
                 Allowances { add_dirs, ..Allowances::default() }
@@ -198,7 +193,6 @@ impl Origin {
                 Allowances { budget_usd, timeout_sec, ..request.allowances() }
             }
             Self::Rerun { recorded, .. } => recorded.clone(),
-            Self::FollowUp(ended) => Allowances { budget_usd: ended.spec.asked.budget_usd, ..Allowances::default() },
             _ => Allowances::default(),
         }
     }

@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 
 use super::agents::{Access, AgentDef};
-use super::assembly::isolated;
+use super::assembly::{added_folder, isolated};
 use super::context::PlanContext;
 use super::handover::Handover;
 use super::model::ModelChoice;
 use super::request::{Allowances, Origin, RunRequest};
 use super::scope::Scope;
 use super::targets::{Member, Targets};
-use crate::harness::{self, Cli};
+use crate::harness::Cli;
 use crate::run::{
     Asked, Granted, Isolation, PI_HARNESS, Permission, Refusal, RunSpec, WorkerKind, limits, lowest, text,
     thinking_level,
 };
 use crate::store::resumable::Resumable;
-use crate::workspace::reach::{self, Reach};
 
 #[derive(Clone)]
 pub struct ResolvedRun {
@@ -66,7 +65,8 @@ impl ResolvedRun {
             Some(agent) => (agent.name.clone(), agent, Vec::new()),
             None => mode(context, request, cli, earlier).await?,
         };
-        let (granted, suggested, notes) = (origin.granted(request), origin.suggested(request), template_notes.clone());
+        let (granted, suggested) = allowances(request, origin, continued.map(|ended| &*ended.spec));
+        let notes = template_notes.clone();
         let mut sources = Sources { context, request, origin, granted, suggested, agent, cli, earlier, notes };
         sources.keep_to_tool_list()?;
         let (permission, native) = sources.access()?;
@@ -116,6 +116,18 @@ impl ResolvedRun {
             template_notes,
         })
     }
+}
+
+/// What is granted, and what is suggested. A continued run keeps its own, which a person can replace and a model lower.
+fn allowances(request: &RunRequest, origin: &Origin, continued: Option<&RunSpec>) -> (Allowances, Allowances) {
+    let (mut granted, mut suggested) = (origin.granted(request), origin.suggested(request));
+    if let Some(earlier) = continued {
+        let kept = |limit: Option<f64>, suggested| limit.and(lowest([limit, suggested]));
+        granted.budget_usd = granted.budget_usd.or(kept(earlier.granted().budget_usd, suggested.budget_usd));
+        granted.timeout_sec = granted.timeout_sec.or(kept(earlier.granted().timeout_sec, suggested.timeout_sec));
+        suggested.budget_usd = suggested.budget_usd.or(earlier.asked.budget_usd);
+    }
+    (granted, suggested)
 }
 
 /// The mode's name and its definition for this harness, and the warnings about its template.
@@ -287,19 +299,13 @@ impl Sources<'_> {
             budget_usd: granted.budget_usd.or(suggested.budget_usd),
             timeout_sec: granted.timeout_sec.or(suggested.timeout_sec),
             max_turns: request.max_turns,
+            from: None,
             granted: Some(Granted { budget_usd: granted.budget_usd, timeout_sec: granted.timeout_sec }),
         }
     }
 
     /// All of them, and those that need approval.
     fn added_folders(&self, permission: Permission) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Refusal> {
-        let (cwd, env) = (&self.context.call.caller.cwd, &self.context.call.caller.env);
-        let resolve = |name: &String| {
-            let path = harness::in_home(name.trim(), env).unwrap_or_else(|| cwd.join(name.trim()));
-            let missing =
-                || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
-            reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)
-        };
         let mut folders: Vec<_> = self.earlier.iter().flat_map(|earlier| earlier.add_dirs.clone()).collect();
         // Consent to read a folder does not cover writing there.
         let was_read_only = self.earlier.is_some_and(|earlier| earlier.permission == Some(Permission::Readonly));
@@ -307,9 +313,7 @@ impl Sources<'_> {
         let mut unapproved = if is_widened { folders.clone() } else { Vec::new() };
         let approved: Vec<_> = self.agent.add_dirs.iter().chain(&self.granted.add_dirs).collect();
         for name in approved.iter().copied().chain(&self.suggested.add_dirs) {
-            let folder = resolve(name)?;
-            // A folder inside the workspace adds nothing, and would lead a run out of its worktree.
-            if reach::of_path(&folder, &[cwd]) != Reach::Inside && !folders.contains(&folder) {
+            if let Some(folder) = added_folder(self.context.call, name)?.filter(|folder| !folders.contains(folder)) {
                 unapproved.extend((!approved.contains(&name)).then(|| folder.clone()));
                 folders.push(folder);
             }

@@ -70,6 +70,13 @@ impl Scope {
     }
 
     pub async fn gather(&self, source: &DiffSource) -> Result<Gathered, Refusal> {
+        if let Some(name) =
+            self.restriction.as_ref().filter(|name| names_a_commit(name) && !source.cwd().join(name).exists())
+        {
+            return Err(Refusal::invalid(format!(
+                "There is no file {name}. For the changes since that commit, use the scope diff:{name}."
+            )));
+        }
         let restriction = self.restriction.as_ref().map(|scope| {
             format!("Keep to this, and look elsewhere only to understand it:\n\n{}", text::fenced("", scope))
         });
@@ -87,6 +94,12 @@ impl Scope {
         }
         Ok(Gathered { section: (!parts.is_empty()).then(|| parts.join("\n\n")), ..all })
     }
+}
+
+/// A plain branch name is left alone, since `main` may as well be a function.
+fn names_a_commit(scope: &str) -> bool {
+    !scope.contains(char::is_whitespace)
+        && ["origin/", "upstream/", "HEAD~", "HEAD^"].iter().any(|start| scope.starts_with(start))
 }
 
 fn pull_request(named: &str) -> Result<PullRequest, Refusal> {

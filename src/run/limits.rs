@@ -1,4 +1,4 @@
-//! The limits that users can meet. `docs/limits.md` lists each one.
+//! The limits that users can meet. The manual gives each one, most of them in `docs/limits.md`.
 
 use std::time::Duration;
 

@@ -109,6 +109,9 @@ pub struct Asked {
     pub timeout_sec: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_turns: Option<u32>,
+    /// For a subagent: the runs whose work it is given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
     /// Its result comes as a message, which has to say what it answers.
     pub in_background: bool,
     /// The tool `subagent` started it, although it is on a harness.

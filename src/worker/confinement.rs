@@ -111,7 +111,7 @@ impl Confinement {
             folders.iter().find(|own| spec.is_read_only() && protected.iter().any(|project| own.starts_with(project)));
         unconfined.note = overlap
             .map(|own| format!("The sandbox left {} writable, since {name} keeps its state there.", own.display()));
-        let mut rules = rules(spec, folders, real(settings), &opened);
+        let mut rules = rules(orders, folders, real(settings), &opened);
         rules.set(folder.clone(), Access::Writable);
         unconfined.open_folders.extend(opened.into_iter().chain(folder.clone()).chain([own_folder(spec).to_owned()]));
         let hold = Some(Hold::Kernel(mechanism.kind()));
@@ -135,11 +135,16 @@ impl Confinement {
 /// As the settings have it for a run. One with pi's own permissions gets `Allow` or `Sandbox`.
 pub fn shell_policy(spec: &RunSpec, cli: Option<&Cli>, settings: &Settings) -> ShellPolicy {
     let set = cli.map_or_else(|| settings.for_harness(&[PI_HARNESS]).edit_shell, |cli| cli.settings.edit_shell);
-    let is_agent = cli.is_none() || spec.assignment.is_some() || spec.asked.as_subagent;
     match spec.permission().map_or(ShellPolicy::Allow, |_| set.unwrap_or_default()) {
-        ShellPolicy::Ask | ShellPolicy::Allow if is_agent && settings.subagents.sandbox => ShellPolicy::Sandbox,
+        ShellPolicy::Ask | ShellPolicy::Allow if is_under_subagents_sandbox(spec, cli, settings) => {
+            ShellPolicy::Sandbox
+        }
         policy => policy,
     }
+}
+
+pub fn is_under_subagents_sandbox(spec: &RunSpec, cli: Option<&Cli>, settings: &Settings) -> bool {
+    settings.subagents.sandbox && (cli.is_none() || spec.assignment.is_some() || spec.asked.as_subagent)
 }
 
 /// In the system's temporary folder, because the path of a socket in it has to be short.
@@ -171,7 +176,8 @@ fn projects(spec: &RunSpec) -> Vec<PathBuf> {
     roots.map(Path::to_owned).into_iter().chain(repositories).chain(spec.add_dirs.clone()).collect()
 }
 
-fn rules(spec: &RunSpec, state: Vec<PathBuf>, settings: Vec<PathBuf>, opened: &[PathBuf]) -> Rules {
+fn rules(orders: &Orders, state: Vec<PathBuf>, settings: Vec<PathBuf>, opened: &[PathBuf]) -> Rules {
+    let spec = orders.spec;
     let (mut rules, projects) = (Rules::everywhere(Access::ReadOnly), real(projects(spec)));
     let is_in_project = |path: &&PathBuf| projects.iter().any(|project| path.starts_with(project));
     let (inside, outside): (Vec<_>, Vec<_>) = opened.iter().partition(is_in_project);
@@ -184,7 +190,7 @@ fn rules(spec: &RunSpec, state: Vec<PathBuf>, settings: Vec<PathBuf>, opened: &[
     if !spec.is_read_only() {
         let workspace = real([own_folder(spec).to_owned()].into_iter().chain(spec.add_dirs.clone()));
         let folders = workspace.iter().map(PathBuf::as_path).chain(workspace::folders_down_to(&spec.cwd));
-        guarded.extend(real(folders.flat_map(settings_in)));
+        guarded.extend(real(folders.flat_map(|folder| settings_in(folder, &orders.executable_files))));
         let is_not_the_original = |path: &&PathBuf| spec.isolation.is_none() || !projects.contains(path);
         open.extend(inside.into_iter().filter(is_not_the_original).cloned().chain(workspace));
     }
@@ -201,10 +207,11 @@ fn own_folder(spec: &RunSpec) -> &Path {
 }
 
 /// What gets commands run or rules widened in a folder of the workspace. The rest of `.git` stays open for commits.
-fn settings_in(folder: &Path) -> Vec<PathBuf> {
+fn settings_in(folder: &Path, executable_files: &[String]) -> Vec<PathBuf> {
     let own = Some(folder.join(".git")).filter(|git| git.is_dir());
     let of_agents = reach::CONFIG_FOLDERS.into_iter().filter(|name| *name != ".git" || own.is_none());
     let mut settings: Vec<_> = of_agents.map(|name| folder.join(name)).collect();
+    settings.extend(harness::matching(folder, executable_files));
     if let Some(git) = own.or_else(|| workspace::shared_git_folder(folder)) {
         let _ = std::fs::create_dir(git.join("hooks"));
         let folders = files::list(&git.join("worktrees")).into_iter().chain([git]);

@@ -11,7 +11,7 @@ pub mod remote;
 pub mod scripted;
 mod shell;
 
-pub use confinement::shell_policy;
+pub use confinement::{is_under_subagents_sandbox, shell_policy};
 pub use connection::framed;
 pub use orders::{CHILD_MARKER, Command, Link, Orders};
 pub use pi_session::{PiSessions, SessionResources};

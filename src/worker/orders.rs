@@ -29,6 +29,8 @@ pub struct Orders<'a> {
     /// As it was asked for. With [`ShellPolicy::Sandbox`], the machine may still have none.
     pub shell: ShellPolicy,
     pub sandbox_writable: &'a [String],
+    /// Patterns for the project's files from which some harness would run commands.
+    pub executable_files: Vec<String>,
     /// For the whole of a CLI, or for each command of a worker on pi. The worker sets it as it starts.
     pub sandbox: Option<Sandbox>,
     /// Folders outside the workspace that the run must be able to read.

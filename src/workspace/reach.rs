@@ -33,7 +33,7 @@ const MOST_LINKS: usize = 40;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     Inside,
-    /// Inside, but in one of [`CONFIG_FOLDERS`].
+    /// Inside, but in one of [`CONFIG_FOLDERS`] or of the files that the settings declare executable.
     Configuration,
     Outside,
 }
@@ -71,10 +71,18 @@ pub fn tidied(path: &Path) -> PathBuf {
 
 /// Where an absolute path leads once its links are followed, in relation to the workspace's `roots`.
 pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
+    locate(path, roots, &[])
+}
+
+fn locate(path: &Path, roots: &[&Path], executable_files: &[String]) -> Reach {
     let Some(path) = resolved(path) else { return Reach::Outside };
+    let at_any_depth = |name: &String| glob::Pattern::new(&format!("**/{}", name.trim_end_matches('/')));
+    let declared: Vec<_> = executable_files.iter().flat_map(at_any_depth).collect();
+    let options = glob::MatchOptions { case_sensitive: false, require_literal_separator: true, ..Default::default() };
     let is_config = |path: &Path| {
         let path = PathBuf::from(path.as_os_str().to_ascii_lowercase());
         CONFIG_FOLDERS.iter().any(|name| path.ends_with(name))
+            || declared.iter().any(|pattern| pattern.matches_path_with(&path, options))
     };
     let within = |root: &&Path| {
         let inner = path.strip_prefix(resolved(root)?).ok()?;
@@ -85,7 +93,7 @@ pub fn of_path(path: &Path, roots: &[&Path]) -> Reach {
 
 /// Where a path in a tool call leads. Tools read a path in different ways, and the one that reaches furthest counts.
 /// The first of `roots` is the run's folder.
-pub fn of_name(name: &str, roots: &[&Path]) -> Reach {
+pub fn of_name(name: &str, roots: &[&Path], executable_files: &[String]) -> Reach {
     // Tools expand or strip these, each in its own way.
     let is_odd = name.starts_with(['~', '@', '[', ':', '"', '\''])
         || name.contains(":/") && !Path::new(name).is_absolute()
@@ -97,7 +105,7 @@ pub fn of_name(name: &str, roots: &[&Path]) -> Reach {
         [name, name.split(':').next().filter(|start| start.len() > 1).unwrap_or(name)].map(|name| cwd.join(name));
     readings
         .iter()
-        .flat_map(|path| [of_path(path, roots), of_path(&tidied(path), roots)])
+        .flat_map(|path| [path, &tidied(path)].map(|path| locate(path, roots, executable_files)))
         .max()
         .unwrap_or(Reach::Outside)
 }
@@ -157,11 +165,19 @@ mod tests {
              ln -s ../outside out; ln -s ../outside/new dangling; ln -s a/b deep; ln -s .git/hooks hooks; ln -s loop loop",
         );
         let roots = ["project", "extra"].map(|name| folder.path().join(name));
-        let reach = |name: &str| of_name(name, &[&roots[0], &roots[1]]);
-        for name in ["new/file", "./a/../x", "deep/x", "../extra/x", "./@types/x", "a b", ".github/x"] {
+        let declared = ["kilo.json*", ".cline/hooks/"].map(String::from);
+        let reach = |name: &str| of_name(name, &[&roots[0], &roots[1]], &declared);
+        for name in ["new/file", "./a/../x", "deep/x", "../extra/x", "./@types/x", "a b", ".github/x", ".cline/x"] {
             assert_eq!(reach(name), Reach::Inside, "{name}");
         }
-        for name in [".git/config", ".github/agents/a.md", "a/.Claude/settings.json", "hooks/pre-commit"] {
+        for name in [
+            ".git/config",
+            ".github/agents/a.md",
+            "a/.Claude/settings.json",
+            "hooks/pre-commit",
+            "Kilo.jsonc",
+            "a/.cline/hooks/x",
+        ] {
             assert_eq!(reach(name), Reach::Configuration, "{name}");
         }
         for name in [

@@ -132,3 +132,45 @@ async fn a_broken_project_file_stops_writing_runs_and_no_others() {
         assert!(!scene.delegate(json!({})).await.is_error);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_file_narrows_a_continued_subagent_and_never_widens_it() {
+    let mut scene = with_agent("tools: Read, Grep, Write");
+    scene.call("subagent", json!({"task": "Go", "agent": "mine"})).await;
+    scene.play(&["Done"]).await;
+    for tools in ["Read, Glob", "Read, Write, Bash"] {
+        scene.deliver().await;
+        scene.write(
+            ".claude/agents/mine.md",
+            &format!("---\nname: mine\ndescription: Helps\ntools: {tools}\n---\nROLE"),
+        );
+        scene.message("a1", "More").await;
+        let attempt = scene.next_attempt().await.unwrap();
+        assert_eq!((attempt.spec.is_read_only(), attempt.spec.tools.clone()), (true, Some(vec!["read".into()])));
+        attempt.answer(0.0).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagent_has_its_agents_added_folders() {
+    let mut scene = with_agent("tools: Read\naddDirs: ~/notes, .");
+    scene.write("notes/a", "");
+    scene.call("subagent", json!({"task": "Go", "agent": "mine"})).await;
+    let notes = scene.folder.path().join("notes").canonicalize().unwrap();
+    assert_eq!(scene.next_attempt().await.unwrap().spec.add_dirs, [notes]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subagent_that_never_began_is_given_the_earlier_work_when_it_goes_on() {
+    let mut scene = Scene::new(json!({}));
+    scene.delegate(json!({})).await;
+    scene.play(&["THE-FINDING"]).await;
+    scene.deliver().await;
+    scene.call("subagent", json!({"task": "Judge it", "from": "a1"})).await;
+    settle().await;
+    drop(scene.begun.try_recv().unwrap());
+    scene.deliver().await;
+    scene.message("a2", "Try again").await;
+    let prompt = scene.next_attempt().await.unwrap().prompt;
+    assert!(["THE-FINDING", "Judge it", "Try again"].iter().all(|part| prompt.contains(part)), "{prompt}");
+}

@@ -197,3 +197,38 @@ async fn a_typed_stop_names_the_message_that_was_not_delivered() {
     drop(attempt);
     assert_eq!(stopping.await.text, "a1 stopped.\nMessage not delivered: Mind the cache");
 }
+
+#[tokio::test(start_paused = true)]
+async fn limits_hold_however_a_run_is_continued_until_a_person_replaces_them() {
+    let mut scene = Scene::new(json!({"maxBudgetUsd": 5}));
+    for (asked, expected_usd) in [
+        (json!("pi ask look around --timeout=60 --budget=0.5"), 0.5),
+        (json!("a1 go on"), 0.5),
+        (json!("--resume=a1 go on"), 0.5),
+        (json!(null), 0.5),
+        (json!("a1 go on --budget=7"), 7.0),
+        (json!(9), 7.0),
+        (json!(2), 2.0),
+    ] {
+        let of_model = json!({"task": "Go on", "sessionId": "a1", "maxBudgetUsd": asked});
+        let reply = match asked.as_str() {
+            Some(typed) => tokio::spawn(scene.type_in("delegate", typed)),
+            None => tokio::spawn(scene.call("delegate", of_model)),
+        };
+        let attempt = scene.next_attempt().await.unwrap();
+        assert_eq!((attempt.spec.budget_usd, attempt.spec.timeout_ms), (Some(expected_usd), Some(60_000)), "{asked}");
+        attempt.answer(0.0).await;
+        reply.await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scope_that_is_a_commit_without_diff_starts_nothing() {
+    let mut scene = Scene::new(json!({}));
+    for scope in ["origin/main", "HEAD~2"] {
+        assert!(scene.delegate(json!({"scope": scope})).await.text.contains(&format!("diff:{scope}")));
+    }
+    assert!(scene.next_attempt().await.is_none());
+    scene.write("project/origin/main", "");
+    assert!(!scene.delegate(json!({"scope": "origin/main"})).await.is_error);
+}

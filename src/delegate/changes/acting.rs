@@ -131,15 +131,32 @@ impl Acting<'_> {
             None => format!("There is no conflict, so {} will go through.", reader.step(Action::Apply, id)),
         };
         let what = updated.files.after(&format!("Updated the copy of {id} with your changes to"));
-        Ok(self.say(&paragraphs([what.or_else(|| Some(format!("The copy of {id} is up to date."))), Some(next_step)])))
+        let what = what.unwrap_or_else(|| format!("The copy of {id} is up to date."));
+        Ok(self.say(&paragraphs([Some(what), self.whose(&worktree).await, Some(next_step)])))
     }
 
     async fn apply(&self, (worktree, folder): (Worktree, PathBuf)) -> Result<Reply, Refusal> {
         let (Self { id, reader, .. }, tree, fanout) = (self, worktree.tree(), worktree.record().fanout.clone());
+        let whose = self.whose(&worktree).await;
         let applied = worktree.apply().await.map_err(|error| wording::not_applied(error, id, &tree, *reader))?;
         let mut rivals = self.project.list();
         rivals.retain(|(other, record)| fanout.is_some() && record.fanout == fanout && *other != folder);
-        Ok(self.say(&paragraphs([Some(wording::applied(applied, id, *reader)), self.offer_to_discard(rivals).await])))
+        let ended = self.call.engine.find(self.call.session(), id).await.ok().and_then(|(_, ended)| ended);
+        let check = ended.as_ref().and_then(|ended| ended.outcome.snapshot.check.as_ref());
+        let warning = check
+            .filter(|check| check.has_failed())
+            .map(|check| format!("Warning: As the run ended, its check {check}."));
+        // A failed attempt is no winner, so the others stay.
+        rivals.retain(|_| warning.is_none());
+        let applied = wording::applied(applied, id, *reader);
+        Ok(self.say(&paragraphs([Some(applied), whose, warning, self.offer_to_discard(rivals).await])))
+    }
+
+    /// Each session has its own `a1`, so an id that this one lacks needs a word.
+    async fn whose(&self, worktree: &Worktree) -> Option<String> {
+        let Self { call, id, .. } = self;
+        let is_from_elsewhere = !worktree::is_name(id) && call.engine.find(call.session(), id).await.is_err();
+        is_from_elsewhere.then(|| format!("{id} is a run of another session: {}", worktree.record().purpose))
     }
 
     /// `rivals` are the other attempts of the fan-out whose winner has been applied.
@@ -172,10 +189,12 @@ impl Acting<'_> {
 
     async fn discard(&self, (worktree, folder): (Worktree, PathBuf)) -> Result<Reply, Refusal> {
         let failed = |cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display()));
+        let whose = self.whose(&worktree).await;
         let changes = worktree.discard().await.map_err(failed)?.unwrap_or_default();
         let patch = changes.patch.display();
         Ok(self.say(&paragraphs([
             Some(format!("Discarded {}. Your files are as they were.", self.id)),
+            whose,
             (changes.file_count > 0)
                 .then(|| format!("Its changes ({changes}) are kept for {KEPT_DAYS} days, for `git apply`: {patch}")),
             changes.in_git_only.after("Gone with its git"),
@@ -213,6 +232,9 @@ impl Acting<'_> {
                 "The run's work is kept, but its worktree could not be made again: {cause}. The next start tries again."
             ),
         };
-        Ok(self.say(&format!("Undid {title}. These are as they were before it: {}\n\n{work}", undone.files)))
+        Ok(self.say(&format!(
+            "Undid {title}. These are as they were before it: {}\n\n{work} Commits stay as they are.",
+            undone.files
+        )))
     }
 }

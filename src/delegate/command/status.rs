@@ -184,7 +184,7 @@ pub async fn status(context: &PlanContext<'_>, only: Option<&str>) -> Reply {
             .then(|| format!("Spent in all: {}; on subagents: {}.", total.cost_text(), spent(history::SUBAGENT))),
         (disk_bytes > 0).then(|| {
             let (all, copies) = (text::size(disk_bytes), text::size(copy_bytes));
-            format!("Disk in use: {all} for all projects, of which worktrees take {copies} until you apply or discard them. `/delegate prune` frees the rest.")
+            format!("Disk in use: {all} for all projects, of which worktrees take {copies} until you apply or discard them. `/delegate prune` frees what is old.")
         }),
     ];
     let table = if rows.len() > 1 { text::table(rows) } else { String::new() };

@@ -86,6 +86,7 @@ impl<'a> Driver<'a> {
             loads_project_config: plan.loads_project_config,
             shell,
             sandbox_writable: &plan.settings.sandbox_writable,
+            executable_files: plan.settings.executable_files(),
             sandbox: None,
             readable: &plan.readable,
             budget_usd: lowest([own, left]),

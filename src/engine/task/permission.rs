@@ -7,6 +7,7 @@ use crate::engine::run_plan::RunPlan;
 use crate::harness;
 use crate::host::{Asker, Host};
 use crate::run::{Action, Hold, Permission, PermissionRequest, ShellPolicy};
+use crate::worker::is_under_subagents_sandbox;
 use crate::workspace::reach::{self, Reach};
 
 const NO: &str = "No";
@@ -35,6 +36,9 @@ pub struct Gate {
     /// It is no CLI that brings its own.
     could_have_sandbox: bool,
     skips_sandbox: bool,
+    /// That setting asks for the sandbox, whatever `editShell` allows.
+    is_under_subagents_sandbox: bool,
+    executable_files: Vec<String>,
     /// The only ones that a run on pi may call.
     tools: Option<Vec<String>>,
     /// The run's folder, then the others that it may write in.
@@ -42,7 +46,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(RunPlan { spec, env, worker, .. }: &RunPlan, shell: ShellPolicy) -> Self {
+    pub fn new(RunPlan { spec, env, worker, settings, .. }: &RunPlan, shell: ShellPolicy) -> Self {
         Self {
             tier: spec.permission(),
             original: spec.isolation.as_ref().filter(|_| spec.runs_on_pi()).map(|isolation| {
@@ -53,6 +57,8 @@ impl Gate {
             has_sandbox: false,
             could_have_sandbox: spec.runs_on_pi(),
             skips_sandbox: worker.cli().is_some_and(|cli| cli.settings.skip_sandbox),
+            is_under_subagents_sandbox: is_under_subagents_sandbox(spec, worker.cli(), settings),
+            executable_files: settings.executable_files(),
             tools: spec.tools.clone(),
             workspace: [&spec.cwd].into_iter().chain(&spec.add_dirs).cloned().collect(),
         }
@@ -95,6 +101,9 @@ impl Gate {
             (None, Action::Shell, _) => Err(
                 "The shell command needed approval and nobody could be asked. To let commands run without a sandbox, turn off delegate.subagents.sandbox.",
             ),
+            (_, Action::Shell, _) if self.is_under_subagents_sandbox => Err(
+                "The shell command needed approval and nobody could be asked. To let commands run without a sandbox, turn off delegate.subagents.sandbox and set delegate.editShell to \"allow\".",
+            ),
             (_, Action::Shell, _) => Err(
                 "The shell command needed approval and nobody could be asked. To allow such commands, set delegate.editShell to \"allow\".",
             ),
@@ -129,7 +138,7 @@ impl Gate {
     /// A write that names no file could land anywhere.
     fn reach(&self, files: &[String]) -> Reach {
         let roots: Vec<_> = self.workspace.iter().map(PathBuf::as_path).collect();
-        files.iter().map(|file| reach::of_name(file, &roots)).max().unwrap_or(Reach::Outside)
+        files.iter().map(|file| reach::of_name(file, &roots, &self.executable_files)).max().unwrap_or(Reach::Outside)
     }
 }
 

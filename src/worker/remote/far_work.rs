@@ -78,8 +78,7 @@ impl Limits {
 }
 
 /// Settles what only this machine can know: where a path leads, and what time its clock shows.
-fn make_portable(event: &mut Event, workspace: [&Path; 2]) {
-    let is_guarded = |file: &String| reach::of_name(file, &workspace) != Reach::Inside;
+fn make_portable(event: &mut Event, is_guarded: impl Fn(&String) -> bool) {
     match event {
         Event::PermissionRequested(request)
             if request.action == Action::Write && request.call.files.iter().any(is_guarded) =>
@@ -99,7 +98,7 @@ async fn relay(
     orders: &mut mpsc::UnboundedReceiver<Command>,
     (commands, mut batches): (mpsc::UnboundedSender<Command>, mpsc::Receiver<Vec<Event>>),
     reports: &mpsc::Sender<Report>,
-    workspace: [&Path; 2],
+    is_guarded: impl Fn(&String) -> bool,
 ) -> Option<Ending> {
     let (mut ending, mut limit, mut clock) = (None, None, tokio::time::interval(TICK));
     loop {
@@ -114,7 +113,7 @@ async fn relay(
                 let mut events = Vec::new();
                 for mut event in batch {
                     limits.hear(&event);
-                    make_portable(&mut event, workspace);
+                    make_portable(&mut event, &is_guarded);
                     match event {
                         Event::Ended(ended) => ending = Some(ended),
                         event => events.push(event),
@@ -198,6 +197,7 @@ pub async fn work(
         loads_project_config: work.loads_project_config,
         shell: work.shell,
         sandbox_writable: &settings.sandbox_writable,
+        executable_files: settings.executable_files(),
         sandbox: None,
         readable: &readable,
         budget_usd: work.budget_usd,
@@ -214,7 +214,9 @@ pub async fn work(
     let relaying = async {
         let _on_return = has_ended.clone().drop_guard();
         let limits = Limits { budget_usd, time_left, ..Limits::default() };
-        relay(limits, &mut request.commands, (commands, batches), reports, [&spec.cwd, &tree]).await
+        let executable_files = settings.executable_files();
+        let is_guarded = |file: &String| reach::of_name(file, &[&spec.cwd, &tree], &executable_files) != Reach::Inside;
+        relay(limits, &mut request.commands, (commands, batches), reports, is_guarded).await
     };
     if !spec.is_read_only() {
         copy.begin_work()?;
@@ -255,7 +257,7 @@ mod tests {
             let stop = tokio::time::timeout(Duration::from_secs(1000), link.commands.recv()).await;
             stop.ok().map(|_| began.elapsed().as_secs())
         };
-        tokio::join!(worker, relay(limits, &mut orders, (commands, batches), &reports, [Path::new("/"); 2]))
+        tokio::join!(worker, relay(limits, &mut orders, (commands, batches), &reports, |_| false))
     }
 
     #[tokio::test(start_paused = true)]

@@ -133,7 +133,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
                 _ => "/delegate help lists them.",
             };
             return Err(Refusal::invalid(format!(
-                "{:?} is no subcommand. {remedy} If it is a task, put a mode before it.",
+                "{:?} is no subcommand as it stands. {remedy} If it is a task, put a mode before it.",
                 words.join(" ")
             )));
         }
