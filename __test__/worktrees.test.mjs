@@ -214,8 +214,8 @@ test("apply says that a check had failed, and that an id is another session's", 
     await pi.until("the result", async () => (await pi.messages()).some(({ text }) => text.includes(`file ${file}`)));
   }
   await pi.type("/delegate apply a1");
-  assert.match(pi.notices.at(-1), /^Applied a1.*Warning: As the run ended, its check failed \(exit 1\)/s);
+  assert.match(pi.notices.at(-1), /^Applied a1.*Warning: Its last check had failed/s);
   await pi.send("new_session");
   await pi.type("/delegate apply a2");
-  assert.match(pi.notices.at(-1), /^Applied a2.*a2 is a run of another session: .*the file two/s);
+  assert.match(pi.notices.at(-1), /^Applied a2.*a2 is a run of another session: .*the file two.*had failed/s);
 });

@@ -1,6 +1,6 @@
 //! Plans for the runs that are on no harness: subagents, and a controller's agents in pi processes of their own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::agents::{Access, AgentDef, is_plain_role};
 use super::assembly::{self, isolated};
@@ -123,8 +123,7 @@ fn tier(agent: &AgentDef) -> Result<Option<Permission>, Refusal> {
 }
 
 fn limited_by(call: &Call, agent: &AgentDef, spec: RunSpec) -> Result<RunSpec, Refusal> {
-    let add_dirs = agent.add_dirs.iter().filter_map(|name| assembly::added_folder(call, name).transpose());
-    let add_dirs = add_dirs.collect::<Result<_, _>>()?;
+    let add_dirs = added_folders(call, agent)?;
     Ok(RunSpec {
         verify: agent.verify.clone(),
         tools: agent.tool_names(),
@@ -135,9 +134,9 @@ fn limited_by(call: &Call, agent: &AgentDef, spec: RunSpec) -> Result<RunSpec, R
 }
 
 /// An agent's file that has changed since a subagent began can narrow it, and never widens it.
-fn narrow_to(agent: &AgentDef, spec: &mut RunSpec) {
+fn narrow_to(call: &Call, agent: &AgentDef, spec: &mut RunSpec) -> Result<(), Refusal> {
     if let WorkerKind::Subagent { permission, .. } = &mut spec.worker {
-        *permission = lowest([*permission, tier(agent).unwrap_or_default()]);
+        *permission = lowest([*permission, tier(agent)?]);
     }
     if let Some(listed) = agent.tool_names() {
         spec.tools.get_or_insert_with(|| listed.clone()).retain(|tool| listed.contains(tool));
@@ -145,6 +144,13 @@ fn narrow_to(agent: &AgentDef, spec: &mut RunSpec) {
     spec.max_turns = lowest([spec.max_turns, agent.max_turns]);
     spec.asked.budget_usd = lowest([spec.asked.budget_usd, agent.max_budget_usd]);
     spec.asked.timeout_sec = lowest([spec.asked.timeout_sec, agent.timeout_sec]);
+    let folders = added_folders(call, agent)?;
+    spec.add_dirs.retain(|folder| folders.contains(folder));
+    Ok(())
+}
+
+fn added_folders(call: &Call, agent: &AgentDef) -> Result<Vec<PathBuf>, Refusal> {
+    agent.add_dirs.iter().filter_map(|name| assembly::added_folder(call, name).transpose()).collect()
 }
 
 fn timeout_ms(settings: &Settings, of_agent_sec: Option<f64>) -> Option<u64> {
@@ -165,7 +171,7 @@ pub async fn subagent_again(call: &Call, ended: &Finished, message: &str) -> Res
         }
         None => None,
     };
-    agent.iter().for_each(|agent| narrow_to(agent, &mut spec));
+    agent.iter().try_for_each(|agent| narrow_to(call, agent, &mut spec))?;
     let prompt = match spec.resume {
         Some(_) => prompt::for_subagent(&spec),
         // It never began, so it has had neither its instructions nor the work that it was given.

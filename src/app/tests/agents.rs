@@ -157,7 +157,13 @@ async fn a_subagent_has_its_agents_added_folders() {
     scene.write("notes/a", "");
     scene.call("subagent", json!({"task": "Go", "agent": "mine"})).await;
     let notes = scene.folder.path().join("notes").canonicalize().unwrap();
-    assert_eq!(scene.next_attempt().await.unwrap().spec.add_dirs, [notes]);
+    let attempt = scene.next_attempt().await.unwrap();
+    assert_eq!(attempt.spec.add_dirs, [notes]);
+    attempt.answer(0.0).await;
+    scene.deliver().await;
+    scene.write(".claude/agents/mine.md", "---\nname: mine\ndescription: Helps\ntools: Read\n---\nROLE");
+    scene.message("a1", "More").await;
+    assert!(scene.next_attempt().await.unwrap().spec.add_dirs.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -138,18 +138,14 @@ impl Acting<'_> {
     async fn apply(&self, (worktree, folder): (Worktree, PathBuf)) -> Result<Reply, Refusal> {
         let (Self { id, reader, .. }, tree, fanout) = (self, worktree.tree(), worktree.record().fanout.clone());
         let whose = self.whose(&worktree).await;
+        let warning = worktree.record().has_failed_check.then(|| "Warning: Its last check had failed.".to_owned());
         let applied = worktree.apply().await.map_err(|error| wording::not_applied(error, id, &tree, *reader))?;
         let mut rivals = self.project.list();
         rivals.retain(|(other, record)| fanout.is_some() && record.fanout == fanout && *other != folder);
-        let ended = self.call.engine.find(self.call.session(), id).await.ok().and_then(|(_, ended)| ended);
-        let check = ended.as_ref().and_then(|ended| ended.outcome.snapshot.check.as_ref());
-        let warning = check
-            .filter(|check| check.has_failed())
-            .map(|check| format!("Warning: As the run ended, its check {check}."));
-        // A failed attempt is no winner, so the others stay.
-        rivals.retain(|_| warning.is_none());
-        let applied = wording::applied(applied, id, *reader);
-        Ok(self.say(&paragraphs([Some(applied), whose, warning, self.offer_to_discard(rivals).await])))
+        // An attempt that has failed its check is no clear winner.
+        let may_ask = warning.is_none() && *reader == Reader::Person;
+        let of_rivals = self.offer_to_discard(rivals, may_ask).await;
+        Ok(self.say(&paragraphs([Some(wording::applied(applied, id, *reader)), whose, warning, of_rivals])))
     }
 
     /// Each session has its own `a1`, so an id that this one lacks needs a word.
@@ -160,17 +156,14 @@ impl Acting<'_> {
     }
 
     /// `rivals` are the other attempts of the fan-out whose winner has been applied.
-    async fn offer_to_discard(&self, rivals: Vec<(PathBuf, worktree::Record)>) -> Option<String> {
+    async fn offer_to_discard(&self, rivals: Vec<(PathBuf, worktree::Record)>, may_ask: bool) -> Option<String> {
         let mut names = Vec::new();
         for (folder, record) in &rivals {
             names.push(name_of(self.call, folder, record).await);
         }
         let (first, all, host) = (names.first()?, names.join(", "), &self.call.engine.host);
         let body = format!("{} is applied. The patch of what is discarded is kept for {KEPT_DAYS} days.", self.id);
-        if !(self.reader == Reader::Person
-            && host.is_terminal()
-            && host.confirm(&format!("Discard the rest, {all}?"), &body).await)
-        {
+        if !(may_ask && host.is_terminal() && host.confirm(&format!("Discard the rest, {all}?"), &body).await) {
             return Some(format!(
                 "The other attempts are still there: {all}. To drop one, use {}.",
                 self.reader.step(Action::Discard, first)

@@ -31,7 +31,8 @@ impl Workplace {
     pub fn news(&self, attempt: &Attempt) -> Vec<String> {
         let worktree = if let Self::OwnCopy(worktree, _) = self { Some(worktree) } else { None };
         let check = worktree.and_then(|worktree| worktree.last_check()).or_else(|| attempt.open_fault.clone());
-        check.into_iter().chain(worktree.and_then(|worktree| worktree.news_for_run())).collect()
+        let of_copy = worktree.iter().flat_map(|copy| [copy.news_for_run(), copy.record().setup_failure.clone()]);
+        check.into_iter().chain(of_copy.flatten()).collect()
     }
 
     /// Collects the worktree's changes, and runs `verify`. `stopped` ends the check. It is absent for a run that did
@@ -213,13 +214,16 @@ async fn inspect_worktree(
 ) -> Result<(), String> {
     // The run may have resolved the conflicts that held a repeat back, or mended what made it fail.
     let failed_setup = match stopped.filter(|_| attempt.site.get().is_none()) {
-        Some(stopped) => set_up(attempt, worktree, stop_of(stopped))
-            .await
-            .unwrap_or_else(|why| Some(Check::Unfinished { why, output_tail: String::new() })),
-        None => None,
+        Some(stopped) if attempt.plan.setup.is_some() && !worktree.is_set_up() => {
+            // The answer is whole, and must outlast a crash during a long command.
+            attempt.checkpoint(limits::RESULT_CHARS).await;
+            let ended = set_up(attempt, worktree, stop_of(stopped)).await;
+            ended.unwrap_or_else(|why| Some(Check::Unfinished { why, output_tail: String::new() }))
+        }
+        _ => None,
     };
     if let Some(failed) = failed_setup.as_ref().filter(|_| attempt.plan.spec.verify.is_none()) {
-        attempt.progress().warn(&format!("After the update, the setup command fails: {}", failed.gist().join(" ")));
+        attempt.progress().warn(&format!("The setup command fails now: {}", failed.gist().join(" ")));
     }
     attempt.show_step(Some("collecting changes".into()));
     // A command on a host cannot reach the project.
@@ -234,6 +238,8 @@ async fn inspect_worktree(
     };
     worktree.during_check(check(attempt, stopped, failed_setup)).await;
     prepared?;
+    let verdict = attempt.progress().snapshot.check.clone().filter(|check| !matches!(check, Check::Skipped { .. }));
+    verdict.iter().try_for_each(|check| worktree.note_verdict(check))?;
     if attempt.progress().snapshot.turns > 0 {
         worktree.forget_news()?;
     }

@@ -265,12 +265,12 @@ impl Settings {
         }
     }
 
-    /// The error says what to correct.
     /// Those of every harness, since what one run writes another may run.
     pub fn executable_files(&self) -> Vec<String> {
         self.harnesses.values().flat_map(|harness| harness.executable_files.clone()).collect()
     }
 
+    /// The error says what to correct.
     pub fn host(&self, name: &str) -> Result<&HostSettings, String> {
         let Some(host) = self.hosts.get(name) else {
             let known = self.hosts.keys().cloned().collect::<Vec<_>>().join(", ");

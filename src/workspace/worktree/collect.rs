@@ -142,7 +142,13 @@ impl Worktree {
     }
 
     pub fn note_check(&mut self, script: &str, check: &Check) -> Result<(), String> {
-        self.record.last_check = Some(check.account(script));
+        (self.record.last_check, self.record.has_failed_check) = (Some(check.account(script)), check.has_failed());
+        self.record.save(&self.folder)
+    }
+
+    /// How a run's own check went, of which the run knows.
+    pub fn note_verdict(&mut self, check: &Check) -> Result<(), String> {
+        self.record.has_failed_check = check.has_failed();
         self.record.save(&self.folder)
     }
 

@@ -66,6 +66,8 @@ impl Worktrees {
         work: Option<&Rewrite>,
     ) -> Result<Worktree, String> {
         let mut record = Record::new(&self.root, purpose, run, include);
+        // The work may be what makes `setup` fail, so its next run counts as a repeat.
+        (record.set_up, record.is_setup_due) = (work.map(|_| record.created), work.is_some());
         (record.fanout, record.host) = (fanout, host);
         let mut worktree = Worktree { project: self.clone(), folder: folder.to_owned(), record, _lock };
         match worktree.fill(progress, work).await {

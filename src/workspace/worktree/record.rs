@@ -45,6 +45,12 @@ pub struct Record {
     /// An update has changed files since, perhaps the list of dependencies.
     #[serde(default)]
     pub(super) is_setup_due: bool,
+    /// For the run: how the repeat of that command has failed, until it passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_failure: Option<String>,
+    /// The latest check of its work has failed.
+    #[serde(default)]
+    pub has_failed_check: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) updated: Option<jiff::Timestamp>,
     /// How a check went that was run after its run had ended, and that the run has not been told of.

@@ -28,7 +28,7 @@ impl Worktree {
         }
         self.take_into_base().await?;
         self.record.set_up = Some(jiff::Timestamp::now());
-        self.record.is_setup_due = false;
+        (self.record.is_setup_due, self.record.setup_failure) = (false, None);
         self.record.save(&self.folder).map(|()| None)
     }
 
@@ -38,26 +38,32 @@ impl Worktree {
             return Err(format!("the setup command {ended}: {output}"));
         }
         let output = text::fenced("", output);
-        self.record.last_check = Some(format!("After the update, the project's setup command {ended}:\n\n{output}"));
+        self.record.setup_failure = Some(format!("The project's setup command now {ended}:\n\n{output}"));
+        self.record.has_failed_check = true;
         self.record.set_up = Some(jiff::Timestamp::now());
         self.record.save(&self.folder)?;
         Ok(Check::Unfinished { why: "in the setup command before it".into(), output_tail: ended.output_tail().into() })
     }
 
-    /// A file that holds work of the run's stays a change, with whatever the command has done to it.
+    /// A file that holds work of the run's is put back as the run left it, which may be what a reviewer has seen.
     async fn take_into_base(&self) -> Result<(), String> {
         let (Scan { mut base, now, .. }, snapshots) = (self.scan().await?, self.snapshots());
         let (marker, of_project) = (self.folder.join(BEFORE_CHECK), self.folder.join(BASE_BEFORE_SETUP));
-        let before = snapshots.load(marker.clone()).await?;
+        let mut before = snapshots.load(marker.clone()).await?;
         let (work, written) = (Difference::between(&base, &before), Difference::between(&before, &now));
         if !written.names().is_empty() && !of_project.exists() {
             snapshots.save(of_project, base.clone()).await?;
         }
         let is_work = |name: &Name| work.before.contains_key(name) || work.after.contains_key(name);
-        base.retain(|name, _| is_work(name) || !written.before.contains_key(name));
-        base.extend(written.after.into_iter().filter(|(name, _)| !is_work(name)));
+        let take_over = |files: &mut Snapshot| {
+            files.retain(|name, _| is_work(name) || !written.before.contains_key(name));
+            files.extend(written.after.clone().into_iter().filter(|(name, _)| !is_work(name)));
+        };
+        take_over(&mut base);
+        take_over(&mut before);
         snapshots.save(self.base_file(), base).await?;
-        std::fs::remove_file(marker).map_err(|error| error.to_string())
+        snapshots.save(marker, before).await?;
+        self.revert_check().await
     }
 
     /// Those files of an update's `news` that the user has changed. The others only undo what the command wrote.

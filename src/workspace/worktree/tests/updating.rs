@@ -116,3 +116,21 @@ async fn setup_is_due_again_after_an_update_and_its_files_are_neither_the_runs_n
         assert_eq!(worktree.changes().await.unwrap().ignored, ["run.log"], "{script}");
     }
 }
+
+#[tokio::test]
+async fn setup_leaves_the_runs_work_as_it_was_and_may_fail_after_an_undo() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    let (cwd, limit) = (cwd(&scene.isolation), crate::run::limits::SETUP_TIMEOUT);
+    let setup = |script| crate::workspace::verify::run(script, &cwd, system_env(), limit, std::future::pending());
+    scene.run("echo run > doomed; rm crlf");
+    scene.open().await.set_up(setup("echo setup | tee doomed crlf generated")).await.unwrap();
+    assert_eq!(scene.run("test ! -e crlf; cat doomed generated"), "run\nsetup\n");
+    assert_eq!(scene.apply().await.unwrap().changes.files, ["crlf", "doomed"]);
+
+    scene.project.undo(scene.project.applies().pop().unwrap()).await.unwrap();
+    let mut worktree = scene.open().await;
+    assert!(worktree.set_up(setup("exit 3")).await.unwrap().unwrap().has_failed());
+    assert!(!worktree.is_set_up() && worktree.record().setup_failure.is_some());
+    assert_eq!(worktree.set_up(setup(":")).await, Ok(None));
+    assert!(worktree.is_set_up() && worktree.record().setup_failure.is_none());
+}
