@@ -39,6 +39,15 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
             Admission { shared_limit: Some(limit), ..Admission::default() }
         }
     };
+    /// `None` for a folder inside the workspace, which adds nothing and would lead a run out of its worktree.
+    pub fn added_folder(call: &Call, name: &str) -> Result<Option<PathBuf>, Refusal> {
+        let cwd = &call.caller.cwd;
+        let path = harness::in_home(name.trim(), &call.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
+        let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
+        let folder = reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)?;
+        Ok(Some(folder).filter(|folder| reach::of_path(folder, &[cwd]) != Reach::Inside))
+    }
+
     #[cfg(test)]
     let worker = crate::worker::scripted::SCRIPT.with_borrow(Clone::clone).map_or(worker, Worker::Scripted);
     let derived = || {
@@ -108,13 +117,4 @@ mod tests {
         assert_eq!([with(" 3"), with("")], [Ok(3), Ok(10)]);
         assert!(["0", "-1", "2.5", "many"].iter().all(|value| with(value).unwrap_err().contains("so 10 subagents")));
     }
-}
-
-/// `None` for a folder inside the workspace, which adds nothing and would lead a run out of its worktree.
-pub fn added_folder(call: &Call, name: &str) -> Result<Option<PathBuf>, Refusal> {
-    let cwd = &call.caller.cwd;
-    let path = harness::in_home(name.trim(), &call.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
-    let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
-    let folder = reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)?;
-    Ok(Some(folder).filter(|folder| reach::of_path(folder, &[cwd]) != Reach::Inside))
 }
