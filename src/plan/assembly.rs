@@ -39,15 +39,6 @@ pub fn plan(call: &Call, settings: &Arc<Settings>, spec: RunSpec, prompt: String
             Admission { shared_limit: Some(limit), ..Admission::default() }
         }
     };
-    /// `None` for a folder inside the workspace, which adds nothing and would lead a run out of its worktree.
-    pub fn added_folder(call: &Call, name: &str) -> Result<Option<PathBuf>, Refusal> {
-        let cwd = &call.caller.cwd;
-        let path = harness::in_home(name.trim(), &call.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
-        let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
-        let folder = reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)?;
-        Ok(Some(folder).filter(|folder| reach::of_path(folder, &[cwd]) != Reach::Inside))
-    }
-
     #[cfg(test)]
     let worker = crate::worker::scripted::SCRIPT.with_borrow(Clone::clone).map_or(worker, Worker::Scripted);
     let derived = || {
@@ -105,6 +96,15 @@ pub fn pi_runs_at_once(env: &Env) -> Result<usize, String> {
             limits::SUBAGENTS_AT_ONCE
         )
     })
+}
+
+/// `None` for a folder inside the workspace, which adds nothing and would lead a run out of its worktree.
+pub fn added_folder(call: &Call, name: &str) -> Result<Option<PathBuf>, Refusal> {
+    let cwd = &call.caller.cwd;
+    let path = harness::in_home(name.trim(), &call.caller.env).unwrap_or_else(|| cwd.join(name.trim()));
+    let missing = || Refusal::invalid(format!("The added folder {:?} does not exist.", text::one_line(name, 200)));
+    let folder = reach::resolved(&path).filter(|path| path.is_dir()).ok_or_else(missing)?;
+    Ok(Some(folder).filter(|folder| reach::of_path(folder, &[cwd]) != Reach::Inside))
 }
 
 #[cfg(test)]
