@@ -129,7 +129,7 @@ test("a session of typed commands alone is there for pi -c, with its question", 
   assert.match(box.model.from("pi")[0].text, /The user asked: is the cache needed\?.*No, remove it/s);
 });
 
-test("a setup that comes after the run's work leaves that work a change", async (t) => {
+test("a setup that comes after the run's work leaves that work as it was", async (t) => {
   const box = await Sandbox.create(t);
   box.model.script("codex", codex.write("made"), { text: "Done" });
   const pi = await Pi.start(box, ["--approve"]);
@@ -137,5 +137,5 @@ test("a setup that comes after the run's work leaves that work a change", async 
   box.write(PROJECT_FILE, { setup: "echo set-up >> made; touch generated", verify: "true" });
   await pi.type("/delegate verify a1");
   await pi.type("/delegate apply a1");
-  assert.deepEqual([box.read("made"), box.exists("generated")], ["x\nset-up\n", false]);
+  assert.deepEqual([box.read("made"), box.exists("generated")], ["x\n", false]);
 });
