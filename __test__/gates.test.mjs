@@ -233,6 +233,20 @@ test("typing into an open question answers nothing and loses nothing, and Enter 
   assert.ok(!box.exists("ran"));
 });
 
+test("a question that was set aside stays there when another run starts", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  box.model.script("claude", HARNESSES.claude.shell("sh -c 'touch ran'"));
+  box.model.script("codex", { text: "It is a small project." });
+  await terminal.enter("/claude implement it");
+  await terminal.sees("→ No");
+  await terminal.enter("/codex ask what this is");
+  await terminal.sees(/It is a small project.*ctrl\+r to answer/s);
+  terminal.press("C-r");
+  await terminal.sees("→ No");
+  assert.ok(!box.exists("ran"));
+});
+
 function stateOf(pid) {
   needsLinux();
   try {

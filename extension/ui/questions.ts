@@ -13,6 +13,8 @@ const WIDGET_KEY = "pi-deputy-questions";
 export class Questions {
   /** Oldest first. */
   private readonly waiting = new Map<number, Question>();
+  /** Those that the user turned away from. One that came back by itself could take keys meant for the editor. */
+  private readonly setAside = new WeakSet<Question>();
   /** With the editor that had the focus when it opened, and what that held. */
   private open?: { box: QuestionBox; overlay: OverlayHandle; editor?: Component | null; editorText: string };
   private readonly at: Attachment;
@@ -48,7 +50,7 @@ export class Questions {
   openIfAwaited(): void {
     const { screen, ctx } = this.at;
     const isAwaited = ({ run, isBackground }: Question): boolean => !isBackground || screen.isWatching(run);
-    const question = [...this.waiting.values()].find(isAwaited);
+    const question = [...this.waiting.values()].find((question) => isAwaited(question) && !this.setAside.has(question));
     const isFree = (hasEditorFocus(this.tui) || screen.watched?.close) && !ctx.ui.getEditorText();
     if (question && !this.isOpen() && isFree) this.show(question);
     this.tui?.requestRender();
@@ -57,7 +59,10 @@ export class Questions {
   /** Typing puts a question back among the waiting ones, and so does anything else that takes the focus. */
   isOpen(): boolean {
     const { open, at } = this;
-    if (open && (focusOf(this.tui) !== open.editor || at.ctx.ui.getEditorText() !== open.editorText)) {
+    if (!open) return false;
+    const hasTyped = at.ctx.ui.getEditorText() !== open.editorText;
+    if (hasTyped) this.setAside.add(open.box.question);
+    if (hasTyped || focusOf(this.tui) !== open.editor) {
       this.hide();
       at.screen.forgetCovered();
     }
@@ -84,8 +89,10 @@ export class Questions {
     if (!first || isKeyRelease(data)) return false;
     const box = this.isOpen() ? this.open?.box : undefined;
     if (matchesKey(data, ANSWER_KEY)) {
-      if (box) this.hide();
-      else this.show(first);
+      if (box) {
+        this.setAside.add(box.question);
+        this.hide();
+      } else this.show(first);
     } else if (!box) return false;
     else if (matchesKey(data, "enter")) this.answer(box.question, box.selected);
     else if (matchesKey(data, "escape")) this.answer(box.question, 0);
