@@ -248,7 +248,14 @@ impl Sources<'_> {
         }
         let for_team = self.origin.task().and(self.context.settings.subagents.max_budget_usd);
         let setting = lowest([self.cli.settings.max_budget_usd, for_team]);
-        let (usd, was_refused) = limited(granted, suggested, self.configured(self.agent.max_budget_usd, setting));
+        let (mut usd, was_refused) = limited(granted, suggested, self.configured(self.agent.max_budget_usd, setting));
+        // A session may be resumed long after, and from any pi, so its own budget only lowers today's.
+        if let Some(of_session) = self.earlier.and_then(|earlier| earlier.granted_budget_usd)
+            && granted.is_none()
+        {
+            usd = lowest([usd, Some(of_session)]);
+            self.granted.budget_usd = usd;
+        }
         if let Some(cap) = usd.filter(|_| was_refused) {
             self.notes.push(format!("The budget stayed at ${cap}: a tool call cannot raise delegate.maxBudgetUsd."));
         }

@@ -43,6 +43,9 @@ pub struct Resumable {
     /// With a host: from this, work can go on after the session has died there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcript: Option<PathBuf>,
+    /// The budget that a person gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_budget_usd: Option<f64>,
     /// What the session has cost so far, if that is known.
     pub spent_usd: Option<f64>,
 }

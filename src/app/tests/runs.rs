@@ -69,6 +69,25 @@ async fn only_a_person_can_raise_the_budget() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_typed_budget_holds_when_the_session_is_resumed_by_its_own_id() {
+    for (typed, holds) in [(0.5, 0.5), (5.0, 2.0)] {
+        let mut scene = Scene::new(json!({"maxBudgetUsd": 2}));
+        drop(scene.type_in("delegate", &format!("pi ask --background --budget={typed} Why?")));
+        scene.next_attempt().await.unwrap().answer(0.0).await;
+        let session = scene.deliver().await[0].session_id().unwrap().clone();
+        for asked in [json!(null), json!(9), json!(null)] {
+            scene.delegate(json!({"sessionId": session, "maxBudgetUsd": asked})).await;
+            let attempt = scene.next_attempt().await.unwrap();
+            assert_eq!(attempt.spec.budget_usd, Some(holds));
+            attempt.answer(0.0).await;
+            scene.deliver().await;
+        }
+        drop(scene.type_in("delegate", &format!("--resume={session} --budget=7 Go on")));
+        assert_eq!(scene.next_attempt().await.unwrap().spec.budget_usd, Some(7.0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_message_that_the_worker_did_not_read_is_its_next_attempt() {
     let mut scene = Scene::new(json!({}));
     scene.subagent().await;

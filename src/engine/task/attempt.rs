@@ -284,6 +284,7 @@ impl Attempt {
             title: spec.title.clone(),
             host: spec.host.clone(),
             transcript: spec.host.as_ref().map(|_| self.transcript.clone()),
+            granted_budget_usd: spec.granted().budget_usd,
             spent_usd: snapshot.session_usd.or(spent_before.map(|usd| usd + spent_usd.unwrap_or(0.0))),
         };
         if let Err(error) = resumable.save(home, session) {
