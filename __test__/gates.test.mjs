@@ -238,10 +238,12 @@ test("a question that was set aside stays there when another run starts", async 
   const terminal = await Terminal.start(box);
   box.model.script("claude", HARNESSES.claude.shell("sh -c 'touch ran'"));
   box.model.script("codex", { text: "It is a small project." });
-  await terminal.enter("/claude implement it");
+  box.model.script("pi", call("delegate", { task: "Edit" }));
+  await terminal.enter("Go on.");
   await terminal.sees("→ No");
   await terminal.enter("/codex ask what this is");
-  await terminal.sees(/It is a small project.*ctrl\+r to answer/s);
+  await until("Codex's run", () => box.exists("~/.pi/agent/delegate/spend.jsonl"));
+  await terminal.sees("ctrl+r to answer");
   terminal.press("C-r");
   await terminal.sees("→ No");
   assert.ok(!box.exists("ran"));
