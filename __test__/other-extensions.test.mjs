@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { pinned } from "../scripts/toolchain.mjs";
 import { textOf } from "./support/model-server.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
-import { Sandbox } from "./support/sandbox.mjs";
+import { Sandbox, until } from "./support/sandbox.mjs";
 import { results, scriptChildren, spawn } from "./support/subagents.mjs";
 import { test } from "./support/test.mjs";
 import { filesIn } from "./support/worktrees.mjs";
@@ -89,6 +89,27 @@ test("a child's shutdown cleans up after itself, and does nothing to the project
   await pi.turn(call("bash", { command: "sleep 0.2" }));
   assert.deepEqual([filesIn(box.cwd), box.sh("git log --format=%s")], [before, "Begin\n"]);
   assert.deepEqual(notes, ["Note: Subagents do not start extensions that add nothing to their work: on-exit."]);
+});
+
+test("an extension that children leave out may have started a timer in its factory", async (t) => {
+  const box = await Sandbox.create(t, { emptyHome: true });
+  box.write(
+    "~/.pi/agent/extensions/ticker.js",
+    `import fs from "node:fs";
+    export default (pi) => {
+      const timer = setInterval(() => {
+        try { pi.getActiveTools(); } catch (error) { if (/stale/.test(error.message)) fs.writeFileSync("${box.dir}/stale", ""); }
+        fs.appendFileSync("${box.dir}/ticks", "x");
+      }, 20);
+      pi.on("session_shutdown", () => clearInterval(timer));
+    };`,
+  );
+  const pi = await Pi.start(box);
+  await tenSubagents(pi);
+  const ticks = () => fs.statSync(`${box.dir}/ticks`).size;
+  const before = ticks();
+  await until("more ticks", () => ticks() > before + 50);
+  assert.ok(!fs.existsSync(`${box.dir}/stale`));
 });
 
 test("a guard that throws, or that is registered late, gives a denial, also inside a script", async (t) => {

@@ -28,7 +28,6 @@ export async function createSession(subagent: Subagent, start: SubagentStart, pa
   const { supplies } = parent.kept;
   const extensions = await supplies.extensions(start, settingsManager);
   const { loader: resourceLoader, guests } = await loadResources(subagent, start, settingsManager, extensions);
-  subagent.hasGuests = guests.length > 0;
   const { session } = await createAgentSession({
     cwd,
     model,
