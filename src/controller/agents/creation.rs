@@ -9,7 +9,8 @@ use crate::store::files;
 
 pub const MESSAGE_TYPE: &str = "split-agent-creation";
 const USAGE: &str = "Say what the agent is for: /split-agent <purpose> [--instructions <file.md>]";
-const FLAGS: [&str; 2] = ["--instructions", "--from"];
+/// macOS turns two hyphens into a long dash. Before `from`, that is more likely punctuation.
+const FLAGS: [&str; 4] = ["--instructions", "—instructions", "–instructions", "--from"];
 const OFFERED_MODELS: usize = 12;
 /// Words that many model ids hold, and that a purpose uses in their ordinary sense.
 const ORDINARY_WORDS: [&str; 16] = [
@@ -124,9 +125,7 @@ fn read_guide(context: &ControllerContext, name: &str) -> Result<String, Refusal
         harness::in_home(name, &context.call.caller.env)
             .unwrap_or_else(|| context.project().join(name.trim_start_matches('@')))
     };
-    // A terminal escapes the name of a file that is dragged into it.
-    let path =
-        Some(path_of(&name.replace('\\', ""))).filter(|_| !path_of(name).exists()).unwrap_or_else(|| path_of(name));
+    let path = Some(path_of(name)).filter(|path| path.exists()).unwrap_or_else(|| path_of(&text::unescaped(name)));
     let shown = text::one_line(&path.to_string_lossy(), 300);
     match files::read_whole_text(&path, limits::AGENT_GUIDE_BYTES) {
         Ok(guide) if guide.trim().is_empty() => Err(Refusal::invalid(format!("The guide {shown} is empty."))),
@@ -146,6 +145,7 @@ mod tests {
         assert_eq!(parse(" A coder "), Ok(("A coder", None)));
         assert_eq!(parse("A coder --instructions \"my guide.md\""), Ok(("A coder", Some("my guide.md"))));
         assert_eq!(parse("Knows --from-file --from='g.md'"), Ok(("Knows --from-file", Some("g.md"))));
+        assert_eq!(parse("A coder —instructions guide.md"), Ok(("A coder", Some("guide.md"))));
         assert!(["", "--from g.md", "A coder --instructions"].iter().all(|typed| parse(typed).is_err()));
     }
 

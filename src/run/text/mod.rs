@@ -43,6 +43,11 @@ pub fn spelled_out(text: &str) -> String {
     text.chars().map(|c| if invisible(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+/// Without the backslashes that a terminal puts into the name of a file that is dragged into it.
+pub fn unescaped(path: &str) -> String {
+    path.replace('\\', "")
+}
+
 /// The first `max_chars` characters.
 pub fn head(text: &str, max_chars: usize) -> &str {
     if text.len() <= max_chars {

@@ -2,7 +2,7 @@
 
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
-use crate::run::{Refusal, RunId};
+use crate::run::{Refusal, RunId, text};
 
 pub const VALUE_FLAGS: [&str; 17] = [
     "harness", "mode", "model", "thinking", "scope", "pr", "resume", "budget", "timeout", "verify", "add-dir", "agent",
@@ -198,7 +198,9 @@ fn split_value(text: &str) -> Result<(&str, &str), &'static str> {
     const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
     let Some((inside, close)) = QUOTES.into_iter().find_map(|(open, close)| Some((text.strip_prefix(open)?, close)))
     else {
-        return Ok(text.split_at(text.find(char::is_whitespace).unwrap_or(text.len())));
+        let is_escaped = |at: usize| !cfg!(windows) && text[..at].ends_with('\\') && text[at..].starts_with(' ');
+        let end = text.match_indices(char::is_whitespace).map(|(at, _)| at).find(|at| !is_escaped(*at));
+        return Ok(text.split_at(end.unwrap_or(text.len())));
     };
     match inside.split_once(close) {
         None => Err("is never closed"),
@@ -212,6 +214,7 @@ fn split_value(text: &str) -> Result<(&str, &str), &'static str> {
 fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Result<(), Refusal> {
     let wrong = |expected: &str| Refusal::invalid(format!("--{name} takes {expected}, not {value:?}."));
     let text = Some(value.to_owned());
+    let path = || if value.contains(r"\ ") && !cfg!(windows) { text::unescaped(value) } else { value.to_owned() };
     match name {
         "harness" => request.harness = text,
         "mode" | "agent" if request.mode.as_ref().is_some_and(|mode| mode != value) => return Err(wrong("one mode")),
@@ -226,12 +229,12 @@ fn set(Flags { request, verify, .. }: &mut Flags, name: &str, value: &str) -> Re
         }
         "model" => request.model = text,
         "thinking" => request.thinking = text,
-        "scope" => request.scope = text,
+        "scope" => request.scope = Some(path()),
         "pr" => request.pr = text,
         "verify" => *verify = text,
         "resume" if is_fanout_id(value) => request.resume_fanout = text,
         "resume" => request.session_id = text,
-        "add-dir" => request.add_dirs.get_or_insert_default().extend(text),
+        "add-dir" => request.add_dirs.get_or_insert_default().push(path()),
         "timeout" => {
             request.timeout_sec = Some(value.trim_end_matches('s').parse().map_err(|_| wrong("seconds, as in 600"))?)
         }

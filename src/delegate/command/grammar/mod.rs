@@ -125,7 +125,9 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         // As a task, `discard all` would be given to an agent that edits.
         [word, ref rest @ ..]
             if is_command_word(word)
-                && rest.iter().all(|other| is_argument(other) || is_harness(other) || is_vague(word, other)) =>
+                && rest.iter().all(|other| {
+                    is_argument(other) || is_harness(other) || acts_on_work(word) && slips::is_vague(other)
+                }) =>
         {
             let remedy = match word {
                 "stop" | "cancel" | "kill" => "It takes the id of one run, and /subagents lists them.",
@@ -167,12 +169,6 @@ pub fn addressee(text: &str) -> Option<(RunId, &str)> {
 
 fn acts_on_work(word: &str) -> bool {
     Action::named(word).is_some()
-}
-
-/// As in `undo the last one` or `apply it`.
-fn is_vague(verb: &str, word: &str) -> bool {
-    const WORDS: &str = "it that this them the my its last latest one both everything change changes run please now";
-    acts_on_work(verb) && WORDS.split(' ').any(|vague| vague == slips::bare(word))
 }
 
 /// Apart from [`request`], because a script needs a refusal as JSON too.

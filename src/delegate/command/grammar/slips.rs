@@ -6,7 +6,7 @@ use super::vocabulary::{SUBCOMMANDS, Vocabulary, is_command_word};
 use crate::delegate::changes;
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
-use crate::run::{Refusal, slips, text};
+use crate::run::{ModelSize, Refusal, slips, text};
 
 /// What people try on a run, beside our own subcommands.
 const VERBS: [&str; 22] = [
@@ -35,6 +35,12 @@ pub fn names_a_run(word: &str) -> bool {
         || word.len() == uuid::fmt::Hyphenated::LENGTH && uuid::Uuid::try_parse(&word).is_ok()
 }
 
+/// As in `undo the last one` or `apply it`.
+pub fn is_vague(word: &str) -> bool {
+    const WORDS: &str = "it that this them the my its last latest one both everything change changes run please now";
+    WORDS.split(' ').any(|vague| vague == bare(word))
+}
+
 /// The one of `names` that `word` misses by a letter.
 fn nearly<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // A short name is one letter away from many words, so there only swapped letters count.
@@ -61,7 +67,10 @@ pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Resul
     let fault = stray_flag(&words, request, vocabulary)
         .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
         .or_else(|| misspelt_subcommand(&words).filter(|_| !is_resumed && request.mode.is_none()))
+        .or_else(|| verb_without_a_run(&words).filter(|_| !is_resumed && request.mode.is_none()))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
+        .or_else(|| addressed_harness(&words, vocabulary).filter(|_| !is_resumed && request.harness.is_none()))
+        .or_else(|| misplaced_model(&words, vocabulary).filter(|_| request.mode.is_none()))
         .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
@@ -147,6 +156,38 @@ fn run_as_task(words: &[&str], request: &RunRequest) -> Option<String> {
         "{id:?} names a run, and this would start a new one. For its worktree there are /delegate diff, apply, update, undo and discard, each with one id. \
          To send it a message, put its id first. {IF_A_TASK}"
     ))
+}
+
+/// A new run cannot know what `revert that` refers to, and would guess in the user's files.
+fn verb_without_a_run(words: &[&str]) -> Option<String> {
+    let (verb, rest) = words.split_first()?;
+    let verb = bare(verb);
+    let acts_on_a_run =
+        VERBS.contains(&verb.as_str()) || ["stop", "cancel", "kill", "rerun", "resume"].contains(&verb.as_str());
+    (acts_on_a_run && rest.iter().all(|word| is_vague(word))).then(|| {
+        "That would start a new run, which knows nothing of earlier ones. To apply, stop or go on with a run, name it, as in \
+         /delegate apply a1. /delegate undo takes back an apply. If it is a task, put a mode before it."
+            .into()
+    })
+}
+
+/// As in `ask codex why it fails`, which would go to the default harness.
+fn addressed_harness(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
+    const QUESTION_WORDS: [&str; 11] =
+        ["why", "what", "how", "where", "which", "who", "when", "whether", "if", "to", "about"];
+    let [name, next, ..] = words else { return None };
+    (vocabulary.is_harness(name) && *name != "all" && QUESTION_WORDS.contains(&bare(next).as_str()))
+        .then(|| format!("The harness comes before the mode, as in /delegate {name} ask. {IF_A_TASK}"))
+}
+
+/// As in `opus review the login`, which would lose both the model and the mode.
+fn misplaced_model(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
+    let [model, mode, ..] = words else { return None };
+    let is_model = ModelSize::named(model).is_some()
+        || ["gpt-", "claude-", "gemini-"].iter().any(|start| model.starts_with(start));
+    let mode = bare(mode);
+    (is_model && vocabulary.modes.contains(&mode.as_str()))
+        .then(|| format!("Did you mean {mode} --model={model}? If {model:?} starts the task, put a mode before it."))
 }
 
 /// Only if nothing but numbers and flags follows, as in `prun 30d`.

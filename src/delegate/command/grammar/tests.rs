@@ -79,6 +79,41 @@ fn a_misspelt_subcommand_is_no_task() {
 }
 
 #[test]
+fn a_run_a_harness_or_a_model_that_is_meant_and_not_understood_is_no_task() {
+    for (line, hint) in [
+        ("delegate revert that", "name it"),
+        ("claude merge it, please", "name it"),
+        ("delegate stop it", "name it"),
+        ("delegate rerun last", "name it"),
+        ("delegate continue", "name it"),
+        ("delegate ask codex why the login fails", "/delegate codex ask"),
+        ("claude opus review the login", "review --model=opus"),
+        ("codex gpt-5 ask why", "ask --model=gpt-5"),
+    ] {
+        let refusal = typed(line).unwrap_err();
+        assert!(refusal.message.contains(hint), "{line}: {}", refusal.message);
+    }
+    for line in [
+        "delegate revert the retry loop",
+        "delegate implement revert my changes",
+        "delegate continue --resume=a1",
+        "delegate review codex adapter errors",
+        "delegate max retries should be 3",
+    ] {
+        assert!(typed(line).is_ok(), "{line}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_path_may_be_dragged_in() {
+    let RunRequest { task, scope, add_dirs, .. } =
+        typed(r"codex fix typos --scope=/p/my\ guide\ \(2\).md --add-dir=~/My\ Project now").unwrap();
+    assert_eq!((task.as_str(), scope.as_deref()), ("fix typos now", Some("/p/my guide (2).md")));
+    assert_eq!(add_dirs.unwrap(), ["~/My Project"]);
+}
+
+#[test]
 fn switches_count_around_the_task() {
     for line in [
         "delegate --background claude,x review --worktree a --json b",
