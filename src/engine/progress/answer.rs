@@ -1,7 +1,7 @@
 //! Picks the answer out of all that a worker says: its words since its last tool call, in bounded memory.
 
 use crate::run::limits::RESULT_CHARS;
-use crate::run::text;
+use crate::run::{slips, text};
 
 /// A last passage this short, after one that long, is a closing remark and not the report.
 const REMARK_BYTES: usize = 300;
@@ -17,6 +17,17 @@ struct Passage {
     line: usize,
     /// The length of its messages that are complete.
     whole_bytes: usize,
+    /// The calls before it only updated a to-do list.
+    follows_bookkeeping: bool,
+}
+
+impl Passage {
+    /// Whether it is only a closing remark to `report`.
+    fn closes(&self, report: &Self) -> bool {
+        let (own, other) = (self.text.len(), report.text.len());
+        other > REPORT_BYTES && own < REMARK_BYTES.max(other / 10)
+            || self.follows_bookkeeping && other > REMARK_BYTES && own < other
+    }
 }
 
 #[derive(Default)]
@@ -24,6 +35,8 @@ pub struct Answer {
     previous: Passage,
     latest: Passage,
     tool_called: bool,
+    /// A call since the latest passage did more than update a to-do list.
+    has_worked: bool,
     retried: bool,
 }
 
@@ -33,8 +46,8 @@ impl Answer {
         if std::mem::take(&mut self.retried) {
             self.latest.text.truncate(self.latest.whole_bytes);
         }
-        if !piece.trim().is_empty() && std::mem::take(&mut self.tool_called) && !self.latest.text.is_empty() {
-            self.previous = std::mem::take(&mut self.latest);
+        if !piece.trim().is_empty() && std::mem::take(&mut self.tool_called) {
+            self.begin_passage();
         }
         let passage = &mut self.latest;
         if passage.text.is_empty() {
@@ -51,14 +64,28 @@ impl Answer {
         }
     }
 
+    fn begin_passage(&mut self) {
+        let follows_bookkeeping = !std::mem::take(&mut self.has_worked);
+        let ended = std::mem::replace(&mut self.latest, Passage { follows_bookkeeping, ..Passage::default() });
+        if follows_bookkeeping && ended.closes(&self.previous) {
+            if self.previous.text.len() < KEPT_BYTES {
+                self.previous.text = format!("{}\n\n{}", self.previous.text.trim_end(), ended.text);
+            }
+        } else if !ended.text.is_empty() {
+            self.previous = ended;
+        }
+    }
+
     pub fn message_ended(&mut self) {
         if !self.retried {
             self.latest.whole_bytes = self.latest.text.len();
         }
     }
 
-    pub fn tool_called(&mut self) {
+    pub fn tool_called(&mut self, name: &str) {
+        let name = slips::plain(name);
         self.message_ended();
+        self.has_worked |= !(name.contains("todo") || ["updateplan", "taskupdate"].contains(&name.as_str()));
         self.tool_called = true;
     }
 
@@ -79,10 +106,15 @@ impl Answer {
         self.latest.text.is_empty() || self.tool_called && !has_report
     }
 
+    /// Whether work came after its last words, which may then be a plan, however long they are.
+    pub fn may_be_a_plan(&self) -> bool {
+        self.has_worked
+    }
+
     /// The start of the answer, whether there is more, and its line in the transcript.
     pub fn start(&self, max_chars: usize) -> (String, bool, usize) {
         let (previous, latest) = (&self.previous, &self.latest);
-        let (whole, line) = if latest.text.len() < REMARK_BYTES && previous.text.len() > REPORT_BYTES {
+        let (whole, line) = if latest.closes(previous) {
             (format!("{}\n\n{}", previous.text.trim_end(), latest.text), previous.line)
         } else {
             (latest.text.clone(), latest.line)
@@ -97,13 +129,14 @@ impl Answer {
 mod tests {
     use super::*;
 
-    /// `.` ends a message, `>` is a tool call, `!` a retry, and any other step is text.
+    /// `.` ends a message, `>` is a tool call, `+` one that updates a to-do list, `!` a retry, and any other step is text.
     fn answer_to(steps: &[&str]) -> (String, bool, usize) {
         let mut answer = Answer::default();
         for (line, step) in steps.iter().enumerate() {
             match *step {
                 "." => answer.message_ended(),
-                ">" => answer.tool_called(),
+                ">" => answer.tool_called("Read"),
+                "+" => answer.tool_called("TodoWrite"),
                 "!" => answer.retrying(),
                 piece => answer.push(piece, || line),
             }
@@ -121,6 +154,19 @@ mod tests {
     fn a_closing_remark_does_not_replace_the_report() {
         let report = "finding ".repeat(200);
         assert_eq!(answer_to(&[&report, ">", "Done.", "."]).0, format!("{}\n\nDone.", report.trim()));
+        let (short, long, sign_off) = ("finding ".repeat(100), "finding ".repeat(700), "Goodbye. ".repeat(40));
+        for steps in
+            [&[&short, "+", "Done."][..], &[&long, ">", &sign_off], &[&report, "+", "Now the list.", "+", "Done."]]
+        {
+            assert!(answer_to(steps).0.starts_with("finding"), "{:?}", &steps[1..]);
+        }
+    }
+
+    #[test]
+    fn a_plan_is_no_part_of_the_answer() {
+        let plan = "step ".repeat(300);
+        assert_eq!(answer_to(&[&plan, ">", "Now the edit.", ">", "Fixed."]).0, "Fixed.");
+        assert_eq!(answer_to(&["I will make a list.", "+", "Done."]).0, "Done.");
     }
 
     #[test]

@@ -125,7 +125,7 @@ impl Progress {
             Event::ToolStarted { id, call } => {
                 let shown = text::clean(&call.to_string()).into_owned();
                 self.used_tools = true;
-                self.answer.tool_called();
+                self.answer.tool_called(&call.name);
                 self.feed.add(FeedKind::ToolRunning, &shown, &id);
                 transcript.marked(FeedKind::ToolRunning.mark(), &shown);
                 self.open_tools.truncate(OPEN_TOOLS);
@@ -254,6 +254,10 @@ impl Progress {
 
     pub fn has_an_answer(&self) -> bool {
         self.requests.has_answered() && !self.answer.is_missing()
+    }
+
+    pub fn may_have_only_a_plan(&self) -> bool {
+        self.answer.may_be_a_plan()
     }
 
     /// The call that has just given the same output too many times in a row.

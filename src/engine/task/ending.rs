@@ -21,6 +21,8 @@ pub fn conclude(attempt: &Attempt, ending: Ending) -> Outcome {
     let mut snapshot = progress.snapshot(limits::RESULT_CHARS);
     if ending == Ending::Completed && progress.used_tools && !progress.has_an_answer() {
         snapshot.unanswered = Some(std::mem::take(&mut snapshot.output));
+    } else if ending == Ending::Completed && progress.may_have_only_a_plan() {
+        snapshot.warnings.push("It ended right after a tool call, so its text may be a plan and not a report.".into());
     }
     let (reason, cause) = match ending {
         Ending::Completed if snapshot.output.is_empty() && !progress.used_tools => {
