@@ -10,10 +10,11 @@ use crate::run::Listed;
 use crate::workspace::git::name_from;
 use crate::workspace::{Git, blocking, has_repository};
 
-/// The lines of a longer file are not compared, so it counts only if it is deleted.
-const COMPARED_BYTES: u64 = 1_000_000;
-/// This many files of that size stay within the limit on git's output.
-const COMPARED_AT_ONCE: usize = 50;
+/// The lines of a longer file are not compared, so any change to it counts.
+const COMPARED_BYTES: u64 = 30_000_000;
+/// This many small files stay within the limit on git's output. Any other file is read by itself.
+const SMALL_AT_ONCE: usize = 50;
+const SMALL_BYTES: u64 = 1_000_000;
 
 /// Groups `paths` by the innermost repository that holds each, and adds each path's name in that repository.
 fn by_repository(root: &Path, paths: Vec<PathBuf>) -> BTreeMap<PathBuf, Vec<(PathBuf, Vec<u8>)>> {
@@ -33,10 +34,11 @@ pub async fn uncommitted(project: &Worktrees, paths: Vec<PathBuf>) -> Result<Vec
     for (root, paths) in by_repository(&project.root, paths) {
         let git = Git::at_root(&root, &project.env).await?;
         let (tracked, status) = tokio::try_join!(
-            git.names(&["ls-files", "-z"]),
+            git.names(&["ls-files", "-v", "-z"]),
             git.names(&["status", "--porcelain", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules"]),
         )?;
-        let mut committed: HashSet<_> = tracked.iter().map(Vec::as_slice).collect();
+        // Any other tag, as for `--assume-unchanged`, marks a file whose edits `status` does not show.
+        let mut committed: HashSet<_> = tracked.iter().filter_map(|line| line.strip_prefix(b"H ")).collect();
         for line in &status {
             committed.remove(line.get(3..).unwrap_or_default());
         }
@@ -49,13 +51,17 @@ pub async fn uncommitted(project: &Worktrees, paths: Vec<PathBuf>) -> Result<Vec
 pub async fn wiped_out(project: &Worktrees, rewrite: &Rewrite, paths: Vec<PathBuf>) -> Result<Listed, String> {
     let (mut wiped, changed): (Vec<_>, Vec<_>) =
         paths.into_iter().partition(|path| disk::look_at_file(&rewrite.after, path).is_none());
-    let is_small = |side: &Path, path: &Path| {
-        disk::look_at_file(side, path).is_some_and(|file| file.is_file() && file.len() <= COMPARED_BYTES)
+    let size = |path: &Path| {
+        let of = |side: &Path| disk::look_at_file(side, path).filter(|file| file.is_file()).map(|file| file.len());
+        Some(of(&rewrite.before)?.max(of(&rewrite.after)?))
     };
-    let compared = changed.into_iter().filter(|path| is_small(&rewrite.before, path) && is_small(&rewrite.after, path));
-    for (root, paths) in by_repository(&project.root, compared.collect()) {
+    let (compared, too_long): (Vec<_>, Vec<_>) =
+        changed.into_iter().filter(|path| size(path).is_some()).partition(|path| size(path) <= Some(COMPARED_BYTES));
+    wiped.extend(too_long);
+    for (root, paths) in by_repository(&project.root, compared) {
         let git = Git::at_root(&root, &project.env).await?;
-        for batch in paths.chunks(COMPARED_AT_ONCE) {
+        let (small, large): (Vec<_>, Vec<_>) = paths.into_iter().partition(|(path, _)| size(path) <= Some(SMALL_BYTES));
+        for batch in small.chunks(SMALL_AT_ONCE).chain(large.chunks(1)) {
             let committed =
                 git.contents(batch.iter().map(|(_, name)| format!("HEAD:{}", String::from_utf8_lossy(name))));
             let (committed, batch, rewrite) = (committed.await?, batch.to_vec(), rewrite.clone());

@@ -90,6 +90,18 @@ async fn the_loss_of_uncommitted_work_is_named_before_and_after() {
 }
 
 #[tokio::test]
+async fn the_loss_is_named_also_in_a_large_file_and_in_one_that_status_does_not_show() {
+    let scene = Scene::with_copy(
+        "git init -q project; cd project; seq 300000 | tee large > grown; echo shared | tee assumed > skipped
+        git add .; git commit -qm first; git update-index --assume-unchanged assumed; git update-index --skip-worktree skipped
+        for file in large grown assumed skipped; do echo mine >> $file; done",
+    )
+    .await;
+    scene.run("for file in large assumed skipped; do git show HEAD:$file > $file; done; echo run >> grown");
+    assert_eq!(scene.apply().await.unwrap().changes.uncommitted.first, ["assumed", "large", "skipped"]);
+}
+
+#[tokio::test]
 async fn a_patch_that_git_has_applied_is_already_applied() {
     let scene = Scene::with_copy(LIVED_IN).await;
     scene.run("edit s/^2$/two/ lines; rm doomed; echo run > made");
