@@ -12,7 +12,7 @@ const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 
 /// `approves_imports` is the user's answer when Claude asked whether this project may import files from outside it.
 pub async fn instructions(setup: &Setup<'_>, user_folder: &Path, approves_imports: bool) -> Instructions {
-    let (cwd, anywhere) = (&setup.spec.cwd, Path::new("/"));
+    let (cwd, anywhere) = (&setup.spec.cwd, Instructions::anywhere());
     let (root, mut instructions) = (workspace::root(cwd), Instructions::with_home(home(setup.env)));
     if setup.permission == Permission::Readonly {
         instructions.add(&user_folder.join("CLAUDE.md"), anywhere);

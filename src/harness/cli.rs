@@ -365,7 +365,8 @@ impl Setup<'_> {
     }
 
     /// The prompt, after instructions that the CLI will not read by itself. A resumed session has them already.
-    pub(super) fn prompt_after(&self, instructions: Instructions) -> Option<String> {
+    pub(super) fn prompt_after(&self, instructions: Instructions, left_out: &mut Vec<String>) -> Option<String> {
+        left_out.extend(instructions.left_out());
         instructions.text().filter(|_| self.spec.resume.is_none()).map(|text| text + self.prompt)
     }
 

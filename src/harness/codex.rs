@@ -159,7 +159,9 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
             notes.push("Codex ran without the project's .codex/rules, which forbid some commands: it loads them only with the project's other configuration.".into());
         }
         // Codex does not read these in a project that is marked untrusted.
-        prompt = setup.prompt_after(Instructions::of_project(cwd, &["AGENTS.override.md", "AGENTS.md"]));
+        let fallbacks = users.project_doc_fallback_filenames.iter().map(String::as_str);
+        let names: Vec<_> = ["AGENTS.override.md", "AGENTS.md"].into_iter().chain(fallbacks).collect();
+        prompt = setup.prompt_after(Instructions::of_project(cwd, &names), &mut left_out);
     } else if spec.isolation.is_some() && users.trusts(spec.origin()) {
         // Codex trusts by path, and cannot tell that this is a copy of a trusted project.
         let copy = spellings(workspace::root(cwd)).map(|folder| folder.to_string_lossy().into_owned());

@@ -20,6 +20,7 @@ pub struct Config {
     pub mcp_servers: BTreeMap<String, IgnoredAny>,
     pub plugins: BTreeMap<String, IgnoredAny>,
     pub model_provider: Option<String>,
+    pub project_doc_fallback_filenames: Vec<String>,
     model_providers: Value,
     projects: BTreeMap<PathBuf, Project>,
     sandbox_workspace_write: Value,

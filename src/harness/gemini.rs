@@ -101,6 +101,18 @@ pub(super) fn users_servers_and_hooks(users: &Value) -> impl Iterator<Item = Str
     [named("your MCP servers", keys("mcpServers")), named("your hooks", keys("hooks"))].into_iter().flatten()
 }
 
+/// All the files that the user's settings name, or else the `usual` one. Qwen Code's settings have the same key.
+pub(super) fn projects_instructions(cwd: &Path, users: &Value, usual: &str) -> Instructions {
+    match &users["context"]["fileName"] {
+        Value::String(name) => Instructions::of_project(cwd, &[name]),
+        Value::Array(names) => names
+            .iter()
+            .filter_map(Value::as_str)
+            .fold(Instructions::default(), |instructions, name| instructions.with_projects(cwd, &[name])),
+        _ => Instructions::of_project(cwd, &[usual, "AGENTS.md"]),
+    }
+}
+
 fn own_folder(env: &Env) -> PathBuf {
     config_folder(env, "GEMINI_CLI_HOME", "").join(".gemini")
 }
@@ -130,7 +142,8 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     command.set("GEMINI_CLI_TRUST_WORKSPACE", setup.loads_project_config.to_string());
     // Otherwise it starts a second Node, only to give it a larger heap.
     command.set("GEMINI_CLI_NO_RELAUNCH", "true");
-    let mut prompt = None;
+    let (of_project, users) = (setup.spec.origin().join(".gemini"), user_file(setup.env, "settings.json"));
+    let (mut prompt, mut left_out) = (None, Vec::new());
     if !setup.loads_project_config {
         // In an untrusted folder it skips the user's own `.env` too.
         let home = config_folder(setup.env, "GEMINI_CLI_HOME", "");
@@ -141,13 +154,9 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         for (name, value) in dotenvy::from_read_iter(own.as_bytes()).flatten().chain(unset) {
             command.env.entry(name).or_insert(value);
         }
-        prompt = setup.prompt_after(Instructions::of_project(&setup.spec.cwd, &["GEMINI.md", "AGENTS.md"]));
-    }
-    let (of_project, users) = (setup.spec.origin().join(".gemini"), user_file(setup.env, "settings.json"));
-    let mut left_out = Vec::new();
-    // In a folder that it does not trust, Gemini starts none of these, not even the user's own.
-    if !setup.loads_project_config {
+        // In a folder that it does not trust, Gemini starts none of these, not even the user's own.
         left_out.extend(users_servers_and_hooks(&users));
+        prompt = setup.prompt_after(projects_instructions(&setup.spec.cwd, &users, "GEMINI.md"), &mut left_out);
     }
     if setup.permission == Permission::Readonly {
         let denials = deny_rules(&own_folder(setup.env))? + &deny_rules(&of_project)?;

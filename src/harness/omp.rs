@@ -1,7 +1,5 @@
 //! omp (oh-my-pi), over its RPC mode. Its `write` mode is not confined to the workspace, so an edit run asks us.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::cli::named;
@@ -104,7 +102,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
     if !setup.loads_project_config {
         // omp cannot skip a project's files without skipping the user's.
         let folder = home(setup.env).unwrap_or(setup.scratch).join(".omp/agent");
-        instructions.add(&folder.join("AGENTS.md"), Path::new("/"));
+        instructions.add(&folder.join("AGENTS.md"), Instructions::anywhere());
         left_out.extend(named(
             "your configuration",
             existing(&folder, &USER_FILES).iter().map(|path| files::name(path).to_string()),
@@ -124,7 +122,7 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         ("--thinking", setup.thinking()),
     ]);
     command.args(setup.extra_args());
-    let prompt = setup.prompt_after(instructions);
+    let prompt = setup.prompt_after(instructions, &mut left_out);
     let prompt = Some(without_outside_mentions(setup, prompt.as_deref().unwrap_or(setup.prompt)));
     Ok(Launch { prompt, left_out, ..Launch::new(command, PiRpc::omp(spec.resume.clone())) })
 }

@@ -44,6 +44,7 @@ pub const HARNESS: Harness = Harness {
 const GOVERNED_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "edit", "bash"];
 /// A sub-agent's cost is never reported, and the others wait for a person.
 const DENIED_TOOLS: [&str; 4] = ["task", "question", "plan_enter", "plan_exit"];
+const READING_TOOLS: [&str; 6] = ["read", "glob", "grep", "list", "todowrite", "skill"];
 const SHELL_DENIAL: &str = "The shell command needed approval, and OpenCode's `run` cannot ask. \
     Set delegate.editShell to \"sandbox\" or \"allow\", or delegate.harnesses.opencode.transport to \"acp\".";
 
@@ -102,7 +103,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         // Each of these can run a program of the repository's.
         merge(&mut config, json!({"lsp": false, "formatter": false, "snapshot": false}));
         command.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
-        prompt = setup.prompt_after(Instructions::of_project(&spec.cwd, &["AGENTS.md", "CLAUDE.md"]));
+        prompt = setup.prompt_after(Instructions::of_project(&spec.cwd, &["AGENTS.md", "CLAUDE.md"]), &mut left_out);
     }
     // Sub-agents follow the global rules, and not their parent's.
     command.set("OPENCODE_CONFIG_CONTENT", config.to_string()).set("OPENCODE_PERMISSION", rules.to_string());
@@ -250,7 +251,7 @@ async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     let strictest = ["deny", "ask"].into_iter().find(|action| for_all.contains(action));
     rules.add("*", "*", if is_edit { strictest.unwrap_or("allow") } else { "deny" });
     DENIED_TOOLS.iter().for_each(|tool| rules.add(tool, "*", "deny"));
-    for tool in ["read", "glob", "grep", "list", "todowrite", "skill"] {
+    for tool in READING_TOOLS {
         rules.add(tool, "*", "allow");
     }
     for (pattern, action) in [("*.env", "deny"), ("*.env.*", "deny"), ("*.env.example", "allow")] {
@@ -262,8 +263,9 @@ async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     setup
         .other_folders()
         .for_each(|folder| rules.add("external_directory", &format!("{}/*", folder.display()), "allow"));
+    let for_edits = if can_ask { "ask" } else { "allow" };
     if is_edit {
-        rules.add("edit", "*", if can_ask { "ask" } else { "allow" });
+        rules.add("edit", "*", for_edits);
         // `run` refuses what it would have to ask. Unlike "deny", that leaves the tool for the user's allow rules.
         rules.add("bash", "*", if is_sandboxed || setup.shell() == ShellPolicy::Allow { "allow" } else { "ask" });
     }
@@ -272,12 +274,13 @@ async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     for (tool, pattern, action) in &written {
         match action.as_str() {
             "deny" => rules.add(tool, pattern, "deny"),
-            "allow" if is_edit && tool != "edit" && !DENIED_TOOLS.contains(&tool.as_str()) => {
-                rules.add(tool, pattern, "allow")
-            }
+            "allow" if is_edit && tool == "edit" => rules.add(tool, pattern, for_edits),
+            "allow" if is_edit && !DENIED_TOOLS.contains(&tool.as_str()) => rules.add(tool, pattern, "allow"),
             // What holds for a whole tool of the tier's is the tier's to say.
             "ask" if pattern == "*" && rules.0.contains_key(tool) => {}
             "ask" if is_edit && !DENIED_TOOLS.contains(&tool.as_str()) => rules.add(tool, pattern, "ask"),
+            // A read-only run asks nothing.
+            "ask" if READING_TOOLS.contains(&tool.as_str()) => rules.add(tool, pattern, "deny"),
             _ => {}
         }
     }

@@ -87,11 +87,11 @@ fn plan(setup: &Setup, mut command: Command) -> Result<Launch, String> {
         let verdicts = setup.write("trust.json", &json!({spec.cwd.to_string_lossy(): "DO_NOT_TRUST"}).to_string())?;
         command.set("QWEN_CODE_TRUSTED_FOLDERS_PATH", verdicts.to_string_lossy());
         left_out.extend(super::gemini::users_servers_and_hooks(&users));
-        let mut instructions = Instructions::of_project(&spec.cwd, &["QWEN.md", "AGENTS.md"]);
+        let mut instructions = super::gemini::projects_instructions(&spec.cwd, &users, "QWEN.md");
         if setup.permission == Permission::Readonly {
-            instructions.add(&own.join("QWEN.md"), Path::new("/"));
+            instructions.add(&own.join("QWEN.md"), Instructions::anywhere());
         }
-        prompt = setup.prompt_after(instructions);
+        prompt = setup.prompt_after(instructions, &mut left_out);
     }
     if setup.permission == Permission::Readonly {
         let file = spec.cwd.join(".qwen/settings.json");

@@ -1,5 +1,7 @@
 //! The flags for each tier, in an untrusted project. The conformance suite checks that they hold.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -110,10 +112,38 @@ async fn each_tier_has_its_flags() {
     }
 }
 
-/// The arguments, and after a bar the rules that travel in the handshake, the environment or a file. Without quotes.
-async fn launched(name: &str, transport: Option<&str>, permission: Permission) -> String {
-    let folder = Folder::made_by("mkdir home project scratch");
-    let root = folder.path().canonicalize().unwrap();
+#[tokio::test]
+async fn opencode_keeps_the_users_narrow_rules() {
+    let folder = Folder::made_by(
+        r#"mkdir -p home/.config/opencode project scratch
+        echo '{"permission": {"read": {"secrets/*": "ask"}, "edit": {"*": "deny", "docs/*": "allow"}}}' \
+            > home/.config/opencode/opencode.json"#,
+    );
+    for (tier, secrets, docs) in [(Readonly, "deny", Value::Null), (Edit, "ask", json!("allow"))] {
+        let launch = launch_in(folder.path(), "opencode", None, tier).await;
+        let rules: Value = serde_json::from_str(&launch.command.env["OPENCODE_PERMISSION"]).unwrap();
+        assert_eq!((&rules["read"]["secrets/*"], &rules["edit"]["docs/*"]), (&json!(secrets), &docs));
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn instruction_files_go_by_the_users_names_and_one_that_is_left_out_is_named() {
+    let folder = Folder::made_by(
+        r#"mkdir -p home/.codex home/.gemini home/.qwen project scratch
+        echo 'project_doc_fallback_filenames = ["TEAM.md"]' > home/.codex/config.toml
+        echo '{"context": {"fileName": ["AGENTS.md", "TEAM.md"]}}' | tee home/.gemini/settings.json > home/.qwen/settings.json
+        echo Private > elsewhere.md; ln -s ../elsewhere.md project/AGENTS.md; echo 'Use tabs.' > project/TEAM.md"#,
+    );
+    for name in ["codex", "gemini", "qwen"] {
+        let Launch { prompt, left_out, .. } = launch_in(folder.path(), name, None, Readonly).await;
+        assert!(prompt.is_some_and(|prompt| prompt.contains("Use tabs.") && !prompt.contains("Private")), "{name}");
+        assert!(left_out.concat().contains("elsewhere.md"), "{name}: {left_out:?}");
+    }
+}
+
+/// `root` holds the folders `home`, `project` and `scratch`.
+async fn launch_in(root: &Path, name: &str, transport: Option<&str>, permission: Permission) -> Launch {
     let [home, cwd, scratch] = ["home", "project", "scratch"].map(|name| root.join(name));
     let modes = json!({"readonly": "look", "edit": "change", "danger": "anything"});
     let mut settings: HarnessSettings = serde_json::from_value(json!({"args": ["--extra"], "modes": modes})).unwrap();
@@ -135,7 +165,15 @@ async fn launched(name: &str, transport: Option<&str>, permission: Permission) -
         spent_usd: None,
         scratch: &scratch,
     };
-    let Launch { command, mut dialect, .. } = cli.launch(&setup).await.unwrap();
+    cli.launch(&setup).await.unwrap()
+}
+
+/// The arguments, and after a bar the rules that travel in the handshake, the environment or a file. Without quotes.
+async fn launched(name: &str, transport: Option<&str>, permission: Permission) -> String {
+    let folder = Folder::made_by("mkdir home project scratch");
+    let root = folder.path().canonicalize().unwrap();
+    let (cwd, scratch) = (root.join("project"), root.join("scratch"));
+    let Launch { command, mut dialect, .. } = launch_in(&root, name, transport, permission).await;
 
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap_or_default();
     let variable = |name: &str| parse(command.env.get(name).map_or("", String::as_str));

@@ -20,13 +20,21 @@ impl Instructions {
         Self { home: home.map(Path::to_owned), ..Self::default() }
     }
 
-    /// In each folder from the project's root down to `cwd`, the first of `names` that exists.
+    /// The boundary for the user's own files. `/` would be only one drive on Windows.
+    pub fn anywhere() -> &'static Path {
+        Path::new("")
+    }
+
     pub fn of_project(cwd: &Path, names: &[&str]) -> Self {
-        let mut instructions = Self::default();
+        Self::default().with_projects(cwd, names)
+    }
+
+    /// In each folder from the project's root down to `cwd`, the first of `names` that exists.
+    pub fn with_projects(mut self, cwd: &Path, names: &[&str]) -> Self {
         for folder in super::folders_down_to(cwd) {
-            let _ = names.iter().find(|name| instructions.add(&folder.join(name), super::root(cwd)));
+            let _ = names.iter().find(|name| self.add(&folder.join(name), super::root(cwd)));
         }
-        instructions
+        self
     }
 
     /// Adds a file and those that it imports with `@path`, and tells whether it exists. Nothing outside `boundary`
@@ -41,7 +49,8 @@ impl Instructions {
     }
 
     fn add_headed(&mut self, path: &Path, boundary: &Path, reach: &str) -> bool {
-        let (Ok(path), Ok(boundary)) = (path.canonicalize(), boundary.canonicalize()) else { return false };
+        let boundary = if boundary == Self::anywhere() { Ok(boundary.to_owned()) } else { boundary.canonicalize() };
+        let (Ok(path), Ok(boundary)) = (path.canonicalize(), boundary) else { return false };
         if !path.is_file() || self.left_out.contains(&path) || self.files.iter().any(|(known, _)| *known == path) {
             return path.is_file();
         }
