@@ -94,7 +94,7 @@ pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String
     Some(Ok(match plain(key).as_str() {
         // In a map of switches, a name may be one that is turned off.
         "tools" | "allowedtools" if has(&["false"]) => Permission::Readonly,
-        "tools" | "allowedtools" if has(&["*", "all"]) => Permission::Danger,
+        "tools" | "allowedtools" if has_every_tool(values) => Permission::Danger,
         "tools" | "allowedtools" if has(&WRITING_TOOLS) && has(&["bash"]) => Permission::Edit,
         "tools" | "allowedtools" => Permission::Readonly,
         "disallowedtools"
@@ -112,6 +112,14 @@ pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String
     }))
 }
 
+/// `mcp:*` and `all read-only tools` stand for some tools only.
+fn has_every_tool(values: &[String]) -> bool {
+    tool_names(&values.join(",").to_lowercase(), &[',', '{', '}', '\n']).iter().any(|item| {
+        let name = item.split(':').next().unwrap_or_default().trim_matches([' ', '"', '\'']);
+        ["*", "all", "all tools"].contains(&name)
+    })
+}
+
 /// Splits at `separators`, but not inside a rule such as `Bash(git * main)`.
 pub fn tool_names(list: &str, separators: &[char]) -> Vec<String> {
     let mut depth = 0;
@@ -125,6 +133,17 @@ pub fn tool_names(list: &str, separators: &[char]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_wildcard_for_every_tool_lifts_the_ceiling() {
+        let of = |list: &str| ceiling("tools", &[list.into()]).unwrap().unwrap();
+        for list in ["*", "All tools", r#"{"*": true}"#, "Read, *"] {
+            assert_eq!(of(list), Permission::Danger, "{list}");
+        }
+        for list in ["Read, Grep, mcp:*", "github:all", "all read-only tools", "Read, Bash(git diff:*)"] {
+            assert_eq!(of(list), Permission::Readonly, "{list}");
+        }
+    }
 
     #[test]
     fn names_that_could_hold_a_run_back_are_told_from_harmless_ones() {

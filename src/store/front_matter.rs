@@ -105,12 +105,27 @@ impl Field {
         }
     }
 
+    fn is_wrapped_onto(&self, line: &str) -> bool {
+        let is_free_text = ["description", "defaulttask", "verify"].iter().any(|name| self.is(name));
+        let is_plain = !self.written.contains('\n') && !self.is_block_text() && !line.trim().starts_with("- ");
+        is_free_text && is_plain && indent_of(line) > self.indent && is_wrapped_text(line)
+    }
+
     fn read_yaml(&mut self) {
         if self.written.contains('\n') || self.written.starts_with(['[', '{']) {
             let yaml = format!("{}value: {}\n", " ".repeat(self.indent), self.written);
             self.parsed = serde_saphyr::from_str::<Value>(&yaml).ok().map(|mut field| field["value"].take());
         }
     }
+}
+
+/// Whether an indented line is more of the text above it. A key that was indented by mistake must not vanish there.
+pub fn is_wrapped_text(line: &str) -> bool {
+    let line = line.trim();
+    let is_key = line.split_once(':').is_some_and(|(key, rest)| {
+        !rest.starts_with("//") && (!key.trim().contains(' ') || crate::run::slips::may_limit(key))
+    });
+    !(is_key || line.is_empty() || line.starts_with("# "))
 }
 
 fn indent_of(line: &str) -> usize {
@@ -142,6 +157,9 @@ pub fn parse(text: &str, may_hold_map: fn(&str) -> bool) -> Option<Document> {
     let mut fields: Vec<Field> = Vec::new();
     for (line, number) in lines.iter().zip(first_line..) {
         match fields.last_mut() {
+            Some(field) if field.is_wrapped_onto(line) => {
+                field.written = format!("{} {}", field.written, line.trim()).trim_start().into();
+            }
             Some(field) if field.goes_on_with(line, may_hold_map) => {
                 field.written.extend(["\n", &" ".repeat(indent_of(line)), line.trim_start()]);
             }
@@ -194,6 +212,11 @@ mod tests {
         }
         assert_eq!(only("about: >-\n  Fix #12:\n  it").text(), "Fix #12: it");
         assert_eq!(only("about: |\n  one\n\n  # two").text(), "one\n\n# two");
+        for wrapped in ["Fix #12,\n  such as: it", "\n  Fix #12,\n  such as: it", "\"Fix #12,\n  such as: it\""] {
+            assert_eq!(only(&format!("description: {wrapped}")).text(), "Fix #12, such as: it");
+        }
+        let indented_key = parse("---\ndescription: Fix it\n  permission: readonly\n---\n", |_| false).unwrap();
+        assert!(indented_key.fields[1].is("permission"));
         assert_eq!(only("about: [draft] Fix it").text(), "[draft] Fix it");
         assert_eq!(only("tools:\n  write: false").map().unwrap()["write"], false);
     }

@@ -31,14 +31,19 @@ pub fn read<T: DeserializeOwned>(matter: &str) -> Result<T, String> {
 
 /// In YAML a `#` or a `: ` would cut such a value short, or spoil the file.
 fn with_free_text_quoted(matter: &str) -> String {
+    let is_indented = |line: &str| line.starts_with([' ', '\t']);
     let lines: Vec<_> = matter.lines().collect();
-    let quoted = |place: usize| {
-        let (key, value) = lines[place].split_once(':').filter(|(key, _)| ["description", "verify"].contains(key))?;
-        let (value, goes_on) = (value.trim(), lines.get(place + 1).is_some_and(|next| next.starts_with([' ', '\t'])));
-        let is_plain = !value.is_empty() && !value.starts_with(['"', '\'', '>', '|', '#']) && !goes_on;
-        is_plain.then(|| format!("{key}: {}", Value::from(value)))
+    let quoted = |field: &[&str]| {
+        let (key, value) = field[0].split_once(':').filter(|(key, _)| ["description", "verify"].contains(key))?;
+        let is_plain = !value.trim().is_empty() && !value.trim().starts_with(['"', '\'', '>', '|', '#']);
+        let more = field[1..].iter().copied();
+        let is_one_text = field[1..].iter().all(|line| front_matter::is_wrapped_text(line));
+        let whole = [value].into_iter().chain(more).map(str::trim).collect::<Vec<_>>().join(" ");
+        // As many lines as before, so that line numbers stay the file's.
+        (is_plain && is_one_text).then(|| format!("{key}: {}{}", Value::from(whole), "\n".repeat(field.len())))
     };
-    (0..lines.len()).map(|place| quoted(place).unwrap_or_else(|| lines[place].to_owned()) + "\n").collect()
+    let fields = lines.chunk_by(|_, next| is_indented(next));
+    fields.map(|field| quoted(field).unwrap_or_else(|| field.join("\n") + "\n")).collect()
 }
 
 /// The front matter and the body.
@@ -121,5 +126,18 @@ fn words(value: &Value) -> Vec<String> {
             switches.iter().filter(is_listed).map(|(name, _)| name.clone()).collect()
         }
         other => vec![other.to_string()],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapped_description_is_whole_and_swallows_no_key() {
+        let agent = |matter: &str| parse("a", &format!("---\n{matter}\n---\nWork."));
+        let wrapped = agent("description: Reviews changes\n  such as #12, and this: that\npermission: readonly");
+        assert_eq!(wrapped.unwrap().description, "Reviews changes such as #12, and this: that");
+        assert!(agent("description: Reviews\n  permission: readonly").is_err());
     }
 }
