@@ -70,11 +70,11 @@ impl Scope {
     }
 
     pub async fn gather(&self, source: &DiffSource) -> Result<Gathered, Refusal> {
-        if let Some(name) =
-            self.restriction.as_ref().filter(|name| names_a_commit(name) && !source.cwd().join(name).exists())
+        if let Some(name) = &self.restriction
+            && let Some(commit) = commit_in(name).filter(|_| !source.cwd().join(name).exists())
         {
             return Err(Refusal::invalid(format!(
-                "There is no file {name}. For the changes since that commit, use the scope diff:{name}."
+                "There is no file {name}. For the changes since that commit, use the scope diff:{commit}."
             )));
         }
         let restriction = self.restriction.as_ref().map(|scope| {
@@ -96,10 +96,17 @@ impl Scope {
     }
 }
 
-/// A plain branch name is left alone, since `main` may as well be a function.
-fn names_a_commit(scope: &str) -> bool {
-    !scope.contains(char::is_whitespace)
-        && ["origin/", "upstream/", "HEAD~", "HEAD^"].iter().any(|start| scope.starts_with(start))
+/// The commit that `scope` names, or at which its range starts. A plain branch name is left alone, since `main` may as
+/// well be a function, and so is `a.rs:10..20`.
+fn commit_in(scope: &str) -> Option<&str> {
+    if scope.contains(|c: char| c.is_whitespace() || c == ':') {
+        return None;
+    }
+    let is_name =
+        |side: &str| side.starts_with(char::is_alphanumeric) && !side.ends_with('/') && side.parse::<u32>().is_err();
+    let range = scope.split_once("..").filter(|(from, to)| is_name(from) && is_name(to.trim_start_matches('.')));
+    let is_commit = ["origin/", "upstream/", "HEAD~", "HEAD^"].iter().any(|start| scope.starts_with(start));
+    range.map(|(from, _)| from).or(is_commit.then_some(scope))
 }
 
 fn pull_request(named: &str) -> Result<PullRequest, Refusal> {
@@ -128,6 +135,13 @@ fn pull_request(named: &str) -> Result<PullRequest, Refusal> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_commit_or_a_range_is_told_from_a_path() {
+        let commits = ["main..HEAD", "v1.2...topic", "origin/main..HEAD", "HEAD~2"].map(commit_in);
+        assert_eq!(commits, ["main", "v1.2", "origin/main", "HEAD~2"].map(Some));
+        assert_eq!(["main", "../lib", "src/../lib", "./...", "a.rs:10..20", "10..20"].map(commit_in), [None; 6]);
+    }
 
     #[test]
     fn a_pull_request_is_a_number_and_perhaps_a_repository() {

@@ -69,19 +69,27 @@ pub async fn uncommitted(git: &Git) -> Result<Vec<Patch>, String> {
 
 /// All that differs from the merge base with `reference`, committed or not.
 pub async fn of_branch(git: &Git, reference: &str) -> Result<Vec<Patch>, String> {
-    let other = commit(git, reference).await?.ok_or_else(|| format!("git knows no branch or commit {reference:?}"))?;
+    let mut other = commit(git, reference).await?;
+    // A branch that was never checked out here exists only under its remote's name.
+    for remote in if other.is_none() { remotes(git).await? } else { Vec::new() } {
+        other = other.or(commit(git, &format!("{remote}/{reference}")).await?);
+    }
+    let other = other.ok_or_else(|| format!("git knows no branch or commit {reference:?}"))?;
     let base = git.lookup(&["merge-base", &other, "HEAD"]).await?;
     let unrelated =
         || format!("{reference} and HEAD share no history; in a shallow clone, run `git fetch --unshallow`");
     since(git, &base.ok_or_else(unrelated)?).await
 }
 
+/// `origin` first.
+async fn remotes(git: &Git) -> Result<Vec<String>, String> {
+    let listed = String::from_utf8_lossy(&git.output(&["remote"]).await?).into_owned();
+    Ok(["origin"].into_iter().chain(listed.lines().filter(|remote| *remote != "origin")).map(String::from).collect())
+}
+
 pub async fn default_branch(git: &Git) -> Result<Option<String>, String> {
     const USUAL: [&str; 4] = ["main", "master", "trunk", "develop"];
-    let listed = git.output(&["remote"]).await?;
-    let mut remotes: Vec<_> = String::from_utf8_lossy(&listed).lines().map(String::from).collect();
-    remotes.retain(|remote| remote != "origin");
-    remotes.insert(0, "origin".into());
+    let remotes = remotes(git).await?;
     let mut candidates = Vec::new();
     for remote in &remotes {
         candidates

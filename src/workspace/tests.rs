@@ -41,11 +41,13 @@ async fn a_branch_is_taken_from_its_merge_base() {
     let repo = Folder::made_by(
         "git init -qb master; add() { echo x > $1; git add .; git commit -qm $1; }
          add base; git checkout -qb topic; add ours; add regretted; git checkout -q master; add theirs
-         git checkout -q topic; rm regretted",
+         git checkout -q topic; rm regretted; git update-ref refs/remotes/origin/release/2 master",
     );
     let git = git(&repo).await;
     assert_eq!(changes::default_branch(&git).await.unwrap().as_deref(), Some("master"));
-    assert_eq!(paths(&changes::of_branch(&git, "master").await.unwrap()), ["ours"]);
+    for base in ["master", "release/2"] {
+        assert_eq!(paths(&changes::of_branch(&git, base).await.unwrap()), ["ours"]);
+    }
     assert!(changes::of_branch(&git, "--output=x").await.unwrap_err().contains("no branch or commit"));
 }
 
