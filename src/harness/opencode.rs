@@ -274,6 +274,8 @@ async fn rules(setup: &Setup<'_>, configs: &Configs) -> Result<Value, String> {
     for (tool, pattern, action) in &written {
         match action.as_str() {
             "deny" => rules.add(tool, pattern, "deny"),
+            // The tier has allowed that already, and a repeat would come after the denials.
+            "allow" if tool == "edit" && pattern == "*" => {}
             "allow" if is_edit && tool == "edit" => rules.add(tool, pattern, for_edits),
             "allow" if is_edit && !DENIED_TOOLS.contains(&tool.as_str()) => rules.add(tool, pattern, "allow"),
             // What holds for a whole tool of the tier's is the tier's to say.

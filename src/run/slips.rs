@@ -67,6 +67,19 @@ pub fn own_tier(word: &str) -> Result<Permission, String> {
     named.ok_or_else(|| format!("{word:?} is not a permission; use readonly, edit or danger"))
 }
 
+/// The plain spellings of all keys that can hold an agent back.
+const LIMITS: &str = "tools allowedtools disallowedtools excludetools permission permissionmode sandbox sandboxmode readonly \
+    maxturns maxbudgetusd timeout isolation";
+
+pub fn is_limit(key: &str) -> bool {
+    LIMITS.split_whitespace().any(|limit| limit == plain(key))
+}
+
+/// As in `permission = readonly`, which lacks its colon. A sentence starts with a capital.
+pub fn starts_with_a_limit(line: &str) -> bool {
+    line.starts_with(char::is_lowercase) && is_limit(line.split([' ', '=']).next().unwrap_or_default())
+}
+
 /// The tier that a value of `permission`, `permissionMode` or `sandbox` names in our words or another tool's.
 pub fn tier_named(word: &str) -> Option<Permission> {
     match plain(word).as_str() {
@@ -113,7 +126,7 @@ pub fn ceiling(key: &str, values: &[String]) -> Option<Result<Permission, String
 }
 
 /// `mcp:*` and `all read-only tools` stand for some tools only.
-fn has_every_tool(values: &[String]) -> bool {
+pub fn has_every_tool(values: &[String]) -> bool {
     tool_names(&values.join(",").to_lowercase(), &[',', '{', '}', '\n']).iter().any(|item| {
         let name = item.split(':').next().unwrap_or_default().trim_matches([' ', '"', '\'']);
         ["*", "all", "all tools"].contains(&name)

@@ -5,6 +5,8 @@ use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
 use serde_json::Value;
 
+use crate::run::slips;
+
 #[derive(Debug, PartialEq)]
 pub struct Document {
     /// In the file's order, with repeats.
@@ -45,7 +47,7 @@ impl Field {
     }
 
     pub fn plain_key(&self) -> String {
-        crate::run::slips::plain(self.key.as_deref().unwrap_or_default())
+        slips::plain(self.key.as_deref().unwrap_or_default())
     }
 
     /// Free text, in which `#` is text.
@@ -122,10 +124,10 @@ impl Field {
 /// Whether an indented line is more of the text above it. A key that was indented by mistake must not vanish there.
 pub fn is_wrapped_text(line: &str) -> bool {
     let line = line.trim();
-    let is_key = line.split_once(':').is_some_and(|(key, rest)| {
-        !rest.starts_with("//") && (!key.trim().contains(' ') || crate::run::slips::may_limit(key))
-    });
-    !(is_key || line.is_empty() || line.starts_with("# "))
+    let is_key = line
+        .split_once(':')
+        .is_some_and(|(key, rest)| !rest.starts_with("//") && (!key.trim().contains(' ') || slips::may_limit(key)));
+    !(is_key || slips::starts_with_a_limit(line) || line.is_empty() || line.starts_with("# "))
 }
 
 fn indent_of(line: &str) -> usize {
@@ -215,8 +217,10 @@ mod tests {
         for wrapped in ["Fix #12,\n  such as: it", "\n  Fix #12,\n  such as: it", "\"Fix #12,\n  such as: it\""] {
             assert_eq!(only(&format!("description: {wrapped}")).text(), "Fix #12, such as: it");
         }
-        let indented_key = parse("---\ndescription: Fix it\n  permission: readonly\n---\n", |_| false).unwrap();
-        assert!(indented_key.fields[1].is("permission"));
+        for limit in ["permission: readonly", "permission = readonly", "tools Read, Grep", "readonly"] {
+            let indented = parse(&format!("---\ndescription: Fix it\n  {limit}\n---\n"), |_| false).unwrap();
+            assert_eq!(indented.fields.len(), 2, "{limit}");
+        }
         assert_eq!(only("about: [draft] Fix it").text(), "[draft] Fix it");
         assert_eq!(only("tools:\n  write: false").map().unwrap()["write"], false);
     }

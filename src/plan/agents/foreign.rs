@@ -23,9 +23,6 @@ const LIMITING_KEYS: [&str; 5] = ["tools", "disallowedTools", "permission", "per
 /// Descriptions hold example dialogues, whose lines look like keys.
 const DIALOGUE_KEYS: [&str; 9] =
     ["user", "assistant", "agent", "context", "example", "examples", "commentary", "note", "response"];
-/// The plain spellings of all keys that can hold an agent back.
-const LIMITS: &str = "tools allowedtools disallowedtools excludetools permission permissionmode sandbox sandboxmode readonly \
-    maxturns maxbudgetusd timeout isolation";
 const PREAMBLE_LINES: usize = 40;
 
 /// `None` for a file that is no agent, or whose agent is turned off. `stem` is its name without the extension.
@@ -33,7 +30,7 @@ pub fn parse_markdown(format: Format, stem: &str, file: &str) -> Option<Result<A
     let file = text::clean(file);
     let Some(file) = without_preamble(&file) else {
         let has_limit = |line: &str| {
-            line.split_once(':').is_some_and(|(key, _)| is_limit(key) && key.starts_with(char::is_lowercase))
+            line.split_once(':').is_some_and(|(key, _)| slips::is_limit(key) && key.starts_with(char::is_lowercase))
         };
         if file.lines().take(PREAMBLE_LINES).any(has_limit) {
             return Some(Err("line 1: its keys need to stand between two `---` lines".into()));
@@ -68,6 +65,7 @@ pub fn narrow(agent: &mut AgentDef, limits: &AgentDef) {
     if let Some(allowed) = &limits.tools {
         agent.tools = Some(agent.tools.take().unwrap_or_else(ToolList::all).within(allowed));
     }
+    agent.max_turns = lowest([agent.max_turns, limits.max_turns]);
     if limits.is_read_only() || agent.tools.as_ref().is_some_and(ToolList::only_reads) {
         agent.access = Access::Tier(Permission::Readonly);
     }
@@ -87,10 +85,6 @@ fn without_preamble(file: &str) -> Option<&str> {
     None
 }
 
-fn is_limit(key: &str) -> bool {
-    LIMITS.split_whitespace().any(|limit| limit == slips::plain(key))
-}
-
 fn is_key(word: &str) -> bool {
     !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
@@ -99,9 +93,8 @@ fn is_key(word: &str) -> bool {
 fn with_whole_description(fields: Vec<Field>) -> Vec<Field> {
     let mut joined: Vec<Field> = Vec::new();
     for field in fields {
-        let start = field.key.as_deref().unwrap_or(field.text()).split([' ', '=']).next().unwrap_or_default();
-        let is_limit =
-            field.key.as_deref().is_some_and(is_limit) || start.starts_with(char::is_lowercase) && is_limit(start);
+        let line = field.key.as_deref().unwrap_or(field.text());
+        let is_limit = field.key.as_deref().is_some_and(slips::is_limit) || slips::starts_with_a_limit(line);
         let is_prose = !field.key.as_deref().is_some_and(is_key) || DIALOGUE_KEYS.contains(&field.plain_key().as_str());
         match joined.last_mut().filter(|last| last.is("description") && !is_limit) {
             Some(last) if is_prose || field.indent > last.indent => last.absorb(&field),
@@ -145,6 +138,10 @@ impl Reading {
             // Claude Code takes a blank list for none at all, and pi-subagents for an empty one.
             "tools" | "allowedtools"
                 if field.items(word).is_empty() && word != "[]" && self.agent.format == Format::Claude => {}
+            "tools" | "allowedtools" if qualifies_all(field) => {
+                self.agent.warnings.push(format!("`{written}` is no list of names, so the agent is read-only"));
+                self.lower_to(Permission::Readonly);
+            }
             "tools" | "allowedtools" => self.allow_only(&tool_names(field)),
             "disallowedtools" | "excludetools" if field.map().is_some() => {
                 return Err(format!("`{written}` must be a list"));
@@ -233,7 +230,11 @@ impl Reading {
         for (name, value) in switches.iter().filter(|(name, value)| *name != "*" && !is_on(value)) {
             self.forbid(&if value.is_object() { format!("{name}(…)") } else { name.clone() })?;
         }
-        if field.is("permission") {
+        // In OpenCode one switch covers both, under either name.
+        if self.agent.format == Format::OpenCode && switches.get("write").is_some_and(|value| !is_on(value)) {
+            self.forbid("edit")?;
+        }
+        if field.is("permission") || self.agent.format == Format::OpenCode {
             self.tools = self.tools.clone().with_write_as_edit().within(&self.tools);
         }
         Ok(())
@@ -262,6 +263,12 @@ impl Reading {
 
 fn may_limit(key: &str) -> bool {
     slips::may_limit(key) || slips::meant(key, LIMITING_KEYS).is_some() || ELSEWHERE_KEYS.contains(&key)
+}
+
+/// As in `All tools except Edit, Write`, whose words would each read as a grant.
+fn qualifies_all(field: &Field) -> bool {
+    tool_names(field).iter().any(|name| name == "*" || name.eq_ignore_ascii_case("all"))
+        && !slips::has_every_tool(&field.items(field.word()))
 }
 
 fn tool_names(field: &Field) -> Vec<String> {

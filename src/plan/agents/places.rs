@@ -85,6 +85,9 @@ pub fn of_other_agents(home: &Home, cwd: &Path, env: &Env) -> Vec<Place> {
         (Format::Gemini, config("GEMINI_CLI_HOME", "").join(".gemini/agents")),
         (Format::Copilot, config("COPILOT_HOME", ".copilot").join("agents")),
     ];
+    let named = |variable| env.get(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    of_user.extend(named("OPENCODE_CONFIG_DIR").iter().flat_map(|folder| of_opencode(folder, folder)));
+    of_user.extend(named("OPENCODE_CONFIG").map(|file| (Format::OpenCode, file)));
     of_user.extend(of_opencode(&opencode, &opencode));
     let of_folder = |folder: &Path| {
         let named = [
@@ -95,10 +98,13 @@ pub fn of_other_agents(home: &Home, cwd: &Path, env: &Env) -> Vec<Place> {
             (Format::Gemini, ".gemini/agents"),
             (Format::Copilot, ".github/agents"),
         ];
+        let own = folder.join(".opencode");
+        let inner_settings = ["opencode.json", "opencode.jsonc"].map(|name| (Format::OpenCode, own.join(name)));
         named
             .map(|(format, name)| (format, folder.join(name)))
             .into_iter()
-            .chain(of_opencode(&folder.join(".opencode"), folder))
+            .chain(of_opencode(&own, folder))
+            .chain(inner_settings)
     };
     let nearest_first = workspace::folders_down_to(cwd).into_iter().rev().flat_map(of_folder);
     // pi may have been started in the home folder.

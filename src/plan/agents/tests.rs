@@ -155,7 +155,7 @@ fn a_file_that_is_not_yaml_reads_whole() {
 #[test]
 fn a_tool_list_holds_on_pi_and_narrows_the_tier_on_a_cli() {
     let all = "read grep find ls edit write bash powershell";
-    let cases: [(&str, &str, Option<&str>, Permission, Permission); 23] = [
+    let cases: [(&str, &str, Option<&str>, Permission, Permission); 26] = [
         (".claude/agents", "tools: # only reading\n  # as ever\n  - Read", Some("read"), Readonly, Readonly),
         (".claude/agents", "  allowed tools: Read", Some("read"), Readonly, Readonly),
         (".claude/agents", "disallowedTools: Wrte", Some(all), Readonly, Readonly),
@@ -173,6 +173,15 @@ fn a_tool_list_holds_on_pi_and_narrows_the_tier_on_a_cli() {
         (".claude/agents", "disallowedTools: mcp__db", Some(all), Edit, Edit),
         (".claude/agents", "permissionMode: plan", None, Readonly, Readonly),
         (".claude/agents", "tols: Read", None, Readonly, Readonly),
+        (".claude/agents", "tools: All tools except Edit, Write", None, Readonly, Readonly),
+        (".config/opencode/agents", "tools: {edit: false, bash: false}", Some("read grep find ls"), Readonly, Readonly),
+        (
+            ".config/opencode/agents",
+            "tools: {write: false, bash: false}",
+            Some("read grep find ls"),
+            Readonly,
+            Readonly,
+        ),
         ("agent/agents", "tools: none", Some(""), Readonly, Readonly),
         (".gemini/agents", "tools:\n- read_file\n- grep_search\n- mcp_*", Some("read grep"), Readonly, Readonly),
         (
@@ -212,6 +221,29 @@ fn a_tool_list_holds_on_pi_and_narrows_the_tier_on_a_cli() {
         "runner: {adapter: cursor-agent}",
     ] {
         assert!(agent_in(".claude/agents", matter).unwrap_err().contains("is broken, line "), "{matter}");
+    }
+}
+
+#[test]
+fn opencodes_settings_limit_an_agent_wherever_they_are() {
+    let (agent, limits) = (
+        markdown("description: Helps", "Body"),
+        r#"{"agent": {"mine": {"permission": {"edit": "deny", "bash": "deny"}, "steps": 4}}}"#,
+    );
+    for (file, variable) in [
+        (".opencode/opencode.json", None),
+        ("own/opencode.json", Some(("OPENCODE_CONFIG_DIR", "own"))),
+        ("own.json", Some(("OPENCODE_CONFIG", "own.json"))),
+    ] {
+        let mut world = World::with([("~/.config/opencode/agents/mine.md", agent.as_str()), (file, limits)]);
+        let cwd = world.caller.cwd.clone();
+        world.caller.env.extend(variable.map(|(name, path)| (name.to_owned(), cwd.join(path).display().to_string())));
+        let mine = world.find("mine").unwrap();
+        assert_eq!(
+            (mine.is_read_only(), mine.max_turns, mine.instructions.as_str()),
+            (true, Some(4), "Body"),
+            "{file}"
+        );
     }
 }
 
