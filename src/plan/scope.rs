@@ -74,7 +74,7 @@ impl Scope {
             && let Some(commit) = commit_in(name).filter(|_| !source.cwd().join(name).exists())
         {
             return Err(Refusal::invalid(format!(
-                "There is no file {name}. For the changes since that commit, use the scope diff:{commit}."
+                "There is no file {name}. For the changes in your checkout since that commit, use the scope diff:{commit}."
             )));
         }
         let restriction = self.restriction.as_ref().map(|scope| {
@@ -99,7 +99,7 @@ impl Scope {
 /// The commit that `scope` names, or at which its range starts. A plain branch name is left alone, since `main` may as
 /// well be a function, and so is `a.rs:10..20`.
 fn commit_in(scope: &str) -> Option<&str> {
-    if scope.contains(|c: char| c.is_whitespace() || c == ':') {
+    if scope.contains(|c: char| c.is_whitespace() || ":[]*?#,".contains(c)) {
         return None;
     }
     let is_name =
@@ -140,7 +140,11 @@ mod tests {
     fn a_commit_or_a_range_is_told_from_a_path() {
         let commits = ["main..HEAD", "v1.2...topic", "origin/main..HEAD", "HEAD~2"].map(commit_in);
         assert_eq!(commits, ["main", "v1.2", "origin/main", "HEAD~2"].map(Some));
-        assert_eq!(["main", "../lib", "src/../lib", "./...", "a.rs:10..20", "10..20"].map(commit_in), [None; 6]);
+        assert_eq!(
+            ["main", "../lib", "src/../lib", "./...", "a.rs:10..20", "10..20", "app/[...slug]/*", "a.rs#L1..L2"]
+                .map(commit_in),
+            [None; 8]
+        );
     }
 
     #[test]

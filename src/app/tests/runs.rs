@@ -251,3 +251,12 @@ async fn a_scope_that_is_a_commit_without_diff_starts_nothing() {
     scene.write("project/origin/main", "");
     assert!(!scene.delegate(json!({"scope": "origin/main"})).await.is_error);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slip_in_the_hosts_does_not_make_a_remote_run_a_local_one() {
+    for settings in [json!({"hosts": {"box": "me@box"}}), json!({"host": {"box": {"ssh": "me@box"}}})] {
+        let mut scene = Scene::new(settings);
+        let reply = scene.type_in("delegate", "pi ask why --host=box").await;
+        assert!(reply.is_error && scene.next_attempt().await.is_none(), "{}", reply.text);
+    }
+}

@@ -62,7 +62,7 @@ fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T
         readers.map(|entry| entry.name.clone()).filter(|name| name.contains(['-', '_'])).collect()
     };
     read(&Vocabulary {
-        has_hosts: !context.settings.hosts.is_empty(),
+        has_hosts: context.settings.has_hosts(),
         harnesses: &context.registry().names(),
         modes: &context.agents.mode_names(),
         is_mode: &|word| context.agents.is_name(word),

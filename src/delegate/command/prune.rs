@@ -28,7 +28,7 @@ impl PruneRequest {
         let words: Vec<_> = lowered.split_whitespace().collect();
         const FILLERS: [&str; 4] = ["older", "than", "--older-than", "--age"];
         const NEAR_MISSES: &str = "all everything old the my runs sessions history transcripts logs worktrees disk yes now \
-            hour hours day days week weeks month months year years";
+            a an one two three four five six ten hour hours day days week weeks month months year years";
         let is_argument = |word: &&str| {
             word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || FILLERS.into_iter().chain(NEAR_MISSES.split(' ')).any(|known| known == *word)

@@ -270,6 +270,11 @@ impl Settings {
         self.harnesses.values().flat_map(|harness| harness.executable_files.clone()).collect()
     }
 
+    /// Also if the only entry could not be read, so that `--host` is refused and not taken for a part of the task.
+    pub fn has_hosts(&self) -> bool {
+        !self.hosts.is_empty() || self.warnings.iter().any(|warning| warning.contains("delegate.host"))
+    }
+
     /// The error says what to correct.
     pub fn host(&self, name: &str) -> Result<&HostSettings, String> {
         let Some(host) = self.hosts.get(name) else {

@@ -121,6 +121,16 @@ pub fn take_flags(text: &str, flags: &mut Flags) -> Result<String, Refusal> {
             continue;
         }
         let (kept, after) = first_piece(rest);
+        // In `a 5" disk --worktree --verify="npm test"`, the first two quotes are no pair.
+        let last_word = kept.strip_suffix("=\"").and_then(|inside| inside.rsplit_once(char::is_whitespace));
+        if let Some(name) = last_word.and_then(|(_, word)| after_flag_start(word))
+            && VALUE_FLAGS.contains(&name)
+            && after.starts_with(|c: char| !c.is_whitespace())
+        {
+            return Err(Refusal::invalid(format!(
+                "A \" before --{name} is never closed, so the flags could be text. Put them before the task."
+            )));
+        }
         if starts_word && matches!(first, '`' | '"') && kept.chars().all(|c| c == first) && kept != "\"\"" {
             open_quote = Some(kept);
         }

@@ -78,7 +78,7 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         }
         _ => Ok(None),
     };
-    Ok(match words[..] {
+    let found = match words[..] {
         ["help" | "--help" | "-h"] => Some(Subcommand::Help),
         ["status" | "health" | "doctor" | "check", ref rest @ ..] => harness(rest)?.map(Subcommand::Status),
         ["list", ref rest @ ..]
@@ -122,25 +122,30 @@ pub fn subcommand(typed: &TypedCommand, harnesses: &[&str]) -> Result<Option<Sub
         [word, id] if changes::is_id(id) && Action::named(word).is_some() => {
             Action::named(word).map(|action| Subcommand::Changes { action, id: id.to_owned(), script: None })
         }
-        // As a task, `discard all` would be given to an agent that edits.
-        [word, ref rest @ ..]
-            if is_command_word(word)
-                && rest.iter().all(|other| {
-                    is_argument(other) || is_harness(other) || acts_on_work(word) && slips::is_vague(other)
-                }) =>
-        {
-            let remedy = match word {
-                "stop" | "cancel" | "kill" => "It takes the id of one run, and /subagents lists them.",
-                _ if acts_on_work(word) => "It takes one id, and /delegate worktrees lists them.",
-                _ => "/delegate help lists them.",
-            };
-            return Err(Refusal::invalid(format!(
-                "{:?} is no subcommand as it stands. {remedy} If it is a task, put a mode before it.",
-                words.join(" ")
-            )));
-        }
         _ => None,
-    })
+    };
+    if found.is_none() {
+        check_near_miss(&words, is_harness)?;
+    }
+    Ok(found)
+}
+
+/// As a task, `discard all` would be given to an agent that edits.
+fn check_near_miss(words: &[&str], is_harness: impl Fn(&str) -> bool) -> Result<(), Refusal> {
+    let Some((&word, rest)) = words.split_first().filter(|(word, _)| is_command_word(word)) else { return Ok(()) };
+    let fits = |other: &&str| is_argument(other) || is_harness(other) || acts_on_work(word) && slips::is_vague(other);
+    // As in `help flags` or `history --since 2d`.
+    let has_one_more = ["help", "history"].contains(&word) && rest.iter().filter(|other| !fits(other)).count() == 1;
+    let remedy = match word {
+        _ if !has_one_more && !rest.iter().all(fits) => return Ok(()),
+        "stop" | "cancel" | "kill" => "It takes the id of one run, and /subagents lists them.",
+        _ if acts_on_work(word) => "It takes one id, and /delegate worktrees lists them.",
+        _ => "/delegate help lists them.",
+    };
+    Err(Refusal::invalid(format!(
+        "{:?} is no subcommand as it stands. {remedy} If it is a task, put a mode before it.",
+        words.join(" ")
+    )))
 }
 
 /// Whether `text` by itself would be something else than a new task.

@@ -3,6 +3,7 @@
 
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
 use super::vocabulary::{SUBCOMMANDS, Vocabulary, is_command_word};
+use super::{Subcommand, TypedCommand};
 use crate::delegate::changes;
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
@@ -64,10 +65,12 @@ pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Resul
     let task = without_quotations(task);
     let words: Vec<_> = task.split_whitespace().collect();
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
+    let has_a_subject = request.scope.is_some() || request.pr.is_some() || request.from.is_some();
+    let stands_alone = !is_resumed && !has_a_subject && request.mode.is_none();
     let fault = stray_flag(&words, request, vocabulary)
         .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
         .or_else(|| misspelt_subcommand(&words).filter(|_| !is_resumed && request.mode.is_none()))
-        .or_else(|| verb_without_a_run(&words).filter(|_| !is_resumed && request.mode.is_none()))
+        .or_else(|| verb_without_a_run(&words).or_else(|| late_subcommand(&task, vocabulary)).filter(|_| stands_alone))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| addressed_harness(&words, vocabulary).filter(|_| !is_resumed && request.harness.is_none()))
         .or_else(|| misplaced_model(&words, vocabulary).filter(|_| request.mode.is_none()))
@@ -171,6 +174,16 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
     })
 }
 
+/// As in `/delegate claude discard all`, where the harness keeps it from being read as a subcommand.
+fn late_subcommand(task: &str, vocabulary: &Vocabulary) -> Option<String> {
+    let typed = TypedCommand { name: super::COMMAND_NAME.into(), text: task.into() };
+    // `list routes` is as likely a task as a search.
+    let is_a_task = matches!(super::subcommand(&typed, vocabulary.harnesses), Ok(None | Some(Subcommand::List { .. })));
+    (!is_a_task).then(|| {
+        "A subcommand comes first, as in /delegate history codex. If it is a task, put a mode before it.".into()
+    })
+}
+
 /// As in `ask codex why it fails`, which would go to the default harness.
 fn addressed_harness(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     const QUESTION_WORDS: [&str; 11] =
@@ -234,6 +247,6 @@ fn misspelt_mode(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     let others = (vocabulary.other_readers)();
     let reading = || vocabulary.reading_modes.iter().copied().chain(others.iter().map(String::as_str));
     let misspelt = nearly(&word, reading().filter(|mode| mode.chars().next() == word.chars().next()));
-    let meant = reading().find(|mode| slips::plain(mode) == both).or(misspelt)?;
+    let meant = reading().find(|mode| [&both, &slips::plain(&word)].contains(&&slips::plain(mode))).or(misspelt)?;
     Some(format!("Did you mean the mode {meant}? If {first:?} starts the task, put a mode before it."))
 }

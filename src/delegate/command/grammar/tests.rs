@@ -61,6 +61,11 @@ fn a_subcommand_with_wrong_arguments_is_no_task() {
         "discard fan_0123456789abcdef",
         "undo the last one",
         "Apply it",
+        "status claude codex",
+        "status codex --verbose",
+        "history --since 2d",
+        "history failed",
+        "help flags",
     ] {
         let refusal = subcommand(&command(&format!("delegate {text}")), &HARNESSES).unwrap_err();
         assert!(refusal.message.contains("is no subcommand"), "{text}");
@@ -84,6 +89,11 @@ fn a_run_a_harness_or_a_model_that_is_meant_and_not_understood_is_no_task() {
         ("delegate revert that", "name it"),
         ("claude merge it, please", "name it"),
         ("delegate stop it", "name it"),
+        ("delegate claude discard all", "A subcommand comes first"),
+        ("delegate codex history --failed", "A subcommand comes first"),
+        ("claude @sql-expert check the last commit", "the mode sql-expert"),
+        ("claude Sql-expert: check the last commit", "the mode sql-expert"),
+        ("claude implement the 5\" layout --worktree --verify=\"npm test\"", "never closed"),
         ("delegate rerun last", "name it"),
         ("delegate continue", "name it"),
         ("delegate ask codex why the login fails", "/delegate codex ask"),
@@ -97,6 +107,7 @@ fn a_run_a_harness_or_a_model_that_is_meant_and_not_understood_is_no_task() {
         "delegate revert the retry loop",
         "delegate implement revert my changes",
         "delegate continue --resume=a1",
+        "claude --scope=src/legacy remove it",
         "delegate review codex adapter errors",
         "delegate max retries should be 3",
     ] {
