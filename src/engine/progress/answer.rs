@@ -68,6 +68,7 @@ impl Answer {
         let follows_bookkeeping = !std::mem::take(&mut self.has_worked);
         let ended = std::mem::replace(&mut self.latest, Passage { follows_bookkeeping, ..Passage::default() });
         if follows_bookkeeping && ended.closes(&self.previous) {
+            self.latest.follows_bookkeeping = ended.follows_bookkeeping;
             if self.previous.text.len() < KEPT_BYTES {
                 self.previous.text = format!("{}\n\n{}", self.previous.text.trim_end(), ended.text);
             }
@@ -166,6 +167,8 @@ mod tests {
     fn a_plan_is_no_part_of_the_answer() {
         let plan = "step ".repeat(300);
         assert_eq!(answer_to(&[&plan, ">", "Now the edit.", ">", "Fixed."]).0, "Fixed.");
+        let report = "finding ".repeat(100);
+        assert_eq!(answer_to(&[&plan, ">", "Now the list.", "+", &report]).0, report.trim());
         assert_eq!(answer_to(&["I will make a list.", "+", "Done."]).0, "Done.");
     }
 
