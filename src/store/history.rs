@@ -42,6 +42,9 @@ pub struct Record {
     pub is_error: bool,
     /// It has not ended, or ended without its answer.
     pub partial: bool,
+    /// Its check failed, or its reviewer did not approve.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    fell_short: bool,
     verdict: Option<String>,
     total_cost_usd: Option<f64>,
     spend: Option<Spend>,
@@ -75,6 +78,10 @@ pub struct Input {
 }
 
 impl Record {
+    pub fn is_ok(&self) -> bool {
+        !(self.is_error || self.partial || self.fell_short)
+    }
+
     pub fn is_ours(&self) -> bool {
         self.writer.as_deref() == Some(WRITER)
     }
@@ -139,6 +146,7 @@ pub fn record(key: &RunKey, spec: &RunSpec, transcript: &Path, outcome: Option<&
         duration_ms: snapshot.map(|snapshot| snapshot.elapsed_ms as f64),
         is_error: outcome.is_some_and(|outcome| outcome.reason != Reason::Completed),
         partial: outcome.is_none(),
+        fell_short: outcome.is_some_and(|outcome| outcome.reason == Reason::Completed && !outcome.is_ok()),
         verdict: outcome.map(Outcome::verdict),
         total_cost_usd: snapshot.and_then(|snapshot| snapshot.spend.usd),
         spend: snapshot.map(|snapshot| snapshot.spend),

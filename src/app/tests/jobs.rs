@@ -192,3 +192,14 @@ async fn a_stop_that_races_with_an_approval_starts_no_attempt_for_an_unread_mess
     assert_eq!(scene.only_result().await.outcome.snapshot.undelivered, ["Add a schedule."]);
     stopping.await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_history_counts_a_job_without_approval_as_failed() {
+    let mut scene = job(json!({}), json!({"rounds": 1})).await;
+    scene.play(&["Plan", REVISE]).await;
+    scene.only_result().await;
+    for (filter, is_listed) in [("--failed", true), ("--ok", false)] {
+        let listing = scene.type_in("delegate", &format!("history {filter}")).await.text;
+        assert_eq!(listing.contains("not approved"), is_listed, "{filter}: {listing}");
+    }
+}

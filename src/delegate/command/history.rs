@@ -49,8 +49,8 @@ pub async fn history(context: &PlanContext<'_>, shown: &ShownHistory, filters: &
             Refusal::invalid(format!("{:?} is no filter. Use {expected}.", text::one_line(filter, 60)))
         };
         match filter.split_once('=').unwrap_or((filter, "")) {
-            ("--failed", "") => records.retain(|record| record.is_error || record.partial),
-            ("--ok", "") => records.retain(|record| !record.is_error && !record.partial),
+            ("--failed", "") => records.retain(|record| !record.is_ok()),
+            ("--ok", "") => records.retain(Record::is_ok),
             ("--mode", mode) if !mode.is_empty() => records.retain(|record| record.mode.eq_ignore_ascii_case(mode)),
             ("--limit", rows) => {
                 limit = rows
