@@ -4,8 +4,8 @@ import { backlogBox, commits, ORDER, task } from "./support/backlog.mjs";
 import { never } from "./support/model-server.mjs";
 import { overloadFor, signedOutFor } from "./support/outages.mjs";
 import { call, Pi, printMode } from "./support/pi.mjs";
-import { Sandbox } from "./support/sandbox.mjs";
-import { Controller, teamBox, work } from "./support/team.mjs";
+import { Sandbox, until } from "./support/sandbox.mjs";
+import { Controller, stateOf, teamBox, work } from "./support/team.mjs";
 import { test } from "./support/test.mjs";
 
 const unreviewed = (id, more) => task(id, { reviewer: undefined, ...more });
@@ -119,6 +119,49 @@ test("complete checks work in place again only if the project has moved", async 
   // An agent that changes nothing is not checked, so its end vouches for nothing.
   await controller.run(id, "idler");
   await controller.refuses("complete", { id }, /Its check failed.*has changed since the task was checked/);
+});
+
+test("a commit of the user's during the last check has the task checked with it, on any HEAD", async (t) => {
+  const box = await teamBox(t, undefined, { settings: { split: { commit: true } } });
+  const commit = `cd ${box.path(".")} && touch late && git add late && git commit -qm late late`;
+  const verify = `if test -e late; then touch ${box.dir}/saw-late; elif test -e news; then ${commit}; fi`;
+  box.write(".pi/delegate/project.json", { verify });
+  box.sh("git checkout -q --detach");
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part");
+  box.model.script("coder", call("write", { path: "part", content: "x" }), { text: "Done." });
+  await controller.run(id, "coder");
+  box.write("news", "");
+  assert.match((await controller.do("complete", { id })).warning, /on no branch/);
+  assert.deepEqual([box.exists(`${box.dir}/saw-late`), box.sh("git log -2 --format=%s")], [true, "Part\nlate\n"]);
+});
+
+test("an agent that leaves a conflict open fails its task", async (t) => {
+  const box = await teamBox(t);
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part", { worktree: true });
+  box.model.script("coder", call("write", { path: "part", content: "theirs\n" }), { text: "Done." }, { text: "No." });
+  await controller.run(id, "coder");
+  box.write("part", "mine\n");
+  await controller.do("complete", { id });
+  assert.match((await controller.event(2)).text, /now failed/);
+  assert.match(stateOf(box, id).reason, /left conflicts unresolved in part/);
+});
+
+test("after kill -9, a task in the user's folder has all its work reviewed", async (t) => {
+  const box = await teamBox(t);
+  box.model.script("coder", call("write", { path: "first", content: "FIRST\n" }), never);
+  const controller = await Controller.start(box);
+  const id = await controller.create("Part");
+  await controller.do("dispatch", { id, name: "coder", reviewer: "codex" });
+  await until("the second request", () => box.model.from("coder")[1]);
+  await controller.pi.kill();
+
+  box.model.script("coder", call("write", { path: "second", content: "SECOND\n" }), { text: "Done." });
+  box.model.script("codex", { text: "VERDICT: approve" });
+  await (await Controller.start(box)).do("continue", { id });
+  const { text } = await until("the review", () => box.model.from("codex")[0]);
+  assert.match(text, /\+FIRST.*\+SECOND/s);
 });
 
 test("a setup that fails after an update keeps no agent from mending its cause", async (t) => {

@@ -124,6 +124,17 @@ for (const phase of ["check", "review", "second round"]) {
   });
 }
 
+test("a job that goes on after its work was committed still has all of it reviewed", async (t) => {
+  const box = await Sandbox.create(t, { settings });
+  box.model.script("claude", ...writes("claude", "echo FIRST > made"), ...writes("claude", "echo SECOND > more"));
+  box.model.script("codex", { text: "More.\nVERDICT: revise" }, APPROVE);
+  const pi = await Pi.start(box);
+  await pi.tool("delegate", { task: "Make it", harness: "claude", reviewer: "codex", rounds: 1 });
+  box.sh("git add made; git commit -qm made made");
+  assert.match((await pi.tool("delegate", { task: "Carry on", sessionId: "a1" })).text, /a1 done, approved/);
+  assert.match(box.model.from("codex").at(-1).text, /\+FIRST.*\+SECOND/s);
+});
+
 test("a stop during the check ends the job there", async (t) => {
   const box = await Sandbox.create(t, { settings });
   box.write(".pi/delegate/project.json", { verify: "touch ../checking; sleep 99" });

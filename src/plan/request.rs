@@ -98,6 +98,8 @@ pub struct AgentTask {
     pub handed: Vec<(String, Option<Diff>)>,
     /// The files that its runs have changed in the user's own folder.
     pub changed_files: Listed,
+    /// The commit at which its first job there began.
+    pub first_commit: Option<String>,
     /// The reviewer, if it is one of the controller's own agents.
     pub reviewer: Option<AgentDef>,
     /// The worktree that all runs on the task share.

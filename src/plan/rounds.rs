@@ -55,7 +55,9 @@ impl RoundSources<'_> {
         }
         let rounds = Rounds { most, reviewer: reviewer.map(String::from), ..Rounds::default() };
         Some(match (origin.task(), self.earlier) {
-            (Some(task), _) => Rounds { earlier_files: task.changed_files.clone(), ..rounds },
+            (Some(task), _) => {
+                Rounds { earlier_files: task.changed_files.clone(), first_commit: task.first_commit.clone(), ..rounds }
+            }
             (None, Some(earlier)) => after(earlier, rounds),
             (None, None) => rounds,
         })
@@ -65,7 +67,9 @@ impl RoundSources<'_> {
 /// `rounds`, for the attempt that follows `earlier`.
 pub fn after(earlier: &Finished, rounds: Rounds) -> Rounds {
     let earlier_task = text::head(&whole_task(&earlier.spec), limits::RECORDED_TASK_CHARS).to_owned();
-    Rounds { earlier_task, earlier_files: earlier.files_changed_in_place(), ..rounds }
+    let first_commit =
+        earlier.outcome.snapshot.first_commit.clone().or_else(|| earlier.spec.rounds.clone()?.first_commit);
+    Rounds { earlier_task, earlier_files: earlier.files_changed_in_place(), first_commit, ..rounds }
 }
 
 /// The tasks of all its attempts so far.

@@ -106,6 +106,9 @@ pub struct RunSnapshot {
     /// For a job that has a reviewer: of the work as it is now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
+    /// For a job that has a reviewer and no worktree: the commit at which it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_commit: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payer: Option<Payer>,
     /// The worker's last words, if it went on to call a tool and then ended without an answer.

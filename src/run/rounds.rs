@@ -18,6 +18,8 @@ pub struct Rounds {
     pub earlier_task: String,
     /// The files that it had changed by then, if it works in the user's own folder.
     pub earlier_files: Listed,
+    /// Where those attempts began. Their work may have been committed since.
+    pub first_commit: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -86,11 +88,14 @@ fn bare(line: &str) -> String {
 fn verdict_in(line: &str) -> Option<Verdict> {
     let line = bare(line);
     let (before, after) = line.rsplit_once("verdict")?;
-    let before = before.trim_end().trim_end_matches("final").trim_end();
+    let before = before.trim_end().trim_end_matches("final").trim_end_matches("overall").trim_end();
     let is_a_sentence = before.is_empty() || before.ends_with(['.', '!']) && !before.starts_with(['>', '+']);
-    match after.trim_start().strip_prefix(':').filter(|_| is_a_sentence)?.trim() {
-        "approve" | "approved" => Some(Verdict::Approve),
-        word => word.starts_with("revise").then_some(Verdict::Revise),
+    // To revise is the careful reading, so a bullet or a word may come before that.
+    let has_a_short_start =
+        before.split_whitespace().count() <= 2 && !before.contains("verdict") && !before.starts_with('>');
+    match after.trim_start().strip_prefix(':')?.trim() {
+        "approve" | "approved" => is_a_sentence.then_some(Verdict::Approve),
+        word => (word.starts_with("revise") && (is_a_sentence || has_a_short_start)).then_some(Verdict::Revise),
     }
 }
 
@@ -143,6 +148,12 @@ mod tests {
     fn findings_are_all_but_the_verdict() {
         for answer in ["a.js:1 is off by one\n\nVERDICT: revise", "**VERDICT: revise**\na.js:1 is off by one"] {
             assert_eq!(Review::of_answer(answer), Review::Revise { findings: "a.js:1 is off by one".into() });
+        }
+        for start in ["- ", "❌ ", "Overall ", "So my "] {
+            assert_eq!(
+                Review::of_answer(&format!("It is off by one.\n{start}VERDICT: revise")).to_string(),
+                "not approved"
+            );
         }
     }
 }

@@ -259,6 +259,16 @@ impl Git {
         Ok(contents)
     }
 
+    /// `None` before the first commit, and outside a repository.
+    pub async fn head(&self) -> Option<String> {
+        self.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await.ok()?
+    }
+
+    /// Whether `HEAD` is that commit, or comes after it.
+    pub async fn has(&self, commit: &str) -> bool {
+        self.output(&["merge-base", "--is-ancestor", "--end-of-options", commit, "HEAD"]).await.is_ok()
+    }
+
     pub async fn run(&self, args: &[&str]) -> Result<Captured, String> {
         let mut command = Command { gives_way: true, ..self.command.clone() };
         command.args(["-c", "core.quotePath=false"]).args(args);

@@ -21,6 +21,8 @@ const UNCOMMITTED: &str = "It removed work that no commit holds; /delegate undo 
 /// Ends a refusal that only the user can mend. The report has the second wording.
 const ONCE_MENDED: &str = "Tell the user; once they have mended that, `complete` it again.";
 const ONCE_MENDED_FOR_USER: &str = "After that, type /split continue.";
+const ON_NO_BRANCH: &str =
+    "HEAD is detached, so the commit is on no branch. Tell the user to keep it with `git switch -c <name>`.";
 const EARLIER_APPLY: &str = "Some of its work was applied before its last run, and is not committed with it.";
 const COMMIT_BODY_CHARS: usize = 2_000;
 
@@ -110,6 +112,7 @@ async fn accept(context: &Writing<'_>, task: &Task) -> Result<Completion, Refusa
         committer.and_then(|committer| Some((committer, its_apply(context, task, &isolation)?)))
     {
         facts["commit"] = json!(context.call.engine.before_quitting(commit(context, task, &committer, &apply)).await?);
+        warnings.extend((!committer.is_on_a_branch().await).then(|| ON_NO_BRANCH.to_owned()));
     }
     close(context, task, facts, warnings).await
 }

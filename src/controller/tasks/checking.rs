@@ -7,8 +7,10 @@ use crate::controller::agents::agent::Agent;
 use crate::controller::context::Writing;
 use crate::plan::{Checker, ProjectCommands};
 use crate::run::{Assignment, Check, Isolation, Permission, Refusal, text};
-use crate::workspace::inventory;
 use crate::workspace::worktree::{self, Worktree};
+use crate::workspace::{Git, inventory};
+
+const CHECKS_WHILE_HEAD_MOVES: u32 = 3;
 
 pub enum Fit {
     /// It has no check, or the last one still holds.
@@ -39,6 +41,24 @@ async fn commands(context: &Writing<'_>, task: &Task) -> Result<Option<(Option<S
 
 /// Without `must_pass`, a task whose check has failed is for the controller to judge.
 pub async fn of_copy(
+    context: &Writing<'_>,
+    task: &Task,
+    (worktree, isolation): (&mut Worktree, &Isolation),
+    must_pass: bool,
+) -> Result<Fit, Refusal> {
+    let head = async || Git::plain(context.project(), &context.call.caller.env).ok()?.head().await;
+    // The user may commit while the check runs, and the task's commit would then follow one that it was not checked with.
+    for _ in 0..CHECKS_WHILE_HEAD_MOVES {
+        let before = head().await;
+        let fit = update_and_check(context, task, (worktree, isolation), must_pass).await?;
+        if !matches!(fit, Fit::PassesAgain) || head().await == before {
+            return Ok(fit);
+        }
+    }
+    Err(stays(task, "The project got a new commit during each of its checks. `complete` it again."))
+}
+
+async fn update_and_check(
     context: &Writing<'_>,
     task: &Task,
     (worktree, isolation): (&mut Worktree, &Isolation),

@@ -112,6 +112,7 @@ pub async fn start(
         whole_brief,
         handed: Vec::from_iter(handed),
         changed_files: task.changed_files.clone().unwrap_or_default(),
+        first_commit: task.first_commit.clone(),
         reviewer,
         isolation,
         process,

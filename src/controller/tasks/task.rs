@@ -62,6 +62,8 @@ pub struct Task {
     pub has_changes: Option<bool>,
     /// Without a worktree: the project's files that changed during its runs.
     pub changed_files: Option<Listed>,
+    /// Without a worktree: the commit at which its first job with a reviewer began.
+    pub first_commit: Option<String>,
     /// How its latest check went.
     pub check_passed: Option<bool>,
     /// When that was recorded, in milliseconds since the epoch.
@@ -233,6 +235,14 @@ impl Task {
         (self.status, self.reason) = (TaskStatus::Paused, Some(reason.to_owned()));
         if let Some(run) = self.runs.last_mut().filter(|run| run.status == RunStatus::Running) {
             run.close(RunStatus::Paused, run.updated_at);
+        }
+    }
+
+    /// Nobody has recorded which of the project's files its run changed.
+    pub fn pause_after_a_crash(&mut self) {
+        self.pause("pi ended while it was running.");
+        if self.worktree.is_none() {
+            self.changed_files = Some(Listed::unknown().and(&self.changed_files.take().unwrap_or_default()));
         }
     }
 

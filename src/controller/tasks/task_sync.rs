@@ -268,17 +268,21 @@ fn record_work(task: &mut Task, snapshot: &RunSnapshot) {
     if let Some(files) = snapshot.in_place.as_ref().map(InPlace::all).filter(|files| !files.is_empty()) {
         task.changed_files = Some(files.and(&task.changed_files.take().unwrap_or_default()));
     }
+    task.first_commit = snapshot.first_commit.clone().or(task.first_commit.take());
     if let Some(check) = snapshot.check.as_ref().filter(|check| !matches!(check, Check::Skipped { .. })) {
         task.note_check(check);
     }
 }
 
-/// Why a job that has ended by itself is not ready.
+/// Why a run that has ended by itself is not ready.
 fn stuck_on(outcome: &Outcome) -> Option<String> {
-    let RunSnapshot { rounds, check, .. } = &outcome.snapshot;
+    let RunSnapshot { rounds, check, changes, .. } = &outcome.snapshot;
+    let unresolved = changes.as_ref().map(|changes| &changes.unresolved).filter(|files| !files.is_empty());
     let after = text::count(rounds.len(), "round");
     match (check.as_ref().filter(|check| check.has_failed()), outcome.missing_approval()) {
-        _ if rounds.is_empty() || outcome.status() != Status::Done => None,
+        _ if outcome.status() != Status::Done => None,
+        _ if unresolved.is_some() => unresolved.map(|files| format!("It left conflicts unresolved in {files}.")),
+        _ if rounds.is_empty() => None,
         (Some(check), _) => Some(format!("Its check {check} after {after}: {}", check.gist().join(" "))),
         (None, Some(Review::Revise { findings })) => Some(format!("It was not approved after {after}: {findings}")),
         (None, Some(Review::Unreviewed { why })) => Some(format!("It is unreviewed: {why}.")),

@@ -18,8 +18,6 @@ use super::tracker::Tracker;
 use crate::controller::summaries::Summaries;
 use crate::run::{Refusal, RunKey, limits};
 
-const INTERRUPTED: &str = "pi ended while it was running.";
-
 /// By project. They outlast a session, as their runs and the controller's lock do.
 #[derive(Default)]
 pub struct Teams(DashMap<PathBuf, Arc<Team>>);
@@ -174,7 +172,7 @@ impl Team {
         let orphans: Vec<_> = tracker.tasks().filter(is_orphan).map(|task| task.id.clone()).collect();
         if !orphans.is_empty() && (lock.is_some() || ControllerLock::other_holder(&self.project).is_none()) {
             for id in orphans {
-                tracker.get_mut(&id).into_iter().for_each(|task| task.pause(INTERRUPTED));
+                tracker.get_mut(&id).into_iter().for_each(Task::pause_after_a_crash);
                 if let Some(Err(refusal)) = lock.as_ref().map(|_| tracker.flush(&id)) {
                     tracing::warn!(refusal.message, "cannot record a pause");
                 }

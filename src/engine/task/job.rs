@@ -55,8 +55,12 @@ impl Job {
         let (plan, spec) = (&attempt.plan, &attempt.plan.spec);
         let rounds_left = spec.rounds.as_ref()?.most.saturating_sub(1);
         let git = Git::plain(&spec.cwd, &plan.env).ok().filter(|_| spec.isolation.is_none() && plan.review.is_some());
-        let head = async { git?.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await.ok()? };
-        let first_commit = head.await;
+        let first_commit = match (git, &spec.rounds.as_ref()?.first_commit) {
+            (Some(git), Some(earlier)) if git.has(earlier).await => Some(earlier.clone()),
+            (Some(git), _) => git.head().await,
+            (None, _) => None,
+        };
+        attempt.progress().snapshot.first_commit = first_commit.clone();
         attempt.progress().begin_round();
         let (reviewer, spent_before_round) = (plan.review.clone(), Spend::default());
         Some(Self { rounds_left, reviewer, first_commit, sent_back: None, findings: None, spent_before_round })

@@ -68,10 +68,7 @@ impl Worktrees {
         if !git.skipped_filters.is_empty() {
             return Err("the project's git filters run only once you trust it".into());
         }
-        let folder = git.path_of("HEAD").await?.with_file_name("");
-        if let Some((_, operation)) = OPERATIONS.iter().find(|(name, _)| folder.join(name).exists()) {
-            return Err(format!("a git {operation} is under way in the project. Finish or abort it"));
-        }
+        check_no_operation(&git).await?;
         for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
             git.output(&["var", role])
                 .await
@@ -81,7 +78,20 @@ impl Worktrees {
     }
 }
 
+/// Asked at each step, since a task's check may run for minutes in between.
+async fn check_no_operation(git: &Git) -> Result<(), String> {
+    let folder = git.path_of("HEAD").await?.with_file_name("");
+    match OPERATIONS.iter().find(|(name, _)| folder.join(name).exists()) {
+        Some((_, operation)) => Err(format!("a git {operation} is under way in the project. Finish or abort it")),
+        None => Ok(()),
+    }
+}
+
 impl Committer {
+    pub async fn is_on_a_branch(&self) -> bool {
+        self.git.output(&["symbolic-ref", "--quiet", "HEAD"]).await.is_ok()
+    }
+
     /// Changes nothing that the user sees.
     pub(super) async fn check(&self, rewrite: &Rewrite) -> Result<(), String> {
         let changes = self.changes(rewrite).await?;
@@ -97,7 +107,7 @@ impl Committer {
 
     /// Whether `HEAD` is that commit, or comes after it.
     pub async fn has(&self, commit: &str) -> bool {
-        self.git.output(&["merge-base", "--is-ancestor", "--end-of-options", commit, "HEAD"]).await.is_ok()
+        self.git.has(commit).await
     }
 
     /// Returns the commit, or `None` if there is nothing to commit. `remember` is given it before the branch moves, so
@@ -150,6 +160,7 @@ impl Committer {
     }
 
     async fn prepare(&self, changes: &[Change], stage: Stage) -> Result<Prepared, String> {
+        check_no_operation(&self.git).await?;
         let scratch = scratch()?;
         let parent = self.git.lookup(&["rev-parse", "--quiet", "--verify", "HEAD"]).await?;
         let of_head = self.git.with_index(&scratch.path().join("index"));

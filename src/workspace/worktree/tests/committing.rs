@@ -59,6 +59,17 @@ async fn what_one_commit_cannot_hold_is_refused_before_any_file_changes() {
 }
 
 #[tokio::test]
+async fn a_bisect_that_begins_during_the_check_gets_no_commit() {
+    let scene = Scene::with_copy(&format!("{LIVED_IN}; {IDENTITY}")).await;
+    scene.run("echo x > new");
+    let committer = scene.project.committer(Filters::Run).await.unwrap();
+    scene.user("git bisect start");
+    let refusal = scene.open().await.apply_for(Some(&committer)).await.err().unwrap();
+    assert!(refusal.to_string().contains("a git bisect is under way"), "{refusal}");
+    assert_eq!(scene.user("git status -s new"), "");
+}
+
+#[tokio::test]
 async fn a_filtered_file_is_committed_as_git_would_store_it_and_only_in_a_trusted_project() {
     let filter = "echo 'secret filter=hide' > .gitattributes; git config filter.hide.clean 'tr a-z n-za-m'";
     let scene = Scene::with_copy(&format!("git init -q project; cd project; {IDENTITY}; {filter}")).await;
