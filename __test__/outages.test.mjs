@@ -67,6 +67,18 @@ for (const [harness, timeoutMs] of [
   });
 }
 
+test("a quota that says only at the end of a long message that it is back in a moment is waited out", async (t) => {
+  const box = await Sandbox.create(t, { harnesses: ["opencode"] });
+  const message = `You exceeded your current quota. ${"See your plan and billing details. ".repeat(20)}Please retry in 1s.`;
+  box.model.script(
+    "opencode",
+    { status: 429, headers: { "retry-after": "1" }, body: { error: { message } } },
+    { text: "BACK" },
+  );
+  const { text } = await (await Pi.start(box)).tool("delegate", { harness: "opencode", mode: "ask", task: "Look" });
+  assert.match(text, /a1 done.*BACK/s);
+});
+
 test("a CLI without any credentials says how to sign in, in a result and in the status", async (t) => {
   const harnesses = ["claude", "codex", "gemini"];
   const env = { ANTHROPIC_API_KEY: undefined, SCRIPTED_KEY: undefined, GEMINI_API_KEY: undefined };

@@ -32,6 +32,8 @@ pub fn opencode_retry(log_line: &str, out: &mut Effects) {
     let Some((_, error)) = log_line.split_once(" error.error=").filter(|_| is_failed_request) else { return };
     let words = error.trim_matches('"').trim_start_matches("AI_APICallError: ");
     out.retry_in_log(words, None);
+    // A sub-agent works in silence, so nothing would show that its retry has succeeded.
+    out.backs_off &= !log_line.contains(" mode=subagent ");
 }
 
 impl OpenCodeRun {
@@ -132,5 +134,21 @@ impl Dialect for OpenCodeRun {
 
     fn close(&mut self, out: &mut Effects) {
         out.events.extend(self.ending.take().map(Event::Ended));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_main_agents_rate_limit_counts_as_a_wait() {
+        for (mode, backs_off) in [("primary", true), ("subagent", false)] {
+            let mut out = Effects::default();
+            let line =
+                format!(r#"x message="stream error" small=false mode={mode} error.error="Rate limit exceeded.""#);
+            opencode_retry(&line, &mut out);
+            assert_eq!((out.backs_off, out.events.is_empty()), (backs_off, false));
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::supervisor::{Frame, suspension};
 pub const WIND_UP: Duration = Duration::from_secs(2);
 const STDERR_LINES: usize = 6;
 const STDERR_LINE_CHARS: usize = 600;
+const LOG_LINE_CHARS: usize = 4_000;
 
 /// Goes before a message to a CLI, which would take a leading `/` for a command.
 const MESSAGE_FRAME: &str = "A message from the agent that gave you this task:\n\n";
@@ -94,10 +95,12 @@ impl<'a> CliConnection<'a> {
 
     pub fn stderr(&mut self, frame: Frame) {
         let Frame::Line(line) = frame else { return };
-        let line = text::one_line(&String::from_utf8_lossy(line), STDERR_LINE_CHARS);
-        if !line.is_empty() {
+        // A vendor may say only at the end of a long message when to try again.
+        let whole = text::one_line(&String::from_utf8_lossy(line), LOG_LINE_CHARS);
+        if !whole.is_empty() {
+            let line = text::one_line(&whole, STDERR_LINE_CHARS);
             tracing::debug!(line, "stderr");
-            self.dialect.stderr_line(&line, &mut self.effects);
+            self.dialect.stderr_line(&whole, &mut self.effects);
             self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_LINES - 1));
             self.stderr_tail.push_back(line);
         }
