@@ -162,7 +162,7 @@ async fn plan(setup: &Setup<'_>, mut command: Command) -> Result<Launch, String>
         let fallbacks = users.project_doc_fallback_filenames.iter().map(String::as_str);
         let names: Vec<_> = ["AGENTS.override.md", "AGENTS.md"].into_iter().chain(fallbacks).collect();
         prompt = setup.prompt_after(Instructions::of_project(cwd, &names), &mut left_out);
-    } else if spec.isolation.is_some() && users.trusts(spec.origin()) {
+    } else if spec.host.is_some() || spec.isolation.is_some() && users.trusts(spec.origin()) {
         // Codex trusts by path, and cannot tell that this is a copy of a trusted project.
         let copy = spellings(workspace::root(cwd)).map(|folder| folder.to_string_lossy().into_owned());
         overrides.push(table("projects", copy, r#"trust_level="trusted""#));
