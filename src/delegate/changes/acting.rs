@@ -7,9 +7,9 @@ use super::lookup::{folder_of, name_of};
 use super::wording::{self, KEPT_DAYS, Reader, paragraphs, refusal};
 use crate::plan::{Call, Checker, ProjectCommands};
 use crate::render::{Reply, ReplyKind};
-use crate::run::{Refusal, limits, text};
+use crate::run::{Changes, Refusal, limits, text};
 use crate::store::files;
-use crate::workspace::worktree::{self, Worktree, Worktrees};
+use crate::workspace::worktree::{self, Discarded, Worktree, Worktrees};
 use crate::workspace::{self, verify};
 
 pub struct Acting<'a> {
@@ -174,7 +174,13 @@ impl Acting<'_> {
             let discarding = async { self.project.open(folder).await?.ok_or("it is gone already")?.discard().await };
             outcomes.push(discarding.await.map_or_else(
                 |cause: String| format!("Cannot discard {name}: {cause}."),
-                |_| format!("Discarded {name}."),
+                |discarded| {
+                    [format!("Discarded {name}.")]
+                        .into_iter()
+                        .chain(files_kept(&discarded))
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                },
             ));
         }
         Some(outcomes.join(" "))
@@ -183,11 +189,14 @@ impl Acting<'_> {
     async fn discard(&self, (worktree, folder): (Worktree, PathBuf)) -> Result<Reply, Refusal> {
         let failed = |cause| Refusal::unavailable(format!("Cannot remove {}: {cause}.", folder.display()));
         let whose = self.whose(&worktree).await;
-        let changes = worktree.discard().await.map_err(failed)?.unwrap_or_default();
+        let discarded = worktree.discard().await.map_err(failed)?;
+        let unread = files_kept(&discarded);
+        let changes = if let Discarded::Changes(changes) = discarded { changes } else { Changes::default() };
         let patch = changes.patch.display();
         Ok(self.say(&paragraphs([
             Some(format!("Discarded {}. Your files are as they were.", self.id)),
             whose,
+            unread,
             (changes.file_count > 0)
                 .then(|| format!("Its changes ({changes}) are kept for {KEPT_DAYS} days, for `git apply`: {patch}")),
             changes.in_git_only.after("Gone with its git"),
@@ -230,4 +239,9 @@ impl Acting<'_> {
             undone.files
         )))
     }
+}
+
+fn files_kept(discarded: &Discarded) -> Option<String> {
+    let Discarded::Unread { cause, files } = discarded else { return None };
+    Some(format!("No patch could be made ({cause}), so its files are kept for {KEPT_DAYS} days in {}", files.display()))
 }

@@ -104,8 +104,7 @@ impl Worktree {
 
         let mut base = snapshots.take(&tree, files).await?;
         self.record.repositories = prefixes_of(&survey.repositories);
-        let prefix = |name: &Name| format!("{}/", String::from_utf8_lossy(name));
-        self.record.absent_submodules = survey.empty_folders.iter().map(prefix).collect();
+        self.record.note_absent_submodules(&survey.empty_folders);
         if !self.record.include.is_empty() || self.project.root.join(INCLUDE_FILE).is_file() {
             self.bring_ignored(&survey.repositories[0], excluded).await?;
         }

@@ -100,6 +100,15 @@ impl Worktrees {
     }
 }
 
+pub enum Discarded {
+    Changes(Changes),
+    /// No patch could be made, so all its files are kept.
+    Unread {
+        cause: String,
+        files: PathBuf,
+    },
+}
+
 impl Worktree {
     /// Points the copy and its snapshots at the git objects of a project that was moved.
     async fn follow_project(&mut self) -> Result<(), String> {
@@ -118,18 +127,25 @@ impl Worktree {
         self.record.save(&self.folder)
     }
 
-    /// Removes it, and keeps its patch for as long as an apply can be undone. Returns what it held, if that is known.
-    pub async fn discard(self) -> Result<Option<Changes>, String> {
-        let mut changes = self.changes().await.ok();
-        if let Some(changes) = changes.as_mut().filter(|changes| changes.file_count > 0) {
-            let kept = self.project.home.finished_applies().join(random_hex(16)).join("discarded.patch");
-            let moved =
-                files::create_folder(&kept.with_file_name("")).and_then(|()| std::fs::rename(&changes.patch, &kept));
-            moved.map_err(|error| disk::naming(&kept)(error).to_string())?;
-            changes.patch = kept;
-        }
+    /// Removes it, and keeps its patch for as long as an apply can be undone.
+    pub async fn discard(self) -> Result<Discarded, String> {
+        let folder = self.project.home.finished_applies().join(random_hex(16));
+        let keep = |from: &Path, name: &str| {
+            let kept = folder.join(name);
+            let moved = files::create_folder(&folder).and_then(|()| std::fs::rename(from, &kept));
+            moved.map_err(|error| disk::naming(&kept)(error).to_string()).map(|()| kept)
+        };
+        let discarded = match self.changes().await {
+            Ok(changes) if changes.file_count == 0 => Discarded::Changes(changes),
+            Ok(changes) => Discarded::Changes(Changes { patch: keep(&changes.patch, "discarded.patch")?, ..changes }),
+            // Where `.git` is a file, the project's git has the folder registered under this path.
+            Err(cause) if self.tree().is_dir() && !self.tree().join(".git").is_file() => {
+                Discarded::Unread { cause, files: keep(&self.tree(), "discarded")? }
+            }
+            Err(_) => Discarded::Changes(Changes::default()),
+        };
         self.project.forget_old_applies().await;
-        self.remove().await.map(|()| changes)
+        self.remove().await.map(|()| discarded)
     }
 
     /// The record goes first, so that a crash leaves no worktree that looks like a mass deletion.

@@ -49,6 +49,7 @@ pub use committing::Committer;
 pub use create::{CopyProgress, Wanted};
 pub use far_copy::FarCopy;
 pub use journal::Entry as PastApply;
+pub use lifecycle::Discarded;
 pub use record::{Record, record};
 pub use shipment::{Layout, Packing, ProjectName};
 

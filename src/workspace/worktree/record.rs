@@ -134,6 +134,10 @@ pub fn remove(folder: &Path) -> Result<(), String> {
 }
 
 impl Record {
+    pub fn note_absent_submodules(&mut self, folders: &[Vec<u8>]) {
+        self.absent_submodules = folders.iter().map(|name| format!("{}/", String::from_utf8_lossy(name))).collect();
+    }
+
     /// The run that it was made for. Older records have its id only at the start of their purpose.
     pub fn run(&self) -> Option<RunId> {
         self.run.or_else(|| self.purpose.split(' ').next()?.parse().ok())

@@ -104,6 +104,17 @@ impl Worktree {
         };
         news.before.retain(|name, _| !is_left_out(name));
         news.after.retain(|name, _| !is_left_out(name));
+        // What the project has checked out and the copy has not would otherwise count as deleted by the run.
+        let has_own_pattern = tree.join(".git/info/sparse-checkout").exists();
+        for (name, entry) in
+            project.iter().filter(|(name, entry)| !entry.is_sparse() && !own.before.contains_key(*name))
+        {
+            let may_be_left_out = base.get(name).is_some_and(|before| has_own_pattern || before.is_sparse());
+            if may_be_left_out && disk::look_at_file(&tree, &path_from(name)).is_none() {
+                news.before.remove(name);
+                news.after.insert(name.clone(), entry.clone());
+            }
+        }
         let news = snapshots.resolve(news).await?;
         let merge = Merge::new(scratch.path(), Side { root, label: PROJECT }, Side { root: tree, label: COPY });
         let conflicts = merge.prepare(&snapshots, &news).await?;
@@ -115,6 +126,7 @@ impl Worktree {
         self.record.has_news |= !of_user.is_empty();
         self.record.updated = Some(jiff::Timestamp::now());
         self.record.is_setup_due |= !news.names().is_empty();
+        self.record.note_absent_submodules(&survey.empty_folders);
         self.record.save(&self.folder)?;
         self.rewrite_files(merge.rewrite).await?;
         self.write_notes()?;
@@ -188,7 +200,7 @@ impl Worktree {
             _ => format!("\n- {0} {1}; see {0}{NOTE_ENDING}", conflict.path, conflict.explanation()),
         };
         let conflicts: String = self.unresolved().iter().map(line).collect();
-        let updated = "Your copy has been brought up to date with the project, so read a file again before you change it. If you had made commits, their changes may now be uncommitted.";
+        let updated = "Your copy has been brought up to date with the project, so read a file again before you change it, and revert no change that you did not make. If you had made commits, their changes may now be uncommitted.";
         match conflicts.is_empty() {
             true => self.record.has_news.then(|| updated.to_owned()),
             false => Some(format!(

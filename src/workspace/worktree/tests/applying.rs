@@ -163,7 +163,9 @@ async fn markers_that_the_runs_own_git_has_left_are_not_applied() {
 async fn a_discarded_worktree_leaves_its_patch() {
     let scene = Scene::with_copy(LIVED_IN).await;
     scene.run("echo run > made");
-    let patch = scene.open().await.discard().await.unwrap().unwrap().patch;
+    let Ok(Discarded::Changes(Changes { patch, .. })) = scene.open().await.discard().await else {
+        panic!("there is no patch")
+    };
     assert!(scene.project.list().is_empty() && scene.project.applies().is_empty());
     assert_eq!(scene.user(&format!("git apply '{}'; cat made", patch.display())), "run\n");
 }

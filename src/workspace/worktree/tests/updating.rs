@@ -62,6 +62,47 @@ async fn the_users_commits_do_not_look_like_edits_of_a_run_that_has_committed() 
 }
 
 #[tokio::test]
+async fn what_only_the_project_has_checked_out_is_no_deletion_of_the_runs() {
+    let start = "git init -q project; cd project; mkdir app lib; echo a | tee app/a lib/b > lib/c; git add .; git commit -qm one";
+    for (setup, run, user) in [
+        ("git sparse-checkout set app", ":", "git sparse-checkout add lib; echo user >> lib/c"),
+        (":", "git sparse-checkout set app", "echo user >> lib/c"),
+    ] {
+        let scene = Scene::with_copy(&format!("{start}; {setup}")).await;
+        scene.run(&format!("{run}; echo run >> app/a"));
+        scene.user(user);
+        assert!(scene.open().await.update().await.unwrap().conflicts.is_empty(), "{run}");
+        assert_eq!(scene.apply().await.unwrap().changes.files, ["app/a"], "{run}");
+        assert_eq!(scene.user("cat lib/b lib/c"), "a\na\nuser\n");
+    }
+}
+
+#[tokio::test]
+async fn a_submodule_that_came_with_an_update_is_not_the_runs_work() {
+    let scene = Scene::with_copy(
+        "git init -q library; echo x > library/x; git -C library add .; git -C library commit -qm x
+        git init -q project; cd project; echo a > a; git add .; git commit -qm one",
+    )
+    .await;
+    scene.run("echo run >> a");
+    scene.user("git -c protocol.file.allow=always submodule -q add $PWD/../library sub; git commit -qm sub; git submodule -q deinit sub");
+    scene.open().await.update().await.unwrap();
+    scene.run("git -c protocol.file.allow=always submodule -q update --init; test -e sub/x");
+    assert_eq!(scene.changes().await.files, ["a"]);
+}
+
+#[tokio::test]
+async fn a_copy_of_which_no_patch_can_be_made_keeps_its_files_when_it_is_discarded() {
+    let scene = Scene::with_copy(LIVED_IN).await;
+    scene.run("echo work > made");
+    let worktree = scene.open().await;
+    std::fs::write(worktree.base_file(), "damaged").unwrap();
+    let Ok(Discarded::Unread { files, .. }) = worktree.discard().await else { panic!("its files were not kept") };
+    assert_eq!(std::fs::read_to_string(files.join("made")).unwrap(), "work\n");
+    assert!(!scene.isolation.folder.exists());
+}
+
+#[tokio::test]
 async fn every_conflict_that_apply_finds_is_one_that_an_update_brings_to_an_end() {
     let start = "git init -q project; cd project; mkdir in out; echo a > in/a; seq 30 > out/x; echo lock > .gitignore
         git add .; git commit -qm one";
