@@ -133,6 +133,7 @@ pub async fn start(
         revision: task.revision,
         harness,
         briefed: Some(false),
+        is_read_only: plans.iter().all(|plan| plan.spec.is_read_only()).then_some(true),
         guidance: request.guidance,
         attached,
         model: choice.model,

@@ -115,6 +115,7 @@ pub struct TaskRun {
     pub harness: Option<String>,
     /// Its model has answered, so the session holds its prompt.
     pub briefed: Option<bool>,
+    pub is_read_only: Option<bool>,
     pub guidance: Option<String>,
     #[serde(default)]
     pub attached: Vec<String>,
@@ -241,7 +242,7 @@ impl Task {
     /// Nobody has recorded which of the project's files its run changed.
     pub fn pause_after_a_crash(&mut self) {
         self.pause("pi ended while it was running.");
-        if self.worktree.is_none() {
+        if self.worktree.is_none() && self.runs.last().is_some_and(|run| run.is_read_only != Some(true)) {
             self.changed_files = Some(Listed::unknown().and(&self.changed_files.take().unwrap_or_default()));
         }
     }
