@@ -75,9 +75,14 @@ pub fn is_limit(key: &str) -> bool {
     LIMITS.split_whitespace().any(|limit| limit == plain(key))
 }
 
-/// As in `permission = readonly`, which lacks its colon. A sentence starts with a capital.
+/// As in `permission = readonly` or `tools Read, Grep`, which lack their colon, and not as in `tools and scripts`.
 pub fn starts_with_a_limit(line: &str) -> bool {
-    line.starts_with(char::is_lowercase) && is_limit(line.split([' ', '=']).next().unwrap_or_default())
+    let (name, value) = line.split_at(line.find([' ', '=']).unwrap_or(line.len()));
+    let mut words = value.split_whitespace();
+    let (first, second) = (words.next().unwrap_or_default(), words.next());
+    let is_a_value =
+        second.is_none() || first.starts_with(|c: char| "=[".contains(c) || c.is_uppercase()) || first.ends_with(',');
+    line.starts_with(char::is_lowercase) && is_limit(name) && is_a_value
 }
 
 /// The tier that a value of `permission`, `permissionMode` or `sandbox` names in our words or another tool's.

@@ -217,6 +217,7 @@ mod tests {
         for wrapped in ["Fix #12,\n  such as: it", "\n  Fix #12,\n  such as: it", "\"Fix #12,\n  such as: it\""] {
             assert_eq!(only(&format!("description: {wrapped}")).text(), "Fix #12, such as: it");
         }
+        assert_eq!(only("verify: npm ci &&\n  timeout 60 npm test").text(), "npm ci && timeout 60 npm test");
         for limit in ["permission: readonly", "permission = readonly", "tools Read, Grep", "readonly"] {
             let indented = parse(&format!("---\ndescription: Fix it\n  {limit}\n---\n"), |_| false).unwrap();
             assert_eq!(indented.fields.len(), 2, "{limit}");

@@ -244,6 +244,13 @@ pub fn request(typed: &TypedCommand, vocabulary: &Vocabulary) -> Result<(RunRequ
     }
     flags.check_verify(rest)?;
     slips::check(rest, &flags.request, vocabulary)?;
+    // In `claude discard all`, the harness has kept the rest from being read as a subcommand.
+    let words: Vec<_> = rest.split_whitespace().collect();
+    if slips::stands_alone(&flags.request) && check_near_miss(&words, |word| vocabulary.is_harness(word)).is_err() {
+        return Err(Refusal::invalid(
+            "A subcommand comes first, as in /delegate history codex. If it is a task, put a mode before it.",
+        ));
+    }
     // A lone word is far more often a slip than a task, and the default mode edits.
     if flags.request.mode.is_none() && !is_resume && rest.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-') {
         let fault = match rest {

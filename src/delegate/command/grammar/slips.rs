@@ -3,7 +3,6 @@
 
 use super::flags::{DANGER_FLAG, SWITCHES, VALUE_FLAGS, after_dashes, without_quotations};
 use super::vocabulary::{SUBCOMMANDS, Vocabulary, is_command_word};
-use super::{Subcommand, TypedCommand};
 use crate::delegate::changes;
 use crate::plan::RunRequest;
 use crate::plan::targets::is_fanout_id;
@@ -60,17 +59,21 @@ pub fn check_message(message: &str, request: &RunRequest, vocabulary: &Vocabular
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
 
+/// Whether nothing but the task's own words says what it is about, or what kind of work it is.
+pub fn stands_alone(request: &RunRequest) -> bool {
+    let RunRequest { session_id, resume_fanout, scope, pr, from, mode, .. } = request;
+    [session_id, resume_fanout, scope, pr, from, mode].iter().all(|given| given.is_none())
+}
+
 /// `request` has what the command has said so far.
 pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Result<(), Refusal> {
     let task = without_quotations(task);
     let words: Vec<_> = task.split_whitespace().collect();
     let is_resumed = request.session_id.is_some() || request.resume_fanout.is_some();
-    let has_a_subject = request.scope.is_some() || request.pr.is_some() || request.from.is_some();
-    let stands_alone = !is_resumed && !has_a_subject && request.mode.is_none();
     let fault = stray_flag(&words, request, vocabulary)
         .or_else(|| run_as_task(&words, request).filter(|_| !is_resumed))
         .or_else(|| misspelt_subcommand(&words).filter(|_| !is_resumed && request.mode.is_none()))
-        .or_else(|| verb_without_a_run(&words).or_else(|| late_subcommand(&task, vocabulary)).filter(|_| stands_alone))
+        .or_else(|| verb_without_a_run(&words).filter(|_| stands_alone(request)))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| addressed_harness(&words, vocabulary).filter(|_| !is_resumed && request.harness.is_none()))
         .or_else(|| misplaced_model(&words, vocabulary).filter(|_| request.mode.is_none()))
@@ -171,16 +174,6 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
         "That would start a new run, which knows nothing of earlier ones. To apply, stop or go on with a run, name it, as in \
          /delegate apply a1. /delegate undo takes back an apply. If it is a task, put a mode before it."
             .into()
-    })
-}
-
-/// As in `/delegate claude discard all`, where the harness keeps it from being read as a subcommand.
-fn late_subcommand(task: &str, vocabulary: &Vocabulary) -> Option<String> {
-    let typed = TypedCommand { name: super::COMMAND_NAME.into(), text: task.into() };
-    // `list routes` is as likely a task as a search.
-    let is_a_task = matches!(super::subcommand(&typed, vocabulary.harnesses), Ok(None | Some(Subcommand::List { .. })));
-    (!is_a_task).then(|| {
-        "A subcommand comes first, as in /delegate history codex. If it is a task, put a mode before it.".into()
     })
 }
 

@@ -107,6 +107,8 @@ fn a_run_a_harness_or_a_model_that_is_meant_and_not_understood_is_no_task() {
         "delegate revert the retry loop",
         "delegate implement revert my changes",
         "delegate continue --resume=a1",
+        "delegate claude prune imports",
+        "delegate claude rerun 3 failing tests",
         "claude --scope=src/legacy remove it",
         "delegate review codex adapter errors",
         "delegate max retries should be 3",
