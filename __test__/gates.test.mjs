@@ -233,6 +233,20 @@ test("typing into an open question answers nothing and loses nothing, and Enter 
   assert.ok(!box.exists("ran"));
 });
 
+test("ctrl+r goes from one waiting question to the next", async (t) => {
+  const box = await Sandbox.create(t);
+  const terminal = await Terminal.start(box);
+  for (const name of ["first", "second"]) {
+    box.model.script("claude", HARNESSES.claude.shell(`sh -c 'touch ${name}'`));
+    await terminal.enter("/claude implement it --background");
+    await terminal.sees(name === "first" ? "ctrl+r to answer" : "1 more waiting");
+  }
+  for (const name of ["first", "second", "first"]) {
+    terminal.press("C-r");
+    await terminal.sees(new RegExp(`touch ${name}'[^']*→ No`));
+  }
+});
+
 test("a question that was set aside stays there when another run starts", async (t) => {
   const box = await Sandbox.create(t);
   const terminal = await Terminal.start(box);

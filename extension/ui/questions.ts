@@ -92,7 +92,10 @@ export class Questions {
       if (box) {
         this.setAside.add(box.question);
         this.hide();
-      } else this.show(first);
+      }
+      const all = [...this.waiting.values()];
+      const next = box ? all[(all.indexOf(box.question) + 1) % all.length] : first;
+      if (next && next !== box?.question) this.show(next);
     } else if (!box) return false;
     else if (matchesKey(data, "enter")) this.answer(box.question, box.selected);
     else if (matchesKey(data, "escape")) this.answer(box.question, 0);
