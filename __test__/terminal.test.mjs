@@ -258,3 +258,13 @@ test("200 calls at once return while their runs keep talking", async (t) => {
   await terminal.enter("Go on.");
   await terminal.sees(/ALL-STARTED.*\+ 195 running/s, 180_000);
 });
+
+test("the report of an apply shows a file's name as it is", async (t) => {
+  const box = await Sandbox.create(t);
+  box.model.script("pi harness", call("write", { path: "lib/__init__.py", content: "x\n" }), { text: "Done." });
+  const terminal = await Terminal.start(box);
+  await terminal.enter("/delegate pi implement it --worktree");
+  await terminal.sees("a1 done");
+  await terminal.enter("/delegate apply a1");
+  await terminal.sees(/Applied a1.*lib\/__init__\.py/s);
+});

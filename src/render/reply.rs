@@ -93,6 +93,11 @@ impl Reply {
         Self::saying(text::clean(markdown)).with("page", true).of_kind(ReplyKind::Page)
     }
 
+    /// For a page that names the user's files.
+    pub fn showing(self, markdown: &str) -> Self {
+        self.with("shown", text::with_literal_names(&text::clean(markdown)))
+    }
+
     /// Adds words that are only for the model. The person is shown the text without them.
     pub fn telling_model(self, more: &str) -> Self {
         let shown = self.details.get("shown").cloned().unwrap_or_else(|| json!(self.text));

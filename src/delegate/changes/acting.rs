@@ -45,10 +45,15 @@ impl Acting<'_> {
 
     fn say(&self, text: &str) -> Reply {
         if self.reader == Reader::Person {
-            Reply::page(text.trim_end())
+            Reply::page(text.trim_end()).showing(text.trim_end())
         } else {
             Reply::saying(text::clean(text.trim_end()))
         }
+    }
+
+    /// The screen has `summary` in place of the whole.
+    fn summed_up(&self, reply: Reply, summary: &str) -> Reply {
+        if self.reader == Reader::Person { reply.showing(summary) } else { reply.with("shown", summary) }
     }
 
     async fn folder(&self) -> Result<PathBuf, Refusal> {
@@ -78,7 +83,7 @@ impl Acting<'_> {
         };
         let reply = self.say(&around(format!("{}\n\n{part} {}", text::fenced("diff", shown), changes.patch.display())));
         let summary = text::clean(&around(text::listed(&changes.files, changes.file_count))).into_owned();
-        let reply = reply.with("changes", &changes).with("shown", &summary);
+        let reply = self.summed_up(reply, &summary).with("changes", &changes);
         let file = changes.patch.to_string_lossy().into();
         Ok(if has_patch && self.reader == Reader::Person {
             reply.of_kind(ReplyKind::Diff { title, file })
@@ -116,7 +121,7 @@ impl Acting<'_> {
             paragraphs([Some(head), output, advice].into_iter().chain(notes.iter().cloned().map(Some)))
         };
         let gist = output.map(|_| check.gist().iter().map(|line| format!("> {line}  ")).collect::<Vec<_>>().join("\n"));
-        let reply = self.say(&around(output.map(|output| text::fenced("", output)))).with("shown", around(gist));
+        let reply = self.summed_up(self.say(&around(output.map(|output| text::fenced("", output)))), &around(gist));
         Ok(Reply { is_error: check.has_failed(), ..reply }.with("ok", !check.has_failed()))
     }
 

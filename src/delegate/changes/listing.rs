@@ -40,7 +40,8 @@ pub async fn listing(call: &Call, project: &Worktrees) -> Reply {
         .applies()
         .pop()
         .map(|last| format!("`/delegate undo` takes back the last apply, of {}.", last.record.purpose));
-    Reply::page(&paragraphs([Some(table), undo])).with("worktrees", facts)
+    let page = paragraphs([Some(table), undo]);
+    Reply::page(&page).showing(&page).with("worktrees", facts)
 }
 
 fn summary(changes: &Changes) -> String {

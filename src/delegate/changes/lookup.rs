@@ -19,7 +19,10 @@ pub async fn folder_of(call: &Call, run: RunId, mut known: Vec<(PathBuf, Record)
     known.retain(|(_, record)| record.run() == Some(run));
     known.dedup_by(|one, other| one.0 == other.0);
     if let Ok((spec, _)) = call.engine.find(call.session(), &id).await {
-        let why = if spec.is_read_only() { "it only read" } else { "what it changed is in your files already" };
+        let why = match spec.is_read_only() {
+            true => "it only read",
+            false => "what it changed is in your files already. To take that back, use git, or tell the run to",
+        };
         let own =
             spec.own_copy().ok_or_else(|| Refusal::invalid(format!("{id} had no worktree: {why}.")))?.folder.clone();
         match known.iter().rposition(|(folder, _)| *folder == own) {

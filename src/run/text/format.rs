@@ -17,6 +17,23 @@ pub fn as_markdown(plain: &str) -> String {
     plain.chars().flat_map(|c| "\\`*_[]<>#~|$".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
+/// Keeps Markdown from taking a name such as `__init__.py` for emphasis. Code, tables and lists stay what they are.
+pub fn with_literal_names(markdown: &str) -> String {
+    let (mut shown, mut open_code, mut rest) = (String::new(), None, markdown);
+    while let Some(first) = rest.chars().next() {
+        let ticks = rest.len() - rest.trim_start_matches('`').len();
+        let (piece, after) = rest.split_at(ticks.max(first.len_utf8()));
+        match open_code {
+            Some(opening) => open_code = (ticks != opening).then_some(opening),
+            None if ticks > 0 => open_code = after.contains(piece).then_some(ticks),
+            None => shown.extend("*_[]<>~$".contains(first).then_some('\\')),
+        }
+        shown.push_str(piece);
+        rest = after;
+    }
+    shown
+}
+
 /// `999`, `12.3k`, `1.23M`.
 pub fn token_count(count: u64) -> String {
     match count {
@@ -110,5 +127,11 @@ mod tests {
     #[test]
     fn a_fence_outgrows_its_content() {
         assert_eq!(fenced("diff", "a\n````\n"), "`````diff\na\n````\n`````");
+    }
+
+    #[test]
+    fn names_are_escaped_outside_code_only() {
+        let shown = with_literal_names("a/__init__.py, `b_c` and\n```\n`d_e\n```\n[f]");
+        assert_eq!(shown, "a/\\_\\_init\\_\\_.py, `b_c` and\n```\n`d_e\n```\n\\[f\\]");
     }
 }

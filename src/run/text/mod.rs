@@ -4,7 +4,10 @@ mod format;
 
 use std::borrow::Cow;
 
-pub use format::{age, as_markdown, count, duration, fenced, listed, local_time, seconds, size, table, token_count};
+pub use format::{
+    age, as_markdown, count, duration, fenced, listed, local_time, seconds, size, table, token_count,
+    with_literal_names,
+};
 
 /// Controls other than tab and line feed, and the marks that reorder text on screen.
 fn is_unsafe(c: char) -> bool {

@@ -122,7 +122,8 @@ impl Worktree {
         // In this order a crash loses nothing: at worst, the same changes are merged again.
         let open = conflicts.iter().map(|conflict| OpenConflict { path: shown(&conflict.path), kind: conflict.kind });
         self.record.conflicts = open.collect();
-        let of_user = self.changed_by_user(&news, &project).await?;
+        let mut of_user = self.changed_by_user(&news, &project).await?;
+        of_user.retain(|name| !base.get(name).zip(project.get(name)).is_some_and(|(old, new)| old.has_content_of(new)));
         self.record.has_news |= !of_user.is_empty();
         self.record.updated = Some(jiff::Timestamp::now());
         self.record.is_setup_due |= !news.names().is_empty();

@@ -71,7 +71,8 @@ async fn what_only_the_project_has_checked_out_is_no_deletion_of_the_runs() {
         let scene = Scene::with_copy(&format!("{start}; {setup}")).await;
         scene.run(&format!("{run}; echo run >> app/a"));
         scene.user(user);
-        assert!(scene.open().await.update().await.unwrap().conflicts.is_empty(), "{run}");
+        let updated = scene.open().await.update().await.unwrap();
+        assert_eq!((updated.files.to_string(), updated.conflicts.count), ("lib/c".into(), 0), "{run}");
         assert_eq!(scene.apply().await.unwrap().changes.files, ["app/a"], "{run}");
         assert_eq!(scene.user("cat lib/b lib/c"), "a\na\nuser\n");
     }
