@@ -95,7 +95,19 @@ async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<
         }
         None => {
             let (request, origin) = with_vocabulary(&context, |words| grammar::request(typed, words))?;
-            start(call, request, origin).await
+            // As in `cursor jumps to the end of the line`.
+            let first_word = request
+                .harness
+                .clone()
+                .filter(|name| request.mode.is_none() && request.host.is_none() && typed.text.starts_with(name));
+            let absent = first_word
+                .filter(|name| context.registry().kind_of(name).is_some() && !context.registry().is_present(name));
+            start(call, request, origin).await.map_err(|refusal| match absent {
+                Some(word) => refusal.reworded(|why| {
+                    format!("{why} If {word:?} starts the task, put a mode such as general before it.")
+                }),
+                None => refusal,
+            })
         }
     }
 }

@@ -135,15 +135,18 @@ fn check_near_miss(words: &[&str], is_harness: impl Fn(&str) -> bool) -> Result<
     let Some((&word, rest)) = words.split_first().filter(|(word, _)| is_command_word(word)) else { return Ok(()) };
     let fits = |other: &&str| is_argument(other) || is_harness(other) || acts_on_work(word) && slips::is_vague(other);
     // As in `help flags` or `history --since 2d`.
-    let has_one_more = ["help", "history"].contains(&word) && rest.iter().filter(|other| !fits(other)).count() == 1;
+    let has_one_more = ["help", "history"].contains(&word)
+        && rest.iter().filter(|other| !fits(other) && **other != "runs").count() == 1;
     let remedy = match word {
         _ if !has_one_more && !rest.iter().all(fits) => return Ok(()),
         "stop" | "cancel" | "kill" => "It takes the id of one run, and /subagents lists them.",
+        "undo" => "/delegate undo by itself takes back the last apply, and it can take one id.",
+        "history" => "Its filters are written as in --failed, --since=2d or --limit=5.",
         _ if acts_on_work(word) => "It takes one id, and /delegate worktrees lists them.",
         _ => "/delegate help lists them.",
     };
     Err(Refusal::invalid(format!(
-        "{:?} is no subcommand as it stands. {remedy} If it is a task, put a mode before it.",
+        "{:?} is no subcommand as it stands. {remedy} If it is a task, put a mode such as general before it.",
         words.join(" ")
     )))
 }

@@ -76,7 +76,7 @@ pub fn check(task: &str, request: &RunRequest, vocabulary: &Vocabulary) -> Resul
         .or_else(|| verb_without_a_run(&words).filter(|_| stands_alone(request)))
         .or_else(|| misplaced_harness(&words, request, vocabulary))
         .or_else(|| addressed_harness(&words, vocabulary).filter(|_| !is_resumed && request.harness.is_none()))
-        .or_else(|| misplaced_model(&words, vocabulary).filter(|_| request.mode.is_none()))
+        .or_else(|| misplaced_model(&words, request, vocabulary).filter(|_| !is_resumed))
         .or_else(|| misspelt_mode(&words, vocabulary).filter(|_| request.mode.is_none()));
     fault.map_or(Ok(()), |fault| Err(Refusal::invalid(fault)))
 }
@@ -171,9 +171,11 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
     let acts_on_a_run =
         VERBS.contains(&verb.as_str()) || ["stop", "cancel", "kill", "rerun", "resume"].contains(&verb.as_str());
     (acts_on_a_run && rest.iter().all(|word| is_vague(word))).then(|| {
-        "That would start a new run, which knows nothing of earlier ones. To apply, stop or go on with a run, name it, as in \
-         /delegate apply a1. /delegate undo takes back an apply. If it is a task, put a mode before it."
-            .into()
+        let words = words.join(" ");
+        format!(
+            "That would start a new run, which knows nothing of earlier ones. To tell a run so, name it: /delegate a1 {words}. \
+             /delegate help has the subcommands, such as apply and stop. If it is a new task, put a mode such as general before it."
+        )
     })
 }
 
@@ -181,19 +183,20 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
 fn addressed_harness(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     const QUESTION_WORDS: [&str; 11] =
         ["why", "what", "how", "where", "which", "who", "when", "whether", "if", "to", "about"];
-    let [name, next, ..] = words else { return None };
+    let ([_, "ask", name, next, ..] | ["Ask", name, next, ..] | [name, next, ..]) = words else { return None };
     (vocabulary.is_harness(name) && *name != "all" && QUESTION_WORDS.contains(&bare(next).as_str()))
         .then(|| format!("The harness comes before the mode, as in /delegate {name} ask. {IF_A_TASK}"))
 }
 
-/// As in `opus review the login`, which would lose both the model and the mode.
-fn misplaced_model(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
-    let [model, mode, ..] = words else { return None };
+/// As in `opus review the login`, which would lose both the model and the mode. `max` and `gpt-5` may start a sentence.
+fn misplaced_model(words: &[&str], request: &RunRequest, vocabulary: &Vocabulary) -> Option<String> {
+    let [model, next, ..] = words else { return None };
     let is_model = ModelSize::named(model).is_some()
         || ["gpt-", "claude-", "gemini-"].iter().any(|start| model.starts_with(start));
-    let mode = bare(mode);
-    (is_model && vocabulary.modes.contains(&mode.as_str()))
-        .then(|| format!("Did you mean {mode} --model={model}? If {model:?} starts the task, put a mode before it."))
+    let is_before_a_mode = request.mode.is_none() && vocabulary.modes.contains(&bare(next).as_str());
+    let is_a_family = request.model.is_none() && ModelSize::claude_family(model) == Some(model);
+    (is_model && is_before_a_mode || is_a_family)
+        .then(|| format!("To choose that model, write --model={model} in its place. {IF_A_TASK}"))
 }
 
 /// Only if nothing but numbers and flags follows, as in `prun 30d`.
@@ -239,6 +242,12 @@ fn misspelt_mode(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     }
     let others = (vocabulary.other_readers)();
     let reading = || vocabulary.reading_modes.iter().copied().chain(others.iter().map(String::as_str));
+    // As in `@agent-sql-expert`, which is how Claude Code mentions one.
+    let mentioned = if word == "use" { bare(second) } else { word.clone() };
+    let mentioned = slips::plain(mentioned.trim_start_matches("@agent-"));
+    if let Some(agent) = others.iter().find(|name| slips::plain(name) == mentioned) {
+        return Some(format!("To run the agent {agent}, write just that name before the task. {IF_A_TASK}"));
+    }
     let misspelt = nearly(&word, reading().filter(|mode| mode.chars().next() == word.chars().next()));
     let meant = reading().find(|mode| [&both, &slips::plain(&word)].contains(&&slips::plain(mode))).or(misspelt)?;
     Some(format!("Did you mean the mode {meant}? If {first:?} starts the task, put a mode before it."))

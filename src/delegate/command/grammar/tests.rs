@@ -64,7 +64,7 @@ fn a_subcommand_with_wrong_arguments_is_no_task() {
         "status claude codex",
         "status codex --verbose",
         "history --since 2d",
-        "history failed",
+        "history failed runs",
         "help flags",
     ] {
         let refusal = subcommand(&command(&format!("delegate {text}")), &HARNESSES).unwrap_err();
@@ -89,16 +89,21 @@ fn a_run_a_harness_or_a_model_that_is_meant_and_not_understood_is_no_task() {
         ("delegate revert that", "name it"),
         ("claude merge it, please", "name it"),
         ("delegate stop it", "name it"),
+        ("claude haiku explain the retry logic", "--model=haiku"),
+        ("delegate ask opus why this is slow", "--model=opus"),
+        ("delegate please ask codex why this is slow", "/delegate codex ask"),
+        ("claude @agent-sql-expert look at this", "the agent sql-expert"),
+        ("claude use sql-expert to look at this", "the agent sql-expert"),
         ("delegate claude discard all", "A subcommand comes first"),
         ("delegate codex history --failed", "A subcommand comes first"),
-        ("claude @sql-expert check the last commit", "the mode sql-expert"),
-        ("claude Sql-expert: check the last commit", "the mode sql-expert"),
+        ("claude @sql-expert check the last commit", "the agent sql-expert"),
+        ("claude Sql-expert: check the last commit", "the agent sql-expert"),
         ("claude implement the 5\" layout --worktree --verify=\"npm test\"", "never closed"),
         ("delegate rerun last", "name it"),
         ("delegate continue", "name it"),
         ("delegate ask codex why the login fails", "/delegate codex ask"),
-        ("claude opus review the login", "review --model=opus"),
-        ("codex gpt-5 ask why", "ask --model=gpt-5"),
+        ("claude opus review the login", "--model=opus"),
+        ("codex gpt-5 ask why", "--model=gpt-5"),
     ] {
         let refusal = typed(line).unwrap_err();
         assert!(refusal.message.contains(hint), "{line}: {}", refusal.message);
