@@ -19,6 +19,20 @@ async function machines(t, near, entry) {
   return { near, far };
 }
 
+test("a connection that ends without a word is tried again, and a refused key is not", async (t) => {
+  const { near, far } = await machines(t);
+  configure(near, { hosts: { box: { ssh: "box" } } });
+  const tries = () => near.read("~/tries").length;
+  const ssh = (body) => near.fake("ssh", `#!/bin/sh\necho >> ~/tries\n${body}\n`);
+  const worker = [...commandTo(far), "pi-deputy", "worker"].map((word) => `'${word}'`).join(" ");
+  ssh(`test -e ~/dropped || { touch ~/dropped; exit 255; }; exec ${worker}`);
+  assert.match((await deputy(near, "status", "box")).all, /box answered/);
+  assert.equal(tries(), 2);
+  ssh("echo 'Permission denied (publickey).' >&2; exit 255");
+  assert.match((await deputy(near, "status", "box")).all, /refused your key/);
+  assert.equal(tries(), 3);
+});
+
 test("setup, each round's check and the reviewer run there, and only the run's own work comes back", async (t) => {
   const { near, far } = await machines(t, undefined, { include: ["sent.env"] });
   const verify = `test "$ANTHROPIC_API_KEY" = far-key && cat generated sent.env && ! test -e kept.env && touch by-check && grep good made`;

@@ -9,8 +9,15 @@ use crate::supervisor::Command;
 
 /// No prompt can reach a terminal. A master connection that we started would end with our run, and cut off the others
 /// that share it; one that the user has open is used. An unattended agent does not get the user's ssh keys.
-const SSH_OPTIONS: [&str; 5] =
-    ["ForwardAgent=no", "BatchMode=yes", "ControlMaster=no", "RemoteCommand=none", "ConnectTimeout=30"];
+/// A quiet ssh would not say why it has failed.
+const SSH_OPTIONS: [&str; 6] = [
+    "ForwardAgent=no",
+    "BatchMode=yes",
+    "ControlMaster=no",
+    "RemoteCommand=none",
+    "ConnectTimeout=30",
+    "LogLevel=INFO",
+];
 /// A launcher such as `srun` hands its whole environment on, so it gets only these, which hold no key.
 const USUAL_VARIABLES: [&str; 13] = [
     "PATH",
@@ -66,6 +73,13 @@ impl Host {
         Ok(Launcher { command, pod })
     }
 
+    /// sshd drops some of many connections that come at once, and ssh does not always say so.
+    pub(super) fn is_dropped_in_a_burst(&self, code: Option<i32>, stderr: &str) -> bool {
+        let is_unexplained = self.settings.ssh.is_some() && code == Some(SSH_FAILED) && stderr.trim().is_empty();
+        is_unexplained
+            || ["kex_exchange_identification", "Exceeded MaxStartups"].iter().any(|words| stderr.contains(words))
+    }
+
     /// Why the launcher has ended before the worker answered.
     pub(super) fn cause(&self, code: Option<i32>, stderr: &str) -> String {
         let says = |words: &str| stderr.contains(words);
@@ -87,9 +101,4 @@ impl Host {
         };
         if stderr.is_empty() { advice } else { format!("{advice} ({})", stderr.trim_end_matches('.')) }
     }
-}
-
-/// sshd drops some of many connections that come at once.
-pub fn is_dropped_in_a_burst(stderr: &str) -> bool {
-    stderr.contains("kex_exchange_identification") || stderr.contains("Exceeded MaxStartups")
 }

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::host::Host;
 use super::kubernetes::Pod;
-use super::launcher::{Launcher, is_dropped_in_a_burst};
+use super::launcher::Launcher;
 use super::protocol::{Order, Report, VERSION};
 use super::wire::{self, Fault, Reader};
 use crate::run::text;
@@ -199,7 +199,7 @@ impl Link {
                         env!("CARGO_PKG_VERSION")
                     ));
                 }
-                Err(Fault::Closed) if is_dropped_in_a_burst(&stderr) && tries < CONNECTION_TRIES => {
+                Err(Fault::Closed) if host.is_dropped_in_a_burst(code, &stderr) && tries < CONNECTION_TRIES => {
                     // Runs that were dropped together must not come back together.
                     tokio::time::sleep(
                         HELLO_EVERY.mul_f64(f64::from(tries) * f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 255.0),
