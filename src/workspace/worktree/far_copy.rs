@@ -88,7 +88,8 @@ fn copy_commits(from: &Path, to: &Path) -> std::io::Result<()> {
 /// Renames the idle folder that was used longest ago to `folder`.
 fn take_over_idle(projects_folder: &Path, folder: &Path) {
     let mut others = files::list(&projects_folder.join("runs"));
-    others.sort_by_key(|other| other.join(THEIRS).metadata().and_then(|file| file.modified()).ok());
+    // Other workers change these times meanwhile, and a sort panics on a key that changes.
+    others.sort_by_cached_key(|other| other.join(THEIRS).metadata().and_then(|file| file.modified()).ok());
     for other in others {
         let marked = || other.join(ONLY_HERE).metadata().and_then(|mark| mark.modified()).ok();
         if let Ok(Some(_lock)) = Lock::try_exclusive(&lock_file(&other))
@@ -176,7 +177,7 @@ impl FarCopy {
     /// The latest commits whose history the store holds in full, down to the boundary `shallow`.
     pub fn commits(&self, shallow: &str) -> Vec<String> {
         let mut marks = files::list(&self.commits_folder(shallow));
-        marks.sort_by_key(|mark| mark.metadata().and_then(|file| file.modified()).ok());
+        marks.sort_by_cached_key(|mark| mark.metadata().and_then(|file| file.modified()).ok());
         let old = marks.len().saturating_sub(REMEMBERED_COMMITS);
         marks.drain(..old).for_each(|mark| drop(std::fs::remove_file(mark)));
         marks.iter().map(|mark| files::name(mark)).collect()
