@@ -26,9 +26,10 @@ pub fn with_literal_names(markdown: &str) -> String {
         match open_code {
             Some(opening) => open_code = (ticks != opening).then_some(opening),
             None if ticks > 0 => open_code = after.contains(piece).then_some(ticks),
-            None => shown.extend("*_[]<>~$".contains(first).then_some('\\')),
+            None => {}
         }
-        shown.push_str(piece);
+        let is_prose = open_code.is_none() && !"`|#\\".contains(first);
+        shown.push_str(&if is_prose { as_markdown(piece) } else { piece.to_owned() });
         rest = after;
     }
     shown
