@@ -115,7 +115,7 @@ export interface Subagent {
   /** The attempt that is under way. */
   readonly key?: RunKey;
   /** Other extensions run in its session. */
-  hasGuests: boolean;
+  hasRunExtensions: boolean;
   /** Its session, from before its extensions start. One of them may never finish that. */
   starting?: AgentSession;
   readonly isReleased: boolean;

@@ -104,7 +104,7 @@ export class ChildExtensions {
         return loaded;
       },
     };
-    return { options, guests, hasAny: all.length > 0 };
+    return { options, guests, runsExtensions: all.length > 0 };
   }
 
   private leaveOut(guest: Guest): void {

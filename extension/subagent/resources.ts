@@ -46,9 +46,9 @@ export async function loadResources(
   };
   const isNeeded = ({ provides, events }: Guest): boolean =>
     provides || [...events].some((event) => !start.eventsBesideWork.includes(event));
-  const { options, guests, hasAny } = await extensions.forLoader(lodging, [ours], isNeeded);
+  const { options, guests, runsExtensions } = await extensions.forLoader(lodging, [ours], isNeeded);
   // Also one that is left out may have started a timer in its factory.
-  subagent.hasGuests = hasAny;
+  subagent.hasRunExtensions = runsExtensions;
   const loader = new DefaultResourceLoader({
     ...options,
     // With another folder, pi would forget the evaluations that the parent's next session uses.

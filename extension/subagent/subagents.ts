@@ -41,7 +41,7 @@ class SubagentSession implements Subagent {
   key?: RunKey;
   /** By id: the tool calls that wait for the engine's answer. */
   readonly questions = new Map<string, (denial: string | null) => void>();
-  hasGuests = false;
+  hasRunExtensions = false;
   starting?: AgentSession;
   private session?: AgentSession;
   private earlySteers: string[] = [];
@@ -116,7 +116,7 @@ class SubagentSession implements Subagent {
       await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
     } finally {
       // `dispose` makes an extension's `pi` and `ctx` throw, and from a timer that it left running, that would end pi.
-      if (this.hasGuests) cleanupSessionResources(session.sessionId);
+      if (this.hasRunExtensions) cleanupSessionResources(session.sessionId);
       else session.dispose();
     }
   }

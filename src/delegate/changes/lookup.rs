@@ -21,7 +21,9 @@ pub async fn folder_of(call: &Call, run: RunId, mut known: Vec<(PathBuf, Record)
     if let Ok((spec, _)) = call.engine.find(call.session(), &id).await {
         let why = match spec.is_read_only() {
             true => "it only read",
-            false => "what it changed is in your files already. To take that back, use git, or tell the run to",
+            false => {
+                "what it changed is in your files already. To take that back, use git, or ask the run in a message"
+            }
         };
         let own =
             spec.own_copy().ok_or_else(|| Refusal::invalid(format!("{id} had no worktree: {why}.")))?.folder.clone();

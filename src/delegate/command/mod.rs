@@ -71,6 +71,13 @@ fn with_vocabulary<T>(context: &PlanContext, read: impl FnOnce(&Vocabulary) -> T
     })
 }
 
+/// The first word, if it was taken for a harness that is not installed, as in `cursor jumps to the end of the line`.
+fn absent_harness_in_front(context: &PlanContext, typed: &TypedCommand, request: &RunRequest) -> Option<String> {
+    let name = request.harness.clone().filter(|_| request.mode.is_none() && request.host.is_none())?;
+    let registry = context.registry();
+    (typed.text.starts_with(&name) && registry.kind_of(&name).is_some() && !registry.is_present(&name)).then_some(name)
+}
+
 async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<Reply, Refusal> {
     let context = PlanContext::open(call)?;
     if let Some(host) = grammar::status_of(typed).filter(|name| context.settings.hosts.contains_key(*name)) {
@@ -95,14 +102,8 @@ async fn run(call: &Call, shown: &ShownHistory, typed: &TypedCommand) -> Result<
         }
         None => {
             let (request, origin) = with_vocabulary(&context, |words| grammar::request(typed, words))?;
-            // As in `cursor jumps to the end of the line`.
-            let first_word = request
-                .harness
-                .clone()
-                .filter(|name| request.mode.is_none() && request.host.is_none() && typed.text.starts_with(name));
-            let absent = first_word
-                .filter(|name| context.registry().kind_of(name).is_some() && !context.registry().is_present(name));
-            start(call, request, origin).await.map_err(|refusal| match absent {
+            let doubtful = absent_harness_in_front(&context, typed, &request);
+            start(call, request, origin).await.map_err(|refusal| match doubtful {
                 Some(word) => refusal.reworded(|why| {
                     format!("{why} If {word:?} starts the task, put a mode such as general before it.")
                 }),

@@ -173,7 +173,7 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
     (acts_on_a_run && rest.iter().all(|word| is_vague(word))).then(|| {
         let words = words.join(" ");
         format!(
-            "That would start a new run, which knows nothing of earlier ones. To tell a run so, name it: /delegate a1 {words}. \
+            "That would start a new run, which knows nothing of earlier ones. To send it to an earlier run, name it: /delegate a1 {words}. \
              /delegate help has the subcommands, such as apply and stop. If it is a new task, put a mode such as general before it."
         )
     })
@@ -183,6 +183,7 @@ fn verb_without_a_run(words: &[&str]) -> Option<String> {
 fn addressed_harness(words: &[&str], vocabulary: &Vocabulary) -> Option<String> {
     const QUESTION_WORDS: [&str; 11] =
         ["why", "what", "how", "where", "which", "who", "when", "whether", "if", "to", "about"];
+    // In `please ask codex why`, the word `ask` is still a part of the task.
     let ([_, "ask", name, next, ..] | ["Ask", name, next, ..] | [name, next, ..]) = words else { return None };
     (vocabulary.is_harness(name) && *name != "all" && QUESTION_WORDS.contains(&bare(next).as_str()))
         .then(|| format!("The harness comes before the mode, as in /delegate {name} ask. {IF_A_TASK}"))
