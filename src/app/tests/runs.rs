@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::scene::{AT_ONCE, Scene, settle};
 use crate::engine::Moment;
-use crate::run::{Event, Reason, RunId, limits};
+use crate::run::{Ending, Event, Reason, RunId, ToolCall, limits};
 use crate::store::journal::Journal;
 use crate::store::lock::Lock;
 use crate::worker::scripted::{session_of, spending};
@@ -259,4 +259,29 @@ async fn a_slip_in_the_hosts_does_not_make_a_remote_run_a_local_one() {
         let reply = scene.type_in("delegate", "pi ask why --host=box").await;
         assert!(reply.is_error && scene.next_attempt().await.is_none(), "{}", reply.text);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_text_before_a_last_call_is_kept_and_warned_of_unless_that_call_only_updates_a_list() {
+    for (tool, is_warned_of) in [("Read", true), ("TodoWrite", false)] {
+        let mut scene = Scene::new(json!({}));
+        scene.subagent().await;
+        let call = ToolCall { name: tool.into(), target: String::new(), files: Vec::new() };
+        let steps = [Event::Text("step ".repeat(300)), Event::ToolStarted { id: "1".into(), call }];
+        let ending = [Event::Ended(Ending::Completed), spending(0.25)];
+        scene.next_attempt().await.unwrap().link.emit(steps.into_iter().chain(ending).collect()).await;
+        let snapshot = &scene.deliver().await[0].outcome.snapshot;
+        assert!(snapshot.output.starts_with("step step"), "{tool}");
+        assert_eq!(snapshot.warnings.concat().contains("may be a plan"), is_warned_of, "{tool}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sentence_that_was_taken_for_a_harness_or_for_prune_says_how_to_make_it_a_task() {
+    let mut scene = Scene::new(json!({}));
+    for text in ["cursor jumps to the end of the line", "prune runs older than two weeks"] {
+        let reply = scene.type_in("delegate", text).await;
+        assert!(reply.is_error && reply.text.contains("task, put a mode"), "{text}: {}", reply.text);
+    }
+    assert!(scene.next_attempt().await.is_none());
 }
