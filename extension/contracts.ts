@@ -114,7 +114,7 @@ export interface Subagent {
   readonly deputy: Deputy;
   /** The attempt that is under way. */
   readonly key?: RunKey;
-  /** Other extensions run in its session. */
+  /** Another extension has started in its session, even if it was then left out. */
   hasRunExtensions: boolean;
   /** Its session, from before its extensions start. One of them may never finish that. */
   starting?: AgentSession;
